@@ -76,8 +76,8 @@ export <- function(case, path) {
 # Models --------------------------------------------------------------------------------------------------------------
 
 # Each model has its starts, its individual parameters, its error, and one or two forms that give `conc`.
-# The ODEs are the default: in nlmixr2est 5.0.2, linCmt() is level with them on theophylline and at least twice as slow
-# elsewhere. On warfarin it also stops at a much higher objective.
+# `fastest` names the form that is timed. In nlmixr2est 5.0.2, linCmt() is level with the ODEs or a little ahead on
+# theophylline, and at least twice as slow elsewhere. On warfarin it also stops at a much higher objective.
 models <- list(
   theophylline = list(
     starts = expression(
@@ -93,6 +93,7 @@ models <- list(
         conc <- central / v
       )
     ),
+    fastest = "linear",
     error = expression(conc ~ add(add_sd))
   ),
   phenobarbital = list(
@@ -108,6 +109,7 @@ models <- list(
       linear = expression(conc <- linCmt()),
       ode = expression(d/dt(central) <- -cl / v * central, conc <- central / v)
     ),
+    fastest = "ode",
     error = expression(conc ~ prop(prop_sd))
   ),
   warfarin = list(
@@ -129,6 +131,7 @@ models <- list(
         conc <- central / v
       )
     ),
+    fastest = "ode",
     error = expression(conc ~ add(add_sd) + prop(prop_sd) + combined2())
   ),
   remifentanil = list(
@@ -152,6 +155,7 @@ models <- list(
         conc <- central / v1
       )
     ),
+    fastest = "ode",
     error = expression(conc ~ prop(prop_sd))
   ),
   four_compartments = list(
@@ -179,6 +183,7 @@ models <- list(
         conc <- 1000 * central / v1
       )
     ),
+    fastest = "ode",
     error = expression(conc ~ prop(prop_sd))
   ),
   michaelis_menten = list(
@@ -188,6 +193,7 @@ models <- list(
     ),
     individual = expression(vm <- exp(lvm + eta_vm), km <- exp(lkm + eta_km), v <- exp(lv + eta_v)),
     forms = list(ode = expression(conc <- central / v, d/dt(central) <- -vm * conc / (km + conc))),
+    fastest = "ode",
     error = expression(conc ~ prop(prop_sd))
   )
 )
@@ -211,7 +217,7 @@ resample <- function(rows, seed) {
   do.call(rbind, unname(Map(function(subject, id) transform(subject, ID = id), drawn, seq_along(drawn))))
 }
 
-refit <- function(case, path, replicates, timings_path, form = "ode") {
+refit <- function(case, path, replicates, timings_path, form = models[[case]]$fastest) {
   suppressPackageStartupMessages(library(nlmixr2est))
   rxode2::setRxThreads(1)
   data.table::setDTthreads(1)
