@@ -1,0 +1,34 @@
+"""Bootstrap uncertainty that a scientist can defend."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bootwise.errors import InputError
+    from bootwise.pk.estimator import PKModel
+    from bootwise.runs.api import bootstrap
+    from bootwise.runs.loading import load
+    from bootwise.runs.result import Result
+
+__all__ = ["InputError", "PKModel", "Result", "bootstrap", "load"]
+
+_HOMES = {
+    "InputError": "errors",
+    "PKModel": "pk.estimator",
+    "Result": "runs.result",
+    "bootstrap": "runs.api",
+    "load": "runs.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import each public name on first use, so that the command starts quickly."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("bootwise")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bootwise' has no attribute '{name}'")
+    return getattr(import_module(f"bootwise.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

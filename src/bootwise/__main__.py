@@ -1,0 +1,3 @@
+from bootwise.cli import main
+
+main()

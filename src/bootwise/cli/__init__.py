@@ -1,0 +1,47 @@
+"""The command line: options in, a plan out. Heavy libraries are imported only when a command needs them."""
+
+import io
+import sys
+
+import typer
+
+from bootwise.cli import analyses
+from bootwise.errors import InputError
+
+app = typer.Typer(
+    help="Bootstrap uncertainty that a scientist can defend.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _command in (analyses.pk, analyses.new):
+    app.command()(_command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"bootwise {version('bootwise')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: bool = typer.Option(False, "--version", callback=_version, help="Show the version and exit."),
+) -> None:
+    """Takes the options that come before a command."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app(prog_name="bootwise")
+    except InputError as error:
+        from bootwise.report.terminal import printable
+
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

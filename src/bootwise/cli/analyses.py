@@ -1,0 +1,75 @@
+"""The commands that start an analysis."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from bootwise.cli.options import DESIGN, MACHINE, OUTPUT, RULE, Starts, numbers, pairs, sharing, take
+from bootwise.errors import InputError
+
+if TYPE_CHECKING:
+    from bootwise.resampling.estimator import Estimator
+    from bootwise.runs.result import Result
+
+analysis = sharing(DESIGN, RULE, MACHINE, OUTPUT)
+
+
+@analysis
+def pk(
+    model: Annotated[Path, Argument(help="A model file.")],
+    data: Annotated[Path | None, Option(metavar="FILE", help="The data, in place of those the model names.")] = None,
+    method: Annotated[str | None, Option(metavar="fo|foce|focei|laplace", help="In place of the model's.")] = None,
+    start: Starts = None,
+    evaluate: Annotated[
+        bool | None, Option(help="Compute the objective at the starting values, and do not fit.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Bootstrap a population PK model, subject by subject."""
+    from bootwise.pk.estimator import PKModel
+
+    _analyse(data, PKModel.read(model, method=method, start=numbers("--start", start), evaluate=evaluate), options)
+
+
+def new(
+    name: Annotated[Path, Argument(help="The file to write. .toml is added.")],
+    compartments: Annotated[int, Option(min=1, max=4, help="How many, besides a depot.")] = 1,
+    oral: Annotated[bool, Option("--oral", help="First-order absorption from a depot.")] = False,
+    saturable: Annotated[bool, Option("--saturable", help="Michaelis-Menten elimination.")] = False,
+) -> None:
+    """Write a commented starter model file."""
+    from bootwise.pk.starter import starter_model
+
+    path = name if name.suffix == ".toml" else Path(f"{name}.toml")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(starter_model(json.dumps(path.stem, ensure_ascii=False), compartments, oral, saturable))
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another name.") from None
+    print(f"Wrote {path}. Set its data file and starting values, and then run: bootwise pk {path}")
+
+
+def present(result: "Result", as_json: bool, **rule: Any) -> None:
+    """Print a result, and leave with status 1 if it has no estimate."""
+    from bootwise.report.terminal import show
+    from bootwise.runs.folder import json_text
+    from bootwise.runs.summary import has_estimate
+
+    if as_json:
+        print(json_text(result.summary(**rule)), end="")
+    else:
+        show(result.sections(**rule))
+        print(f"\nSaved in {result.folder}")
+    if not has_estimate(result.distribution):
+        raise Exit(1)
+
+
+def _analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any]) -> None:
+    from bootwise.runs.execution import Machine, Output, execute
+    from bootwise.runs.plan import Plan
+
+    machine, output = Machine(**take(options, MACHINE)), take(options, OUTPUT)
+    plan = Plan.of(data, estimator, options | {"unit_of": pairs("--unit-of", options["unit_of"])})
+    present(execute(plan, machine, Output(output["out"], not output["no_report"])), output["json"])

@@ -1,0 +1,92 @@
+"""The options that several commands share, each declared once."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from bootwise.errors import InputError
+
+Command = Callable[..., None]
+
+
+def _option(kind: Any, metavar: str, text: str, *flags: str) -> Any:
+    return Annotated[kind | None, Option(*flags, metavar=metavar, help=text, show_default=False)]
+
+
+Starts = _option(list[str], "NAME=VALUE", "A starting value. Repeat it for others.")
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Seed = _option(int, "N", "The seed. By default one is chosen, printed and stored.")
+
+DESIGN = {
+    "unit": _option(str, "COLUMN", "Rows with one value of this column are drawn together. 'row' says each is alone."),
+    "cluster": _option(str, "COLUMN", "Draw whole clusters of units."),
+    "strata": _option(list[str], "COLUMN", "Draw within strata, keeping each one's size. Repeat it to cross columns."),
+    "where": _option(str, "EXPRESSION", 'Keep only these rows, as in "ID != 7 and DV > 0".'),
+    "replicates": _option(int, "N", "How many replicates. 0 fits the original data only.", "-B", "--replicates"),
+    "seed": Seed,
+    "scheme": _option(str, "S", "case (the default), balanced, bayesian, two-stage, parametric, residual or wild."),
+    "resamples": _option(Path, "FILE", "Use these draws: a line per replicate, with unit labels between commas."),
+    "exclude": _option(list[str], "FLAG", "Count replicates with this flag as failed: at_boundary or restarted."),
+    "derive": _option(list[str], "'NAME = EXPRESSION'", "A further result, computed from the others."),
+    "unit_of": _option(list[str], "NAME=TEXT", "A result's unit of measurement."),
+    "decimal": _option(str, "point|comma", "The data's decimal mark, where numbers such as 1,234 leave it open."),
+}
+RULE = {
+    "interval": _option(
+        str,
+        "M",
+        "expanded-bca (the default), bca, bc, percentile, expanded-percentile, basic, normal, studentized or double.",
+    ),
+    "level": _option(float, "L", "The intervals' level. The default is 0.95."),
+    "side": _option(str, "both|lower|upper", "Give only a lower or an upper limit."),
+    "null": _option(float, "VALUE", "Say whether each interval excludes this value."),
+    "min_valid": _option(float, "F", "Withhold an interval when a smaller share is valid. The default is 0.8."),
+}
+MACHINE = {"workers": _option(int, "N", "How many cores to use. The default is all.")}
+OUTPUT = {
+    "out": _option(Path, "DIR", "The run folder. The default is a new one under bootwise-runs/."),
+    "no_report": Annotated[bool | None, Option("--no-report", help="Skip the HTML report and the figures.")],
+    "json": Json,
+}
+
+
+def sharing(*groups: dict[str, Any]) -> Callable[[Command], Command]:
+    """Give a command these options too. It receives them in its `**options`."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        shared = {name: annotation for group in groups for name, annotation in group.items()}
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        added = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in shared.items()]
+        vars(command)["__signature__"] = signature.replace(parameters=own + added)
+        return command
+
+    return decorate
+
+
+def take(options: dict[str, Any], group: dict[str, Any]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in group}
+
+
+def pairs(option: str, texts: Iterable[str] | None) -> dict[str, str]:
+    found = {}
+    for text in texts or ():
+        name, equals, value = text.rpartition("=")
+        if not equals or not name.strip():
+            raise InputError(f"{option} '{text}' is not of the form NAME=VALUE. Write it so.")
+        found[name.strip()] = value.strip()
+    return found
+
+
+def numbers(option: str, texts: Iterable[str] | None) -> dict[str, float]:
+    found = {}
+    for name, text in pairs(option, texts).items():
+        try:
+            found[name] = float(text)
+        except ValueError:
+            raise InputError(f"{option} {name}: '{text}' is not a number. Write it as in {name}=1.5.") from None
+    return found

@@ -1,0 +1,127 @@
+"""The three kinds of compiled function, and the cache that holds them.
+
+A `kernel` is called by other compiled code. An `entry` is called from Python with arrays. A `Routine` takes structs
+and integers, and is called from Python or, by its address, from a kernel: so each is compiled once, only when a model
+needs it, and not again into every caller.
+"""
+
+import ctypes
+import hashlib
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from llvmlite import ir
+from numba import types
+from numba.core import event
+from numba.extending import intrinsic
+
+from bootwise.compiled.pipelines import KernelPipeline, RoutinePipeline
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+log = logging.getLogger("bootwise")
+_lock = threading.RLock()
+_PLAIN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    """Compile for use by other compiled code. It cannot allocate or raise."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": KernelPipeline}
+    return cast(Function, numba.njit(**options, **_PLAIN)(function))
+
+
+def entry(function: Function) -> Function:
+    """Compile, on first use and into the cache, a function of arrays that runs without the GIL."""
+    with _cache_of(function):
+        compiled = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        if compiled.signatures:
+            return compiled(*arguments)
+        with _announcing():
+            return compiled(*arguments)
+
+    return cast(Function, call)
+
+
+class Routine:
+    """Decorates a function of structs and integers that returns nothing and runs without the GIL."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function = function
+        self._compiled: Any = None
+
+    @property
+    def address(self) -> int:
+        if self._compiled is None:
+            given = [kind for name, kind in self._function.__annotations__.items() if name != "return"]
+            signature = types.void(*(types.int64 if kind is int else kind.numba_type() for kind in given))
+            with _cache_of(self._function), _announcing():
+                compiler = numba.cfunc(signature, cache=True, pipeline_class=RoutinePipeline, **_PLAIN)
+                self._compiled = self._compiled or compiler(self._function)
+        return int(self._compiled.address)
+
+    def __call__(self, *arguments: Any) -> None:
+        words = [getattr(argument, "address", argument) for argument in arguments]
+        ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words))(self.address)(*words)
+
+
+@intrinsic
+def call(typing: Any, address: Any, *arguments: Any) -> Any:
+    """Inside a kernel, call a `Routine` or a compiled expression by its address. An array is passed as a pointer."""
+
+    def lowering(context: Any, builder: ir.IRBuilder, signature: Any, given: Any) -> ir.Value:
+        parts = [builder.extract_value(given[1], i) for i in range(len(arguments))]
+        parts = [builder.extract_value(p, 0) if isinstance(p.type, ir.LiteralStructType) else p for p in parts]
+        function = ir.FunctionType(ir.VoidType(), [part.type for part in parts])
+        builder.call(builder.inttoptr(given[0], function.as_pointer()), parts)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.StarArgTuple.from_types(arguments)), lowering
+
+
+@contextmanager
+def _cache_of(function: Callable[..., Any]) -> Iterator[None]:
+    """Point Numba at a folder named for the sources, since it does not notice a change in another file."""
+    root = os.environ.get("BOOTWISE_CACHE") or platformdirs.user_cache_path("bootwise", appauthor=False)
+    package = Path(str(sys.modules[function.__module__].__file__)).parent
+    with _lock:
+        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(Path(root) / _digest(package))
+        try:
+            yield
+        finally:
+            numba.config.CACHE_DIR = before
+
+
+@cache
+def _digest(package: Path) -> str:
+    own = Path(__file__).parent
+    sources = [path.read_bytes() for path in sorted(package.glob("*.py"))]
+    sources = [source for source in sources if b"bootwise.compiled" in source]
+    return hashlib.sha256(b"".join(sources + [path.read_bytes() for path in sorted(own.glob("*.py"))])).hexdigest()[:16]
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, happening: event.Event) -> None:
+        if not _Announcer.announced:
+            _Announcer.announced = True
+            log.warning("Compiling the engine for this machine. This takes up to half a minute, and is done once.")
+
+    def on_end(self, happening: event.Event) -> None:
+        """Nothing is said when it ends."""
+
+
+def _announcing() -> Any:
+    return event.install_listener("numba:run_pass", _Announcer())

@@ -1,0 +1,43 @@
+"""The error that users see, and help in wording it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The data, model or settings are wrong. The message gives the place, the cause and the remedy."""
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put a file, line or option in front of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def near_miss(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known name that `name` is most likely a slip for."""
+    folded = {other.casefold(): other for other in known}
+    matches = get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
+    return folded[matches[0]] if matches else None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the name that was meant, or else lists the choices."""
+    choices = list(known)
+    meant = near_miss(name, choices)
+    return f"Did you mean '{meant}'?" if meant else f"The choices are: {listing(choices, 20) or 'none'}."
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """The first few items, between commas."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as '1 row' or '1,200 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

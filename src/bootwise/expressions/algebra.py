@@ -1,0 +1,119 @@
+"""Building expressions with the obvious simplifications, and differentiating them."""
+
+import math
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+
+from bootwise.expressions.evaluation import OPERATIONS
+from bootwise.expressions.nodes import COMPARISONS, ONE, ZERO, Node, depending, number, walk
+
+TWO = number(2)
+_STEPS = (*COMPARISONS, "and", "or", "not", "trunc")
+
+
+def build(op: str, *args: Node) -> Node:
+    """A node with constants folded, and zeros and ones dropped."""
+    if all(arg.op == "number" for arg in args):
+        with np.errstate(all="ignore"):
+            return number(OPERATIONS[op](*(np.float64(arg.value) for arg in args)))
+    a, b = args[0], args[-1]
+    if op == "if" and (a.op == "number" or args[1] is b):
+        return b if a is ZERO else args[1]
+    if op in ("*", "and") and ZERO in args or op == "/" and a is ZERO:
+        return ZERO
+    if op in ("+", "-") and b is ZERO or op in ("*", "/", "^") and b is ONE:
+        return a
+    if op == "+" and a is ZERO or op == "*" and a is ONE:
+        return b
+    if op == "-" and a is ZERO:
+        return build("neg", b)
+    if op == a.op == "neg" or op == "^" and b is TWO and a.op == "sqrt":
+        return a.args[0]
+    return Node(op, *args)
+
+
+def total(terms: Iterable[Node]) -> Node:
+    return reduce(lambda a, b: build("+", a, b), terms, ZERO)
+
+
+def square(x: Node) -> Node:
+    return build("^", x, TWO)
+
+
+def derivative(root: Node, variable: Node) -> Node:
+    """The derivative of `root` by a leaf. A step function counts as flat."""
+    moving = depending([root], lambda node: node is variable)
+    slopes = {variable: ONE}
+    for node in walk([root]):
+        if node in moving and node is not variable:
+            slopes[node] = _slope(node, [slopes.get(arg, ZERO) for arg in node.args])
+    return slopes.get(root, ZERO)
+
+
+def outer_slope(op: str, x: Node) -> Node:
+    """f'(x), for the function of one argument that is named `op`."""
+    result = Node(op, x)
+    bell = _times(number(2 / math.sqrt(math.pi)), build("exp", build("neg", square(x))))
+    arc = _over(ONE, build("sqrt", build("-", ONE, square(x))))
+    step = number(1e-5)
+    return {
+        "neg": number(-1),
+        "exp": result,
+        "log": _over(ONE, x),
+        "log10": _over(number(1 / math.log(10)), x),
+        "sqrt": _over(number(0.5), result),
+        "abs": build("if", build("<", x, ZERO), number(-1), ONE),
+        "sin": build("cos", x),
+        "cos": build("neg", build("sin", x)),
+        "tan": build("+", ONE, square(result)),
+        "atan": _over(ONE, build("+", ONE, square(x))),
+        "asin": arc,
+        "acos": build("neg", arc),
+        "tanh": build("-", ONE, square(result)),
+        "logit": _over(ONE, _times(x, build("-", ONE, x))),
+        "expit": _times(result, build("expit", build("neg", x))),
+        "erf": bell,
+        "erfc": build("neg", bell),
+        "trunc": ZERO,
+        # The C library has no digamma function. A central difference is right to about ten digits.
+        "lgamma": _over(
+            build("-", *(build(op, build(sign, x, _times(step, x))) for sign in "+-")), _times(number(2e-5), x)
+        ),
+    }[op]
+
+
+def as_choices(node: Node) -> Node:
+    """`min` or `max`, written with `if`."""
+    test = "<" if node.op == "min" else ">"
+    return reduce(lambda best, other: Node("if", Node(test, other, best), other, best), node.args)
+
+
+def _slope(node: Node, slopes: list[Node]) -> Node:
+    op, (a, *_), b = node.op, node.args, node.args[-1]
+    if op in _STEPS:
+        return ZERO
+    if op in ("+", "-"):
+        return build(op, *slopes)
+    if op == "*":
+        return build("+", _times(slopes[0], b), _times(a, slopes[1]))
+    if op == "/":
+        return _over(build("-", slopes[0], _times(node, slopes[1])), b)
+    if op == "^":
+        by_base = _times(_times(b, build("^", a, build("-", b, ONE))), slopes[0])
+        return build("+", by_base, _times(_times(node, build("log", a)), slopes[1]))
+    if op == "if":
+        return build("if", a, slopes[1], slopes[2])
+    if op in ("min", "max"):
+        pairs = zip(node.args[1:], slopes[1:])
+        return reduce(lambda rest, pair: build("if", Node("==", node, pair[0]), pair[1], rest), pairs, slopes[0])
+    return build("neg", slopes[0]) if op == "neg" else _times(outer_slope(op, a), slopes[0])
+
+
+def _times(a: Node, b: Node) -> Node:
+    return build("*", a, b)
+
+
+def _over(a: Node, b: Node) -> Node:
+    return build("/", a, b)

@@ -1,0 +1,87 @@
+"""Evaluate an expression on whole columns. NaN is a missing value, and a test on it is neither true nor false."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import special
+
+from bootwise.errors import InputError
+from bootwise.expressions.nodes import Node, walk
+
+
+class Columns(Protocol):
+    def numbers(self, name: str) -> np.ndarray: ...
+
+    def labels(self, name: str) -> np.ndarray: ...
+
+
+def _comparison(test: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, test(a, b))
+
+
+def _truth(x: Any) -> Any:
+    return np.abs(np.sign(x))
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "neg": np.negative,
+    "<": _comparison(np.less),
+    "<=": _comparison(np.less_equal),
+    ">": _comparison(np.greater),
+    ">=": _comparison(np.greater_equal),
+    "==": _comparison(np.equal),
+    "!=": _comparison(np.not_equal),
+    "and": lambda a, b: np.where((a == 0) | (b == 0), 0.0, _truth(a) * _truth(b)),
+    "or": lambda a, b: np.where((_truth(a) == 1) | (_truth(b) == 1), 1.0, _truth(a) + _truth(b)),
+    "not": lambda a: 1 - _truth(a),
+    "if": lambda test, a, b: np.where(np.isnan(test), np.nan, np.where(test != 0, a, b)),
+    "min": lambda *args: reduce(np.minimum, args),
+    "max": lambda *args: reduce(np.maximum, args),
+    **{op: getattr(np, op) for op in ("exp", "log", "log10", "sqrt", "abs", "sin", "cos", "tan", "atan")},
+    **{op: getattr(np, op) for op in ("asin", "acos", "tanh", "trunc")},
+    **{op: getattr(special, op) for op in ("logit", "expit", "erf", "erfc")},
+    "lgamma": special.gammaln,
+}
+
+
+def compares_text(node: Node) -> bool:
+    return node.op in ("==", "!=") and any(arg.op == "text" for arg in node.args)
+
+
+def evaluate(root: Node, columns: Columns | None = None, known: Mapping[Node, Any] | None = None) -> np.ndarray:
+    """The value of `root`, where `known` gives the values of some nodes and any other name is a column."""
+    values = dict(known or {})
+    for node in filter(compares_text, walk([root], stop=values)):
+        if node not in values:
+            values[node] = _compare_text(node, columns)
+    with np.errstate(all="ignore"):
+        for node in walk([root], stop=values):
+            if node not in values:
+                values[node] = _value(node, values, columns)
+    return np.asarray(values[root], dtype=float)
+
+
+def _value(node: Node, values: Mapping[Node, Any], columns: Columns | None) -> Any:
+    if node.op == "number":
+        return np.float64(node.value)
+    if node.op == "name" and columns is not None:
+        return columns.numbers(node.value)
+    if not node.args:
+        raise InputError(f"'{node.value}' is not a number. Text can only be compared with a column, by == or !=.")
+    return OPERATIONS[node.op](*(values[arg] for arg in node.args))
+
+
+def _compare_text(node: Node, columns: Columns | None) -> np.ndarray:
+    text, other = sorted(node.args, key=lambda arg: arg.op != "text")
+    if other.op != "name" or columns is None:
+        raise InputError(f"The text '{text.value}' is not compared with a column. Write, say, arm == \"drug\".")
+    labels = columns.labels(other.value)
+    same = (labels == text.value.strip()) == (node.op == "==")
+    return np.where((labels == "") & bool(text.value), np.nan, same)

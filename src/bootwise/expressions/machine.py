@@ -1,0 +1,162 @@
+"""Expressions to machine code that computes with jets, in milliseconds.
+
+Every function is `void f(jet *slots, double *row)`. It reads parameters and states from `slots` and data from `row`,
+and writes its results to other slots. Only numbers and operations reach the code, never a user's text.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+from llvmlite import binding, ir
+from numba.core.compiler_lock import global_compiler_lock
+
+from bootwise.compiled.vectors import DOUBLE, JET, JetBuilder, is_jet
+from bootwise.expressions.algebra import as_choices, build, outer_slope
+from bootwise.expressions.nodes import COMPARISONS, ONE, Node, walk
+
+_INDEX = ir.IntType(64)
+_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
+_C_NAMES = {"abs": "llvm.fabs.f64", "sqrt": "llvm.sqrt.f64", "trunc": "llvm.trunc.f64"}
+
+
+@dataclass(frozen=True)
+class Function:
+    """`slots` and `columns` say where to read nodes, and `results` which node to write to which slot."""
+
+    slots: Mapping[Node, int]
+    columns: Mapping[Node, int]
+    results: Mapping[int, Node]
+
+
+@dataclass(frozen=True)
+class MachineCode:
+    """The addresses are valid for as long as this object lives."""
+
+    addresses: tuple[int, ...]
+    engine: Any
+
+
+def compile_functions(functions: Sequence[Function]) -> MachineCode:
+    module = ir.Module()
+    for index, function in enumerate(functions):
+        _Emitter(module, f"function{index}", function).emit()
+    return _assemble(str(module), len(functions))
+
+
+@lru_cache(maxsize=32)
+def _assemble(text: str, count: int) -> MachineCode:
+    with global_compiler_lock:
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(text), _target().create_target_machine(**_host()))
+        engine.finalize_object()
+        return MachineCode(tuple(engine.get_function_address(f"function{i}") for i in range(count)), engine)
+
+
+@cache
+def _target() -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding.Target.from_triple(binding.get_process_triple())
+
+
+@cache
+def _host() -> dict[str, Any]:
+    return {"cpu": binding.get_host_cpu_name(), "features": binding.get_host_cpu_features().flatten(), "jit": True}
+
+
+class _Emitter:
+    def __init__(self, module: ir.Module, name: str, function: Function) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [JET.as_pointer(), DOUBLE.as_pointer()])
+        self.code = ir.Function(module, signature, name)
+        self.ir = ir.IRBuilder(self.code.append_basic_block())
+        self.jets = JetBuilder(self.ir)
+        self.function = function
+        self.inputs = {*function.slots, *function.columns}
+        self.values: dict[Node, ir.Value] = {}
+
+    def emit(self) -> None:
+        results = {slot: self.jets.jet(self.compute(node)) for slot, node in self.function.results.items()}
+        for slot, result in results.items():
+            self.ir.store(result, self.ir.gep(self.code.args[0], [_INDEX(slot)]), align=8)
+        self.ir.ret_void()
+
+    def compute(self, root: Node) -> ir.Value:
+        for node in walk([root], stop=self.inputs):
+            if node not in self.values:
+                self.values[node] = self._operation(node)
+                self.inputs.add(node)
+        return self.values[root]
+
+    def _operation(self, node: Node) -> ir.Value:
+        for places, base in zip((self.function.slots, self.function.columns), self.code.args):
+            if node in places:
+                return self.ir.load(self.ir.gep(base, [_INDEX(places[node])]), align=8)
+        if node.op == "number":
+            return DOUBLE(node.value)
+        args = [self.values[arg] for arg in node.args]
+        if node.op in _ARITHMETIC:
+            return getattr(self.jets, _ARITHMETIC[node.op])(*args)
+        if node.op in (*COMPARISONS, "and", "or", "not"):
+            return self.ir.uitofp(self._test(node.op, args), DOUBLE)
+        if node.op == "if":
+            return self.ir.select(self._true(args[0]), *self.jets.alike(args[1], args[2]))
+        if node.op in ("min", "max"):
+            return self.compute(as_choices(node))
+        if node.op == "^":
+            return self._power(node, *args)
+        return self.jets.mul(args[0], DOUBLE(-1)) if node.op == "neg" else self._function(node, args[0])
+
+    def _test(self, op: str, args: list[ir.Value]) -> ir.Value:
+        if op in COMPARISONS:
+            return self.ir.fcmp_ordered(op, *map(self.jets.value, args))
+        return getattr(self.ir, op + "_")(*map(self._true, args))
+
+    def _true(self, x: ir.Value) -> ir.Value:
+        return self.ir.fcmp_ordered("!=", self.jets.value(x), DOUBLE(0))
+
+    def _function(self, node: Node, x: ir.Value) -> ir.Value:
+        plain = self._plain(node.args[0])
+        if is_jet(x):
+            result, slope = self.compute(Node(node.op, plain)), self.compute(outer_slope(node.op, plain))
+            return (self.jets.chain if node.op == "exp" else self.jets.steep_chain)(x, result, slope)
+        if node.op == "logit":
+            return self.compute(build("log", build("/", plain, build("-", ONE, plain))))
+        if node.op == "expit":
+            return self.compute(build("/", ONE, build("+", ONE, build("exp", build("neg", plain)))))
+        return self._library(_C_NAMES.get(node.op, node.op), x)
+
+    def _power(self, node: Node, base: ir.Value, exponent: ir.Value) -> ir.Value:
+        if node.args[1].op == "number" and node.args[1].value in (2, 3, 4):
+            lower = build("^", node.args[0], build("-", node.args[1], ONE))
+            return self.jets.mul(self.compute(lower), base)
+        a, b = self.jets.value(base), self.jets.value(exponent)
+        result = self._library("pow", a, b)
+        at_zero = self.ir.fcmp_ordered("==", a, DOUBLE(0))
+        power = result
+        if is_jet(base):
+            flat = self.ir.select(self.ir.fcmp_ordered("<", b, DOUBLE(1)), DOUBLE(math.inf), DOUBLE(0))
+            limit = self.ir.select(self.ir.fcmp_ordered("==", b, DOUBLE(1)), b, flat)
+            slope = self.ir.select(at_zero, limit, self.ir.fdiv(self.ir.fmul(b, result), a))
+            power = self.jets.steep_chain(base, result, slope)
+        if is_jet(exponent):
+            logarithm = self.compute(Node("log", self._plain(node.args[0])))
+            slope = self.ir.select(at_zero, DOUBLE(0), self.ir.fmul(result, logarithm))
+            power = self.jets.add(power, self.jets.steep_chain(exponent, DOUBLE(0), slope))
+        return power
+
+    def _plain(self, node: Node) -> Node:
+        """A node that stands for the value of `node`, without its derivatives."""
+        if not is_jet(self.values[node]):
+            return node
+        plain = Node("value of", node)
+        if plain not in self.values:
+            self.values[plain] = self.jets.value(self.values[node])
+            self.inputs.add(plain)
+        return plain
+
+    def _library(self, name: str, *args: ir.Value) -> ir.Value:
+        module = self.code.module
+        known = module.globals.get(name) or ir.Function(module, ir.FunctionType(DOUBLE, [DOUBLE] * len(args)), name)
+        return self.ir.call(known, args)

@@ -1,0 +1,1 @@
+"""Population PK: models, their data, and nonlinear mixed-effects estimation."""

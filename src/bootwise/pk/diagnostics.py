@@ -1,0 +1,118 @@
+"""The fit, observation by observation and subject by subject."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import Node, leaves, walk
+from bootwise.pk.engine.workspace import Workspace
+from bootwise.pk.fitting import Point, evaluate_at
+from bootwise.pk.model import GIVEN, NORMAL, eta
+from bootwise.pk.predicting import Linearisation, linearise
+from bootwise.pk.problem import Problem
+from bootwise.resampling.figures import Figure, Layer, Panel
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    problem: Problem
+    point: Point
+
+    @cached_property
+    def factor(self) -> np.ndarray:
+        return self.problem.layout.omega_factor_at(self.point.natural)
+
+    @cached_property
+    def effects(self) -> np.ndarray:
+        """η by subject. FO needs no modes, so they are found afterwards, as by NONMEM's POSTHOC."""
+        point = self.point
+        if self.problem.method == "fo":
+            posthoc = evaluate_at(Workspace(replace(self.problem, method="foce"), point.coordinates), point.x)
+            point = posthoc if posthoc.failed_subject is None else point
+        return np.asarray(point.modes["u"] @ self.factor.T)
+
+    @cached_property
+    def individual(self) -> Linearisation:
+        return linearise(Workspace(self.problem, self.point.coordinates), self.point.natural, self.effects)
+
+    @cached_property
+    def typical(self) -> Linearisation:
+        return linearise(Workspace(self.problem, self.point.coordinates), self.point.natural, 0 * self.effects)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """Censored observations have no residuals."""
+        problem, records, plain = self.problem, self.problem.records, self.individual.kind == NORMAL
+        table = {"ID": records.subject_labels[problem.observation_subject]}
+        table["TIME"] = records.time[records.observed] if records.table.find("TIME") else np.nan
+        table["DV"] = problem.measured
+        for name, mean in (("PRED", self.typical.mean), ("IPRED", self.individual.mean)):
+            table[name] = np.where(self.individual.kind == GIVEN, np.nan, problem.on_data_scale(mean))
+        with np.errstate(all="ignore"):
+            standardised = (problem.responses - self.individual.mean) / np.sqrt(self.individual.variance)
+        table["IWRES"] = np.where(plain, standardised, np.nan)
+        table["CWRES"] = np.full(len(plain), np.nan)
+        for subject, rows in enumerate(np.split(np.arange(len(plain)), problem.observation_starts[1:-1])):
+            table["CWRES"][rows[plain[rows]]] = self._conditional_residuals(subject, rows[plain[rows]])
+        return pd.DataFrame(table)
+
+    def individuals(self) -> pd.DataFrame:
+        """The model's own variables that vary with η are given as at each subject's first record."""
+        problem, records = self.problem, self.problem.records
+        table = {"ID": records.subject_labels} | dict(zip(problem.model.effect_names, self.effects.T))
+        known = {eta(a): column[records.subject] for a, column in enumerate(self.effects.T)}
+        known |= {Node("natural", value=k): item for k, item in enumerate(self.point.natural)}
+        known |= {Node("carried", value=i): 0.0 for i in range(len(problem.model.carried))}
+        for name, node in problem.model.replacing(problem.layout.inputs()).variables.items():
+            kinds = {part.op for part in walk([node])}
+            individual = kinds & {"eta", "natural"} and not kinds & {"amount", "clock"}
+            if individual and all(map(records.provides, leaves([node], "name"))):
+                table.setdefault(
+                    name, np.broadcast_to(evaluate(node, records, known), len(records.table))[records.first]
+                )
+        return pd.DataFrame(table | {"ofv": self.point.shares + problem.scale_terms(problem.responses)})
+
+    def shrinkage(self) -> dict[str, float]:
+        """1 - SD(η) / ω for each effect, and 1 - SD(IWRES), as NONMEM gives them."""
+        spreads = np.linalg.norm(self.factor, axis=1)
+        pairs = zip(self.problem.model.effect_names, self.effects.T, spreads)
+        found = {name: 1 - pd.Series(column).std() / spread for name, column, spread in pairs if spread > 0}
+        return found | {"residual": 1 - self.predictions.IWRES.std()}
+
+    def figure(self) -> Figure:
+        table = self.predictions
+        logged = bool(table.DV.min() > 0 and table.DV.max() > 1e3 * table.DV.min() and table.PRED.min() > 0)
+        ends = [table.DV.min(), table.DV.max()]
+        identity, zero = Layer("line", ends, ends, "reference"), Layer("horizontal", y=[0], role="reference")
+        panels = [
+            Panel(name, "DV", [identity, Layer("points", table[name], table.DV)], log_x=logged, log_y=logged)
+            for name in ("PRED", "IPRED")
+        ]
+        panels += [
+            Panel(name, "CWRES", [zero, Layer("points", table[name], table.CWRES)], log_x=logged and name == "PRED")
+            for name in ("TIME", "PRED")
+            if table[name].notna().any()
+        ]
+        caption = (
+            "Observations against typical (PRED) and individual (IPRED) predictions, and conditional weighted "
+            "residuals. Under a good model the residuals show no trend, and about 95% lie between -2 and 2."
+        )
+        return Figure("goodness-of-fit", "Goodness of fit", caption, panels)
+
+    def _conditional_residuals(self, subject: int, rows: np.ndarray) -> np.ndarray:
+        """C^(-1/2) e, with C = GΩG' + R and e = y - f + Gη (Hooker, Staatz and Karlsson 2007)."""
+        problem, own = self.problem, self.individual
+        slopes = own.mean_slopes[rows, : problem.effects]
+        variance = (own if problem.interaction else self.typical).variance[rows]
+        covariance = (slopes @ self.factor) @ (slopes @ self.factor).T + np.diag(variance)
+        if not np.isfinite(covariance).all():
+            return np.full(len(rows), np.nan)
+        errors = problem.responses[rows] - own.mean[rows] + slopes @ self.effects[subject]
+        # Largest first: LAPACK keeps the small eigenvalues of a matrix that is graded downward.
+        order = np.argsort(-np.diag(covariance), kind="stable")
+        sizes, directions = np.linalg.eigh(covariance[np.ix_(order, order)])
+        sizes = np.maximum(sizes, variance.min(initial=np.inf))
+        return np.asarray((directions @ (directions.T @ errors[order] / np.sqrt(sizes)))[np.argsort(order)])

@@ -1,0 +1,57 @@
+"""Take one subject through its records, and predict each observation."""
+
+from bootwise.compiled.jets import constant, value
+from bootwise.compiled.kernels import Routine, call, kernel
+from bootwise.compiled.structs import Floats, Ints, Jets, Struct
+from bootwise.pk.engine.dosing import Queue, run_until, schedule
+from bootwise.pk.engine.flow import gather_watched, resume, take_parameters
+
+OBSERVES, DOSES, RESETS, REFRESHES = 1, 2, 4, 8
+"""What a record does, as bits. A subject's first record resets."""
+
+
+class Course(Struct):
+    queue: Queue
+    starts: Ints
+    """Each subject's first record, and then the number of records."""
+    time: Floats
+    actions: Ints
+    mean: Jets
+    variance: Jets
+    kind: Ints
+
+
+@Routine
+def predict(course: Course, subject: int) -> None:
+    queue, flow, system = course.queue, course.queue.flow, course.queue.flow.system
+    system.failure, flow.current, seen = 0, True, 0
+    for i in range(len(system.memory)):
+        system.memory[i] = constant(0.0)
+    for record in range(course.starts[subject], course.starts[subject + 1]):
+        actions, system.record = course.actions[record], record
+        if actions & (REFRESHES | RESETS):
+            take_parameters(flow, record)
+            if actions & RESETS:
+                _reset(queue, course.time[record])
+            resume(flow)
+        for turn in range(2 if actions & DOSES else 1):
+            if turn:
+                schedule(queue, record)
+            run_until(queue, course.time[record])
+        if actions & OBSERVES or len(system.memory):
+            gather_watched(flow)
+        if actions & OBSERVES:
+            call(system.observe, system.slots, system.columns[record])
+            course.mean[seen], course.variance[seen] = system.outputs[0], system.outputs[1]
+            course.kind[seen] = int(value(system.outputs[2]))
+            seen += 1
+        if len(system.memory):
+            call(system.remember, system.slots, system.columns[record])
+
+
+@kernel
+def _reset(queue: Queue, time: float) -> None:
+    system = queue.flow.system
+    queue.length, system.clock[0] = 0, constant(time)
+    for i in range(len(system.amounts)):
+        system.amounts[i], system.infusion[i] = system.initial[i], constant(0.0)

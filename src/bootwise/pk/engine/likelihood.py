@@ -1,0 +1,200 @@
+"""One subject's data term d = Σ log R + (y - f)² / R, its derivatives, and the information M in it about η.
+
+Derivatives are by z = (η, θ), `DIRECTIONS` at a time: each *turn* runs the model once. The methods differ only here.
+FOCE-I uses the model as it is. FOCE takes R at η = 0. FO also takes f as linear in η.
+"""
+
+import math
+
+from bootwise.compiled.jets import Jet, chain, constant, partial, revalued, seeded, value
+from bootwise.compiled.kernels import call, kernel
+from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Jets2, Jets3, Struct
+from bootwise.compiled.vectors import DIRECTIONS
+from bootwise.pk.engine.course import Course
+from bootwise.pk.model import GIVEN, NORMAL
+
+
+class Likelihood(Struct):
+    course: Course
+    predict: int
+    interaction: bool
+    linearised: bool
+    starts: Ints
+    """Each subject's first observation, and then the number of observations."""
+    responses: Floats
+    subject: int = 0
+    point: Floats
+    """z"""
+    nudge: Floats
+    """For each η, the step by which exact first derivatives are differenced."""
+
+    term: Jets
+    """d, by turn."""
+    first: Jets2
+    """f, or a censored observation's standard score, by observation and turn."""
+    second: Jets2
+    """R"""
+    weight: Floats
+    """M = Σ weight first' first' + R' R' / 2R², the last for normal observations only."""
+    weight_slope: Floats
+    """The derivative of a censored observation's weight by its score."""
+    rows: Jets2
+    information: Floats2
+
+    typical_mean: Jets2
+    typical_variance: Jets2
+    typical_slope: Jets3
+    """df/dη at η = 0, by observation, turn and η."""
+
+
+@kernel
+def observations(lik: Likelihood) -> int:
+    return lik.starts[lik.subject + 1] - lik.starts[lik.subject]
+
+
+@kernel
+def effect_turns(lik: Likelihood) -> int:
+    """How many turns hold every derivative by η."""
+    return max(1, (len(lik.nudge) + DIRECTIONS - 1) // DIRECTIONS)
+
+
+@kernel
+def begin_subject(lik: Likelihood, subject: int) -> None:
+    """Compute what FO and FOCE take at η = 0."""
+    lik.subject = subject
+    if lik.interaction:
+        return
+    effects, course = len(lik.nudge), lik.course
+    for a in range(effects):
+        lik.point[a] = 0.0
+    for turn in range(len(lik.term)):
+        dropped = effects - turn * DIRECTIONS
+        run_model(lik, turn)
+        for j in range(observations(lik)):
+            lik.typical_mean[j, turn] = course.mean[j]
+            lik.typical_variance[j, turn] = revalued(course.variance[j], value(course.variance[j]), dropped)
+        for a in range(effects if lik.linearised else 0):
+            lik.point[a] = lik.nudge[a]
+            run_model(lik, turn)
+            lik.point[a] = 0.0
+            for j in range(observations(lik)):
+                lik.typical_slope[j, turn, a] = (course.mean[j] - lik.typical_mean[j, turn]) * (1 / lik.nudge[a])
+    for j in range(observations(lik) if lik.linearised else 0):
+        for turn in range(len(lik.term)):
+            for a in range(effects):
+                exact = partial(lik.typical_mean[j], a)
+                lik.typical_slope[j, turn, a] = revalued(
+                    lik.typical_slope[j, turn, a], exact, effects - turn * DIRECTIONS
+                )
+
+
+@kernel
+def run_model(lik: Likelihood, turn: int) -> None:
+    system = lik.course.queue.flow.system
+    for k in range(len(lik.point)):
+        system.variables[k] = seeded(lik.point[k], k - turn * DIRECTIONS)
+    call(lik.predict, lik.course, lik.subject)
+    for j in range(observations(lik) if system.failure else 0):
+        lik.course.mean[j] = constant(math.nan)
+
+
+@kernel
+def data_term(lik: Likelihood, turn: int) -> Jet:
+    """d at `point`. It leaves `first` and `second` for this turn in `course.mean` and `course.variance`."""
+    course, start = lik.course, lik.starts[lik.subject]
+    _predictions(lik, turn)
+    slopes, total, product = constant(0.0), 0.0, 1.0
+    for j in range(observations(lik)):
+        mean, variance, y = course.mean[j], course.variance[j], lik.responses[start + j]
+        if course.kind[j] == NORMAL:
+            precision = 1 / value(variance)
+            scaled = (y - value(mean)) * precision
+            slopes += mean * (-2 * scaled) + variance * (precision - scaled * scaled)
+            total += scaled * (y - value(mean))
+            product *= value(variance)
+            if not 1e-100 < product < 1e100:
+                total, product = total + math.log(product), 1.0
+        else:
+            term = _other_term(course, j, y)
+            slopes, total = slopes + term, total + value(term)
+    return revalued(slopes, total + math.log(product), 0)
+
+
+@kernel
+def evaluate(lik: Likelihood, first_turn: int, end_turn: int) -> None:
+    for turn in range(first_turn, end_turn):
+        lik.term[turn] = data_term(lik, turn)
+        for j in range(observations(lik)):
+            lik.first[j, turn], lik.second[j, turn] = lik.course.mean[j], lik.course.variance[j]
+
+
+@kernel
+def sum_information(lik: Likelihood) -> None:
+    """M, from the turns that hold η."""
+    effects = len(lik.nudge)
+    for j in range(observations(lik)):
+        if lik.course.kind[j] == NORMAL:
+            lik.weight[j] = 1 / value(lik.second[j, 0])
+        else:
+            lik.weight[j], lik.weight_slope[j] = _other_weight(lik.course.kind[j], value(lik.first[j, 0]))
+    for a in range(effects):
+        for turn in range(effect_turns(lik)):
+            row = constant(0.0)
+            for j in range(observations(lik)):
+                weight = lik.weight[j]
+                row += lik.first[j, turn] * (weight * partial(lik.first[j], a))
+                row += lik.second[j, turn] * (0.5 * weight * (weight * partial(lik.second[j], a)))
+            lik.rows[a, turn] = row
+        for b in range(effects):
+            lik.information[a, b] = partial(lik.rows[a], b)
+
+
+@kernel
+def _predictions(lik: Likelihood, turn: int) -> None:
+    course = lik.course
+    if lik.linearised:
+        for j in range(observations(lik)):
+            course.mean[j] = lik.typical_mean[j, turn]
+            for a in range(len(lik.nudge)):
+                course.mean[j] += lik.typical_slope[j, turn, a] * lik.point[a]
+    else:
+        run_model(lik, turn)
+    for j in range(0 if lik.interaction else observations(lik)):
+        course.variance[j] = lik.typical_variance[j, turn]
+
+
+@kernel
+def _other_term(course: Course, j: int, limit: float) -> Jet:
+    """A likelihood that the model gives itself, or M3's -2 log Φ(score) (Beal 2001)."""
+    variance = course.variance[j]
+    course.variance[j] = constant(1.0)
+    if course.kind[j] == GIVEN:
+        return course.mean[j]
+    precision = 1 / math.sqrt(value(variance))
+    score = (limit - course.mean[j]) * chain(variance, precision, -0.5 * precision**3) * float(course.kind[j])
+    course.mean[j] = score
+    logarithm, hazard = _log_normal_tail(value(score))
+    return chain(score, -2 * logarithm, -2 * hazard)
+
+
+@kernel
+def _other_weight(kind: int, score: float) -> tuple[float, float]:
+    """Half the term's second derivative by the score, and its slope. A given likelihood has its squared gradient."""
+    if kind == GIVEN:
+        return 0.25, 0.0
+    hazard = _log_normal_tail(score)[1]
+    weight = min(max(hazard * (score + hazard), 0.0), 1.0)
+    return weight, hazard * (1 - weight) - weight * (score + hazard) if score > -1e3 else 0.0
+
+
+@kernel
+def _log_normal_tail(z: float) -> tuple[float, float]:
+    """log Φ(z) and φ(z) / Φ(z). Far out, where Φ underflows, by the continued fraction for Mills's ratio."""
+    log_density = -0.5 * z * z - 0.5 * math.log(2 * math.pi)
+    if z > -20:
+        probability = 0.5 * math.erfc(-z / math.sqrt(2.0))
+        return math.log(probability), math.exp(log_density) / probability
+    hazard = -z
+    for depth in range(12, 0, -1):
+        hazard = -z + depth / hazard
+    return log_density - math.log(hazard), hazard

@@ -1,0 +1,172 @@
+"""The weighted sum of the subjects' shares at a point x, with its gradient.
+
+Each evaluation reads one *shelf* of remembered modes and writes another, so that a rejected point leaves no trace.
+"""
+
+import math
+
+from bootwise.compiled.jets import partial
+from bootwise.compiled.kernels import Routine, kernel
+from bootwise.compiled.matrices import copy, dot, factorise, fill, solve
+from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints, Struct
+from bootwise.pk.engine.likelihood import begin_subject
+from bootwise.pk.engine.modes import CORNER, FAILED, FOUND, forget, seek, standardised
+from bootwise.pk.engine.share import Share, subject_share
+from bootwise.resampling.ledger import Reason
+
+COLD, WARM, CHECK = range(3)
+"""Seek the modes from zero; from those remembered; or from `scout`, only to see whether any is better than those."""
+SHELVES = 3
+_NON_FINITE = int(Reason.non_finite)
+
+
+class Shelves(Struct):
+    """What is remembered at a point. The arrays from `u` on have a row for each shelf and subject."""
+
+    x: Floats2
+    slope: Floats2
+    """d natural / dx"""
+    u: Floats2
+    level: Floats
+    usable: Ints
+    """Whether the quadratic below describes d round the mode."""
+    offset: Floats2
+    """∇d - D η, by η."""
+    curvature: Floats3
+    """D"""
+    excess: Floats3
+    """D / 2 - M"""
+
+
+class Objective(Struct):
+    share: Share
+    shelves: Shelves
+    reading: int = 0
+    writing: int = 1
+    curved: Ints
+    anchor: Floats
+    scale: Floats
+    least_spread: Floats
+    """For each η, a floor on the standard deviation that sets its nudge."""
+    weights: Floats
+    scout: Floats
+    x: Floats
+
+    total: float = 0.0
+    gradient: Floats
+    shares: Floats
+    scores: Floats2
+    improved: int = 0
+    failure: int = 0
+    failed_subject: int = 0
+    shift: Floats
+
+
+@Routine
+def evaluate_objective(o: Objective, task: int) -> None:
+    mode = o.share.mode
+    _set_parameters(o)
+    o.total, o.improved, mode.checking = 0.0, 0, task == CHECK
+    fill(o.gradient, 0.0)
+    for subject in range(len(o.weights)):
+        if o.weights[subject] == 0:
+            continue
+        begin_subject(mode.likelihood, subject)
+        remembered, ending = o.reading * len(o.weights) + subject, FAILED
+        for attempt in range(2 if task == WARM else 1):
+            _choose_start(o, remembered, COLD if attempt else task)
+            ending = seek(mode)
+            if ending != FAILED:
+                break
+        if task == CHECK:
+            _keep_if_better(o, remembered, ending)
+        elif not _add_subject(o, subject, ending):
+            o.total, o.failed_subject = math.inf, subject
+            o.failure = mode.likelihood.course.queue.flow.system.failure or _NON_FINITE
+            return
+
+
+@kernel
+def _set_parameters(o: Objective) -> None:
+    mode, lik, shelves = o.share.mode, o.share.mode.likelihood, o.shelves
+    size, natural = len(mode.u), o.gradient
+    for k in range(len(o.x)):
+        natural[k] = o.anchor[k] + o.scale[k] * (math.sinh(o.x[k]) if o.curved[k] else o.x[k])
+        o.shift[k] = shelves.slope[o.reading, k] * (o.x[k] - shelves.x[o.reading, k])
+        shelves.x[o.writing, k] = o.x[k]
+        shelves.slope[o.writing, k] = o.scale[k] * (math.cosh(o.x[k]) if o.curved[k] else 1.0)
+    for k in range(size, len(lik.point)):
+        lik.point[k] = natural[k - size]
+    for a in range(size):
+        for b in range(a + 1):
+            if o.share.elements[a, b] >= 0:
+                mode.factor[a, b] = natural[o.share.elements[a, b]]
+        lik.nudge[a] = 1e-6 * max(math.sqrt(dot(mode.factor[a], mode.factor[a])), o.least_spread[a])
+
+
+@kernel
+def _choose_start(o: Objective, remembered: int, task: int) -> None:
+    mode = o.share.mode
+    forget(mode)
+    if task == COLD:
+        fill(mode.u, 0.0)
+    elif task == CHECK:
+        copy(o.scout, mode.u)
+        copy(o.shelves.u[remembered], mode.known)
+    elif not (o.shelves.usable[remembered] and _predict_mode(o, remembered)):
+        copy(o.shelves.u[remembered], mode.u)
+
+
+@kernel
+def _predict_mode(o: Objective, remembered: int) -> bool:
+    """The mode of the remembered quadratic, under the new L and θ."""
+    mode, curvature, size = o.share.mode, o.shelves.curvature[remembered], len(o.scout)
+    standardised(mode, curvature, 0.5, 1.0, mode.matrix)
+    if not factorise(mode.matrix, mode.cholesky, 1e-9):
+        return False
+    fill(mode.u, 0.0)
+    for a in range(size):
+        slope = o.shelves.offset[remembered, a]
+        for k in range(size, len(curvature[a])):
+            slope += curvature[a, k] * o.shift[k - size]
+        for b in range(a + 1):
+            mode.u[b] -= 0.5 * mode.factor[a, b] * slope
+    solve(mode.cholesky, mode.u)
+    standardised(mode, o.shelves.excess[remembered], 1.0, 0.0, mode.correction)
+    return dot(mode.u, mode.u) < 25 + 9 * dot(o.shelves.u[remembered], o.shelves.u[remembered])
+
+
+@kernel
+def _keep_if_better(o: Objective, remembered: int, ending: int) -> None:
+    mode, shelves = o.share.mode, o.shelves
+    if (ending == FOUND or ending == CORNER) and mode.level < shelves.level[remembered] - 1e-3:
+        copy(mode.u, shelves.u[remembered])
+        shelves.level[remembered], shelves.usable[remembered] = mode.level, 0
+        o.improved += 1
+
+
+@kernel
+def _add_subject(o: Objective, subject: int, ending: int) -> bool:
+    if ending == FAILED:
+        return False
+    score = o.scores[subject]
+    o.shares[subject] = subject_share(o.share, ending == CORNER, score)
+    o.total += o.weights[subject] * o.shares[subject]
+    for k in range(len(score)):
+        score[k] *= o.shelves.slope[o.writing, k]
+        o.gradient[k] += o.weights[subject] * score[k]
+    _remember(o, o.writing * len(o.weights) + subject, ending == FOUND)
+    return abs(o.total + dot(score, score)) < math.inf
+
+
+@kernel
+def _remember(o: Objective, row: int, usable: bool) -> None:
+    mode, lik, shelves, curvature = o.share.mode, o.share.mode.likelihood, o.shelves, o.share.curvature
+    copy(mode.u, shelves.u[row])
+    shelves.level[row], shelves.usable[row] = mode.level, int(usable)
+    for a in range(len(mode.u)):
+        copy(curvature[a], shelves.curvature[row, a])
+        shelves.offset[row, a] = partial(lik.term, a)
+        for b in range(len(mode.u)):
+            shelves.offset[row, a] -= curvature[a, b] * lik.point[b]
+            shelves.excess[row, a, b] = 0.5 * curvature[a, b] - lik.information[a, b]

@@ -1,0 +1,147 @@
+"""A subject's share of the objective, l + log|H| at its mode, and the exact gradient of that share.
+
+l is stationary at the mode. log|H| is not, so it needs how the mode moves, which the implicit function theorem gives
+from D, the derivatives of ∇d by η (Almquist, Leander and Jirstrand 2015). The same terms correct the share and its
+gradient for the last Newton step to the mode, which is therefore never taken.
+"""
+
+import math
+
+from bootwise.compiled.jets import constant, partial
+from bootwise.compiled.kernels import kernel
+from bootwise.compiled.matrices import copy, dot, factorise, solve
+from bootwise.compiled.structs import Floats, Floats2, Ints2, Jets, Jets2, Struct
+from bootwise.pk.engine.likelihood import data_term, effect_turns, evaluate, observations
+from bootwise.pk.engine.modes import Mode, standardised
+from bootwise.pk.model import NORMAL
+
+
+class Share(Struct):
+    mode: Mode
+    elements: Ints2
+    """For each entry of L, its element of the natural vector, or -1."""
+    curvature: Floats2
+    """D: a row for each η, and a column for each z."""
+    gain: Floats2
+    """L H⁻¹"""
+    spread: Floats2
+    """A = L H⁻¹ L', so that d log|H| = tr(A dM) while L stays."""
+    tilt: Jets
+    """tr(A dM/dz), by turn."""
+    pulls: Floats2
+    """By observation and η: how the tilt depends on the slope of `first`, and then of `second`."""
+    rows: Jets2
+    adjoint: Floats
+    moved: Floats
+    total: Floats
+
+
+@kernel
+def subject_share(share: Share, at_corner: bool, gradient: Floats) -> float:
+    """With the likelihood evaluated at the mode. `gradient` is by the natural vector."""
+    mode, lik = share.mode, share.mode.likelihood
+    evaluate(lik, effect_turns(lik), len(lik.term))
+    log_determinant = _invert(share)
+    _weigh_slopes(share)
+    _difference(share)
+    return mode.level + log_determinant + _assemble(share, at_corner, gradient)
+
+
+@kernel
+def _invert(share: Share) -> float:
+    """Sets `gain` and `spread`, and gives log|H|."""
+    mode, size = share.mode, len(share.adjoint)
+    if not factorise(mode.fisher, mode.cholesky, 0.0):
+        return math.nan
+    product = 1.0
+    for a in range(size):
+        product *= mode.cholesky[a, a]
+        copy(mode.factor[a], share.gain[a])
+        solve(mode.cholesky, share.gain[a])
+        for b in range(size):
+            share.spread[a, b] = dot(share.gain[a], mode.factor[b])
+    return -2 * math.log(product)
+
+
+@kernel
+def _weigh_slopes(share: Share) -> None:
+    """The part of the tilt that comes from M's weights, and `pulls` for the rest."""
+    lik, size = share.mode.likelihood, len(share.adjoint)
+    for turn in range(len(lik.term)):
+        share.tilt[turn] = constant(0.0)
+    for j in range(observations(lik)):
+        weight, of_first, of_second = lik.weight[j], 0.0, 0.0
+        for a in range(size):
+            first, second = 0.0, 0.0
+            for b in range(size):
+                first += share.spread[a, b] * partial(lik.first[j], b)
+                second += share.spread[a, b] * partial(lik.second[j], b)
+            of_first += first * partial(lik.first[j], a)
+            of_second += second * weight * partial(lik.second[j], a)
+            share.pulls[j, a], share.pulls[j, size + a] = 2 * weight * first, weight * (weight * second)
+        for turn in range(len(lik.term)):
+            if lik.course.kind[j] == NORMAL:
+                share.tilt[turn] -= lik.second[j, turn] * (weight * (weight * (of_first + of_second)))
+            else:
+                share.tilt[turn] += lik.first[j, turn] * (lik.weight_slope[j] * of_first)
+
+
+@kernel
+def _difference(share: Share) -> None:
+    """Nudge each η in turn. The change in the exact first derivatives gives D and the rest of the tilt."""
+    lik, size = share.mode.likelihood, len(share.adjoint)
+    for a in range(size):
+        at, per_step = lik.point[a], 1 / lik.nudge[a]
+        lik.point[a] = at + lik.nudge[a]
+        for turn in range(len(lik.term)):
+            share.rows[a, turn] = (data_term(lik, turn) - lik.term[turn]) * per_step
+            tilt = constant(0.0)
+            for j in range(observations(lik)):
+                tilt += (lik.course.mean[j] - lik.first[j, turn]) * share.pulls[j, a]
+                tilt += (lik.course.variance[j] - lik.second[j, turn]) * share.pulls[j, size + a]
+            share.tilt[turn] += tilt * per_step
+        lik.point[a] = at
+        for k in range(len(lik.point)):
+            share.curvature[a, k] = partial(share.rows[a], k)
+
+
+@kernel
+def _assemble(share: Share, at_corner: bool, gradient: Floats) -> float:
+    """Writes the gradient, and gives the change in the share over the last Newton step."""
+    mode, lik, size = share.mode, share.mode.likelihood, len(share.adjoint)
+    last_step = _solve_adjoint(share, at_corner)
+    for k in range(len(lik.point)):
+        share.total[k] = partial(lik.term, k) + partial(share.tilt, k)
+        for a in range(size):
+            share.total[k] += 0.5 * share.moved[a] * share.curvature[a, k]
+    for k in range(len(gradient)):
+        gradient[k] = share.total[size + k] if size + k < len(lik.point) else 0.0
+    for a in range(size):
+        for b in range(a + 1):
+            if share.elements[a, b] >= 0:
+                slope = share.total[a] * mode.u[b] + 0.5 * share.adjoint[b] * partial(lik.term, a)
+                for c in range(size):
+                    slope += 2 * lik.information[a, c] * share.gain[c, b]
+                gradient[share.elements[a, b]] += slope
+    return last_step
+
+
+@kernel
+def _solve_adjoint(share: Share, at_corner: bool) -> float:
+    """v = 2δ - J⁻¹ t and L v, where J is l's exact Hessian, δ the last step, and t the gradient of log|H| by u."""
+    mode, size = share.mode, len(share.adjoint)
+    standardised(mode, share.curvature, 0.5, 1.0, mode.matrix)
+    if not factorise(mode.matrix, mode.cholesky, 1e-9):
+        factorise(mode.fisher, mode.cholesky, 0.0)
+    for b in range(size):
+        mode.step[b], share.adjoint[b] = 0.0 if at_corner else -mode.gradient[b], 0.0
+        for a in range(b, size):
+            share.adjoint[b] += mode.factor[a, b] * partial(share.tilt, a)
+    solve(mode.cholesky, mode.step)
+    change = dot(mode.step, mode.gradient) + dot(mode.step, share.adjoint)
+    solve(mode.cholesky, share.adjoint)
+    for b in range(size):
+        share.adjoint[b] = 2 * mode.step[b] - share.adjoint[b]
+    for a in range(size):
+        share.moved[a] = dot(share.adjoint, mode.factor[a])
+    return change

@@ -1,0 +1,39 @@
+"""One subject's compartments as they stand: what the compiled equations and every solver share."""
+
+from bootwise.compiled.structs import Floats2, Ints, Jets, Jets2, Struct
+
+
+class System(Struct):
+    slots: Jets
+    """All that the compiled equations read and write. The arrays down to `initial` are parts of it."""
+    variables: Jets
+    """η, then the natural parameters."""
+    amounts: Jets
+    clock: Jets
+    memory: Jets
+    outputs: Jets
+    slopes: Jets
+    matrix: Jets2
+    source: Jets
+    lag: Jets
+    bioavailability: Jets
+    rate: Jets
+    duration: Jets
+    initial: Jets
+
+    infusion: Jets
+    """The rate at which infusions are entering each compartment."""
+    span: Jets
+    """The length of time that a solver is asked to advance by."""
+    watched: Ints
+    columns: Floats2
+    record: int = 0
+    """The record whose covariates are in force."""
+    failure: int = 0
+    """A `Reason`, once anything has gone wrong."""
+    changed: bool = True
+    """Whether the matrix has changed since the general solver last ran."""
+    prepare: int
+    observe: int
+    derive: int
+    remember: int

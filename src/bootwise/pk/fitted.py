@@ -1,0 +1,159 @@
+"""A fitted PK model, as the bootstrap sees it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bootwise.errors import InputError, listing
+from bootwise.pk.coordinates import Coordinates
+from bootwise.pk.diagnostics import Diagnostics
+from bootwise.pk.engine.descent import TOLERANCE
+from bootwise.pk.engine.workspace import Workspace
+from bootwise.pk.fitting import Optimum, Point, evaluate_at, fit
+from bootwise.pk.model import GIVEN
+from bootwise.pk.problem import Problem
+from bootwise.pk.refitting import Refitter
+from bootwise.pk.uncertainty import Curvature, Matrix, Sensitivity
+from bootwise.resampling.asymptotic import Asymptotic
+from bootwise.resampling.design import Design
+from bootwise.resampling.distribution import Findings
+from bootwise.resampling.draws import Draws
+from bootwise.resampling.estimator import Estimate, Fitted
+from bootwise.resampling.figures import Figure
+from bootwise.resampling.ledger import EXPLANATIONS, Ledger, Reason
+
+METHOD_NAMES = {"fo": "FO", "foce": "FOCE", "focei": "FOCE-I", "laplace": "Laplace"}
+
+
+class PKFit(Fitted):
+    def __init__(self, problem: Problem, design: Design, evaluate: bool = False, matrix: Matrix = "sandwich") -> None:
+        self.problem, self.evaluated, self.title = problem, evaluate, problem.model.title
+        self.subject_unit = design.row_unit[problem.records.first]
+        start = _starting_point(problem)
+        self.optimum = Optimum(start, np.zeros(0), Reason.ok) if evaluate else fit(problem, start)
+        self.refitter = Refitter(problem, self.optimum)
+        self.diagnostics = Diagnostics(problem, self.optimum.point)
+        self.unidentified = np.zeros(len(start.x), bool)
+        if not evaluate and np.isfinite(self.optimum.hessians).all():
+            curvature = Curvature(problem.layout, self.optimum)
+            self.sensitivity = Sensitivity.of(problem, self.diagnostics.individual, curvature.free)
+            self.unidentified = curvature.unidentified() | self._insensitive(np.ones((1, problem.subjects)))[0]
+            self.covariance = curvature.covariance(matrix) if self.converged else None
+        self.estimates = self._estimates()
+        self.fit = self._summary()
+        self.procedure = (
+            f"The nonlinear mixed-effects model was fitted by {METHOD_NAMES[problem.method]}, and every estimated "
+            "parameter was estimated again in each replicate."
+        )
+        self.facts, self.notes = self._facts(self.fit), self._notes()
+
+    @property
+    def converged(self) -> bool:
+        return not self.evaluated and self.optimum.reason == Reason.ok
+
+    def refit(self, draws: Draws) -> Ledger:
+        weights = draws.weights.take(self.subject_unit, axis=1)
+        ledger = self.refitter.refit(weights, draws.responses)
+        ledger.reasons[self._insensitive(weights) & (ledger.reasons == Reason.ok)] = Reason.not_identified
+        return ledger
+
+    def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
+        return {"predictions": self.diagnostics.predictions, "individuals": self.diagnostics.individuals()}
+
+    def figures(self, findings: Findings) -> list[Figure]:
+        return [self.diagnostics.figure()]
+
+    def _insensitive(self, weights: np.ndarray) -> np.ndarray:
+        return np.pad(self.sensitivity.unidentified(weights), ((0, 0), (0, len(self.problem.layout.entries))))
+
+    def _estimates(self) -> list[Estimate]:
+        layout, point = self.problem.layout, self.optimum.point
+        values, bound = layout.results(point.natural), point.coordinates.on_boundary(point.x)
+        estimates = []
+        for k, item in enumerate(layout.items):
+            variance = np.nan if self.covariance is None or self.unidentified[k] else self.covariance[k, k]
+            at_boundary = bool(bound[k] and (k < len(layout.parameters) or values[k] == 0))
+            estimates.append(
+                Estimate(
+                    item.name,
+                    float(values[k]),
+                    Reason.not_identified if self.unidentified[k] else self.optimum.reason,
+                    item.unit,
+                    item.label,
+                    Asymptotic.wald(values[k], np.sqrt(variance) if variance > 0 else np.nan),
+                    at_boundary,
+                    is_variance=k >= layout.thetas and bool(point.coordinates.through_zero[k]),
+                )
+            )
+        return estimates
+
+    def _summary(self) -> dict[str, Any]:
+        problem, model = self.problem, self.problem.model
+        fixed = {p.name: p.start for p in model.parameters if p not in problem.layout.parameters}
+        fixed |= {name: b.start[at] for b in (*model.omega, *model.sigma) if b.fixed for at, name in b.names.items()}
+        return {
+            "method": problem.method,
+            "ofv": self.optimum.point.level + float(problem.scale_terms(problem.responses).sum()),
+            "converged": self.converged,
+            "evaluated_only": self.evaluated,
+            "subjects": problem.subjects,
+            "observations": len(problem.responses),
+            "parameters": len(self.estimates),
+            "fixed": fixed,
+            "shrinkage": self.diagnostics.shrinkage(),
+            "convergence": f"A fit has converged when the predicted fall in the objective is under {TOLERANCE:g}, no "
+            "value on a boundary does better inside it, and no subject has a better mode when sought again from zero.",
+        }
+
+    def _facts(self, fit: dict[str, Any]) -> dict[str, str]:
+        state = "not fitted, only evaluated" if self.evaluated else "converged" if self.converged else "NOT converged"
+        shrinkage = {name: share for name, share in fit["shrinkage"].items() if np.isfinite(share)}
+        facts = {
+            "Fit": f"{METHOD_NAMES[fit['method']]} on {fit['observations']:,} observations, "
+            f"objective {fit['ofv']:.3f}, {state}",
+            "Held fixed": ", ".join(f"{name} = {value:g}" for name, value in fit["fixed"].items()),
+            "Shrinkage": listing((f"{name} {round(100 * share)}%" for name, share in shrinkage.items()), 12),
+        }
+        return {heading: text for heading, text in facts.items() if text}
+
+    def _notes(self) -> list[str]:
+        point, names = self.optimum.point, np.array(self.problem.layout.names)
+        notes = []
+        if self.unidentified.any():
+            notes.append(
+                f"The model is not identified: other values of {', '.join(names[self.unidentified])} fit the data "
+                "as well. Fix one of them, or simplify the model."
+            )
+        if not self.evaluated and (bound := point.coordinates.on_boundary(point.x)).any():
+            notes.append(
+                f"The fit lies on a boundary in {', '.join(names[bound])}: a bound, a variance of zero, or a "
+                "correlation of 1 or -1. No interval has its stated coverage there."
+            )
+        return notes
+
+
+def _starting_point(problem: Problem) -> Point:
+    coordinates = Coordinates.of(problem.layout)
+    point = evaluate_at(Workspace(problem, coordinates), coordinates.x(problem.layout.start()))
+    if point.failed_subject is None:
+        return point
+    subject, typical = point.failed_subject, Diagnostics(problem, point).typical
+    wrong = ~(np.isfinite(typical.mean) & ((typical.variance > 0) | (typical.kind == GIVEN)))
+    j = problem.observation_starts[subject] + int(wrong[problem.observation_subject == subject].argmax())
+    if point.reason != Reason.non_finite:
+        cause = f"{EXPLANATIONS[Reason(point.reason).name]} Check the equations and the starting values."
+    elif typical.variance[j] == 0 and np.isfinite(typical.mean[j]):
+        cause = (
+            f"The prediction is {typical.mean[j]:g} and its standard deviation is 0. Add an additive error, or leave "
+            'out the samples taken before any drug arrives, as with --where "TIME > 0".'
+        )
+    else:
+        cause = (
+            f"The prediction is {typical.mean[j]:g}, with variance {typical.variance[j]:g}. Look for a division by "
+            "zero, the log of zero, or a negative lag, rate or duration."
+        )
+    raise InputError(
+        f"{problem.records.table.place(problem.records.observed[j])}: at the starting values, the objective for ID "
+        f"{problem.records.subject_labels[subject]} is undefined. {cause}"
+    )

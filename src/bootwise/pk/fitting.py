@@ -1,0 +1,122 @@
+"""Fit the original data, and measure the optimum well enough for every refit to start from it."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from bootwise.pk.coordinates import Coordinates
+from bootwise.pk.engine.objective import COLD, SHELVES, WARM, Shelves, evaluate_objective
+from bootwise.pk.engine.search import minimise
+from bootwise.pk.engine.workspace import Workspace
+from bootwise.pk.problem import Problem
+from bootwise.resampling.ledger import Reason
+
+_ROUNDS = 8
+_SHELF = tuple(field.name for field in fields(Shelves))
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The objective at x, subject by subject, with the modes there."""
+
+    coordinates: Coordinates
+    x: np.ndarray
+    shares: np.ndarray
+    scores: np.ndarray
+    modes: dict[str, np.ndarray]
+    reason: int = Reason.ok
+    failed_subject: int | None = None
+
+    @property
+    def level(self) -> float:
+        return float(self.shares.sum()) if self.failed_subject is None else np.inf
+
+    @property
+    def natural(self) -> np.ndarray:
+        return self.coordinates.natural(self.x)
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    point: Point
+    hessians: np.ndarray
+    """By subject."""
+    reason: int
+
+
+def evaluate_at(space: Workspace, x: np.ndarray, near: Point | None = None) -> Point:
+    """The modes are sought from those of a point `near` by, or else from zero."""
+    objective = space.objective
+    if near is not None:
+        shelve(space, near)
+    objective.x[:], objective.reading, objective.writing, objective.share.mode.tolerance = x, 0, 1, 1e-12
+    evaluate_objective(objective, COLD if near is None else WARM)
+    return _point(space, x, shelf=1)
+
+
+def shelve(space: Workspace, point: Point) -> None:
+    """Put a point's modes on shelf 0."""
+    for name, kept in point.modes.items():
+        getattr(space.objective.shelves, name)[: len(kept)] = kept
+
+
+def fit(problem: Problem, point: Point) -> Optimum:
+    """Descend with a guessed Hessian, then with the measured one, until a descent gains nothing."""
+    space, guess = Workspace(problem, point.coordinates), 0.5 * point.scores.T @ point.scores
+    for _ in range(_ROUNDS):
+        before = point.level
+        point, reason = _descend(space, point, positive_definite(guess))
+        space, point = _recentred(space, point)
+        hessians = subject_hessians(space, point)
+        guess = hessians.sum(axis=0)
+        if abs(before - point.level) < 1e-4:
+            return Optimum(point, hessians, reason)
+    return Optimum(point, hessians, reason or Reason.not_converged)
+
+
+def subject_hessians(space: Workspace, point: Point) -> np.ndarray:
+    """By differences of the exact gradients, over about a hundredth of a standard error."""
+    descent, size = space.descent, len(point.x)
+    hessians = np.zeros((len(point.shares), size, size))
+    for k, unit in enumerate(np.eye(size)):
+        step = 0.02 / max(float(np.linalg.norm(point.scores[:, k])), 4)
+        ends = [np.clip(point.x + sign * step * unit, descent.lower, descent.upper) for sign in (-1, 1)]
+        low, high = (
+            end if end.failed_subject is None else point for end in (evaluate_at(space, x, point) for x in ends)
+        )
+        if high.x[k] > low.x[k]:
+            hessians[:, k] = (high.scores - low.scores) / (high.x[k] - low.x[k])
+    return (hessians + hessians.transpose(0, 2, 1)) / 2
+
+
+def positive_definite(hessian: np.ndarray) -> np.ndarray:
+    """The matrix with its negative curvatures turned over, and its flat directions given a little."""
+    scale = np.sqrt(np.maximum(np.abs(np.diag(hessian)), 1e-2))
+    curvatures, directions = np.linalg.eigh(np.nan_to_num(hessian / np.outer(scale, scale)))
+    floor = np.where(curvatures > 1e-7, 0, 1e-2)
+    return np.asarray((directions * np.maximum(np.abs(curvatures), floor)) @ directions.T * np.outer(scale, scale))
+
+
+def _descend(space: Workspace, point: Point, guess: np.ndarray) -> tuple[Point, int]:
+    descent, search = space.descent, space.search(np.zeros((1, space.problem.effects)))
+    shelve(space, point)
+    descent.x[:], descent.gradient[:], descent.guess[:] = point.x, point.scores.sum(axis=0), guess
+    descent.level, descent.budget, space.objective.reading = point.level, 300 + 30 * len(point.x), 0
+    minimise(search, 0)
+    ended = evaluate_at(space, descent.x, _point(space, descent.x, space.objective.reading))
+    return (ended, search.reason) if ended.failed_subject is None else (point, Reason.not_converged)
+
+
+def _recentred(space: Workspace, point: Point) -> tuple[Workspace, Point]:
+    """The same point, in coordinates that are scaled to it."""
+    coordinates = point.coordinates.around(point.natural)
+    rescaled, x = Workspace(space.problem, coordinates), coordinates.x(point.natural)
+    moved = evaluate_at(rescaled, x, replace(point, modes=point.modes | {"x": x[None]}))
+    return (rescaled, moved) if moved.failed_subject is None else (space, point)
+
+
+def _point(space: Workspace, x: np.ndarray, shelf: int) -> Point:
+    o = space.objective
+    modes = {name: np.split(getattr(o.shelves, name), SHELVES)[shelf].copy() for name in _SHELF}
+    failure = (Reason.ok, None) if np.isfinite(o.total) else (o.failure, o.failed_subject)
+    return Point(space.coordinates, x.copy(), o.shares.copy(), o.scores.copy(), modes, *failure)

@@ -1,0 +1,145 @@
+"""A data set in NONMEM's layout, as checked records: who is dosed or observed, when and where."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bootwise.errors import InputError, suggestion
+from bootwise.pk.model import Model
+from bootwise.resampling.selection import Selection, passes
+from bootwise.tables.numbers import MISSING, read_number
+from bootwise.tables.table import Table
+
+ITEMS = ("ID", "TIME", "DV", "AMT", "EVID", "MDV", "RATE", "CMT", "ADDL", "II", "SS", "CENS")
+_ZERO_IF_ABSENT = ("AMT", "MDV", "RATE", "ADDL", "II", "SS", "CENS")
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """Also the `Columns` that a model's expressions read, with NONMEM's defaults for the items left empty."""
+
+    table: Table
+
+    def item(self, name: str) -> np.ndarray:
+        """A column in which nothing means 0, and which may be absent."""
+        return np.nan_to_num(self.table.numbers(name)) if self.table.find(name) else np.zeros(len(self.table))
+
+    def numbers(self, name: str) -> np.ndarray:
+        if name.upper() in _ZERO_IF_ABSENT:
+            return self.item(name)
+        return {"TIME": lambda: self.time, "EVID": lambda: self.event}.get(
+            name.upper(), lambda: self.table.numbers(name)
+        )()
+
+    def labels(self, name: str) -> np.ndarray:
+        return self.table.labels(name)
+
+    def provides(self, name: str) -> bool:
+        return name.upper() in (*_ZERO_IF_ABSENT, "EVID") or self.table.find(name) is not None
+
+    def missing(self, name: str) -> np.ndarray:
+        if name.upper() in (*_ZERO_IF_ABSENT, "EVID", "TIME"):
+            return np.isnan(self.numbers(name))
+        return self.table.missing(name)
+
+    @cached_property
+    def event(self) -> np.ndarray:
+        implied = (self.item("AMT") != 0) | (self.item("SS") != 0)
+        given = self.table.numbers("EVID") if self.table.find("EVID") else np.full(len(self.table), np.nan)
+        return np.where(np.isnan(given), implied, given)
+
+    @cached_property
+    def time(self) -> np.ndarray:
+        return self.table.numbers("TIME")
+
+    @cached_property
+    def dosed(self) -> np.ndarray:
+        return np.isin(self.event, (1, 4))
+
+    @cached_property
+    def resets(self) -> np.ndarray:
+        return np.isin(self.event, (3, 4))
+
+    @cached_property
+    def observable(self) -> np.ndarray:
+        return np.asarray((self.event == 0) & (self.item("MDV") == 0))
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        """The rows that are observations."""
+        rows = np.flatnonzero(self.observable)
+        return rows[~np.isnan(self.table.take(rows).numbers("DV"))]
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        """Which rows begin a subject."""
+        ids = self.table.labels("ID")
+        return np.append(True, ids[1:] != ids[:-1])
+
+    @cached_property
+    def subject(self) -> np.ndarray:
+        return np.cumsum(self.first) - 1
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.append(np.flatnonzero(self.first), len(self.table))
+
+    @cached_property
+    def subject_labels(self) -> np.ndarray:
+        return self.table.labels("ID")[self.first]
+
+    def compartment(self, model: Model) -> np.ndarray:
+        """Each dose's compartment, counted from 0."""
+        numbers = np.zeros(len(self.table))
+        if self.table.find("CMT"):
+            names = {part.name.casefold(): i + 1.0 for i, part in enumerate(model.compartments)}
+            codes, cells = pd.factorize(self.table.labels("CMT"))
+            known = [
+                0 if c in MISSING else names.get(c.casefold(), read_number(c, self.table.decimal or ".")) for c in cells
+            ]
+            numbers = np.array(known, dtype=float)[codes]
+            wrong = self.dosed & ~np.isin(numbers, range(len(names) + 1))
+            self.refuse(
+                wrong,
+                lambda row: (
+                    f"the model has no compartment '{cells[codes[row]]}'. Give a number from 1 to "
+                    f"{len(names)}, or a name. {suggestion(cells[codes[row]], names)}"
+                ),
+            )
+        return np.where(numbers > 0, numbers - 1, model.default_dose).astype(np.int64)
+
+    def refuse(self, wrong: np.ndarray, message: str | Callable[[int], str]) -> None:
+        """Stop at the first row marked True."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise InputError(f"{self.table.place(row)}: {message if isinstance(message, str) else message(row)}")
+
+
+def select_records(table: Table, where: str | None) -> Selection:
+    """`where` selects observations. Doses stay, and a subject with no observation goes."""
+    for name in ("ID", "DV"):
+        table.column(name)
+    records = Records(table)
+    records.refuse(np.isin(table.labels("ID"), ("", ".")), "ID is missing. Give every row its subject's ID.")
+    again = pd.Series(records.subject_labels).duplicated().to_numpy()[records.subject]
+    records.refuse(again, lambda row: _returning(records, row))
+    selection = Selection(table)
+    if where is not None:
+        rows = np.flatnonzero(records.observable)
+        rows = rows[~np.isin(table.labels("DV")[rows], MISSING)]
+        failing = rows[~passes(table.take(rows), where)]
+        selection = selection.without(np.isin(np.arange(len(table)), failing), "where")
+    kept = Records(selection.table)
+    return selection.without(~np.isin(kept.subject, kept.subject[kept.observed]), "subject with no observation")
+
+
+def _returning(records: Records, row: int) -> str:
+    ids = records.table.labels("ID")
+    earlier = records.table.line(int((ids == ids[row]).argmax()))
+    return (
+        f"ID {ids[row]} returns after other IDs. It began on {records.table.row_word} {earlier}. Sort the rows by ID "
+        "and then TIME or, if these are different subjects, give them different IDs."
+    )

@@ -1,0 +1,75 @@
+"""Refits of weighted subjects, each starting from the original fit."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bootwise.pk.engine.search import Batch, Original, Search, refit
+from bootwise.pk.engine.workspace import Workspace
+from bootwise.pk.fitting import Optimum, positive_definite, shelve
+from bootwise.pk.problem import Problem
+from bootwise.resampling.ledger import FLAGS, Ledger
+
+
+class _PerThread(threading.local):
+    """What is kept here is built again by each thread, and in each process that unpickles it."""
+
+    space: Workspace
+    search: Search
+    original: Original
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _PerThread, ()
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    problem: Problem
+    optimum: Optimum
+    _own: _PerThread = field(default_factory=_PerThread)
+
+    @property
+    def space(self) -> Workspace:
+        """This thread's."""
+        if not hasattr(self._own, "space"):
+            self._own.space = Workspace(self.problem, self.optimum.point.coordinates)
+        return self._own.space
+
+    def refit(self, weights: np.ndarray, responses: np.ndarray | None = None) -> Ledger:
+        """A row for each row of subjects' weights. `responses` replaces the observed ones, replicate by replicate."""
+        problem, coordinates, count = self.problem, self.optimum.point.coordinates, len(weights)
+        batch = Batch(
+            weights=np.ascontiguousarray(weights),
+            responses=np.zeros((0, 0)) if responses is None else np.ascontiguousarray(responses),
+            x=np.zeros((count, len(coordinates.scale))),
+            levels=np.zeros(count),
+            reasons=np.zeros(count, np.int64),
+            restarted=np.zeros(count, np.int64),
+        )
+        search, original = self._prepared()
+        self.space.likelihood.responses[:] = problem.responses
+        refit(search, original, batch)
+        flags = FLAGS["at_boundary"] * coordinates.on_boundary(batch.x).any(axis=1)
+        flags += FLAGS["restarted"] * (batch.restarted > 0)
+        terms = problem.scale_terms(problem.responses if responses is None else responses)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = problem.layout.results(coordinates.natural(batch.x))
+        return Ledger.of(values, batch.reasons[:, None], flags, ofv=batch.levels + (batch.weights * terms).sum(axis=1))
+
+    def _prepared(self) -> tuple[Search, Original]:
+        point, own = self.optimum.point, self._own
+        if not hasattr(own, "search"):
+            start = point.coordinates.x(self.problem.layout.start())
+            own.original = Original(
+                x=point.x,
+                shares=point.shares,
+                scores=point.scores,
+                hessians=np.ascontiguousarray(self.optimum.hessians),
+                hessian=np.ascontiguousarray(positive_definite(self.optimum.hessians.sum(axis=0))),
+                restarts=np.array([(point.x + start) / 2, start]),
+            )
+            own.search = self.space.search(np.zeros((1, self.problem.effects)))
+        shelve(self.space, point)
+        return own.search, own.original

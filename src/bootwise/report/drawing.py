@@ -1,0 +1,116 @@
+"""Figures, from data to Matplotlib."""
+
+import io
+import math
+import warnings
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from bootwise.resampling.figures import Figure, Layer, Panel
+
+_COLOURS = {
+    "data": "#3d4852",
+    "fit": "#0b5394",
+    "interval": "#d55e00",
+    "second": "#009e73",
+    "third": "#8e6bbf",
+    "reference": "#7b8794",
+    "faint": "#b8cfe5",
+    "failure": "#c0152f",
+}
+_STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#7b8794",
+    "axes.formatter.limits": (-4, 6),
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bootwise",
+}
+_MANY_MARKS = 600
+"""Beyond this, a layer is drawn as pixels, to keep the file small."""
+
+
+def draw(figure: Figure) -> Any:
+    """Margins are set in inches, which is several times quicker than Matplotlib's own layout."""
+    count = len(figure.panels)
+    columns = 1 if count == 1 else 2 if count in (2, 4) else 3
+    rows = math.ceil(count / columns)
+    labelled = max(len(panel.row_labels) for panel in figure.panels)
+    width, height = (7.0 if count == 1 else 9.6), max((4.0, 3.0, 2.3)[columns - 1], 0.17 * labelled + 0.9)
+    with mpl.rc_context(_STYLE):
+        canvas = Canvas(figsize=(width, rows * height + 0.35))
+        left = 0.8 + 0.068 * max((len(_short(name)) for p in figure.panels for name in p.row_labels), default=0)
+        cell, total = width / columns, rows * height + 0.35
+        for index, panel in enumerate(figure.panels):
+            row, column = divmod(index, columns)
+            corner = ((column * cell + left) / width, ((rows - 1 - row) * height + 0.52) / total)
+            _draw_panel(canvas.add_axes((*corner, (cell - left - 0.2) / width, (height - 0.8) / total)), panel)
+        entries = {label: mark for axes in canvas.axes for mark, label in zip(*axes.get_legend_handles_labels())}
+        if entries:
+            canvas.legend(entries.values(), entries, loc="upper center", ncols=min(len(entries), 4), frameon=False)
+    return canvas
+
+
+def as_svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
+        draw(figure).savefig(buffer, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Type")))
+    return buffer.getvalue()
+
+
+def _draw_panel(axes: Any, panel: Panel) -> None:
+    axes.set(xlabel=_short(panel.x_label), ylabel=_short(panel.y_label))
+    axes.set_title(_short(panel.title), y=1)
+    for axis, logged, scale in ((axes.xaxis, panel.log_x, axes.set_xscale), (axes.yaxis, panel.log_y, axes.set_yscale)):
+        if logged:
+            scale("log", nonpositive="mask")
+            axis.set_major_formatter(FuncFormatter(lambda value, position: f"{value:g}"))
+            axis.set_minor_locator(NullLocator())
+        else:
+            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    for layer in panel.layers:
+        _draw_layer(axes, layer)
+    if panel.row_labels:
+        axes.set_yticks(range(len(panel.row_labels)), [_short(name) for name in panel.row_labels], fontsize=8)
+    axes.autoscale_view()
+
+
+def _draw_layer(axes: Any, layer: Layer) -> None:
+    x, y = np.asarray(layer.x, dtype=float), np.asarray(layer.y, dtype=float)
+    style: dict[str, Any] = {"color": _COLOURS[layer.role], "label": layer.label}
+    dashes = "--" if layer.role in ("interval", "second", "third") else "-"
+    if layer.kind == "points":
+        many = x.size > _MANY_MARKS
+        size, alpha = (2.5, 0.35) if many else (4, 0.75)
+        axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, rasterized=many, zorder=3, **style)
+    elif layer.kind == "line":
+        axes.plot(x, y, dashes, lw=1 if layer.role == "reference" else 1.6, zorder=4, **style)
+    elif layer.kind == "lines":
+        segments = np.stack(np.broadcast_arrays(x, y), axis=-1)
+        axes.add_collection(LineCollection(segments, lw=0.6, alpha=0.5, rasterized=True, **style))
+    elif layer.kind == "bars":
+        axes.stairs(y, x, fill=True, **style)
+    elif layer.kind == "band":
+        axes.fill_between(x, y[0], y[1], alpha=0.6 if layer.role == "faint" else 0.22, lw=0, **style)
+    elif layer.kind == "ranges":
+        axes.hlines(y, x[0], x[1], lw=1.4, rasterized=y.size > _MANY_MARKS, **style)
+    elif layer.kind == "strip":
+        axes.axhspan(y[0], y[1], alpha=0.15, lw=0, **style)
+    else:
+        for position in x if layer.kind == "vertical" else y:
+            (axes.axvline if layer.kind == "vertical" else axes.axhline)(position, ls=dashes, lw=1.3, **style)
+
+
+def _short(text: str, most: int = 48) -> str:
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"

@@ -1,0 +1,38 @@
+"""Numbers rounded to their uncertainty."""
+
+import math
+
+ABSENT = "–"
+
+
+def rounded(number: float | None, uncertainty: float | None = None) -> str:
+    """To the second digit of the uncertainty, but with at least three digits. With no uncertainty, five."""
+    if number is None:
+        return ABSENT
+    if not uncertainty:
+        return f"{number + 0:.5g}"
+    if number == 0:
+        return "0"
+    size = math.floor(math.log10(abs(number)))
+    last = math.floor(math.log10(uncertainty)) - 1
+    last = max(min(last, size - 2) if abs(number) > 10**last else last, size - 14)
+    if -6 <= last <= 4 and size < 12:
+        return f"{round(number, -last) + 0:.{max(-last, 0)}f}"
+    return f"{number:.{max(size - last, 0)}e}"
+
+
+def two_digits(number: float | None) -> str:
+    if number is None:
+        return ABSENT
+    return f"{float(f'{number:.2g}'):.0f}" if 10 <= abs(number) < 1e6 else f"{number + 0:#.2g}" if number else "0"
+
+
+def span(lower: float | None, upper: float | None, uncertainty: float | None) -> str:
+    if lower is None:
+        return ABSENT if upper is None else f"≤ {rounded(upper, uncertainty)}"
+    start = rounded(lower, uncertainty)
+    return f"≥ {start}" if upper is None else f"{start} to {rounded(upper, uncertainty)}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.6g}%"

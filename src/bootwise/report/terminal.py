@@ -1,0 +1,84 @@
+"""Sections as text for a terminal, and the progress bar."""
+
+import io
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from bootwise.report.view import Grid, Section
+
+_PLAIN_WIDTH = 110
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a label could drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def as_text(sections: Sequence[Section]) -> str:
+    buffer = io.StringIO()
+    _show(sections, _console(file=buffer, width=_PLAIN_WIDTH, force_jupyter=False, force_terminal=False))
+    return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+
+
+def show(sections: Sequence[Section]) -> None:
+    if sys.stdout.isatty():
+        _show(sections, _console())
+    else:
+        print(as_text(sections))
+
+
+@contextmanager
+def progress_bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Gives a function that adds to the count. It shows on standard error, and only on a terminal."""
+    if not (total and sys.stderr.isatty()):
+        yield lambda count: None
+        return
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(description, total=total, completed=done)
+        yield lambda count: progress.advance(task, count)
+
+
+def _console(**options: object) -> Console:
+    return Console(markup=False, emoji=False, highlight=False, **options)  # type: ignore[arg-type]
+
+
+def _show(sections: Sequence[Section], console: Console) -> None:
+    for index, section in enumerate(sections):
+        console.print("\n" * bool(index) + printable(section.heading), style="bold")
+        if section.facts:
+            console.print(_pairs(list(section.facts.items())))
+        if section.grid and section.grid.rows:
+            console.line()
+            console.print(_table(section.grid))
+        for paragraph in section.paragraphs:
+            console.print("\n" + printable(paragraph))
+        if section.notes:
+            console.line()
+            console.print(_pairs([("•", note) for note in section.notes]))
+
+
+def _pairs(pairs: list[tuple[str, str]]) -> Table:
+    table = Table.grid(padding=(0, 1))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for heading, text in pairs:
+        table.add_row(printable(heading), printable(text))
+    return table
+
+
+def _table(grid: Grid) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, heading in enumerate(grid.header):
+        table.add_column(printable(heading), justify="right" if position else "left", overflow="fold")
+    for row in grid.rows:
+        table.add_row(*map(printable, row))
+    return table

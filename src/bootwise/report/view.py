@@ -1,0 +1,134 @@
+"""The fields that the terminal, a notebook and the page all show, as text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bootwise.errors import counted, listing
+from bootwise.report.numbers import ABSENT, percent, rounded, span, two_digits
+from bootwise.resampling.figures import Figure
+
+Summary = Mapping[str, Any]
+SCHEMES = {
+    "case": "drawn with replacement",
+    "balanced": "drawn with replacement, each equally often over the run",
+    "bayesian": "given Dirichlet weights",
+    "two-stage": "drawn with replacement, and then the units within each",
+    "parametric": "kept, with responses simulated from the fit",
+    "residual": "kept, with responses made from the fit and resampled residuals",
+    "wild": "kept, with the residuals of each given a random sign",
+}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of text. The first column names the rows."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[str, str]]) -> "Grid":
+        """Leaves out the columns that hold nothing."""
+        header = [key for key in (rows[0] if rows else ()) if any(row[key] not in ("", ABSENT) for row in rows)]
+        return cls(header, [[row[key] for key in header] for row in rows])
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    facts: Mapping[str, str] = field(default_factory=dict)
+    grid: Grid | None = None
+    notes: Sequence[str] = ()
+    paragraphs: Sequence[str] = ()
+    figures: Sequence[Figure] = ()
+
+
+def overview(summary: Summary, most: int = 40) -> Section:
+    """What was found, with enough of what was done to read it rightly."""
+    estimates = summary["estimates"]
+    facts = {**summary["facts"], "Drawn": drawn(summary), "Replicates": attempts(summary)}
+    if summary["replicates"]["attempted"]:
+        facts["Intervals"] = intervals(summary)
+    notes = all_notes(summary)
+    if len(estimates) > most:
+        notes.insert(0, f"These are the first {most} of {len(estimates):,} results. The run folder has them all.")
+    rows = [result_row(name, row, summary) for name, row in list(estimates.items())[:most]]
+    return Section(summary["title"], facts, Grid.of(rows), notes)
+
+
+def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
+    asymptotic = row["asymptotic"] or {}
+    se = row["se"] if row["se"] is not None else asymptotic.get("se")
+    bootstrapped, level = bool(summary["replicates"]["attempted"]), percent(row["level"])
+    shown = row["se"] if bootstrapped else se
+    interval = span(row["lower"], row["upper"], se) if row["status"] == "ok" else row["status"].replace("_", " ")
+    null = row.get("excludes_null")
+    return {
+        "Result": name + (f" {row['label']}" if row["label"] else "") + (f" ({row['unit']})" if row["unit"] else ""),
+        "Estimate": rounded(row["estimate"], se),
+        "CV%": two_digits(row["cv_percent"]) if row["cv_percent"] is not None else "",
+        "SE" if bootstrapped else "Asymptotic SE": two_digits(shown),
+        "%RSE": two_digits(100 * shown / abs(row["estimate"])) if shown is not None and row["estimate"] else ABSENT,
+        f"{level} interval": interval if bootstrapped else "",
+        "Asymptotic" if bootstrapped else f"Asymptotic {level} interval": span(
+            asymptotic.get("lower"), asymptotic.get("upper"), se
+        ),
+        f"Excludes {summary['interval']['null'] or 0:g}": "" if null is None else "yes" if null else "no",
+        "Valid": f"{row['valid']:,}" if row["valid"] != summary["replicates"]["valid"] and row["valid"] else "",
+    }
+
+
+def units(design: Summary) -> str:
+    """Such as '12 units (ID; 144 rows) in 3 clusters (site)'."""
+    text = counted(design["rows"], "row")
+    if design["unit"] != "row":
+        text = f"{counted(design['units'], 'unit')} ({design['unit']}; {text})"
+    return text + (f" in {counted(design['clusters'], 'cluster')} ({design['cluster']})" if design["cluster"] else "")
+
+
+def drawn(summary: Summary) -> str:
+    design = summary["design"]
+    text = units(design)
+    if summary["replicates"]["attempted"]:
+        how = f"drawn as listed in {design['resamples']}" if design["resamples"] else SCHEMES[design["scheme"]]
+        text += f", {'the clusters ' * bool(design['cluster'])}{how}"
+        if design["strata"]:
+            text += f", within {len(design['strata']):,} strata of {' and '.join(design['strata_columns'])}"
+    if design["rows_left_out"]:
+        text += "; rows left out: " + ", ".join(f"{n:,} ({why})" for why, n in design["rows_left_out"].items())
+    return text
+
+
+def attempts(summary: Summary) -> str:
+    counts = summary["replicates"]
+    if not counts["attempted"]:
+        return "none"
+    text = f"{counts['attempted']:,} attempted, {counts['valid']:,} valid, "
+    text += f"{counts['attempted'] - counts['valid']:,} failed" + _tally(counts["failed"], " ({})")
+    return text + _tally(counts["flagged"], "; flagged: {}") + f"; seed {summary['provenance']['seed']}"
+
+
+def intervals(summary: Summary) -> str:
+    rule = summary["interval"]
+    used = dict.fromkeys(row["method"] for row in summary["estimates"].values() if row["method"])
+    sides = "" if rule["side"] == "both" else f", one-sided ({rule['side']} limit)"
+    return f"{percent(rule['level'])}{sides}, {' or '.join(used) or 'none could be given'}"
+
+
+def all_notes(summary: Summary, most: int = 12) -> list[str]:
+    """The run's notes, then the results' notes, each once with the results that it is about."""
+    about: dict[str, list[str]] = {}
+    whole = summary["replicates"]["failed"]
+    for name, row in summary["estimates"].items():
+        own = [f"Some replicates were invalid ({', '.join(row['failed'])}), and are left out."]
+        for note in own * (row["failed"] not in ({}, whole)) + row["notes"]:
+            about.setdefault(note, []).append(name)
+    everything = len(summary["estimates"])
+    notes = [note if len(names) == everything > 1 else f"{listing(names, 4)}: {note}" for note, names in about.items()]
+    rest = [f"There are {len(notes) - most:,} more notes in summary.json."] if len(notes) > most else []
+    return [*summary["notes"], *notes[:most], *rest]
+
+
+def _tally(counts: Mapping[str, int], form: str) -> str:
+    return form.format(", ".join(f"{count:,} {name}" for name, count in counts.items())) if counts else ""

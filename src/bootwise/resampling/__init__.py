@@ -1,0 +1,1 @@
+"""The bootstrap itself: designs, draws, the runner, the ledger and the intervals. It knows no estimator."""

@@ -1,0 +1,90 @@
+"""One bootstrap: refit every draw, then the jackknife, and gather them into a distribution."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bootwise.resampling.derived import Derived
+from bootwise.resampling.design import Design
+from bootwise.resampling.distribution import Distribution
+from bootwise.resampling.draws import Draws
+from bootwise.resampling.estimator import Estimate, Fitted
+from bootwise.resampling.jackknife import Deletions, Jackknife
+from bootwise.resampling.ledger import Ledger, Reason
+from bootwise.resampling.runner import Pool, in_batches
+from bootwise.resampling.schemes import Scheme
+
+EARLY_ATTEMPTS = 50
+"""If this many attempts fail from the start, the rest are not made."""
+_BATCH_CELLS = 250_000
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    fitted: Fitted
+    scheme: Scheme
+    derived: Derived
+
+    @property
+    def design(self) -> Design:
+        return self.scheme.design
+
+    @cached_property
+    def deletions(self) -> Deletions:
+        return Deletions.plan(self.design)
+
+    @cached_property
+    def estimates(self) -> list[Estimate]:
+        return self.derived.estimates(self.fitted)
+
+    @cached_property
+    def runnable(self) -> np.ndarray:
+        """Which results have an original estimate."""
+        return np.array([estimate.reason == Reason.ok for estimate in self.estimates])
+
+    @property
+    def possible(self) -> bool:
+        return bool(self.scheme.replicates and self.runnable.any() and len(self.deletions))
+
+    def run(self, pool: Pool, done: Ledger | None = None, keep: Callable[[Ledger], None] | None = None) -> Distribution:
+        """`done` holds the attempts that an earlier run made, and `keep` is given each new batch."""
+        parts = [Ledger.empty(len(self.runnable)) if done is None else done]
+        left_out = Ledger.empty(len(self.runnable))
+        if self.possible:
+            hopeless = (parts[0].statuses() != Reason.ok).all()
+            numbers = range(len(parts[0]), self.scheme.replicates)
+            for batch in in_batches(self.attempt, numbers, pool, self._largest_batch):
+                parts.append(batch)
+                if keep is not None:
+                    keep(batch)
+                hopeless = hopeless and (batch.statuses() != Reason.ok).all()
+                if hopeless and sum(map(len, parts)) >= EARLY_ATTEMPTS:
+                    break
+            deletions = range(len(self.deletions))
+            left_out = Ledger.joined(list(in_batches(self._leave_out, deletions, pool, self._largest_batch)))
+        ledger = Ledger.joined(parts)
+        if (ledger[:EARLY_ATTEMPTS].statuses() != Reason.ok).all():
+            ledger = ledger[:EARLY_ATTEMPTS]
+        made = slice(len(left_out))
+        jackknife = Jackknife(
+            left_out.valid_values(), self.deletions.stratum[made], self.deletions.labels(self.design)[made]
+        )
+        sizes = self.design.strata.sizes.tolist()
+        return Distribution(self.estimates, ledger, jackknife, self.scheme.name, sizes, self.fitted.parameters)
+
+    def attempt(self, replicates: range) -> Ledger:
+        return self._refit(self.scheme.draw(replicates, self.fitted))
+
+    def _leave_out(self, deletions: range) -> Ledger:
+        return self._refit(Draws(self.design, self.deletions.applied(self.design.strata.members, deletions)))
+
+    def _refit(self, draws: Draws) -> Ledger:
+        ledger = self.derived.extended(self.fitted.refit(draws))
+        ledger.reasons[:, ~self.runnable] = Reason.not_run
+        return ledger
+
+    @property
+    def _largest_batch(self) -> int:
+        return max(1, _BATCH_CELLS // max(len(self.design.row_unit), len(self.runnable)))

@@ -1,0 +1,84 @@
+"""Quantities that are computed from the results, replicate by replicate."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bootwise.errors import InputError, located, suggestion
+from bootwise.expressions.algebra import derivative
+from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import Node, leaves, name, number, substitute
+from bootwise.expressions.parsing import parse, split_definition
+from bootwise.resampling.asymptotic import Asymptotic
+from bootwise.resampling.estimator import Estimate, Fitted
+from bootwise.resampling.ledger import Ledger
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """A derived quantity is invalid wherever a result that it uses is."""
+
+    names: Sequence[str]
+    """The estimator's own results."""
+    definitions: dict[str, Node]
+
+    @classmethod
+    def read(cls, texts: Sequence[str], fitted: Fitted) -> "Derived":
+        names = [estimate.name for estimate in fitted.estimates]
+        fixed = (fitted.fit or {}).get("fixed", {})
+        known = {name(key): number(value) for key, value in fixed.items()}
+        definitions: dict[str, Node] = {}
+        for text in texts:
+            with located(f"--derive '{text[:60]}'"):
+                target, source = split_definition(text)
+                if target is None or target in (*names, *fixed, *definitions):
+                    raise InputError('Give the quantity a new name of its own, as in "half_life = log(2) / k".')
+                node = substitute(parse(_quoted(source, [*names, *fixed])), known)
+                for used in set(leaves([node], "name")) - set(names):
+                    raise InputError(f"'{used}' is not a result. {suggestion(used, [*names, *definitions])}")
+                evaluate(node, known={name(key): np.float64(1) for key in names})
+                definitions[target] = known[name(target)] = node
+        return cls(names, definitions)
+
+    def estimates(self, fitted: Fitted) -> list[Estimate]:
+        """The estimator's own, and then the derived ones, with asymptotic intervals by the delta method."""
+        own = fitted.estimates
+        values = np.array([[estimate.value for estimate in own]])
+        ledger = self.extended(Ledger.of(values, np.array([estimate.reason for estimate in own])))
+        found = list(own)
+        for k, (target, node) in enumerate(self.definitions.items(), len(own)):
+            used, value, asymptotic = self._used(node), float(ledger.values[0, k]), None
+            if fitted.covariance is not None and used and (first := own[used[0]].asymptotic):
+                slopes = np.array([self._values(derivative(node, name(self.names[i])), values)[0] for i in used])
+                with np.errstate(all="ignore"):
+                    se = np.sqrt(slopes @ fitted.covariance[np.ix_(used, used)] @ slopes)
+                asymptotic = Asymptotic.wald(value, se, first.freedom)
+            found.append(Estimate(target, value, int(ledger.reasons[0, k]), asymptotic=asymptotic))
+        return found
+
+    def extended(self, ledger: Ledger) -> Ledger:
+        if not self.definitions:
+            return ledger
+        nodes = self.definitions.values()
+        values = np.column_stack([ledger.values, *(self._values(node, ledger.values) for node in nodes)])
+        reasons = [ledger.reasons[:, self._used(node)].max(axis=1, initial=0) for node in nodes]
+        return Ledger.of(values, np.column_stack([ledger.reasons, *reasons]), ledger.flags, **ledger.extras)
+
+    def _used(self, node: Node) -> list[int]:
+        return [self.names.index(used) for used in leaves([node], "name")]
+
+    def _values(self, node: Node, values: np.ndarray) -> np.ndarray:
+        known = {name(self.names[i]): np.ascontiguousarray(values[:, i]) for i in self._used(node)}
+        return np.broadcast_to(evaluate(node, known=known), len(values))
+
+
+def _quoted(source: str, names: Sequence[str]) -> str:
+    """So that var(eta_cl) and THETA(1) can be written with no backticks."""
+
+    def replacement(match: re.Match[str]) -> str:
+        tight = "".join(match[0].split())
+        return next((f"`{key}`" for key in (tight, re.sub(r"[()]", "", tight)) if key in names), match[0])
+
+    return re.sub(r"`[^`]*`|\w+\s*\([\w\s,]*\)", replacement, source)

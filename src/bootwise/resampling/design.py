@@ -1,0 +1,146 @@
+"""Which rows are drawn together: units, the clusters that hold them, and the strata that hold those."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bootwise.errors import InputError
+from bootwise.tables.table import Table
+
+ROW = "row"
+_IDENTIFIER = re.compile(
+    r"(u?subj(ect)?|patient|participant|animal|person|mouse|rat|volunteer|donor)[\W_]*(id|no|nr|num|number|code)?"
+    r"|(pat|pt|p|case|record)?[\W_]*id",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The columns that the user named."""
+
+    unit: str | None = None
+    cluster: str | None = None
+    strata: Sequence[str] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (None if self.unit == ROW else self.unit, self.cluster, *self.strata) if name]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A *block* is what is drawn at the top level: a cluster if there are clusters, and otherwise a unit."""
+
+    grouping: Grouping
+    row_unit: np.ndarray
+    unit_block: np.ndarray
+    block_stratum: np.ndarray
+    unit_labels: np.ndarray
+    block_labels: np.ndarray
+    stratum_labels: np.ndarray
+
+    @property
+    def units(self) -> int:
+        return len(self.unit_block)
+
+    @property
+    def blocks(self) -> int:
+        return len(self.block_stratum)
+
+    @property
+    def clustered(self) -> bool:
+        return self.grouping.cluster is not None
+
+    @cached_property
+    def strata(self) -> "Groups":
+        """The blocks in each stratum."""
+        return Groups.of(self.block_stratum)
+
+    @cached_property
+    def block_units(self) -> "Groups":
+        return Groups.of(self.unit_block)
+
+    @cached_property
+    def unit_rows(self) -> "Groups":
+        return Groups.of(self.row_unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Group g is `members[starts[g]:starts[g + 1]]`."""
+
+    members: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, group: np.ndarray) -> "Groups":
+        return cls(np.argsort(group, kind="stable").astype(np.int32), np.append(0, np.cumsum(np.bincount(group))))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def expand(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The members of each group listed, in turn, and for each the position of its group in the list."""
+        sizes = self.sizes[groups]
+        position = np.repeat(np.arange(len(groups)), sizes)
+        shift = self.starts[groups] - np.cumsum(sizes) + sizes
+        return self.members[np.arange(len(position)) + shift[position]], position
+
+
+def form_design(table: Table, grouping: Grouping, unit_labels: np.ndarray | None = None) -> Design:
+    """Units are ordered by first appearance. `unit_labels` gives each row's unit, where no column does."""
+    if grouping.unit is None and grouping.cluster is None:
+        _refuse_repeated_subjects(table)
+    if grouping.unit in (None, ROW):
+        unit, row_unit, labels = ROW, np.arange(len(table)), np.arange(1, len(table) + 1)
+    else:
+        unit = table.column(str(grouping.unit))
+        row_unit, labels = pd.factorize(table.labels(unit) if unit_labels is None else unit_labels)
+    unit_block, block_labels, cluster = np.arange(len(labels)), labels, None
+    if grouping.cluster is not None:
+        cluster = table.column(grouping.cluster)
+        unit_block, block_labels = _nest(table, row_unit, labels, unit, [cluster], "cluster")
+    strata = [table.column(name) for name in grouping.strata]
+    block_stratum, stratum_labels = np.zeros(len(block_labels), dtype=int), np.array([""])
+    if strata:
+        row_block = unit_block[row_unit]
+        block_stratum, stratum_labels = _nest(table, row_block, block_labels, cluster or unit, strata, "stratum")
+    named = Grouping(unit, cluster, strata)
+    return Design(named, row_unit, unit_block, block_stratum, labels, block_labels, stratum_labels)
+
+
+def _nest(
+    table: Table, row_inner: np.ndarray, inner_labels: np.ndarray, inner: str, columns: list[str], outer: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The outer group of each inner group, and the outer groups' labels."""
+    codes, crossed = pd.MultiIndex.from_arrays([table.labels(name) for name in columns]).factorize()
+    labels = np.array([" / ".join(parts) for parts in crossed], dtype=object)
+    nested = codes[np.unique(row_inner, return_index=True)[1]]
+    strays = np.flatnonzero(codes != nested[row_inner])
+    if len(strays):
+        row = strays[0]
+        raise InputError(
+            f"{table.place(row)}: {inner} {inner_labels[row_inner[row]]} has {' / '.join(columns)} "
+            f"'{labels[codes[row]]}' here and '{labels[nested[row_inner[row]]]}' above, but it must lie in one "
+            f"{outer}. Choose a column that is constant within each {inner}, or make reused labels unique."
+        )
+    return nested, labels
+
+
+def _refuse_repeated_subjects(table: Table) -> None:
+    for position, name in enumerate(table.names):
+        if _IDENTIFIER.fullmatch(name.strip()):
+            labels = pd.Series(table.text(position)[table.rows])
+            repeated = labels[labels.duplicated() & (labels != "")]
+            if len(repeated):
+                raise InputError(
+                    f"{table.place(repeated.index[0])}: {name} {repeated.iloc[0]} has more than one row. Rows from "
+                    "one subject are not independent, and drawing them one by one gives intervals that are too "
+                    f"narrow. Give --unit {name} to draw whole subjects, or --unit row if the rows are independent."
+                )

@@ -1,0 +1,153 @@
+"""A finished bootstrap, and what it says of each result under a rule for intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bootwise.errors import InputError, counted
+from bootwise.resampling.estimator import DRAWING_SCHEMES, Estimate
+from bootwise.resampling.intervals import Rule, Sample, interval
+from bootwise.resampling.jackknife import Jackknife
+from bootwise.resampling.ledger import EXPLANATIONS, Ledger, Reason, failure_counts
+
+Row = dict[str, Any]
+"""One entry of the summary's `estimates`, with NaN for what is undefined."""
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    estimates: Sequence[Estimate]
+    ledger: Ledger
+    jackknife: Jackknife
+    scheme: str
+    stratum_sizes: Sequence[int]
+    parameters: int = 1
+    standard_errors: np.ndarray | None = None
+    """The estimates' own standard errors, found as those of the replicates are for `studentized`."""
+
+    def rows(self, rule: Rule) -> dict[str, Row]:
+        needed = {"studentized": "errors", "double": "ranks"}.get(rule.method)
+        if needed and len(self.ledger) and needed not in self.ledger.extras:
+            raise InputError(f"This run did not compute the {rule.method} interval. Run again with that --interval.")
+        return {estimate.name: self._row(i, rule) for i, estimate in enumerate(self.estimates)}
+
+    def sample(self, result: int) -> Sample:
+        estimate, valid = self.estimates[result], self.ledger.reasons[:, result] == Reason.ok
+        inflation, freedom = self._expansion(result)
+        nested = {name: array[valid, result] for name, array in self.ledger.extras.items() if array.ndim == 2}
+        return Sample(
+            estimate.value,
+            self.ledger.values[valid, result],
+            self.jackknife.acceleration(result) if self.scheme in DRAWING_SCHEMES else None,
+            inflation,
+            freedom,
+            estimate.at_boundary,
+            np.nan if self.standard_errors is None else self.standard_errors[result],
+            nested.get("errors"),
+            nested.get("ranks"),
+        )
+
+    def transformed(self, function: Callable[[np.ndarray], np.ndarray]) -> "Distribution":
+        """The distribution of a function of the results, which maps rows of values to rows of other values."""
+        originals = function(np.array([[estimate.value for estimate in self.estimates]]))[0]
+        ledger = Ledger.of(function(self.ledger.valid_values()), self.ledger.statuses()[:, None])
+        return replace(
+            self,
+            estimates=[Estimate(str(i), value) for i, value in enumerate(originals)],
+            ledger=ledger,
+            jackknife=Jackknife(function(self.jackknife.values), self.jackknife.stratum),
+        )
+
+    def _expansion(self, result: int) -> tuple[float, float]:
+        """n / d and d. Only the strata that move the result count, each by its share of the variance if unequal."""
+        sizes = np.array(self.stratum_sizes)
+        n = sizes.sum()
+        if self.scheme not in DRAWING_SCHEMES:
+            freedom = max(n - self.parameters, 1)
+            already_unbiased = self.parameters > 1 and self.scheme != "wild"
+            return 1.0 if already_unbiased else n / freedom, freedom
+        shares = np.zeros(len(sizes))
+        known = self.jackknife.stratum_variances[:, result]
+        shares[: len(known)] = known
+        shares = shares / shares.sum() if 0 < shares.sum() < np.inf else (sizes > 1) * sizes / n
+        sizes, shares = sizes[shares > 1e-12], shares[shares > 1e-12] / shares.sum()
+        if np.ptp(sizes) == 0:
+            inflation, freedom = sizes[0] / (sizes[0] - 1), (sizes - 1).sum()
+        else:
+            inflation, freedom = 1 / (shares * (sizes - 1) / sizes).sum(), 1 / (shares**2 / (sizes - 1)).sum()
+        left = max(n - self.parameters, 1)
+        return max(inflation, n / left), min(freedom, left)
+
+    def _row(self, result: int, rule: Rule) -> Row:
+        estimate = self.estimates[result]
+        row = _blank_row(estimate, rule)
+        if estimate.reason != Reason.ok or not len(self.ledger):
+            return row
+        sample, attempts = self.sample(result), len(self.ledger)
+        valid, failed = len(sample.values), failure_counts(self.ledger.reasons[:, result])
+        row |= {"status": "withheld", "valid": valid, "failed": failed, "conditional": bool(failed), "se": sample.se}
+        if valid:
+            row["bias"] = float(np.mean(sample.values - estimate.value))
+            row["monte_carlo_error"]["mean"] = sample.se / valid**0.5
+        if valid < rule.min_valid * attempts:
+            row["notes"].append(
+                f"No interval: only {valid:,} of {attempts:,} replicates were valid, fewer than the "
+                f"{rule.min_valid:.0%} required. The standard error and bias describe those alone."
+            )
+        elif valid < rule.least_replicates:
+            row["notes"].append(
+                f"No interval: {counted(valid, 'valid replicate')} cannot reach its tails. It takes "
+                f"{rule.least_replicates:,}, and at least 1,000 to be steady."
+            )
+        else:
+            found = interval(sample, rule)
+            row |= {"status": "ok", "method": found.method, "tail_limited": found.tail_limited} | _pair(found.limits)
+            row["monte_carlo_error"] |= _pair(found.errors)
+            row["notes"] += found.notes
+        return row
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What an estimator draws its own tables and figures from."""
+
+    distribution: Distribution
+    rule: Rule
+
+    @cached_property
+    def rows(self) -> dict[str, Row]:
+        return self.distribution.rows(self.rule)
+
+
+def _pair(limits: np.ndarray) -> dict[str, float]:
+    return {"lower": float(limits[0]), "upper": float(limits[1])}
+
+
+def _blank_row(estimate: Estimate, rule: Rule) -> Row:
+    notes, asymptotic = list(estimate.notes), None
+    if estimate.reason != Reason.ok:
+        reason = Reason(estimate.reason).name
+        notes.insert(0, f"Not bootstrapped: the original estimate is {reason}. {EXPLANATIONS[reason]}")
+    if estimate.asymptotic is not None:
+        limits = np.where(rule.wanted, estimate.asymptotic.limits(rule.tails), np.nan)
+        asymptotic = {"se": estimate.asymptotic.se, **_pair(limits)}
+    return {
+        "status": "not_run",
+        "estimate": estimate.value,
+        **dict.fromkeys(("se", "bias", "lower", "upper"), np.nan),
+        "method": None,
+        "level": rule.level,
+        "unit": estimate.unit,
+        "label": estimate.label,
+        "cv_percent": 100 * estimate.value**0.5 if estimate.is_variance and estimate.value >= 0 else None,
+        "valid": 0,
+        "failed": {},
+        "conditional": False,
+        "tail_limited": False,
+        "monte_carlo_error": dict.fromkeys(("mean", "lower", "upper"), np.nan),
+        "asymptotic": asymptotic,
+        "notes": notes,
+    }

@@ -1,0 +1,134 @@
+"""All that the bootstrap asks of an estimator."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from bootwise.resampling.asymptotic import Asymptotic
+from bootwise.resampling.design import Design, Grouping
+from bootwise.resampling.draws import Draws
+from bootwise.resampling.figures import Figure
+from bootwise.resampling.ledger import Ledger, Reason
+from bootwise.resampling.streams import Streams
+from bootwise.tables.documents import built
+from bootwise.tables.files import InputFile
+from bootwise.tables.reading import Source
+from bootwise.tables.table import Table
+
+if TYPE_CHECKING:
+    from bootwise.resampling.distribution import Findings
+
+DRAWING_SCHEMES = ("case", "balanced", "bayesian", "two-stage")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One result on the original data. Only those whose `reason` is ok are bootstrapped."""
+
+    name: str
+    value: float
+    reason: int = Reason.ok
+    unit: str | None = None
+    label: str | None = None
+    asymptotic: Asymptotic | None = None
+    at_boundary: bool = False
+    is_variance: bool = False
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """The data, and the user's choices of rows and groups."""
+
+    source: Source
+    grouping: Grouping
+    where: str | None = None
+
+
+@dataclass(frozen=True)
+class Study:
+    """The rows that are analysed, and how they are drawn."""
+
+    table: Table
+    design: Design
+    left_out: dict[str, int]
+
+
+class Estimator(ABC):
+    """What to estimate. Subclasses are frozen dataclasses, whose fields are the analysis's own options."""
+
+    kind: ClassVar[str]
+    schemes: ClassVar[Sequence[str]] = DRAWING_SCHEMES
+
+    @property
+    def default_replicates(self) -> int:
+        return 9999
+
+    def check_replicates(self, replicates: int) -> None:
+        """Refuse, before any work, if the options rule out this many."""
+        return
+
+    @abstractmethod
+    def study(self, request: Request) -> Study:
+        """Read the data, choose the rows and form the design."""
+
+    @abstractmethod
+    def fit(self, study: Study) -> Fitted:
+        """Estimate on the original data."""
+
+    @abstractmethod
+    def plan(self) -> dict[str, Any]:
+        """The options, for plan.toml. An `InputFile` is copied into the run folder."""
+
+    @classmethod
+    def from_plan(cls, options: dict[str, Any]) -> Estimator:
+        """The inverse of `plan`, with a path in place of each `InputFile`."""
+        return built(cls, options)
+
+    def default_data(self) -> InputFile | None:
+        """The data that the estimator itself names, if any."""
+        return None
+
+
+class Fitted(ABC):
+    """An estimator with its original data and estimates. It can be pickled, and `refit` can run in many threads."""
+
+    title: str
+    procedure: str
+    """A sentence on what was estimated and how, for the methods paragraph."""
+    facts: Mapping[str, str] = {}
+    """Lines about the fit, for people, by their headings."""
+    estimates: list[Estimate]
+    fit: dict[str, Any] | None = None
+    """The `fit` entry of the summary."""
+    notes: Sequence[str] = ()
+    covariance: np.ndarray | None = None
+    """The estimates' asymptotic covariance."""
+    parameters: int = 1
+    """The degrees of freedom that the fit takes from the units."""
+    holds_gil: bool = False
+
+    @abstractmethod
+    def refit(self, draws: Draws) -> Ledger:
+        """A row for each draw, which depends on that draw alone."""
+
+    def simulate(self, scheme: str, streams: Streams) -> Any:
+        """New responses for each replicate, under one of the estimator's schemes that draw no units."""
+        raise NotImplementedError(scheme)
+
+    def remarks(self, ledger: Ledger) -> list[str]:
+        """Notes that the replicates give rise to."""
+        return []
+
+    def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
+        """Tables for the run folder, by file name without its ending."""
+        return {}
+
+    def figures(self, findings: Findings) -> list[Figure]:
+        return []

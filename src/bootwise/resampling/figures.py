@@ -1,0 +1,43 @@
+"""Figures as plain data, so that an estimator can supply them without knowing how they are drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Role = Literal["data", "fit", "interval", "second", "third", "reference", "faint", "failure"]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One set of marks.
+
+    `points` and `line` take x and y; `lines` takes x and a row of y for each line; `bars` takes edges and heights;
+    `band` takes x, and y as (lower, upper); `ranges` takes x as (lower, upper), and y; `vertical` takes x, and
+    `horizontal` y, as the positions of lines; `strip` takes y as (lower, upper).
+    """
+
+    kind: Literal["points", "line", "lines", "bars", "band", "ranges", "vertical", "horizontal", "strip"]
+    x: Any = None
+    y: Any = None
+    role: Role = "data"
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    x_label: str
+    y_label: str
+    layers: Sequence[Layer]
+    title: str = ""
+    log_x: bool = False
+    log_y: bool = False
+    row_labels: Sequence[str] = ()
+    """Names for the positions 0, 1, 2 and on of the vertical axis."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    title: str
+    caption: str
+    panels: Sequence[Panel]

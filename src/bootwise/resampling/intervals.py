@@ -1,0 +1,204 @@
+"""Intervals from one result's replicates. t is the estimate, and t* its valid replicates."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+Method = Literal[
+    "expanded-bca", "bca", "bc", "percentile", "expanded-percentile", "basic", "normal", "studentized", "double"
+]
+Side = Literal["both", "lower", "upper"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How to turn replicates into an interval."""
+
+    method: Method = "expanded-bca"
+    level: float = 0.95
+    side: Side = "both"
+    min_valid: float = 0.8
+
+    @property
+    def tail(self) -> float:
+        return (1 - self.level) / (2 if self.side == "both" else 1)
+
+    @property
+    def tails(self) -> np.ndarray:
+        return np.array([self.tail, 1 - self.tail])
+
+    @property
+    def wanted(self) -> np.ndarray:
+        """Whether there is a lower limit, and an upper."""
+        return np.array([self.side != "upper", self.side != "lower"])
+
+    @property
+    def least_replicates(self) -> int:
+        return math.ceil(1 / min(self.tail, 1 - self.tail) - 1 - 1e-9)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One result's valid replicates, and what the adjusted intervals need."""
+
+    estimate: float
+    values: np.ndarray
+    acceleration: float | None = None
+    """None under a scheme that draws no units, and NaN where the jackknife cannot give it."""
+    inflation: float = 1.0
+    """n / d: by how much the replicates' variance falls short."""
+    freedom: float = math.inf
+    at_boundary: bool = False
+    standard_error: float = math.nan
+    errors: np.ndarray | None = None
+    """Each replicate's own standard error."""
+    ranks: np.ndarray | None = None
+    """For each replicate, the share of its inner bootstrap that lay below t."""
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        return np.sort(self.values)
+
+    @cached_property
+    def se(self) -> float:
+        shifted = self.values - self.estimate
+        largest = np.abs(shifted).max(initial=0) or 1.0
+        return float(largest * (shifted / largest).std(ddof=1)) if len(shifted) > 1 else math.nan
+
+    @cached_property
+    def shares(self) -> tuple[float, float]:
+        """The shares of t* below t and above it, by more than rounding error."""
+        typical = abs(self.ordered[len(self.ordered) * 9 // 10] - self.ordered[len(self.ordered) // 10])
+        slack = rounding_error(self.estimate, typical)
+        below, beyond = np.searchsorted(
+            self.ordered, [self.estimate - slack, np.nextafter(self.estimate + slack, 1e308)]
+        )
+        return below / len(self.ordered), 1 - beyond / len(self.ordered)
+
+
+@dataclass
+class Interval:
+    method: str
+    limits: np.ndarray
+    errors: np.ndarray
+    """The limits' Monte Carlo errors."""
+    tail_limited: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def rounding_error(estimate: np.ndarray | float, spread: np.ndarray | float) -> np.ndarray | float:
+    """How near to the estimate a replicate must lie to count as a tie."""
+    return 1e-14 * np.abs(estimate) + 1e-10 * spread
+
+
+def interval(sample: Sample, rule: Rule) -> Interval:
+    found = _interval(sample, rule)
+    if sample.shares == (0, 0):
+        found.notes = [
+            "There is no variation: every replicate equals the estimate. The interval has no width, which shows "
+            "that these data cannot measure the uncertainty, and not that there is none."
+        ]
+    elif 0 in sample.shares and not sample.at_boundary:
+        found.notes.append(
+            f"No replicate lies {'below' if sample.shares[0] == 0 else 'above'} the estimate, as with a minimum, a "
+            "maximum or a few tied values. A resample cannot go beyond the data, so the true value may well lie "
+            "beyond that limit, and the interval does not have its stated coverage."
+        )
+    found.limits, found.errors = (np.where(rule.wanted, pair, np.nan) for pair in (found.limits, found.errors))
+    return found
+
+
+def quantiles(ordered: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """At rank (B + 1) p, linear between ranks, and the extreme value beyond them."""
+    rank = np.clip((len(ordered) + 1) * levels, 1, len(ordered)) - 1
+    low = rank.astype(int)
+    high = np.minimum(low + 1, len(ordered) - 1)
+    return np.asarray(ordered[low] + (rank - low) * (ordered[high] - ordered[low]))
+
+
+def _interval(sample: Sample, rule: Rule) -> Interval:
+    t, z = sample.estimate, ndtri(rule.tails)
+    if rule.method == "normal":
+        return Interval("normal", t + z * sample.se, abs(z) * sample.se / math.sqrt(2 * len(sample.values) - 2 or 1))
+    if rule.method == "basic":
+        return _pivotal("basic", sample.ordered - t, t, 1.0, rule)
+    if rule.method == "studentized":
+        return _studentized(sample, rule)
+    if rule.method == "double":
+        return _double(sample, rule)
+    prefix = "expanded-" if rule.method.startswith("expanded") else ""
+    if prefix:  # Hesterberg 2015
+        z = math.sqrt(sample.inflation) * stdtrit(sample.freedom, rule.tails)
+    if rule.method.endswith("percentile"):
+        return _at_levels(rule.method, sample.ordered, ndtr(z), rule.wanted)
+    return _bias_corrected(sample, rule, z, prefix)
+
+
+def _bias_corrected(sample: Sample, rule: Rule, z: np.ndarray, prefix: str) -> Interval:
+    """Efron 1987."""
+    accelerated = rule.method.endswith("bca") and sample.acceleration is not None
+    a = (sample.acceleration or 0.0) if accelerated else 0.0
+    below, above = sample.shares
+    z0 = ndtri((1 + below - above) / 2)
+    if sample.at_boundary:
+        obstacle = "the estimate lies on a bound"
+    elif 0 in (below, above):
+        obstacle = "the replicates lie on one side of the estimate"
+    elif math.isnan(a):
+        obstacle = "leaving out one unit either never changes the estimate or gives an invalid one"
+    elif (1 - a * (z0 + z) <= 0)[rule.wanted].any():
+        obstacle = "the skewness is too great for so few units"
+    else:
+        levels = ndtr(z0 + (z0 + z) / np.maximum(1 - a * (z0 + z), 1e-300))
+        return _at_levels(prefix + ("bca" if accelerated else "bc"), sample.ordered, levels, rule.wanted)
+    return _fallback(prefix + "percentile", sample, ndtr(z), rule, obstacle)
+
+
+def _studentized(sample: Sample, rule: Rule) -> Interval:
+    assert sample.errors is not None
+    with np.errstate(all="ignore"):
+        shifts = sample.values - sample.estimate
+        pivots = np.sort(np.where(shifts == 0, 0, shifts / sample.errors))
+        found = _pivotal("studentized", pivots, sample.estimate, sample.standard_error, rule)
+    if sample.standard_error > 0 and not np.isnan(pivots).any() and np.isfinite(found.limits[rule.wanted]).all():
+        return found
+    return _fallback("percentile", sample, rule.tails, rule, "too many standard errors are zero or undefined")
+
+
+def _double(sample: Sample, rule: Rule) -> Interval:
+    assert sample.ranks is not None
+    if np.isnan(sample.ranks).any():
+        return _fallback("percentile", sample, rule.tails, rule, "an inner bootstrap had no valid replicate")
+    return _at_levels("double", sample.ordered, quantiles(np.sort(sample.ranks), rule.tails), rule.wanted)
+
+
+def _fallback(method: str, sample: Sample, levels: np.ndarray, rule: Rule, obstacle: str) -> Interval:
+    found = _at_levels(method, sample.ordered, levels, rule.wanted)
+    found.notes.insert(0, f"The interval is {method}, since {rule.method} is undefined: {obstacle}.")
+    return found
+
+
+def _pivotal(method: str, pivots: np.ndarray, t: float, scale: float, rule: Rule) -> Interval:
+    found = _at_levels(method, pivots, rule.tails[::-1], rule.wanted)
+    found.limits, found.errors = t - scale * found.limits, scale * found.errors
+    return found
+
+
+def _at_levels(method: str, ordered: np.ndarray, levels: np.ndarray, wanted: np.ndarray) -> Interval:
+    count = len(ordered)
+    spread = np.sqrt(levels * (1 - levels) / count)
+    low, limits, high = quantiles(ordered, levels + np.array([[-1], [0], [1]]) * spread)
+    tails = np.minimum(levels, 1 - levels)
+    extreme = ((count + 1) * tails <= 1 + 1e-9) & wanted
+    found = Interval(method, limits, np.where(extreme, np.nan, (high - low) / 2), bool(extreme.any()))
+    if found.tail_limited:
+        smallest = tails[extreme].min()
+        remedy = "No practical number of replicates would reach it: there are too few units for this level."
+        if smallest > 1e-5:
+            remedy = f"Use at least {math.ceil(2 / smallest / 100) * 100:,} replicates."
+        found.notes.append(f"A limit is the most extreme replicate, so the interval may be too narrow. {remedy}")
+    return found

@@ -1,0 +1,86 @@
+"""Leave one block out: each block's influence, and from it the acceleration and the degrees of freedom."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bootwise.resampling.design import Design
+from bootwise.resampling.draws import LEFT_OUT
+from bootwise.resampling.streams import Streams
+
+MAX_DELETIONS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Deletions:
+    """Which positions of a draw each deletion leaves out. Beyond a limit, they are groups, formed at random."""
+
+    of_position: np.ndarray
+    stratum: np.ndarray
+
+    @classmethod
+    def plan(cls, design: Design, most: int = MAX_DELETIONS) -> "Deletions":
+        sizes = design.strata.sizes
+        counts = np.where(sizes > 1, np.clip(sizes * most // design.blocks, 2, sizes), 0)
+        of_position = np.full(design.blocks, -1)
+        for start, size, first, count in zip(design.strata.starts, sizes, np.cumsum(counts) - counts, counts):
+            if count:
+                order = np.arange(size)
+                if count < size:
+                    order = np.argsort(Streams(0, range(1), "jackknife").raw(size)[0], kind="stable")
+                of_position[start : start + size] = first + order % count
+        return cls(of_position, np.repeat(np.arange(len(sizes)), counts))
+
+    def __len__(self) -> int:
+        return len(self.stratum)
+
+    def applied(self, picks: np.ndarray, deletions: range) -> np.ndarray:
+        """One draw's picks, under each of these deletions."""
+        return np.where(self.of_position == np.array(deletions)[:, None], np.int32(LEFT_OUT), picks)
+
+    def labels(self, design: Design) -> list[str]:
+        used = self.of_position >= 0
+        if used.sum() > len(self):
+            return [f"group {i + 1}" for i in range(len(self))]
+        return [str(label) for label in design.block_labels[design.strata.members[used]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Jackknife:
+    """A row per deletion and a column per result, with NaN where the result was invalid."""
+
+    values: np.ndarray
+    stratum: np.ndarray
+    labels: Sequence[str] = ()
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        """U = (the stratum's mean - the value) (n - 1) / n."""
+        sizes = np.maximum(np.bincount(self.stratum), 1)[self.stratum, None]
+        shifted = self.values - self.values[:1]
+        return np.asarray((self._by_stratum(shifted)[self.stratum] / sizes - shifted) * (sizes - 1) / sizes)
+
+    @cached_property
+    def stratum_variances(self) -> np.ndarray:
+        """Each stratum's part of the jackknife variance."""
+        sizes = np.maximum(np.bincount(self.stratum), 2)[:, None]
+        return np.asarray(self._by_stratum(self.influence**2) * sizes / (sizes - 1))
+
+    def standard_errors(self) -> np.ndarray:
+        return np.sqrt(self.stratum_variances.sum(axis=0))
+
+    def acceleration(self, result: int) -> float:
+        """NaN where a fit failed, or where no deletion moves the result by more than rounding error."""
+        u = self.influence[:, result]
+        largest = np.abs(u).max(initial=0)
+        if not largest > 1e-14 * np.abs(self.values[:, result]).max(initial=0):
+            return np.nan
+        u = u / largest
+        return float((u**3).sum() / (6 * (u**2).sum() ** 1.5))
+
+    def _by_stratum(self, values: np.ndarray) -> np.ndarray:
+        totals = np.zeros((self.stratum.max(initial=-1) + 1, values.shape[1]))
+        np.add.at(totals, self.stratum, values)
+        return totals

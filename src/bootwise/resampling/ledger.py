@@ -1,0 +1,119 @@
+"""What became of every attempt: its values, the reason for each that is invalid, and its flags."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+
+class Reason(IntEnum):
+    """Why a result is invalid. Run folders store these numbers."""
+
+    ok = 0
+    not_converged = 1
+    non_finite = 2
+    no_variation = 3
+    not_identified = 4
+    empty_group = 5
+    raised = 6
+    missing_result = 7
+    not_integrated = 8
+    flat_mode = 9
+    excluded = 10
+    not_run = 11
+
+
+EXPLANATIONS = {
+    "not_converged": "The fit found no minimum, from any start. Try other starting values, or a simpler model.",
+    "non_finite": "The value was infinite or undefined, as after a division by zero or the log of a negative number.",
+    "no_variation": "The values were all the same, and this result needs them to vary.",
+    "not_identified": "The data could not tell the parameters apart. Fix or remove one of them, or draw within strata.",
+    "empty_group": "A group had too few rows. Give --strata to keep each group's size.",
+    "raised": "The function raised an exception.",
+    "missing_result": "The function did not return this result.",
+    "not_integrated": "The equations could not be solved: they grow without limit, or reach no steady state.",
+    "flat_mode": "A subject's mode turned flat, where Laplace's objective has no minimum. Try --method focei.",
+    "excluded": "The replicate had a flag that --exclude counts as a failure.",
+    "not_run": "The original estimate is undefined, so there was nothing to bootstrap.",
+}
+FLAGS = {"at_boundary": 1, "restarted": 2}
+"""The bit for each flag."""
+
+
+@dataclass
+class Ledger:
+    """A row per attempt. `values` keeps whatever a failed attempt ended on: read results through `valid_values`."""
+
+    values: np.ndarray
+    reasons: np.ndarray
+    flags: np.ndarray
+    extras: dict[str, np.ndarray] = field(default_factory=dict)
+    """Further arrays with a row per attempt, such as `ofv`."""
+
+    @classmethod
+    def of(
+        cls,
+        values: np.ndarray,
+        reasons: np.ndarray | int = Reason.ok,
+        flags: np.ndarray | int = 0,
+        **extras: np.ndarray,
+    ) -> Ledger:
+        """A value that is not finite is invalid, whether or not it has a reason."""
+        codes = np.broadcast_to(reasons, values.shape).astype(np.uint8)
+        codes[(codes == Reason.ok) & ~np.isfinite(values)] = Reason.non_finite
+        return cls(values, codes, np.broadcast_to(flags, len(values)).astype(np.uint8), extras)
+
+    @classmethod
+    def empty(cls, results: int) -> Ledger:
+        return cls.of(np.empty((0, results)))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Ledger]) -> Ledger:
+        parts = [part for part in parts if len(part)] or parts[:1]
+        return cls.from_arrays({name: np.concatenate([p.arrays()[name] for p in parts]) for name in parts[0].arrays()})
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Ledger:
+        extras = dict(arrays)
+        return cls(extras.pop("values"), extras.pop("reasons"), extras.pop("flags"), extras)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"values": self.values, "reasons": self.reasons, "flags": self.flags, **self.extras}
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Ledger:
+        return Ledger.from_arrays({name: array[rows] for name, array in self.arrays().items()})
+
+    def valid_values(self) -> np.ndarray:
+        return np.where(self.reasons == Reason.ok, self.values, np.nan)
+
+    def statuses(self) -> np.ndarray:
+        """An attempt is ok if any of its results is. Otherwise it has the reason of its first result that was run."""
+        first = (self.reasons != Reason.not_run).argmax(axis=1)
+        return np.where((self.reasons == Reason.ok).any(axis=1), Reason.ok, self.reasons[np.arange(len(self)), first])
+
+    def excluding(self, flags: Sequence[str]) -> Ledger:
+        marked = (self.flags & sum(FLAGS[flag] for flag in set(flags)))[:, None] > 0
+        reasons = np.where(marked & (self.reasons == Reason.ok), np.uint8(Reason.excluded), self.reasons)
+        return Ledger(self.values, reasons, self.flags, self.extras)
+
+    def flag_counts(self) -> dict[str, int]:
+        counts = {flag: int(np.count_nonzero(self.flags & bit)) for flag, bit in FLAGS.items()}
+        return {flag: count for flag, count in counts.items() if count}
+
+    def exceptions(self) -> list[dict[str, object]]:
+        """Each type of exception that was raised, with its count and its first message."""
+        raised = [text.partition(": ") for text in self.extras.get("exception", ()) if text]
+        first = {kind: message for kind, _, message in reversed(raised)}
+        counts = Counter(kind for kind, _, _ in raised)
+        return [{"type": kind, "count": count, "first_message": first[kind]} for kind, count in counts.items()]
+
+
+def failure_counts(reasons: np.ndarray) -> dict[str, int]:
+    return {Reason(code).name: int(count) for code, count in enumerate(np.bincount(reasons)) if code and count}

@@ -1,0 +1,80 @@
+"""Run numbered tasks in batches, on threads, processes or a cluster, and hand back their results in order."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+Output = TypeVar("Output")
+Submit = Callable[[range], Future[Any]]
+
+_WORTH_THREADS, _WORTH_PROCESSES = 0.05, 3.0
+"""The seconds of work left from which each pays for its start."""
+
+
+class Pool(Protocol):
+    """Somewhere to run batches."""
+
+    @property
+    def workers(self) -> int: ...
+
+    @property
+    def batch_seconds(self) -> float: ...
+
+    def worth_starting(self, seconds: float) -> bool: ...
+
+    def serving(self, task: Callable[[range], Any]) -> AbstractContextManager[Submit]: ...
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Threads:
+    workers: int
+    batch_seconds: float = 0.05
+
+    def worth_starting(self, seconds: float) -> bool:
+        return self.workers > 1 and seconds > _WORTH_THREADS
+
+    @contextmanager
+    def serving(self, task: Callable[[range], Any]) -> Iterator[Submit]:
+        executor = ThreadPoolExecutor(self.workers)
+        try:
+            yield lambda batch: executor.submit(task, batch)
+        finally:
+            executor.shutdown(cancel_futures=True)
+
+
+def in_batches(task: Callable[[range], Output], numbers: range, pool: Pool, largest: int) -> Iterator[Output]:
+    """The task's outputs for consecutive batches. Batches are sized by the clock, so no output may depend on them."""
+    size, fastest = 1, float("inf")
+    while numbers:
+        began = time.perf_counter()
+        batch, numbers = numbers[:size], numbers[size:]
+        output = task(batch)
+        took = time.perf_counter() - began
+        yield output
+        measured = fastest < float("inf") and (took > 0.005 or size == largest)
+        fastest = min(fastest, max(took, 1e-7) / len(batch))
+        size = int(max(1, min(pool.batch_seconds / fastest, 8 * size, largest)))
+        if measured and pool.worth_starting(fastest * len(numbers)):
+            size = int(max(1, min(pool.batch_seconds / fastest, len(numbers) / (4 * pool.workers), largest)))
+            yield from _in_parallel(task, numbers, pool, size)
+            return
+
+
+def _in_parallel(task: Callable[[range], Output], numbers: range, pool: Pool, size: int) -> Iterator[Output]:
+    with pool.serving(task) as submit:
+        running: deque[Future[Output]] = deque()
+        for start in range(0, len(numbers), size):
+            running.append(submit(numbers[start : start + size]))
+            if len(running) > 8 * pool.workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,71 @@
+"""A plan made ready to run: the rows chosen, the original data fitted, and the draws defined."""
+
+from dataclasses import dataclass, replace
+
+from bootwise.errors import InputError, suggestion
+from bootwise.resampling.bootstrap import Bootstrap
+from bootwise.resampling.derived import Derived
+from bootwise.resampling.estimator import Estimate, Fitted, Request, Study
+from bootwise.resampling.resamples import read_resamples
+from bootwise.resampling.schemes import Scheme
+from bootwise.runs.plan import Plan
+
+MAX_CELLS = 100_000_000
+"""Replicates times results."""
+MAX_REPLICATES = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    plan: Plan
+    study: Study
+    bootstrap: Bootstrap
+
+    @property
+    def fitted(self) -> Fitted:
+        return self.bootstrap.fitted
+
+    @property
+    def estimates(self) -> list[Estimate]:
+        units = self.plan.settings.unit_of
+        return [replace(e, unit=units[e.name]) if e.name in units else e for e in self.bootstrap.estimates]
+
+
+def prepare(plan: Plan) -> Analysis:
+    """Every `InputError` of a run is raised here, before anything is written."""
+    settings, estimator = plan.settings, plan.estimator
+    _refuse_too_many(settings.replicates or 0, 1)
+    _check_scheme(plan)
+    study = estimator.study(Request(plan.source, settings.grouping, settings.where))
+    given = None if plan.resamples is None else read_resamples(plan.resamples, study.design)
+    replicates = settings.replicates
+    if replicates is None:
+        replicates = estimator.default_replicates if given is None else len(given)
+    if given is not None and replicates != len(given):
+        raise InputError(f"--resamples sets B to {len(given):,}, but -B is {replicates:,}. Leave out -B.")
+    estimator.check_replicates(replicates)
+    fitted = estimator.fit(study)
+    scheme = Scheme(settings.scheme, study.design, settings.seed or 0, replicates, given)
+    bootstrap = Bootstrap(fitted, scheme, Derived.read(settings.derive, fitted))
+    names = [estimate.name for estimate in bootstrap.estimates]
+    _refuse_too_many(replicates, len(names))
+    for name in settings.unit_of.keys() - set(names):
+        raise InputError(f"--unit-of names '{name}', which is not a result. {suggestion(name, names)}")
+    return Analysis(plan.with_settings(replicates=replicates), study, bootstrap)
+
+
+def _check_scheme(plan: Plan) -> None:
+    scheme, estimator = plan.settings.scheme, plan.estimator
+    if scheme not in estimator.schemes:
+        raise InputError(f"This analysis has no {scheme} scheme. It has {', '.join(estimator.schemes)}.")
+    if plan.resamples is not None and scheme != "case":
+        raise InputError(f"--resamples gives the draws itself, so it cannot go with --scheme {scheme}. Leave one out.")
+
+
+def _refuse_too_many(replicates: int, results: int) -> None:
+    most = min(MAX_REPLICATES, MAX_CELLS // results)
+    if replicates > most:
+        raise InputError(
+            f"{replicates:,} replicates are too many. The limits are {MAX_REPLICATES:,} replicates, and "
+            f"{MAX_CELLS:,} for replicates times results. Give -B {most} or less."
+        )

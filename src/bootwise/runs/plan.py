@@ -1,0 +1,90 @@
+"""A plan: the data, the estimator and every setting. With its inputs, it is enough to run again elsewhere."""
+
+import importlib
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from bootwise.errors import InputError, located
+from bootwise.resampling.estimator import Estimator
+from bootwise.runs.settings import Settings
+from bootwise.tables.documents import checked, read_toml
+from bootwise.tables.files import InputFile
+from bootwise.tables.reading import Source
+
+FORMAT = 1
+_ESTIMATORS = {"pk": "bootwise.pk.estimator:PKModel"}
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    source: Source
+    estimator: Estimator
+    settings: Settings
+    resamples: InputFile | None = None
+
+    @classmethod
+    def of(cls, data: Any, estimator: Estimator, options: Mapping[str, Any]) -> "Plan":
+        """`options` are the shared settings, and any of the estimator's own. None stands for the default."""
+        given = {key: value for key, value in options.items() if value is not None}
+        own = {field.name: given.pop(field.name) for field in fields(estimator) if field.name in given}  # type: ignore[arg-type]
+        estimator = replace(estimator, **own) if own else estimator  # type: ignore[type-var]
+        resamples = InputFile.read(given.pop("resamples")) if "resamples" in given else None
+        settings = checked(Settings, {"seed": secrets.randbits(32), **given})
+        data = estimator.default_data() if data is None else data
+        if data is None:
+            raise InputError('There are no data. Give --data FILE, or put data = "FILE" in the model file.')
+        return cls(
+            Source(data, {"point": ".", "comma": ",", None: None}[settings.decimal]), estimator, settings, resamples
+        )
+
+    @classmethod
+    def read(cls, path: Path) -> "Plan":
+        """Paths in a plan are relative to it."""
+        options = read_toml(InputFile.read(path))
+        with located(str(path)):
+            refuse_newer(options.pop("format", FORMAT))
+            kinds = [kind for kind in _ESTIMATORS if isinstance(options.get(kind), dict)]
+            if len(kinds) != 1:
+                raise InputError(f"A plan needs exactly one of the tables {', '.join(f'[{k}]' for k in _ESTIMATORS)}.")
+            own = options.pop(kinds[0])
+            for table, key in ((options, "data"), (options, "resamples"), (own, "model")):
+                if key in table:
+                    table[key] = path.parent / str(table[key])
+            estimator = estimator_class(kinds[0]).from_plan(own)
+            return cls.of(options.pop("data", None), estimator, options)
+
+    def with_settings(self, **changes: Any) -> "Plan":
+        return replace(self, settings=checked(Settings, self.settings.model_dump() | changes))
+
+    def other_inputs(self) -> dict[str, InputFile]:
+        """The files that the plan reads besides the data, by their keys in it."""
+        entries = {"resamples": self.resamples, **self.estimator.plan()}
+        return {key: entry for key, entry in entries.items() if isinstance(entry, InputFile)}
+
+    def files(self) -> dict[str, bytes]:
+        """The copies of the inputs, and last plan.toml, by their paths in a run folder."""
+        inputs = {"data": self.source.file} | self.other_inputs()
+        names = [file.path.name.casefold() for file in inputs.values()]
+        distinct = len(set(names)) == len(names)
+        paths = {key: f"inputs/{'' if distinct else key + '-'}{file.path.name}" for key, file in inputs.items()}
+        own = {key: paths.get(key, entry) for key, entry in self.estimator.plan().items() if entry is not None}
+        shared: dict[str, Any] = {key: paths[key] for key in ("data", "resamples") if key in paths}
+        content = {**self.settings.model_dump(exclude_none=True), self.estimator.kind: own}
+        return {paths[key]: file.content for key, file in inputs.items()} | {
+            "plan.toml": tomli_w.dumps({"format": FORMAT} | shared | content).encode()
+        }
+
+
+def estimator_class(kind: str) -> type[Estimator]:
+    module, name = _ESTIMATORS[kind].split(":")
+    return getattr(importlib.import_module(module), name)
+
+
+def refuse_newer(version: Any) -> None:
+    if version != FORMAT:
+        raise InputError(f"This is of format {version}, and this release reads format {FORMAT}. Upgrade bootwise.")

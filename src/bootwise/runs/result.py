@@ -1,0 +1,119 @@
+"""`Result`: what a bootstrap gives back."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bootwise.errors import InputError, suggestion
+from bootwise.report.histograms import histograms
+from bootwise.report.view import Section, overview
+from bootwise.resampling.distribution import Distribution, Findings
+from bootwise.resampling.figures import Figure
+from bootwise.runs.analysis import Analysis
+from bootwise.runs.folder import RunFolder, json_text
+from bootwise.runs.settings import Settings
+from bootwise.runs.storage import distribution_files, replicates_frame
+from bootwise.runs.summary import summarise
+from bootwise.tables.documents import checked
+from bootwise.tables.writing import csv_text
+
+_RULE_OPTIONS = ("interval", "level", "side", "null", "min_valid")
+_COLUMNS = ["estimate", "se", "bias", "lower", "upper", "method", "valid", "status"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Methods with `**rule` take `interval`, `level`, `side`, `null` and `min_valid`, and refit nothing."""
+
+    description: Mapping[str, Any]
+    distribution: Distribution
+    settings: Settings
+    get_analysis: Callable[[], Analysis]
+    folder: Path | None = None
+    """Where the run is saved, if it is."""
+    _findings: dict[Any, Findings] = field(default_factory=dict)
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        """The data and the original fit. A loaded run makes them again from its folder when they are first needed."""
+        return self.get_analysis()
+
+    @cached_property
+    def replicates(self) -> pd.DataFrame:
+        """A row per attempt."""
+        return replicates_frame(self.distribution)
+
+    def table(self, **rule: Any) -> pd.DataFrame:
+        """A row per result."""
+        rows = self.summary(**rule)["estimates"]
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
+        table = table[_COLUMNS + ["excludes_null"] * ("excludes_null" in table)]
+        return table.astype(dict.fromkeys(_COLUMNS[:5], float))
+
+    def summary(self, **rule: Any) -> dict[str, Any]:
+        """What summary.json holds."""
+        return summarise(self.description, self.findings(**rule), self._settings(rule).null)
+
+    def findings(self, **rule: Any) -> Findings:
+        chosen = self._settings(rule).rule
+        return self._findings.setdefault(chosen, Findings(self.distribution, chosen))
+
+    def figures(self, **rule: Any) -> list[Figure]:
+        findings = self.findings(**rule)
+        return [*histograms(findings), *self.analysis.fitted.figures(findings)]
+
+    def plot(self, name: str | None = None, **rule: Any) -> Any:
+        """One of the report's figures, by default the first, as a Matplotlib figure."""
+        from bootwise.report.drawing import draw
+
+        figures = {figure.name: figure for figure in self.figures(**rule)}
+        chosen = name or next(iter(figures), "replicates")
+        if chosen not in figures:
+            raise InputError(f"This run has no figure '{chosen}'. {suggestion(chosen, figures)}")
+        return draw(figures[chosen])
+
+    def save(self, path: str | os.PathLike[str], report: bool = True) -> Path:
+        """Write a run folder. One that already holds anything is refused."""
+        folder = RunFolder.create(path, self.analysis.plan)
+        self.finish(folder, report)
+        return folder.path
+
+    def finish(self, folder: RunFolder, report: bool) -> None:
+        folder.write(distribution_files(self.distribution))
+        folder.write(self.summary_files(report))
+
+    def summary_files(self, report: bool, **rule: Any) -> dict[str, str | bytes]:
+        """The files that depend on the rule for intervals, with summary.json last."""
+        summary = self.summary(**rule)
+        tables = self.analysis.fitted.tables(self.findings(**rule))
+        files: dict[str, str | bytes] = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
+        if report:
+            from bootwise.report.page import page_files
+            from bootwise.report.run_page import run_sections
+
+            files |= page_files(summary["title"], run_sections(summary, self.figures(**rule)), "report.html")
+        return files | {"summary.json": json_text(summary)}
+
+    def sections(self, **rule: Any) -> list[Section]:
+        return [overview(self.summary(**rule))]
+
+    def __repr__(self) -> str:
+        from bootwise.report.terminal import as_text
+
+        return as_text(self.sections())
+
+    def _repr_html_(self) -> str:
+        from bootwise.report.page import fragment
+
+        return fragment(self.sections())
+
+    def _settings(self, rule: Mapping[str, Any]) -> Settings:
+        for key in rule.keys() - set(_RULE_OPTIONS):
+            raise InputError(f"'{key}' cannot be changed after a run. {suggestion(key, _RULE_OPTIONS)}")
+        changes = {key: value for key, value in rule.items() if value is not None}
+        return checked(Settings, self.settings.model_dump() | changes) if changes else self.settings

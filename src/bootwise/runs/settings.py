@@ -1,0 +1,44 @@
+"""The options that every analysis shares."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from bootwise.resampling.design import Grouping
+from bootwise.resampling.intervals import Method, Rule, Side
+from bootwise.resampling.schemes import SchemeName
+from bootwise.tables.documents import Schema
+
+
+def _one_or_many(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+Texts = Annotated[list[str], BeforeValidator(_one_or_many)]
+
+
+class Settings(Schema):
+    unit: str | None = None
+    cluster: str | None = None
+    strata: Texts = []
+    where: str | None = None
+    replicates: int | None = Field(None, ge=0)
+    seed: int | None = Field(None, ge=0, lt=2**63)
+    scheme: SchemeName = "case"
+    interval: Method = "expanded-bca"
+    level: float = Field(0.95, ge=0.5, lt=1)
+    side: Side = "both"
+    null: float | None = Field(None, allow_inf_nan=False)
+    min_valid: float = Field(0.8, ge=0, le=1)
+    exclude: Annotated[list[Literal["at_boundary", "restarted"]], BeforeValidator(_one_or_many)] = []
+    derive: Texts = []
+    unit_of: dict[str, str] = {}
+    decimal: Literal["point", "comma"] | None = None
+
+    @property
+    def grouping(self) -> Grouping:
+        return Grouping(self.unit, self.cluster, self.strata)
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.interval, self.level, self.side, self.min_valid)

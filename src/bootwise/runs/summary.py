@@ -1,0 +1,152 @@
+"""The content of summary.json."""
+
+import hashlib
+import math
+import platform
+import sys
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from bootwise.errors import listing
+from bootwise.resampling.distribution import Distribution, Findings
+from bootwise.resampling.estimator import DRAWING_SCHEMES
+from bootwise.resampling.ledger import Reason, failure_counts
+from bootwise.resampling.streams import GENERATOR
+from bootwise.runs.analysis import Analysis
+from bootwise.runs.plan import FORMAT
+
+FEW_UNITS = 8
+_LISTED_UNITS = 2000
+
+
+def describe(analysis: Analysis, distribution: Distribution) -> dict[str, Any]:
+    """All of the summary that does not depend on the rule for intervals."""
+    fitted, ledger = analysis.fitted, distribution.ledger
+    failed = failure_counts(ledger.statuses())
+    counts = {
+        "requested": analysis.plan.settings.replicates,
+        "attempted": len(ledger),
+        "valid": len(ledger) - sum(failed.values()),
+        "failed": failed,
+        "flagged": ledger.flag_counts(),
+        "exceptions": ledger.exceptions(),
+    }
+    description = {
+        "format": FORMAT,
+        "analysis": analysis.plan.estimator.kind,
+        "title": fitted.title,
+        "procedure": fitted.procedure,
+        "facts": fitted.facts,
+        "design": _design(analysis),
+        "replicates": counts,
+        **({} if fitted.fit is None else {"fit": fitted.fit}),
+        "provenance": _provenance(analysis),
+        "notes": [
+            *analysis.study.table.notes,
+            *fitted.notes,
+            *_design_notes(analysis),
+            *_attempt_notes(counts),
+            *fitted.remarks(ledger),
+        ],
+    }
+    return dict(plain(description))
+
+
+def summarise(description: Mapping[str, Any], findings: Findings, null: float | None) -> dict[str, Any]:
+    rule, rows = findings.rule, plain(findings.rows)
+    for row in rows.values() if null is not None else ():
+        beyond = row["lower"] is not None and row["lower"] > null or row["upper"] is not None and row["upper"] < null
+        row["excludes_null"] = beyond if row["status"] == "ok" else None
+    parts = dict(plain(description))
+    last = {key: parts.pop(key) for key in ("provenance", "notes")}
+    return parts | {"interval": vars(rule) | {"null": null}, "estimates": rows} | last
+
+
+def plain(content: Any) -> Any:
+    """Strict JSON's types, with None for what is undefined."""
+    if isinstance(content, float | np.floating):
+        return float(content) if math.isfinite(content) else None
+    if isinstance(content, dict):
+        return {str(key): plain(item) for key, item in content.items()}
+    if isinstance(content, list | tuple | np.ndarray):
+        return [plain(item) for item in content]
+    return content.item() if isinstance(content, np.generic) else content
+
+
+def _design(analysis: Analysis) -> dict[str, Any]:
+    study, plan = analysis.study, analysis.plan
+    design, grouping = study.design, study.design.grouping
+    return {
+        "unit": grouping.unit,
+        "units": design.units,
+        "rows": len(study.table),
+        "rows_left_out": study.left_out,
+        "where": plan.settings.where,
+        "cluster": grouping.cluster,
+        "clusters": design.blocks if design.clustered else None,
+        "strata_columns": grouping.strata,
+        "strata": dict(zip(design.stratum_labels, design.strata.sizes)) if grouping.strata else None,
+        "scheme": plan.settings.scheme,
+        "resamples": plan.resamples and plan.resamples.path.name,
+    }
+
+
+def _provenance(analysis: Analysis) -> dict[str, Any]:
+    plan, table, design = analysis.plan, analysis.study.table, analysis.study.design
+    packages = ("numpy", "scipy", "pandas", "numba", "llvmlite")
+    labels = design.unit_labels
+    listed = design.grouping.unit != "row" and len(labels) <= _LISTED_UNITS
+    return {
+        "seed": plan.settings.seed,
+        "generator": GENERATOR,
+        "data_sha256": plan.source.sha256,
+        **{f"{key}_sha256": file.sha256 for key, file in plan.other_inputs().items()},
+        "rows_sha256": hashlib.sha256(plan.source.sha256.encode() + table.rows.astype("<i8").tobytes()).hexdigest(),
+        "unit_order": list(labels) if listed else "as in the data, by first appearance",
+        "versions": {"bootwise": version("bootwise"), "python": platform.python_version()}
+        | {name: sys.modules[name].__version__ for name in packages},
+        "platform": f"{platform.system()} {platform.machine()}",
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+
+
+def _design_notes(analysis: Analysis) -> list[str]:
+    design, settings = analysis.study.design, analysis.plan.settings
+    word, sizes = "cluster" if design.clustered else "unit", design.strata.sizes
+    if not settings.replicates or settings.scheme not in DRAWING_SCHEMES:
+        return []
+    if sizes.max() == 1:
+        whole = f"Each stratum has only one {word}" if design.blocks > 1 else f"There is only one {word}"
+        return [f"{whole}, so every resample would be the same. The data cannot show how the estimate would vary."]
+    notes = []
+    if sizes.min() == 1:
+        notes.append(
+            f"A stratum of one {word} is in every resample, so its variation is missing from the intervals: "
+            f"{listing(design.stratum_labels[sizes == 1])}. Merge it with another."
+        )
+    if design.blocks < FEW_UNITS:
+        notes.append(f"With only {design.blocks} {word}s, any bootstrap interval is rough, and usually too narrow.")
+    return notes
+
+
+def _attempt_notes(counts: Mapping[str, Any]) -> list[str]:
+    notes = [
+        f"{each['type']} was raised in {each['count']:,} of the replicates, first with: {each['first_message']}"
+        for each in counts["exceptions"]
+    ]
+    if 0 < counts["attempted"] < counts["requested"]:
+        notes.insert(0, f"The run stopped early, since each of its first {counts['attempted']} replicates failed.")
+    elif counts["failed"]:
+        notes.append(
+            "The results are conditional on the valid replicates. If those that failed were the extreme ones, the "
+            "intervals are too narrow."
+        )
+    return notes
+
+
+def has_estimate(distribution: Distribution) -> bool:
+    return any(estimate.reason == Reason.ok for estimate in distribution.estimates)

@@ -1,0 +1,72 @@
+"""Data that is already in memory, as a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bootwise.errors import InputError
+from bootwise.tables.table import Table
+
+
+def is_polars(data: Any) -> bool:
+    return type(data).__module__.partition(".")[0] == "polars"
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas or polars table, a mapping of columns, or a sequence. A sequence's columns are x, or x1, x2 and on."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if is_polars(data) and hasattr(data, "columns"):
+        data = {name: data[name].to_numpy() for name in data.columns}
+    try:
+        if isinstance(data, Mapping):
+            return pd.DataFrame({name: pd.Series(column).to_numpy() for name, column in data.items()})
+        frame = pd.DataFrame(data if np.ndim(data) else None)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The data are not a table ({error}). Give columns of one length.") from None
+    names = ["x"] if frame.shape[1] == 1 else [f"x{i + 1}" for i in range(frame.shape[1])]
+    return frame.set_axis(names, axis=1) if np.ndim(data) == 2 or frame.shape[1] == 1 else frame
+
+
+def frame_table(frame: pd.DataFrame, source: str = "The table") -> Table:
+    if frame.empty:
+        raise InputError(f"{source} has no rows. Give a path, a table, a mapping of columns or a sequence of values.")
+    cells, rows = _Cells(frame), np.arange(len(frame))
+    return Table(source, [str(name) for name in frame.columns], cells.parsed, cells.text, rows + 1, rows, "row", None)
+
+
+def frame_text(frame: pd.DataFrame) -> str:
+    """CSV that reads back as the same numbers and labels."""
+    cells, columns = _Cells(frame), {}
+    for position in range(frame.shape[1]):
+        columns[position] = cells.text(position)
+        if cells.parsed(position) is not None:
+            columns[position] = np.where(columns[position] == "", "NA" * (frame.shape[1] == 1), columns[position])
+    return str(pd.DataFrame(columns).to_csv(index=False, header=list(map(str, frame.columns)), lineterminator="\n"))
+
+
+def label(cell: Any) -> str:
+    """A value as the text that a person would have typed."""
+    if isinstance(cell, float | np.floating | bool | np.bool_):
+        return str(int(cell)) if float(cell).is_integer() and abs(float(cell)) < 1e15 else repr(float(cell))
+    return str(cell).strip()
+
+
+@dataclass
+class _Cells:
+    frame: pd.DataFrame
+    texts: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def parsed(self, position: int) -> np.ndarray | None:
+        column = self.frame.iloc[:, position]
+        numeric = pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "boolean")
+        return column.to_numpy(dtype=float, na_value=np.nan) if numeric else None
+
+    def text(self, position: int) -> np.ndarray:
+        if position not in self.texts:
+            codes, cells = pd.factorize(self.frame.iloc[:, position])
+            self.texts[position] = np.array([*map(label, cells), ""], dtype=object)[codes]
+        return self.texts[position]

@@ -1,0 +1,137 @@
+"""A table whose columns are read as numbers or as labels on request, and which knows where each row came from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bootwise.errors import InputError, suggestion
+from bootwise.tables.numbers import MISSING, is_number, marks_shown, read_number
+
+CENSORED = re.compile(r"[<>≤≥].*|[a-z]{0,2}(lq|ql|loq|lod)|n\.?[dq]\.?", re.IGNORECASE)
+
+
+def fold(name: str) -> str:
+    """What is left of a column's name when case and spacing are ignored."""
+    return " ".join(name.split()).casefold()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: str
+    names: Sequence[str]
+    parsed: Callable[[int], np.ndarray | None]
+    """A whole column by position, if it is known to hold only numbers."""
+    text: Callable[[int], np.ndarray]
+    """A whole column by position, as it was written."""
+    lines: np.ndarray
+    """For each row of the whole table, its number in the source."""
+    rows: np.ndarray
+    """The rows of the whole table that this one keeps."""
+    row_word: str = "line"
+    decimal: str | None = "."
+    """The decimal mark that the rest of the file shows, if any."""
+    notes: Sequence[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: np.ndarray) -> Table:
+        return replace(self, rows=self.rows[rows])
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, {self.row_word} {self.line(row)}"
+
+    def line(self, row: int) -> int:
+        return int(self.lines[self.rows[row]])
+
+    def find(self, name: str) -> str | None:
+        """The column that a name means: the exact one, or else the only one that differs in case and spacing."""
+        similar = [self.names[i] for i in self._positions.get(fold(name), [])]
+        matches = [other for other in similar if other == name] or similar
+        if len(matches) > 1:
+            raise InputError(f"{self.source} has {len(matches)} columns named '{name}'. Give each a name of its own.")
+        return matches[0] if matches else None
+
+    def column(self, name: str) -> str:
+        found = self.find(name)
+        if found is None:
+            raise InputError(f"{self.source} has no column '{name}'. {suggestion(name, filter(None, self.names))}")
+        return found
+
+    def labels(self, name: str) -> np.ndarray:
+        """A column as text. An empty cell is ''."""
+        return self.text(self._position(name))[self.rows]
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as numbers. A missing value is NaN, and any other text is refused."""
+        parsed = self.parsed(self._position(name))
+        values = self._convert(name) if parsed is None else parsed[self.rows]
+        if np.isinf(values).any():
+            row = int(np.isinf(values).argmax())
+            raise InputError(f"{self.place(row)}: {self.column(name)} is infinite. Correct it, or leave it empty.")
+        return values
+
+    def missing(self, name: str) -> np.ndarray:
+        """Which rows have no value, in a column of either kind."""
+        return np.isnan(self.numbers(name)) if self.share_of_numbers(name) == 1 else self.labels(name) == ""
+
+    def share_of_numbers(self, name: str) -> float:
+        """The share of a column's filled cells that are numbers."""
+        if self.parsed(self._position(name)) is not None:
+            return 1.0
+        counts = pd.Series(self.labels(name)).value_counts().drop(list(MISSING), errors="ignore")
+        return float(counts[[is_number(cell) for cell in counts.index]].sum() / counts.sum()) if len(counts) else 1.0
+
+    def frame(self, labels: Iterable[str] = ()) -> pd.DataFrame:
+        """A pandas table. Columns of numbers are numeric, but for those in `labels` that would lose a distinction."""
+        keep, columns = {self.column(name) for name in labels}, {}
+        for name in filter(None, self.names):
+            numeric = self.share_of_numbers(name) == 1
+            if numeric and name in keep:
+                numeric = pd.Series(self.numbers(name)).nunique() == len(set(self.labels(name)))
+            columns[name] = self.numbers(name) if numeric else pd.Series(self.labels(name)).replace("", None)
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(fold(name), []).append(position)
+        return positions
+
+    def _position(self, name: str) -> int:
+        found = self.column(name)
+        return next(i for i in self._positions[fold(found)] if self.names[i] == found)
+
+    def _convert(self, name: str) -> np.ndarray:
+        codes, cells = pd.factorize(self.labels(name))
+        shown = marks_shown(cells)
+        decimal = shown.pop() if len(shown) == 1 else self.decimal
+        values = np.full(len(cells), np.nan)
+        for code, cell in enumerate(cells):
+            if cell not in MISSING:
+                readings = {read_number(cell, mark) for mark in decimal or ".,"}
+                if len(readings) > 1 or None in readings:
+                    place = self.place(int((codes == code).argmax()))
+                    raise InputError(f"{place}: {self.column(name)} holds '{cell[:60]}', {_fault(cell, len(shown))}")
+                values[code] = readings.pop()
+        return values[codes]
+
+
+def _fault(cell: str, marks: int) -> str:
+    if is_number(cell) and marks > 1:
+        return "and the column mixes decimal points with decimal commas. Use one or the other."
+    if is_number(cell):
+        return "whose mark could be a decimal one or separate thousands. Give --decimal point or --decimal comma."
+    if CENSORED.fullmatch(cell):
+        return (
+            "a censored value, which is neither a number nor missing. For a PK model, put the limit in DV and mark "
+            "the row in a CENS column. Elsewhere, replace it with a number or leave the row out with --where."
+        )
+    return "which is not a number. Correct it, or write a missing value as nothing, '.', NA or #N/A."

@@ -1,0 +1,36 @@
+"""Writing files whole or not at all, and tables in which text stays text."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bootwise.tables.numbers import is_number
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    """CSV at full precision. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    safe = frame.set_axis(range(frame.shape[1]), axis=1)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "iufb":
+            safe[position] = safe[position].map(_defused)
+    return str(safe.to_csv(index=False, header=[_defused(name) for name in frame.columns], lineterminator="\n"))
+
+
+def _defused(cell: Any) -> Any:
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and not is_number(cell)
+    return f"'{cell}" if risky else cell
