@@ -125,7 +125,8 @@ def test_a_resample_without_a_covariates_group_cannot_estimate_its_effect():
     model = oral("focei", ORAL.replace("(WT / 70)^power", "(1 + power * RARE)"))
     result = bw.bootstrap(data, model, replicates=100, seed=1)
     absent = result.analysis.bootstrap.scheme.draw(range(100), result.analysis.fitted).weights[:, 0] == 0
-    assert result.summary()["estimates"]["power"]["failed"]["not_identified"] == absent.sum() > 20
+    assert result.replicates.power[absent].isna().all() and absent.sum() > 20
+    assert result.summary()["estimates"]["power"]["failed"]["not_identified"] == result.replicates.tvcl[absent].count()
     assert result.table().status.loc[["power", "tvcl"]].tolist() == ["withheld", "ok"]
 
 
