@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 from scipy import stats
 
@@ -5,31 +7,35 @@ from bootwise.resampling.design import Groups
 from bootwise.resampling.streams import Streams
 
 
-def splitmix(z):
-    z %= 2**64
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
-    return z ^ z >> 31
+def splitmix(state):
+    while True:
+        z = state = (state + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        yield z ^ z >> 31
 
 
-def test_raw_bits_equal_numpys_sfc64():
+def test_raw_bits_equal_a_plain_splitmix64():
+    assert next(splitmix(0)) == 0xE220A8397B1DCDAF  # the generator's published first word
     streams = Streams(7, range(5, 6))
-    words = [splitmix(int(streams.key) + (15 + i) * 0x9E3779B97F4A7C15) for i in range(3)]
-    generator = np.random.SFC64()
-    generator.state = generator.state | {"state": {"state": np.array([*words, 1], np.uint64)}}
-    assert streams.raw(50)[0].tolist() == generator.random_raw(50).tolist()
+    state = list(islice(splitmix(int(streams.key)), 6))[5]
+    assert streams.raw(50)[0].tolist() == list(islice(splitmix(state), 50))
+
+
+def test_the_rare_biased_picks_are_drawn_again():
+    n, streams = 3_000_000, Streams(1, range(1))
+    products = streams.raw(n // 2).view(np.uint32)[0].astype(np.uint64) * np.uint64(n)
+    changed = streams.with_replacement(Groups.of(np.zeros(n, int)))[0] != products >> np.uint64(32)
+    assert changed.any() and (changed == (products % 2**32 < 2**32 % n)).all()
 
 
 def test_the_draws_of_a_seed_never_change():
     streams = Streams(1, range(2))
     assert streams.with_replacement(Groups.of(np.zeros(7, int))).tolist() == [
-        [4, 6, 1, 2, 1, 0, 4],
-        [2, 2, 3, 0, 5, 0, 4],
+        [5, 0, 5, 2, 2, 6, 2],
+        [4, 4, 5, 4, 2, 1, 1],
     ]
-    assert streams.of("noise").normal(2).round(12).tolist() == [
-        [-0.051567716326, 0.905348003644],
-        [1.462068881382, 0.810902027145],
-    ]
+    assert streams.of("noise").normal(2).round(9).tolist() == [[0.945608404, -0.339217609], [-0.590718263, 0.152597446]]
 
 
 def test_a_replicate_does_not_depend_on_its_batch():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bootwise.cli.options import DESIGN, MACHINE, OUTPUT, RULE, Starts, numbers, pairs, sharing, take
+from bootwise.cli.options import DESIGN, MACHINE, OUTPUT, RULE, DataFile, Starts, numbers, pairs, sharing, take
 from bootwise.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,6 +31,48 @@ def pk(
     from bootwise.pk.estimator import PKModel
 
     _analyse(data, PKModel.read(model, method=method, start=numbers("--start", start), evaluate=evaluate), options)
+
+
+@analysis
+def stat(
+    file: DataFile,
+    of: Annotated[
+        list[str], Option(metavar="EXPRESSION", help="A statistic, such as 'median(x)'. Repeat it for more.")
+    ],
+    **options: Any,
+) -> None:
+    """Bootstrap any statistic.
+
+    The statistics are mean, median, sd, var, cv, geomean, min, max, quantile(x, p), trimmed_mean(x, p), cor(x, y) and
+    spearman(x, y). x[test] is a subset, and NAME = ... names the result.
+    """
+    from bootwise.statistics.estimator import Statistics
+
+    _analyse(file, Statistics(of), options)
+
+
+@analysis
+def agree(
+    file: DataFile,
+    pair: Annotated[tuple[str, str] | None, Option(metavar="A B", help="Two columns that measure one thing.")] = None,
+    occasion: Annotated[
+        str | None, Option(metavar="COLUMN", help="For a table with a row per unit and occasion.")
+    ] = None,
+    occasions: Annotated[tuple[str, str] | None, Option(metavar="FIRST SECOND", help="The two to compare.")] = None,
+    features: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="The columns. By default, every numeric one.")
+    ] = None,
+    metric: Annotated[list[str] | None, Option(metavar="NAME", help="A result to give. Repeat it for more.")] = None,
+    log: Annotated[
+        bool, Option("--log", help="Work on logarithms, and add the CV and repeatability in percent.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """Bootstrap test-retest agreement: CCC, ICCs, limits of agreement and repeatability."""
+    from bootwise.agreement.estimator import Agreement
+
+    first, second = pair or (None, None)
+    _analyse(file, Agreement(first, second, occasion, occasions or (), features or (), metric or (), log), options)
 
 
 def new(

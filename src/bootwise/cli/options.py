@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from bootwise.errors import InputError
 
@@ -17,6 +17,7 @@ def _option(kind: Any, metavar: str, text: str, *flags: str) -> Any:
 
 
 Starts = _option(list[str], "NAME=VALUE", "A starting value. Repeat it for others.")
+DataFile = Annotated[Path, Argument(help="The table of data.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Seed = _option(int, "N", "The seed. By default one is chosen, printed and stored.")
 
@@ -29,6 +30,7 @@ DESIGN = {
     "seed": Seed,
     "scheme": _option(str, "S", "case (the default), balanced, bayesian, two-stage, parametric, residual or wild."),
     "resamples": _option(Path, "FILE", "Use these draws: a line per replicate, with unit labels between commas."),
+    "inner": _option(int, "N", "The inner replicates of the double bootstrap. The default is 199."),
     "exclude": _option(list[str], "FLAG", "Count replicates with this flag as failed: at_boundary or restarted."),
     "derive": _option(list[str], "'NAME = EXPRESSION'", "A further result, computed from the others."),
     "unit_of": _option(list[str], "NAME=TEXT", "A result's unit of measurement."),

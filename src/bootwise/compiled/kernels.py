@@ -33,10 +33,15 @@ _lock = threading.RLock()
 _PLAIN: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **more: Any) -> Function:
     """Compile for use by other compiled code. It cannot allocate or raise."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": KernelPipeline}
-    return cast(Function, numba.njit(**options, **_PLAIN)(function))
+    return cast(Function, numba.njit(**options, **_PLAIN, **more)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A kernel that is too hot to be called, where LLVM would not inline it unasked."""
+    return kernel(function, forceinline=True)
 
 
 def entry(function: Function) -> Function:

@@ -1,6 +1,6 @@
 """Evaluate an expression on whole columns. NaN is a missing value, and a test on it is neither true nor false."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any, Protocol
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bootwise.errors import InputError
-from bootwise.expressions.nodes import Node, walk
+from bootwise.expressions.nodes import Node, leaves, walk
 
 
 class Columns(Protocol):
@@ -53,6 +53,13 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 
 def compares_text(node: Node) -> bool:
     return node.op in ("==", "!=") and any(arg.op == "text" for arg in node.args)
+
+
+def columns_read(roots: Iterable[Node]) -> tuple[list[str], list[str]]:
+    """The names that are read as numbers, and those that are compared with text."""
+    roots = list(roots)
+    tests = list(filter(compares_text, walk(roots)))
+    return [node.value for node in walk(roots, stop=set(tests)) if node.op == "name"], leaves(tests, "name")
 
 
 def evaluate(root: Node, columns: Columns | None = None, known: Mapping[Node, Any] | None = None) -> np.ndarray:

@@ -77,7 +77,7 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
             axis.set_major_formatter(FuncFormatter(lambda value, position: f"{value:g}"))
             axis.set_minor_locator(NullLocator())
         else:
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
     for layer in panel.layers:
         _draw_layer(axes, layer)
     if panel.row_labels:

@@ -11,7 +11,8 @@ _LINKS: dict[str, Any] = {
     "identity": lambda x: x,
     "tanh": np.tanh,
     "sqrt": np.sqrt,
-    "percent": lambda x: 100 * np.expm1(np.sqrt(x)),
+    "change": lambda x: 100 * np.expm1(np.sqrt(x)),
+    "cv": lambda x: 100 * np.sqrt(np.expm1(x)),
 }
 
 

@@ -11,14 +11,16 @@ from bootwise.resampling.design import Design
 from bootwise.resampling.distribution import Distribution
 from bootwise.resampling.draws import Draws
 from bootwise.resampling.estimator import Estimate, Fitted
+from bootwise.resampling.intervals import NESTED, Method
 from bootwise.resampling.jackknife import Deletions, Jackknife
 from bootwise.resampling.ledger import Ledger, Reason
+from bootwise.resampling.nested import Nested
 from bootwise.resampling.runner import Pool, in_batches
 from bootwise.resampling.schemes import Scheme
+from bootwise.resampling.streams import Streams
 
 EARLY_ATTEMPTS = 50
 """If this many attempts fail from the start, the rest are not made."""
-_BATCH_CELLS = 250_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,9 @@ class Bootstrap:
     fitted: Fitted
     scheme: Scheme
     derived: Derived
+    method: Method = "expanded-bca"
+    """The interval, where it needs refits within each replicate."""
+    inner: int = 199
 
     @property
     def design(self) -> Design:
@@ -72,19 +77,38 @@ class Bootstrap:
             left_out.valid_values(), self.deletions.stratum[made], self.deletions.labels(self.design)[made]
         )
         sizes = self.design.strata.sizes.tolist()
-        return Distribution(self.estimates, ledger, jackknife, self.scheme.name, sizes, self.fitted.parameters)
+        errors = None
+        if self.possible and self.method == "studentized":
+            errors = self._nested.standard_errors(Draws.original(self.design), 0)
+        return Distribution(self.estimates, ledger, jackknife, self.scheme.name, sizes, self.fitted.parameters, errors)
 
     def attempt(self, replicates: range) -> Ledger:
-        return self._refit(self.scheme.draw(replicates, self.fitted))
+        draws = self.scheme.draw(replicates, self.fitted)
+        ledger = self._refit(draws)
+        if self.method in NESTED:
+            found = ledger.extras[NESTED[self.method]] = np.full(ledger.values.shape, np.nan)
+            for row in np.flatnonzero(ledger.statuses() == Reason.ok).tolist():
+                found[row] = self._within(draws, row, replicates[row])
+        return ledger
+
+    @cached_property
+    def _nested(self) -> Nested:
+        return Nested(self.design, self._refit, self._largest_batch)
+
+    def _within(self, draws: Draws, row: int, replicate: int) -> np.ndarray:
+        if self.method == "studentized":
+            return self._nested.standard_errors(draws, row)
+        streams = Streams(self.scheme.seed, range(self.inner), "inner").of(replicate)
+        return self._nested.ranks(draws, row, np.array([estimate.value for estimate in self.estimates]), streams)
 
     def _leave_out(self, deletions: range) -> Ledger:
-        return self._refit(Draws(self.design, self.deletions.applied(self.design.strata.members, deletions)))
+        return self._refit(Draws(self.design, self.deletions.applied(self.design.strata.members, deletions), gaps=True))
 
     def _refit(self, draws: Draws) -> Ledger:
         ledger = self.derived.extended(self.fitted.refit(draws))
-        ledger.reasons[:, ~self.runnable] = Reason.not_run
+        ledger.reasons[:, np.flatnonzero(~self.runnable)] = Reason.not_run
         return ledger
 
     @property
     def _largest_batch(self) -> int:
-        return max(1, _BATCH_CELLS // max(len(self.design.row_unit), len(self.runnable)))
+        return max(1, self.fitted.batch_cells // (len(self.design.row_unit) + 2 * len(self.runnable)))

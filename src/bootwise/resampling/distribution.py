@@ -9,7 +9,7 @@ import numpy as np
 
 from bootwise.errors import InputError, counted
 from bootwise.resampling.estimator import DRAWING_SCHEMES, Estimate
-from bootwise.resampling.intervals import Rule, Sample, interval
+from bootwise.resampling.intervals import NESTED, Rule, Sample, interval
 from bootwise.resampling.jackknife import Jackknife
 from bootwise.resampling.ledger import EXPLANATIONS, Ledger, Reason, failure_counts
 
@@ -29,18 +29,18 @@ class Distribution:
     """The estimates' own standard errors, found as those of the replicates are for `studentized`."""
 
     def rows(self, rule: Rule) -> dict[str, Row]:
-        needed = {"studentized": "errors", "double": "ranks"}.get(rule.method)
+        needed = NESTED.get(rule.method)
         if needed and len(self.ledger) and needed not in self.ledger.extras:
             raise InputError(f"This run did not compute the {rule.method} interval. Run again with that --interval.")
         return {estimate.name: self._row(i, rule) for i, estimate in enumerate(self.estimates)}
 
     def sample(self, result: int) -> Sample:
-        estimate, valid = self.estimates[result], self.ledger.reasons[:, result] == Reason.ok
+        estimate, valid = self.estimates[result], self.ledger.reasons[:, result] == 0
         inflation, freedom = self._expansion(result)
         nested = {name: array[valid, result] for name, array in self.ledger.extras.items() if array.ndim == 2}
         return Sample(
             estimate.value,
-            self.ledger.values[valid, result],
+            self.ledger.values[:, result][valid],
             self.jackknife.acceleration(result) if self.scheme in DRAWING_SCHEMES else None,
             inflation,
             freedom,
@@ -69,6 +69,9 @@ class Distribution:
             freedom = max(n - self.parameters, 1)
             already_unbiased = self.parameters > 1 and self.scheme != "wild"
             return 1.0 if already_unbiased else n / freedom, freedom
+        left = max(n - self.parameters, 1)
+        if len(sizes) == 1:
+            return n / left, left
         shares = np.zeros(len(sizes))
         known = self.jackknife.stratum_variances[:, result]
         shares[: len(known)] = known
@@ -78,7 +81,6 @@ class Distribution:
             inflation, freedom = sizes[0] / (sizes[0] - 1), (sizes - 1).sum()
         else:
             inflation, freedom = 1 / (shares * (sizes - 1) / sizes).sum(), 1 / (shares**2 / (sizes - 1)).sum()
-        left = max(n - self.parameters, 1)
         return max(inflation, n / left), min(freedom, left)
 
     def _row(self, result: int, rule: Rule) -> Row:

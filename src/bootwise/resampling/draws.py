@@ -9,6 +9,7 @@ import numpy as np
 
 from bootwise.compiled.kernels import entry
 from bootwise.resampling.design import Design
+from bootwise.resampling.streams import Streams, sum_picked
 
 LEFT_OUT = -1
 
@@ -20,24 +21,47 @@ class Copies(NamedTuple):
     blocks: np.ndarray
 
 
+class UnitSums(NamedTuple):
+    """A column, summed within each unit and within each block. The blocks begin with a zero for `LEFT_OUT`."""
+
+    units: np.ndarray
+    blocks: np.ndarray
+    uniform: bool
+
+    @classmethod
+    def of(cls, design: Design, column: np.ndarray) -> "UnitSums":
+        units = np.bincount(design.row_unit, column)
+        blocks = np.bincount(design.unit_block + 1, units)
+        return cls(units, blocks, bool(np.ptp(blocks[1:]) == 0))
+
+
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Give `picks`, or else `given_weights`, with `given_copies` where whole copies were drawn."""
+    """Give `given_picks`; or `streams` to draw them from; or `given_weights`, with any `given_copies`."""
 
     design: Design
-    picks: np.ndarray | None = None
-    """The blocks drawn, stratum by stratum, or `LEFT_OUT`: a row per replicate."""
+    given_picks: np.ndarray | None = None
     given_weights: np.ndarray | None = None
     given_copies: Sequence[Copies] | None = None
     responses: Any = None
     """What the estimator simulated for each replicate, to use in place of the observed responses."""
+    gaps: bool = False
+    """Whether any pick is `LEFT_OUT`."""
+    streams: Streams | None = None
 
     @classmethod
     def original(cls, design: Design, count: int = 1, responses: Any = None) -> "Draws":
         return cls(design, np.tile(design.strata.members, (count, 1)), responses=responses)
 
     def __len__(self) -> int:
+        if self.streams is not None:
+            return len(self.streams.replicates)
         return len(self.weights if self.picks is None else self.picks)
+
+    @cached_property
+    def picks(self) -> np.ndarray | None:
+        """The blocks drawn, stratum by stratum, or `LEFT_OUT`: a row per replicate."""
+        return self.given_picks if self.streams is None else self.streams.with_replacement(self.design.strata)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -53,12 +77,31 @@ class Draws:
         rows = self.design.row_unit
         return self.weights if len(rows) == self.design.units else self.weights.take(rows, axis=1)
 
+    def one(self, row: int) -> "Draws":
+        parts = (self.picks, self.given_weights, self.given_copies, self.responses)
+        picks, weights, copies, responses = (None if part is None else part[row : row + 1] for part in parts)
+        return Draws(self.design, picks, weights, copies, responses, self.gaps)  # type: ignore[arg-type]
+
+    def totals(self, sums: UnitSums) -> np.ndarray:
+        """The weighted sum of a column. Picks are added up directly, which saves counting them."""
+        if self.given_weights is not None:
+            return np.asarray((self.weights * sums.units).sum(axis=1))
+        if sums.uniform and not self.gaps:
+            return np.full(len(self), sums.blocks[1] * self.design.blocks)
+        if self.streams is not None:
+            return self.streams.sums_with_replacement(self.design.strata, sums.blocks)
+        return _add_picked(np.ascontiguousarray(self.picks, dtype=np.int32), sums.blocks)
+
+    @property
+    def fractional(self) -> bool:
+        return self.given_weights is not None and self.given_copies is None
+
     def copies(self, replicate: int) -> Copies:
         if self.given_copies is not None:
             return self.given_copies[replicate]
         assert self.picks is not None, "fractional weights have no copies"
         blocks = self.picks[replicate]
-        blocks = blocks if blocks.min() > LEFT_OUT else blocks[blocks > LEFT_OUT]
+        blocks = blocks[blocks > LEFT_OUT] if self.gaps else blocks
         return Copies(*self.design.block_units.expand(blocks)) if self.design.clustered else Copies(blocks, blocks)
 
 
@@ -71,3 +114,8 @@ def _count(picks: np.ndarray, counts: np.ndarray) -> None:
             tally[np.uint32(pick - LEFT_OUT)] += 1
         for block in range(counts.shape[1]):
             counts[row, block] = tally[block + 1]
+
+
+@entry
+def _add_picked(picks: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    return np.array([sum_picked(row, blocks) for row in picks])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from bootwise.resampling.asymptotic import Asymptotic
-from bootwise.resampling.design import Design, Grouping
+from bootwise.resampling.design import Design, Grouping, form_design
 from bootwise.resampling.draws import Draws
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.ledger import Ledger, Reason
+from bootwise.resampling.selection import Selection, names_in
 from bootwise.resampling.streams import Streams
 from bootwise.tables.documents import built
 from bootwise.tables.files import InputFile
@@ -50,6 +51,14 @@ class Request:
     grouping: Grouping
     where: str | None = None
 
+    def select(self, wanted: Iterable[str]) -> Selection:
+        """The rows that pass `where` and have their labels. `wanted` are the columns that the estimator names."""
+        table = self.source.table([*wanted, *self.grouping.columns, *names_in(self.where)])
+        return Selection(table).where(self.where).complete(labels=self.grouping.columns)
+
+    def study(self, selection: Selection) -> Study:
+        return Study(selection.table, form_design(selection.table, self.grouping), selection.left_out)
+
 
 @dataclass(frozen=True)
 class Study:
@@ -64,7 +73,10 @@ class Estimator(ABC):
     """What to estimate. Subclasses are frozen dataclasses, whose fields are the analysis's own options."""
 
     kind: ClassVar[str]
-    schemes: ClassVar[Sequence[str]] = DRAWING_SCHEMES
+
+    @property
+    def schemes(self) -> Sequence[str]:
+        return DRAWING_SCHEMES
 
     @property
     def default_replicates(self) -> int:
@@ -113,6 +125,8 @@ class Fitted(ABC):
     parameters: int = 1
     """The degrees of freedom that the fit takes from the units."""
     holds_gil: bool = False
+    batch_cells: int = 400_000
+    """Replicates times rows in one call of `refit`: few enough for their weights to stay in the cache."""
 
     @abstractmethod
     def refit(self, draws: Draws) -> Ledger:

@@ -41,3 +41,5 @@ class Figure:
     title: str
     caption: str
     panels: Sequence[Panel]
+    leading: bool = False
+    """Whether it comes before the histograms."""

@@ -1,7 +1,7 @@
 """Intervals from one result's replicates. t is the estimate, and t* its valid replicates."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -11,6 +11,8 @@ from scipy.special import ndtr, ndtri, stdtrit
 Method = Literal[
     "expanded-bca", "bca", "bc", "percentile", "expanded-percentile", "basic", "normal", "studentized", "double"
 ]
+NESTED = {"studentized": "errors", "double": "ranks"}
+"""The methods that refit within each replicate, and what they add to the ledger."""
 Side = Literal["both", "lower", "upper"]
 
 
@@ -66,8 +68,8 @@ class Sample:
     @cached_property
     def se(self) -> float:
         shifted = self.values - self.estimate
-        largest = np.abs(shifted).max(initial=0) or 1.0
-        return float(largest * (shifted / largest).std(ddof=1)) if len(shifted) > 1 else math.nan
+        with np.errstate(over="ignore"):
+            return float(shifted.std(ddof=1)) if len(shifted) > 1 else math.nan
 
     @cached_property
     def shares(self) -> tuple[float, float]:
@@ -162,18 +164,33 @@ def _studentized(sample: Sample, rule: Rule) -> Interval:
     assert sample.errors is not None
     with np.errstate(all="ignore"):
         shifts = sample.values - sample.estimate
-        pivots = np.sort(np.where(shifts == 0, 0, shifts / sample.errors))
-        found = _pivotal("studentized", pivots, sample.estimate, sample.standard_error, rule)
-    if sample.standard_error > 0 and not np.isnan(pivots).any() and np.isfinite(found.limits[rule.wanted]).all():
-        return found
-    return _fallback("percentile", sample, rule.tails, rule, "too many standard errors are zero or undefined")
+        pivots, notes = _defined(np.where(shifts == 0, 0, shifts / sample.errors), rule)
+        found = (
+            None if pivots is None else _pivotal("studentized", pivots, sample.estimate, sample.standard_error, rule)
+        )
+    if found is None or not sample.standard_error > 0 or not np.isfinite(found.limits[rule.wanted]).all():
+        return _fallback("percentile", sample, rule.tails, rule, "too many standard errors are zero or undefined")
+    return replace(found, notes=found.notes + notes)
 
 
 def _double(sample: Sample, rule: Rule) -> Interval:
     assert sample.ranks is not None
-    if np.isnan(sample.ranks).any():
-        return _fallback("percentile", sample, rule.tails, rule, "an inner bootstrap had no valid replicate")
-    return _at_levels("double", sample.ordered, quantiles(np.sort(sample.ranks), rule.tails), rule.wanted)
+    ranks, notes = _defined(sample.ranks, rule)
+    if ranks is None:
+        return _fallback("percentile", sample, rule.tails, rule, "too many inner bootstraps had no valid replicate")
+    found = _at_levels("double", sample.ordered, quantiles(ranks, rule.tails), rule.wanted)
+    if found.tail_limited:
+        found.notes = ["A limit is the most extreme replicate. Raise --inner and -B, though the units may be too few."]
+    return replace(found, notes=found.notes + notes)
+
+
+def _defined(values: np.ndarray, rule: Rule) -> tuple[np.ndarray | None, list[str]]:
+    """What the refits within the replicates gave, in order, if enough of them gave anything."""
+    kept = np.sort(values[~np.isnan(values)])
+    enough = len(kept) >= max(rule.min_valid * len(values), rule.least_replicates)
+    lost = len(values) - len(kept)
+    notes = [f"The refits within {lost:,} valid replicates failed, and the interval rests on the others."] * bool(lost)
+    return kept if enough else None, notes
 
 
 def _fallback(method: str, sample: Sample, levels: np.ndarray, rule: Rule, obstacle: str) -> Interval:
@@ -199,6 +216,7 @@ def _at_levels(method: str, ordered: np.ndarray, levels: np.ndarray, wanted: np.
         smallest = tails[extreme].min()
         remedy = "No practical number of replicates would reach it: there are too few units for this level."
         if smallest > 1e-5:
-            remedy = f"Use at least {math.ceil(2 / smallest / 100) * 100:,} replicates."
+            enough = min(count for count in (200, 1000, 5000, 10_000, 50_000, 200_000) if count >= 2 / smallest)
+            remedy = f"Use {enough:,} replicates or more."
         found.notes.append(f"A limit is the most extreme replicate, so the interval may be too narrow. {remedy}")
     return found

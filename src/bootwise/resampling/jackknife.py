@@ -38,7 +38,10 @@ class Deletions:
 
     def applied(self, picks: np.ndarray, deletions: range) -> np.ndarray:
         """One draw's picks, under each of these deletions."""
-        return np.where(self.of_position == np.array(deletions)[:, None], np.int32(LEFT_OUT), picks)
+        applied = np.tile(picks, (len(deletions), 1))
+        positions = np.flatnonzero((self.of_position >= deletions.start) & (self.of_position < deletions.stop))
+        applied[self.of_position[positions] - deletions.start, positions] = LEFT_OUT
+        return applied
 
     def labels(self, design: Design) -> list[str]:
         used = self.of_position >= 0

@@ -64,7 +64,8 @@ class Ledger:
     ) -> Ledger:
         """A value that is not finite is invalid, whether or not it has a reason."""
         codes = np.broadcast_to(reasons, values.shape).astype(np.uint8)
-        codes[(codes == Reason.ok) & ~np.isfinite(values)] = Reason.non_finite
+        if not (finite := np.isfinite(values)).all():
+            codes[(codes == Reason.ok) & ~finite] = Reason.non_finite
         return cls(values, codes, np.broadcast_to(flags, len(values)).astype(np.uint8), extras)
 
     @classmethod
@@ -74,7 +75,7 @@ class Ledger:
     @classmethod
     def joined(cls, parts: Sequence[Ledger]) -> Ledger:
         parts = [part for part in parts if len(part)] or parts[:1]
-        return cls.from_arrays({name: np.concatenate([p.arrays()[name] for p in parts]) for name in parts[0].arrays()})
+        return cls.from_arrays({name: _stacked([part.arrays()[name] for part in parts]) for name in parts[0].arrays()})
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Ledger:
@@ -95,10 +96,14 @@ class Ledger:
 
     def statuses(self) -> np.ndarray:
         """An attempt is ok if any of its results is. Otherwise it has the reason of its first result that was run."""
-        first = (self.reasons != Reason.not_run).argmax(axis=1)
-        return np.where((self.reasons == Reason.ok).any(axis=1), Reason.ok, self.reasons[np.arange(len(self)), first])
+        statuses = self.reasons.min(axis=1)
+        failed = self.reasons[statuses != 0]
+        statuses[statuses != 0] = failed[np.arange(len(failed)), (failed != Reason.not_run).argmax(axis=1)]
+        return np.asarray(statuses)
 
     def excluding(self, flags: Sequence[str]) -> Ledger:
+        if not flags:
+            return self
         marked = (self.flags & sum(FLAGS[flag] for flag in set(flags)))[:, None] > 0
         reasons = np.where(marked & (self.reasons == Reason.ok), np.uint8(Reason.excluded), self.reasons)
         return Ledger(self.values, reasons, self.flags, self.extras)
@@ -115,5 +120,11 @@ class Ledger:
         return [{"type": kind, "count": count, "first_message": first[kind]} for kind, count in counts.items()]
 
 
+def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
+    """Column by column in memory, since intervals read one result at a time."""
+    shape, kind = (sum(map(len, arrays)), *arrays[0].shape[1:]), np.result_type(*{array.dtype for array in arrays})
+    return np.concatenate(arrays, out=np.empty(shape, kind, order="F"))
+
+
 def failure_counts(reasons: np.ndarray) -> dict[str, int]:
-    return {Reason(code).name: int(count) for code, count in enumerate(np.bincount(reasons)) if code and count}
+    return {Reason(code).name: int(count) for code, count in enumerate(np.bincount(reasons[reasons != 0])) if count}

@@ -12,8 +12,8 @@ from typing import Any, Protocol, TypeVar
 Output = TypeVar("Output")
 Submit = Callable[[range], Future[Any]]
 
-_WORTH_THREADS, _WORTH_PROCESSES = 0.05, 3.0
-"""The seconds of work left from which each pays for its start."""
+_WORTH_THREADS = 0.05
+"""Seconds of work left."""
 
 
 class Pool(Protocol):

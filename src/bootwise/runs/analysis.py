@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from bootwise.errors import InputError, suggestion
 from bootwise.resampling.bootstrap import Bootstrap
 from bootwise.resampling.derived import Derived
-from bootwise.resampling.estimator import Estimate, Fitted, Request, Study
+from bootwise.resampling.estimator import DRAWING_SCHEMES, Estimate, Fitted, Request, Study
+from bootwise.resampling.intervals import NESTED
 from bootwise.resampling.resamples import read_resamples
 from bootwise.resampling.schemes import Scheme
 from bootwise.runs.plan import Plan
@@ -13,6 +14,10 @@ from bootwise.runs.plan import Plan
 MAX_CELLS = 100_000_000
 """Replicates times results."""
 MAX_REPLICATES = 10_000_000
+_FOR_FUNCTIONS = {
+    "bayesian": " A Python function needs a `weights` argument for it.",
+    "parametric": " In Python, give simulate=, a function of the data and a NumPy generator.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +51,7 @@ def prepare(plan: Plan) -> Analysis:
     estimator.check_replicates(replicates)
     fitted = estimator.fit(study)
     scheme = Scheme(settings.scheme, study.design, settings.seed or 0, replicates, given)
-    bootstrap = Bootstrap(fitted, scheme, Derived.read(settings.derive, fitted))
+    bootstrap = Bootstrap(fitted, scheme, Derived.read(settings.derive, fitted), settings.interval, settings.inner)
     names = [estimate.name for estimate in bootstrap.estimates]
     _refuse_too_many(replicates, len(names))
     for name in settings.unit_of.keys() - set(names):
@@ -57,7 +62,13 @@ def prepare(plan: Plan) -> Analysis:
 def _check_scheme(plan: Plan) -> None:
     scheme, estimator = plan.settings.scheme, plan.estimator
     if scheme not in estimator.schemes:
-        raise InputError(f"This analysis has no {scheme} scheme. It has {', '.join(estimator.schemes)}.")
+        hint = _FOR_FUNCTIONS.get(scheme, "") if estimator.kind in ("stat", "function") else ""
+        raise InputError(f"This analysis has no {scheme} scheme. It has {', '.join(estimator.schemes)}.{hint}")
+    if scheme == "two-stage" and plan.settings.cluster is None:
+        raise InputError("The two-stage scheme draws clusters, and then units within them. Give --cluster.")
+    method = plan.settings.interval
+    if method in NESTED and scheme in ("bayesian", "two-stage") or method == "double" and scheme not in DRAWING_SCHEMES:
+        raise InputError(f"The {method} interval is not defined for the {scheme} scheme. Use --scheme case.")
     if plan.resamples is not None and scheme != "case":
         raise InputError(f"--resamples gives the draws itself, so it cannot go with --scheme {scheme}. Leave one out.")
 

@@ -23,7 +23,11 @@ class Machine:
         if self.workers is not None and not (isinstance(self.workers, int) and 1 <= self.workers <= 1024):
             raise InputError(f"workers cannot be {self.workers!r}. Give a whole number from 1 to 1024.")
 
-    def pool(self) -> Pool:
+    def pool(self, holds_gil: bool = False) -> Pool:
+        if holds_gil:
+            from bootwise.resampling.processes import Processes
+
+            return Processes(self.workers or available_cores())
         return Threads(self.workers or available_cores())
 
 
@@ -40,7 +44,9 @@ def execute(plan: Plan, machine: Machine, output: Output | None = None) -> Resul
     folder = RunFolder.create(output.path, analysis.plan) if output else None
     settings = analysis.plan.settings
     with progress_bar("Refitting", settings.replicates or 0) as advance:
-        distribution = analysis.bootstrap.run(machine.pool(), keep=lambda batch: advance(len(batch)))
+        distribution = analysis.bootstrap.run(
+            machine.pool(analysis.fitted.holds_gil), keep=lambda batch: advance(len(batch))
+        )
     ledger = distribution.ledger.excluding(settings.exclude)
     distribution = replace(distribution, estimates=analysis.estimates, ledger=ledger)
     result = Result(

@@ -17,7 +17,12 @@ from bootwise.tables.files import InputFile
 from bootwise.tables.reading import Source
 
 FORMAT = 1
-_ESTIMATORS = {"pk": "bootwise.pk.estimator:PKModel"}
+_ESTIMATORS = {
+    "pk": "bootwise.pk.estimator:PKModel",
+    "stat": "bootwise.statistics.estimator:Statistics",
+    "agree": "bootwise.agreement.estimator:Agreement",
+    "function": "bootwise.statistics.functions:PythonFunction",
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """`Result`: what a bootstrap gives back."""
 
 import os
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,10 +16,10 @@ from bootwise.report.view import Section, overview
 from bootwise.resampling.distribution import Distribution, Findings
 from bootwise.resampling.figures import Figure
 from bootwise.runs.analysis import Analysis
-from bootwise.runs.folder import RunFolder, json_text
+from bootwise.runs.folder import RunFolder, json_text, refuse_occupied
 from bootwise.runs.settings import Settings
 from bootwise.runs.storage import distribution_files, replicates_frame
-from bootwise.runs.summary import summarise
+from bootwise.runs.summary import summarise, tested
 from bootwise.tables.documents import checked
 from bootwise.tables.writing import csv_text
 
@@ -50,7 +51,7 @@ class Result:
 
     def table(self, **rule: Any) -> pd.DataFrame:
         """A row per result."""
-        rows = self.summary(**rule)["estimates"]
+        rows = tested(self.findings(**rule).rows, self._settings(rule).null)
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
         table = table[_COLUMNS + ["excludes_null"] * ("excludes_null" in table)]
         return table.astype(dict.fromkeys(_COLUMNS[:5], float))
@@ -65,7 +66,8 @@ class Result:
 
     def figures(self, **rule: Any) -> list[Figure]:
         findings = self.findings(**rule)
-        return [*histograms(findings), *self.analysis.fitted.figures(findings)]
+        own = [] if self._of_function else self.analysis.fitted.figures(findings)
+        return sorted([*histograms(findings), *own], key=lambda figure: not figure.leading)
 
     def plot(self, name: str | None = None, **rule: Any) -> Any:
         """One of the report's figures, by default the first, as a Matplotlib figure."""
@@ -79,6 +81,9 @@ class Result:
 
     def save(self, path: str | os.PathLike[str], report: bool = True) -> Path:
         """Write a run folder. One that already holds anything is refused."""
+        if self.folder is not None and self.folder.is_dir():
+            refuse_occupied(path)
+            return Path(shutil.copytree(self.folder, path, dirs_exist_ok=True))
         folder = RunFolder.create(path, self.analysis.plan)
         self.finish(folder, report)
         return folder.path
@@ -90,7 +95,7 @@ class Result:
     def summary_files(self, report: bool, **rule: Any) -> dict[str, str | bytes]:
         """The files that depend on the rule for intervals, with summary.json last."""
         summary = self.summary(**rule)
-        tables = self.analysis.fitted.tables(self.findings(**rule))
+        tables = {} if self._of_function else self.analysis.fitted.tables(self.findings(**rule))
         files: dict[str, str | bytes] = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
         if report:
             from bootwise.report.page import page_files
@@ -111,6 +116,11 @@ class Result:
         from bootwise.report.page import fragment
 
         return fragment(self.sections())
+
+    @property
+    def _of_function(self) -> bool:
+        """Such a run has no tables or figures of its own, and a loaded one cannot be fitted again."""
+        return bool(self.description["analysis"] == "function")
 
     def _settings(self, rule: Mapping[str, Any]) -> Settings:
         for key in rule.keys() - set(_RULE_OPTIONS):

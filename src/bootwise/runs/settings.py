@@ -29,6 +29,7 @@ class Settings(Schema):
     level: float = Field(0.95, ge=0.5, lt=1)
     side: Side = "both"
     null: float | None = Field(None, allow_inf_nan=False)
+    inner: int = Field(199, ge=19, le=100_000)
     min_valid: float = Field(0.8, ge=0, le=1)
     exclude: Annotated[list[Literal["at_boundary", "restarted"]], BeforeValidator(_one_or_many)] = []
     derive: Texts = []

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.errors import listing
-from bootwise.resampling.distribution import Distribution, Findings
+from bootwise.resampling.distribution import Distribution, Findings, Row
 from bootwise.resampling.estimator import DRAWING_SCHEMES
 from bootwise.resampling.ledger import Reason, failure_counts
 from bootwise.resampling.streams import GENERATOR
@@ -57,13 +57,20 @@ def describe(analysis: Analysis, distribution: Distribution) -> dict[str, Any]:
 
 
 def summarise(description: Mapping[str, Any], findings: Findings, null: float | None) -> dict[str, Any]:
-    rule, rows = findings.rule, plain(findings.rows)
-    for row in rows.values() if null is not None else ():
-        beyond = row["lower"] is not None and row["lower"] > null or row["upper"] is not None and row["upper"] < null
-        row["excludes_null"] = beyond if row["status"] == "ok" else None
+    rule, rows = findings.rule, plain(tested(findings.rows, null))
     parts = dict(plain(description))
     last = {key: parts.pop(key) for key in ("provenance", "notes")}
     return parts | {"interval": vars(rule) | {"null": null}, "estimates": rows} | last
+
+
+def tested(rows: dict[str, Row], null: float | None) -> dict[str, Row]:
+    """With whether each interval excludes the null value."""
+    if null is None:
+        return rows
+    return {
+        name: row | {"excludes_null": row["lower"] > null or row["upper"] < null if row["status"] == "ok" else None}
+        for name, row in rows.items()
+    }
 
 
 def plain(content: Any) -> Any:

@@ -24,7 +24,10 @@ def as_frame(data: Any) -> pd.DataFrame:
     try:
         if isinstance(data, Mapping):
             return pd.DataFrame({name: pd.Series(column).to_numpy() for name, column in data.items()})
-        frame = pd.DataFrame(data if np.ndim(data) else None)
+        shape = np.shape(data)
+        if len(shape) > 2:
+            data = np.reshape(data, (shape[0], -1))
+        frame = pd.DataFrame(data.to_numpy() if is_polars(data) else data if shape else None)
     except (ValueError, TypeError) as error:
         raise InputError(f"The data are not a table ({error}). Give columns of one length.") from None
     names = ["x"] if frame.shape[1] == 1 else [f"x{i + 1}" for i in range(frame.shape[1])]

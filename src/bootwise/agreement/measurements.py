@@ -1,0 +1,98 @@
+"""From a wide or a long table to measurements by occasion, subject and feature."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+
+from bootwise.errors import InputError, listing, suggestion
+from bootwise.resampling.estimator import Request, Study
+from bootwise.tables.numbers import read_number
+from bootwise.tables.table import Table, fold
+
+MAX_OCCASIONS = 100
+
+
+@dataclass(frozen=True)
+class Measurements(Study):
+    measured: np.ndarray
+    occasions: list[str]
+    features: list[str] | None
+    """None for a pair of columns, where each row is a subject. In a long table each unit is."""
+
+
+def from_pair(request: Request, columns: Sequence[str], log: bool) -> Measurements:
+    study = request.study(request.select(columns).complete(columns))
+    names = [study.table.column(name) for name in columns]
+    if names[0] == names[1]:
+        raise InputError(f"Both of the pair are the column '{names[0]}'. Give two columns.")
+    measured = np.array([_numbers(study.table, name, log) for name in names])[:, :, None]
+    return Measurements(study.table, study.design, study.left_out, measured, names, None)
+
+
+def from_long(request: Request, occasion: str, order: Sequence[str], globs: Sequence[str], log: bool) -> Measurements:
+    unit = request.grouping.unit
+    if unit in (None, "row"):
+        raise InputError("--occasion needs --unit, the column that says whose each row is. Give it.")
+    selection = request.select([occasion, *globs]).complete(labels=[occasion])
+    occasions = _occasions(selection.table, occasion, order)
+    selection = selection.without(~np.isin(selection.table.labels(occasion), occasions), f"another {occasion}")
+    keys = pd.DataFrame({"unit": selection.table.labels(str(unit)), "occasion": selection.table.labels(occasion)})
+    for row in np.flatnonzero(keys.duplicated())[:1]:
+        raise InputError(
+            f"{selection.table.place(row)}: {unit} {keys.unit[row]} has a second row for {occasion} "
+            f"{keys.occasion[row]}. Keep one, as with --where, or average them yourself."
+        )
+    partial = keys.groupby("unit").occasion.transform("size").to_numpy() < len(occasions)
+    study = request.study(selection.without(partial, f"{unit} not measured at every {occasion}"))
+    table = study.table
+    features = _features(table, globs, [occasion, *request.grouping.columns])
+    measured = np.empty((len(occasions), study.design.units, len(features)))
+    places = pd.Index(occasions).get_indexer(table.labels(occasion)), study.design.row_unit
+    measured[places] = np.column_stack([_numbers(table, name, log) for name in features])
+    return Measurements(table, study.design, study.left_out, measured, occasions, features)
+
+
+def _numbers(table: Table, name: str, log: bool) -> np.ndarray:
+    values = table.numbers(name)
+    for row in np.flatnonzero(values <= 0)[:1] if log else ():
+        raise InputError(f"{table.place(row)}: {name} is {values[row]:g}, which has no logarithm. Leave out --log.")
+    return np.log(values) if log else values
+
+
+def _occasions(table: Table, column: str, order: Sequence[str]) -> list[str]:
+    found = sorted(set(table.labels(column)), key=_natural)
+    for label in order:
+        if label not in found:
+            raise InputError(f"No row has {column} '{label}'. {suggestion(label, found)}")
+    chosen = list(order or found)
+    if not 2 <= len(set(chosen)) == len(chosen) <= MAX_OCCASIONS:
+        raise InputError(f"Agreement needs from 2 to {MAX_OCCASIONS} different occasions, not: {listing(chosen)}.")
+    return chosen
+
+
+def _natural(label: str) -> tuple[object, ...]:
+    """So that 2 comes before 10, and visit2 before visit10."""
+    number = read_number(label, ".")
+    parts = [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"([0-9]{1,18})", label))]
+    return number is None, number or 0, parts, label
+
+
+def _features(table: Table, globs: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """A column that is mostly numbers is a feature, so that stray text in it is refused and not passed over."""
+    used = {table.column(name) for name in taken}
+    others = [name for name in table.names if name and name not in used]
+    chosen = [] if globs else others
+    for glob in globs:
+        matching = [name for name in others if fold(name) == fold(glob) or fnmatchcase(fold(name), fold(glob))]
+        if not matching:
+            raise InputError(f"--features '{glob}' matches no column of {table.source}. {suggestion(glob, others)}")
+        chosen += matching
+    named = set(map(fold, globs))
+    features = [name for name in dict.fromkeys(chosen) if fold(name) in named or table.share_of_numbers(name) >= 0.5]
+    if not features:
+        raise InputError(f"{table.source} has no column of numbers to compare. Check the file and --features.")
+    return features

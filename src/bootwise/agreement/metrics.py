@@ -1,0 +1,96 @@
+"""The measures of agreement (Lin 1989; McGraw and Wong 1996; Bland and Altman 1986)."""
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+from bootwise.compiled.kernels import inlined
+from bootwise.resampling.ledger import Reason
+
+Z = 1.96
+REPEATABILITY = Z * 2**0.5
+
+
+class Metric(IntEnum):
+    ccc = 0
+    pearson = 1
+    icc_oneway = 2
+    icc_agreement = 3
+    icc_consistency = 4
+    bias = 5
+    sd_difference = 6
+    lower_limit = 7
+    upper_limit = 8
+    within_sd = 9
+    repeatability = 10
+    within_cv = 11
+    repeatability_percent = 12
+
+    @property
+    def relative(self) -> bool:
+        """Whether it is measured against the spread of the subjects."""
+        return self <= Metric.icc_consistency
+
+    @property
+    def pairs_only(self) -> bool:
+        return self <= Metric.pearson or Metric.bias <= self <= Metric.upper_limit
+
+    @property
+    def percent(self) -> bool:
+        """Whether it is a percentage, which only logarithms give."""
+        return self >= Metric.within_cv
+
+
+class Moments(NamedTuple):
+    """One feature's sums of squares, for n subjects and k occasions. The last three are for a pair, x and y."""
+
+    n: float
+    k: float
+    subjects: float
+    occasions: float
+    residual: float
+    xx: float
+    yy: float
+    bias: float
+
+
+@inlined
+def measure(metric: int, m: Moments) -> float:
+    """R, C, E and W are the mean squares of subjects, occasions, the residual, and all that is within subjects."""
+    if metric == Metric.ccc.value:
+        return (m.xx + m.yy - 2 * m.residual) / (m.xx + m.yy + 2 * m.occasions)
+    if metric == Metric.pearson.value:
+        return min(max((m.xx + m.yy - 2 * m.residual) / (2 * math.sqrt(m.xx) * math.sqrt(m.yy)), -1.0), 1.0)
+    r, c, e, w = mean_squares(m)
+    if metric == Metric.icc_oneway.value:
+        return (r - w) / (r + (m.k - 1) * w)
+    if metric <= Metric.icc_consistency.value:
+        return (r - e) / (r + (m.k - 1) * e + (m.k * (c - e) / m.n if metric == Metric.icc_agreement.value else 0))
+    if metric == Metric.bias.value:
+        return m.bias
+    if metric == Metric.sd_difference.value:
+        return math.sqrt(2 * e)
+    if metric <= Metric.upper_limit.value:
+        return m.bias + (Z if metric == Metric.upper_limit.value else -Z) * math.sqrt(2 * e)
+    if metric == Metric.within_cv.value:
+        return 100 * math.sqrt(math.expm1(w))
+    spread = math.sqrt(w) * (1 if metric == Metric.within_sd.value else REPEATABILITY)
+    return 100 * math.expm1(spread) if metric == Metric.repeatability_percent.value else spread
+
+
+@inlined
+def mean_squares(m: Moments) -> tuple[float, float, float, float]:
+    within = (m.occasions + m.residual) / (m.n * (m.k - 1))
+    return m.subjects / (m.n - 1), m.occasions / (m.k - 1), m.residual / ((m.n - 1) * (m.k - 1)), within
+
+
+@inlined
+def obstacle(metric: int, m: Moments) -> int:
+    """The reason why the metric is undefined, if it is."""
+    if m.n < (1 if metric == Metric.bias.value or metric >= Metric.within_sd.value else 2):
+        return Reason.empty_group.value
+    if metric <= Metric.pearson.value and (m.xx == 0 or m.yy == 0):
+        return Reason.no_variation.value
+    if metric <= Metric.icc_consistency.value and m.subjects == 0 and m.residual == 0:
+        return Reason.no_variation.value
+    return Reason.ok.value

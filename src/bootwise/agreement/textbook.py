@@ -1,0 +1,56 @@
+"""The usual intervals for one feature's metrics, which assume normal data and independent subjects."""
+
+import math
+
+from bootwise.agreement.metrics import REPEATABILITY, Metric, Moments, Z, mean_squares
+from bootwise.resampling.asymptotic import Asymptotic
+
+_ENDLESS = 1e9
+"""Degrees of freedom at which F(this, d) is d / χ²(d)."""
+
+
+def textbook_interval(metric: Metric, value: float, m: Moments) -> Asymptotic | None:
+    """None where the formula is undefined, as for a correlation of exactly 1."""
+    try:
+        return _interval(metric, value, m) if m.n >= 3 else None
+    except (ArithmeticError, ValueError):
+        return None
+
+
+def _interval(metric: Metric, value: float, m: Moments) -> Asymptotic | None:
+    n, (_, _, residual, within) = m.n, mean_squares.py_func(m)  # type: ignore[attr-defined]
+    if metric in (Metric.ccc, Metric.pearson):
+        spread = _lins_error(value, m) if metric == Metric.ccc else 1 / math.sqrt(n - 3)
+        return Asymptotic(spread * (1 - value**2), (math.atanh(value), spread, 1, 0), link="tanh")
+    if metric.relative:
+        return _icc_interval(metric, value, m)
+    if metric in (Metric.bias, Metric.lower_limit, Metric.upper_limit):  # Bland and Altman 1999
+        factor = 1 / n + (metric != Metric.bias) * Z**2 / (2 * n - 2)
+        return Asymptotic.wald(value, math.sqrt(2 * residual * factor), [n - 1])
+    freedom = n - 1 if metric == Metric.sd_difference else n * (m.k - 1)
+    if metric.percent:
+        link, variance = ("cv", within) if metric == Metric.within_cv else ("change", REPEATABILITY**2 * within)
+        return Asymptotic(None, (0, variance, 1, 0), (_ENDLESS, freedom), link)
+    return Asymptotic(value / math.sqrt(2 * freedom), (0, value**2, 1, 0), (_ENDLESS, freedom), "sqrt")
+
+
+def _lins_error(c: float, m: Moments) -> float:
+    """Of atanh CCC (Lin 1989, as corrected in Lin 2000)."""
+    spread = math.sqrt(m.xx) * math.sqrt(m.yy)
+    r, u2 = (m.xx + m.yy - 2 * m.residual) / (2 * spread), m.n * m.bias**2 / spread
+    first = (1 - r**2) * c**2 / ((1 - c**2) * r**2)
+    rest = (2 * c**3 * (1 - c) * u2 / r - c**4 * u2**2 / (2 * r**2)) / (1 - c**2) ** 2
+    return math.sqrt((first + rest) / (m.n - 2))
+
+
+def _icc_interval(metric: Metric, value: float, m: Moments) -> Asymptotic:
+    """McGraw and Wong 1996, table 7. q is a quantile of F with the residual's degrees of freedom on top."""
+    n, k, (r, c, e, w) = m.n, m.k, mean_squares.py_func(m)  # type: ignore[attr-defined]
+    if metric == Metric.icc_oneway:
+        return Asymptotic(None, (-w, r, (k - 1) * w, r), (n * (k - 1), n - 1))
+    if metric == Metric.icc_consistency:
+        return Asymptotic(None, (-e, r, (k - 1) * e, r), ((n - 1) * (k - 1), n - 1))
+    a = k * value / (n * (1 - value))
+    b = 1 + a * (n - 1)
+    freedom = (a * c + b * e) ** 2 / ((a * c) ** 2 / (k - 1) + (b * e) ** 2 / ((n - 1) * (k - 1)))
+    return Asymptotic(None, (-n * e, n * r, k * c + (k * n - k - n) * e, n * r), (freedom, n - 1))

@@ -1,0 +1,1 @@
+"""Statistics: the built-in ones, computed from weights, and any Python function, given copied rows."""

@@ -1,0 +1,162 @@
+"""The built-in statistics as an estimator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bootwise.errors import InputError, listing, located
+from bootwise.expressions.evaluation import columns_read, evaluate
+from bootwise.expressions.nodes import Node, leaves, walk
+from bootwise.expressions.parsing import split_definition
+from bootwise.resampling.design import ROW, Design, Grouping
+from bootwise.resampling.draws import Draws, UnitSums
+from bootwise.resampling.estimator import Estimate, Estimator, Fitted, Request, Study
+from bootwise.resampling.ledger import Ledger, Reason
+from bootwise.statistics.formulas import Call, call_of, is_summary, parse_statistic
+from bootwise.statistics.summaries import SUMMARIES, Column, Mean, Values
+from bootwise.tables.reading import Source
+from bootwise.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Statistics(Estimator):
+    """Each of `of` is an expression or, where the data have just its columns, a bare name such as "median"."""
+
+    of: Sequence[str]
+
+    kind = "stat"
+
+    def plan(self) -> dict[str, Any]:
+        return {"of": list(self.of)}
+
+    def study(self, request: Request) -> Study:
+        selection = request.select(leaves(self._formulas(None).values(), "name"))
+        numbers, labels = columns_read(self._formulas(selection.table).values())
+        return request.study(selection.complete(numbers, labels))
+
+    def fit(self, study: Study) -> "StatisticsFit":
+        return StatisticsFit(self._formulas(study.table), study)
+
+    def on_rows(self, data: Any) -> dict[str, float]:
+        """The statistics as a plain function of a data set."""
+        fitted = self.fit(self.study(Request(Source(data), Grouping(ROW))))
+        return {estimate.name: estimate.value for estimate in fitted.estimates}
+
+    def _formulas(self, table: Table | None) -> dict[str, Node]:
+        """With no table, the bare names are passed over."""
+        formulas: dict[str, Node] = {}
+        named: dict[str, Node] = {}
+        if not self.of:
+            raise InputError("There is no statistic. Give one, such as --of 'mean(x)'.")
+        for text in self.of:
+            target, source = split_definition(text)
+            with located(f"--of '{text[:60]}'"):
+                if source.strip() in SUMMARIES:
+                    if table is None:
+                        continue
+                    source = _of_every_column(source.strip(), table)
+                if (target or text) in formulas:
+                    raise InputError("Two statistics have this name. Rename or remove one.")
+                formulas[target or text] = parse_statistic(source, named)
+                named |= {target: formulas[target]} if target else {}
+        return formulas
+
+
+@dataclass(frozen=True, eq=False)
+class _Prepared:
+    """A summary, with the rows of its subset and their values."""
+
+    call: Call
+    design: Design
+    kept: np.ndarray
+    columns: list[Column]
+    undefined_row: int | None
+
+    @classmethod
+    def of(cls, call: Call, study: Study, known: dict[Node, Any]) -> "_Prepared":
+        table = study.table
+        test, *columns = (np.broadcast_to(evaluate(n, table, known), len(table)) for n in (call.test, *call.columns))
+        kept = np.abs(test) > 0
+        wrong = kept & ~(np.isfinite(columns).all(axis=0) & ((columns[0] > 0) | (call.op != "geomean")))
+        undefined_row = int(wrong.argmax()) if wrong.any() else None
+        return cls(call, study.design, kept, [Column(column[kept]) for column in columns], undefined_row)
+
+    @cached_property
+    def counts(self) -> UnitSums:
+        return UnitSums.of(self.design, self.kept)
+
+    @cached_property
+    def mean(self) -> Mean:
+        return Mean.of(self.design, self.kept, self.columns[0].x, self.call.op == "geomean")
+
+    @np.errstate(all="ignore")
+    def __call__(self, draws: Draws) -> Values:
+        """Fractional weights are scaled to the number of rows, so that n - 1 and the ranks keep their meaning."""
+        size, function = len(self.columns[0].x), SUMMARIES[self.call.op].function
+        if not size or self.undefined_row is not None:
+            return np.full(len(draws), np.nan), np.full(len(draws), Reason.non_finite if size else Reason.empty_group)
+        if function is None:
+            return self.mean(draws, draws.totals(self.counts))
+        weights = draws.row_weights if size == len(self.kept) else draws.row_weights.compress(self.kept, axis=1)
+        weights = weights * (size / weights.sum(axis=1, keepdims=True)) if draws.fractional else weights
+        if not self.call.shares:
+            return function(weights, *self.columns)
+        n = np.full(len(draws), float(size)) if draws.fractional else draws.totals(self.counts)
+        return function(weights, *self.columns, *self.call.shares, n)
+
+
+class StatisticsFit(Fitted):
+    def __init__(self, formulas: dict[str, Node], study: Study) -> None:
+        self.formulas, self.study, self.table = formulas, study, study.table
+        self.calls = {node: call_of(node) for node in walk(formulas.values()) if is_summary(node)}
+        self.prepared = {n: _Prepared.of(call, study, {}) for n, call in self.calls.items() if not call.inner}
+        self.used = [[part for part in walk([node]) if part in self.calls] for node in formulas.values()]
+        if all(SUMMARIES[call.op].function is None for call in self.calls.values()):
+            self.batch_cells *= 4  # means need no weights
+        self.title = f"Bootstrap of {listing(formulas, 3)}"
+        self.procedure = f"The statistics ({listing(formulas, 8)}) were computed again in each replicate."
+        original = self.refit(Draws.original(study.design))
+        self.estimates = [
+            Estimate(key, float(value), int(reason), notes=self._notes(used))
+            for key, value, reason, used in zip(formulas, original.valid_values()[0], original.reasons[0], self.used)
+        ]
+
+    def refit(self, draws: Draws) -> Ledger:
+        values: dict[Node, np.ndarray] = {}
+        reasons: dict[Node, np.ndarray] = {}
+        for node, call in self.calls.items():
+            if node in self.prepared:
+                values[node], reasons[node] = self.prepared[node](draws)
+            else:
+                values[node], reasons[node] = self._one_by_one(call, draws, values)
+        return Ledger.of(
+            np.column_stack([evaluate(node, known=values) for node in self.formulas.values()]),
+            np.column_stack([np.max([reasons[part] for part in used], axis=0) for used in self.used]),
+        )
+
+    def _one_by_one(self, call: Call, draws: Draws, values: dict[Node, np.ndarray]) -> Values:
+        parts = []
+        for row in range(len(draws)):
+            prepared = _Prepared.of(call, self.study, {node: values[node][row] for node in call.inner})
+            parts.append(prepared(draws.one(row)))
+        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+    def _notes(self, used: list[Node]) -> list[str]:
+        notes = []
+        for prepared in (self.prepared[node] for node in used if node in self.prepared):
+            if prepared.undefined_row is not None:
+                notes.append(f"{prepared.call.op}() is undefined at {self.table.place(prepared.undefined_row)}.")
+            if not len(prepared.columns[0].x):
+                labels = columns_read([prepared.call.test])[1]
+                found = "".join(f" {n} holds: {listing(dict.fromkeys(self.table.labels(n)))}." for n in labels)
+                notes.append(f"No row passes the test of the subset in {prepared.call.op}().{found}")
+        return notes
+
+
+def _of_every_column(summary: str, table: Table) -> str:
+    if len(table.names) != SUMMARIES[summary].columns:
+        raise InputError(f"The data have the columns {listing(table.names)}. Say which, as in {summary}(x).")
+    return f"{summary}({', '.join(f'`{column}`' for column in table.names)})"

@@ -1,0 +1,161 @@
+"""Any Python function as an estimator."""
+
+import inspect
+import math
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bootwise.errors import InputError
+from bootwise.resampling.draws import Draws
+from bootwise.resampling.estimator import Estimate, Estimator, Fitted, Request, Study
+from bootwise.resampling.ledger import Ledger, Reason
+from bootwise.resampling.streams import Streams
+from bootwise.statistics.samples import Sampler
+
+
+@dataclass(frozen=True)
+class _Study(Study):
+    sampler: Sampler
+
+
+@dataclass(frozen=True)
+class PythonFunction(Estimator):
+    function: Callable[..., Any]
+    simulate: Callable[[Any, np.random.Generator], Any] | None = None
+    """For the parametric scheme: from the original data and a generator, a new data set."""
+
+    kind = "function"
+
+    @property
+    def schemes(self) -> Sequence[str]:
+        if self.simulate is not None:
+            return ["parametric"]
+        return ["case", "balanced", "two-stage", *["bayesian"] * _takes_weights(self.function)]
+
+    @classmethod
+    def from_plan(cls, options: dict[str, Any]) -> Estimator:
+        raise InputError(
+            f"This run was of the Python function {options.get('name')}, and stored code is never run. Its source is "
+            "in plan.toml: call bw.bootstrap with it, and with the settings there."
+        )
+
+    def plan(self) -> dict[str, Any]:
+        simulator = self.simulate and _source(self.simulate)
+        return {"name": _name(self.function), "source": _source(self.function), "simulate": simulator}
+
+    def study(self, request: Request) -> Study:
+        study = request.study(request.select([]))
+        return _Study(study.table, study.design, study.left_out, Sampler.of(request.source, study))
+
+    def fit(self, study: Study) -> "FunctionFit":
+        assert isinstance(study, _Study)
+        return FunctionFit(self, study.sampler)
+
+
+class FunctionFit(Fitted):
+    holds_gil = True
+
+    def __init__(self, estimator: PythonFunction, sampler: Sampler) -> None:
+        self.function, self.simulator, self.sampler = estimator.function, estimator.simulate, sampler
+        self.name = _name(self.function)
+        self.title = f"Bootstrap of {self.name}"
+        self.procedure = f"The statistic was computed again in each replicate by the Python function '{self.name}'."
+        try:
+            returned = self.function(sampler.whole())
+        except Exception as error:
+            notes = [f"On the original data it raised {_described(error)}"]
+            self.estimates = [Estimate(self.name, math.nan, Reason.raised, notes=notes)]
+            return
+        values = _named(returned, self.name)
+        if all(math.isnan(_number(item)) and not isinstance(item, float | np.floating) for item in values.values()):
+            raise InputError(
+                f"{self.name} returned {repr(returned)[:60]}. Return a number, or a sequence or mapping of them."
+            )
+        ledger = Ledger.of(np.array([[_number(item) for item in values.values()]]))
+        self.estimates = [
+            Estimate(*parts) for parts in zip(values, ledger.values[0].tolist(), ledger.reasons[0].tolist())
+        ]
+
+    def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
+        """Only each replicate's seed. The simulator runs in `refit`, where an exception spoils that replicate alone."""
+        return streams.raw(4)
+
+    def refit(self, draws: Draws) -> Ledger:
+        names, count = [estimate.name for estimate in self.estimates], len(draws)
+        values, reasons = np.full((count, len(names)), np.nan), np.zeros((count, len(names)), np.uint8)
+        exceptions, scalar = [""] * count, names == [self.name]
+        for row in range(count):
+            try:
+                returned = self._call(draws, row)
+            except Exception as error:
+                reasons[row], exceptions[row] = Reason.raised, _described(error)
+                continue
+            if scalar and isinstance(returned, float):
+                values[row, 0] = returned
+                continue
+            found = _named(returned, self.name)
+            shifted = len(found) != len(names) and not isinstance(returned, Mapping | pd.Series)
+            values[row] = [_number(found.get(key)) for key in names]
+            reasons[row] = [Reason.missing_result if shifted or key not in found else Reason.ok for key in names]
+        return Ledger.of(values, reasons, exception=np.array(exceptions))
+
+    def _call(self, draws: Draws, row: int) -> Any:
+        if draws.fractional:
+            return self.function(self.sampler.whole(), weights=draws.row_weights[row].copy())
+        if draws.responses is None or self.simulator is None:
+            return self.function(self.sampler.sample(draws.copies(row)))
+        simulated = self.simulator(self.sampler.whole(), np.random.Generator(np.random.SFC64(draws.responses[row])))
+        copies = draws.copies(row)
+        whole = len(copies.units) == draws.design.units
+        return self.function(simulated if whole else self.sampler.sample(copies, simulated))
+
+
+def _named(returned: Any, name: str) -> dict[str, Any]:
+    if hasattr(returned, "_fields"):
+        return dict(zip(returned._fields, returned))
+    if isinstance(returned, Mapping | pd.Series):
+        return {str(key): item for key, item in returned.items()}
+    items = np.asarray(returned, dtype=object)
+    if items.size == 1:
+        return {name: items.item()}
+    return {f"{name}[{','.join(map(str, index))}]": item for index, item in np.ndenumerate(items)}
+
+
+def _number(item: Any) -> float:
+    try:
+        return math.nan if isinstance(item, str | complex) else float(item)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def _described(error: Exception) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+    place = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
+    return f"{type(error).__name__}: {str(error)[:200]}{place}"
+
+
+def _name(function: Callable[..., Any]) -> str:
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return "statistic" if name in ("<lambda>", "on_rows") else str(name)
+
+
+def _source(function: Callable[..., Any]) -> str:
+    if isinstance(getattr(function, "__self__", None), Estimator):
+        return repr(function.__self__)  # type: ignore[attr-defined]
+    try:
+        return inspect.getsource(getattr(function, "func", function))
+    except (OSError, TypeError):
+        return f"(not available: {getattr(function, '__module__', '?')}.{_name(function)})"
+
+
+def _takes_weights(function: Callable[..., Any]) -> bool:
+    try:
+        return "weights" in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False

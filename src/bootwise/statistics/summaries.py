@@ -1,0 +1,119 @@
+"""The built-in statistics. Each is prepared once for its values, and then maps weights to values and reasons."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bootwise.resampling.design import Design
+from bootwise.resampling.draws import Draws, UnitSums
+from bootwise.resampling.ledger import Reason
+from bootwise.statistics.kernels import midranks, products, window_means
+
+Values = tuple[np.ndarray, np.ndarray]
+"""By replicate: the statistic, and the reason where it is invalid."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    x: np.ndarray
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return np.argsort(self.x, kind="stable").astype(np.uint32)
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        return np.asarray(self.x[self.order])
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        return np.unique(self.x, return_inverse=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Mean:
+    """A mean needs only each unit's count and sum, which are taken about the median so that nothing cancels."""
+
+    centre: float
+    sums: UnitSums
+    geometric: bool
+
+    @classmethod
+    def of(cls, design: Design, kept: np.ndarray, x: np.ndarray, geometric: bool) -> "Mean":
+        """x holds the values in the rows that are `kept`."""
+        values, shifted = np.log(x) if geometric else x, np.zeros(len(kept))
+        centre = float(np.median(values))
+        shifted[kept] = values - centre
+        return cls(centre, UnitSums.of(design, shifted), geometric)
+
+    def __call__(self, draws: Draws, n: np.ndarray) -> Values:
+        mean = self.centre + draws.totals(self.sums) / n
+        return np.exp(mean) if self.geometric else mean, np.where(n > 0, Reason.ok, Reason.empty_group)
+
+
+def var(weights: np.ndarray, column: Column) -> Values:
+    n, _, squares, _, _ = products(weights, column.x[None], column.x[None])
+    return squares / (n - 1), _needing(n, 2)
+
+
+def sd(weights: np.ndarray, column: Column) -> Values:
+    values, reasons = var(weights, column)
+    return np.sqrt(values), reasons
+
+
+def cv(weights: np.ndarray, column: Column) -> Values:
+    n, centre, squares, _, _ = products(weights, column.x[None], column.x[None])
+    return np.sqrt(squares / (n - 1)) / centre, _needing(n, 2)
+
+
+def quantile(weights: np.ndarray, column: Column, share: float, n: np.ndarray) -> Values:
+    """With whole weights, the window of length 1 at (n - 1) p gives NumPy's default rule."""
+    low = (n - 1) * share
+    return window_means(weights, column.order, column.ordered, low, low + 1), _needing(n, 1)
+
+
+def trimmed_mean(weights: np.ndarray, column: Column, share: float, n: np.ndarray) -> Values:
+    cut = np.floor(np.round(n) * share)
+    return window_means(weights, column.order, column.ordered, cut, n - cut), _needing(n, 1)
+
+
+def cor(weights: np.ndarray, first: Column, second: Column) -> Values:
+    return _correlation(products(weights, first.x[None], second.x[None]))
+
+
+def spearman(weights: np.ndarray, first: Column, second: Column) -> Values:
+    return _correlation(products(weights, midranks(weights, first.levels), midranks(weights, second.levels)))
+
+
+@dataclass(frozen=True)
+class Summary:
+    function: Callable[..., Values] | None = None
+    """None for a `Mean`."""
+    columns: int = 1
+    largest_share: float | None = None
+    """Where the last argument is a share, its limit."""
+    share: float | None = None
+    """A share that the name implies."""
+
+
+SUMMARIES = {
+    **dict.fromkeys(("mean", "geomean"), Summary()),
+    **{function.__name__: Summary(function) for function in (var, sd, cv)},
+    **{name: Summary(quantile, share=share) for name, share in (("min", 0.0), ("median", 0.5), ("max", 1.0))},
+    "quantile": Summary(quantile, largest_share=1),
+    "trimmed_mean": Summary(trimmed_mean, largest_share=0.49999),
+    "cor": Summary(cor, columns=2),
+    "spearman": Summary(spearman, columns=2),
+}
+
+
+def _correlation(sums: np.ndarray) -> Values:
+    n, _, xx, yy, xy = sums
+    reasons = np.maximum(_needing(n, 2), np.where((xx > 0) & (yy > 0), Reason.ok, Reason.no_variation))
+    return np.clip(xy / np.sqrt(xx) / np.sqrt(yy), -1, 1), reasons
+
+
+def _needing(n: np.ndarray, least: int) -> np.ndarray:
+    return np.asarray((n < least - 0.5) * int(Reason.empty_group))
