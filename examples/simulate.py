@@ -34,6 +34,19 @@ def features(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
+def growth(rng: np.random.Generator) -> pd.DataFrame:
+    """Five cultures measured at each time."""
+    x = np.repeat(np.arange(1, 11), 5)
+    return pd.DataFrame({"x": x, "y": (0.8 * x**2 + 3 + rng.normal(0, 4, 50)).round(1)})
+
+
+def dose_response(rng: np.random.Generator) -> pd.DataFrame:
+    """Percent response in four wells at each dose, nM."""
+    dose = np.repeat([0, 1, 3, 10, 30, 100, 300, 1000, 10000], 4)
+    response = 5 + 90 * dose**1.2 / (60**1.2 + dose**1.2) + rng.normal(0, 5, len(dose))
+    return pd.DataFrame({"dose": dose, "response": response.round(1)})
+
+
 if __name__ == "__main__":
-    for seed, make in enumerate([drug_response, trial, retest, features]):
+    for seed, make in enumerate([drug_response, trial, retest, features, growth, dose_response]):
         make(np.random.default_rng(seed)).to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)

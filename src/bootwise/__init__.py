@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bootwise.agreement.estimator import Agreement
+    from bootwise.curves.estimator import Curve
     from bootwise.errors import InputError
     from bootwise.pk.estimator import PKModel
     from bootwise.runs.api import bootstrap
     from bootwise.runs.loading import load
     from bootwise.runs.result import Result
 
-__all__ = ["Agreement", "InputError", "PKModel", "Result", "bootstrap", "load"]
+__all__ = ["Agreement", "Curve", "InputError", "PKModel", "Result", "bootstrap", "load"]
 
 _HOMES = {
     "Agreement": "agreement.estimator",
+    "Curve": "curves.estimator",
     "InputError": "errors",
     "PKModel": "pk.estimator",
     "Result": "runs.result",

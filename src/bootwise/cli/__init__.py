@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (analyses.pk, analyses.stat, analyses.agree, analyses.new):
+for _command in (analyses.pk, analyses.stat, analyses.agree, analyses.curve, analyses.new):
     app.command()(_command)
 
 

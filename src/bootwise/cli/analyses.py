@@ -75,6 +75,23 @@ def agree(
     _analyse(file, Agreement(first, second, occasion, occasions or (), features or (), metric or (), log), options)
 
 
+@analysis
+def curve(
+    file: DataFile,
+    formula: Annotated[str, Argument(help='Such as "y ~ a * x^2 + b". A name that is not a column is a parameter.')],
+    start: Starts = None,
+    lower: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A parameter's lower bound.")] = None,
+    upper: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A parameter's upper bound.")] = None,
+    weights: Annotated[str | None, Option(metavar="EXPRESSION", help='Each row\'s weight, such as "1 / sd^2".')] = None,
+    **options: Any,
+) -> None:
+    """Fit a curve by least squares, with bootstrap bands."""
+    from bootwise.curves.estimator import Curve
+
+    given = (numbers("--start", start), numbers("--lower", lower), numbers("--upper", upper))
+    _analyse(file, Curve(formula, *given, weights), options)
+
+
 def new(
     name: Annotated[Path, Argument(help="The file to write. .toml is added.")],
     compartments: Annotated[int, Option(min=1, max=4, help="How many, besides a depot.")] = 1,

@@ -77,8 +77,12 @@ class Routine:
         return int(self._compiled.address)
 
     def __call__(self, *arguments: Any) -> None:
-        words = [getattr(argument, "address", argument) for argument in arguments]
-        ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words))(self.address)(*words)
+        call_address(self.address, *arguments)
+
+
+def call_address(address: int, *arguments: Any) -> None:
+    words = [getattr(argument, "address", argument) for argument in arguments]
+    ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words))(address)(*words)
 
 
 @intrinsic

@@ -5,6 +5,7 @@ register. Python and the kernels share its numbers and arrays. An array can be w
 """
 
 import operator
+import threading
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Annotated, Any, dataclass_transform, get_args
@@ -98,6 +99,13 @@ class _SharedNumber:
             struct._memory[self.offset :].view(self.dtype)[0] = number
         else:
             vars(struct)[self.name] = number
+
+
+class PerThread(threading.local):
+    """Holds structs, which each thread, and each process that unpickles their owner, must build for itself."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PerThread, ()
 
 
 def jets(*shape: int) -> np.ndarray:

@@ -1,11 +1,11 @@
 """Refits of weighted subjects, each starting from the original fit."""
 
-import threading
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from bootwise.compiled.structs import PerThread
 from bootwise.pk.engine.search import Batch, Original, Search, refit
 from bootwise.pk.engine.workspace import Workspace
 from bootwise.pk.fitting import Optimum, positive_definite, shelve
@@ -13,22 +13,11 @@ from bootwise.pk.problem import Problem
 from bootwise.resampling.ledger import FLAGS, Ledger
 
 
-class _PerThread(threading.local):
-    """What is kept here is built again by each thread, and in each process that unpickles it."""
-
-    space: Workspace
-    search: Search
-    original: Original
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _PerThread, ()
-
-
 @dataclass(frozen=True, eq=False)
 class Refitter:
     problem: Problem
     optimum: Optimum
-    _own: _PerThread = field(default_factory=_PerThread)
+    _own: Any = field(default_factory=PerThread)
 
     @property
     def space(self) -> Workspace:

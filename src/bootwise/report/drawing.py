@@ -45,18 +45,25 @@ def draw(figure: Figure) -> Any:
     columns = 1 if count == 1 else 2 if count in (2, 4) else 3
     rows = math.ceil(count / columns)
     labelled = max(len(panel.row_labels) for panel in figure.panels)
+    legend = 0.7 if any(len(layer.label or "") > 25 for panel in figure.panels for layer in panel.layers) else 0.25
     width, height = (7.0 if count == 1 else 9.6), max((4.0, 3.0, 2.3)[columns - 1], 0.17 * labelled + 0.9)
     with mpl.rc_context(_STYLE):
-        canvas = Canvas(figsize=(width, rows * height + 0.35))
+        canvas = Canvas(figsize=(width, rows * height + legend))
         left = 0.8 + 0.068 * max((len(_short(name)) for p in figure.panels for name in p.row_labels), default=0)
-        cell, total = width / columns, rows * height + 0.35
+        cell, total = width / columns, rows * height + legend
         for index, panel in enumerate(figure.panels):
             row, column = divmod(index, columns)
             corner = ((column * cell + left) / width, ((rows - 1 - row) * height + 0.52) / total)
             _draw_panel(canvas.add_axes((*corner, (cell - left - 0.2) / width, (height - 0.8) / total)), panel)
         entries = {label: mark for axes in canvas.axes for mark, label in zip(*axes.get_legend_handles_labels())}
         if entries:
-            canvas.legend(entries.values(), entries, loc="upper center", ncols=min(len(entries), 4), frameon=False)
+            canvas.legend(
+                entries.values(),
+                entries,
+                loc="upper center",
+                ncols=min(len(entries), 2 if max(map(len, entries)) > 25 else 4),
+                frameon=False,
+            )
     return canvas
 
 
@@ -91,7 +98,7 @@ def _draw_layer(axes: Any, layer: Layer) -> None:
     dashes = "--" if layer.role in ("interval", "second", "third") else "-"
     if layer.kind == "points":
         many = x.size > _MANY_MARKS
-        size, alpha = (2.5, 0.35) if many else (4, 0.75)
+        size, alpha = (2.5, 0.35) if many else (4, 0.75) if x.size > 1 else (8, 1)
         axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, rasterized=many, zorder=3, **style)
     elif layer.kind == "line":
         axes.plot(x, y, dashes, lw=1 if layer.role == "reference" else 1.6, zorder=4, **style)

@@ -14,7 +14,7 @@ from bootwise.resampling.estimator import Estimate, Fitted
 from bootwise.resampling.intervals import NESTED, Method
 from bootwise.resampling.jackknife import Deletions, Jackknife
 from bootwise.resampling.ledger import Ledger, Reason
-from bootwise.resampling.nested import Nested
+from bootwise.resampling.nested import MAX_INNER_DELETIONS, Nested
 from bootwise.resampling.runner import Pool, in_batches
 from bootwise.resampling.schemes import Scheme
 from bootwise.resampling.streams import Streams
@@ -86,20 +86,36 @@ class Bootstrap:
         draws = self.scheme.draw(replicates, self.fitted)
         ledger = self._refit(draws)
         if self.method in NESTED:
-            found = ledger.extras[NESTED[self.method]] = np.full(ledger.values.shape, np.nan)
+            found = ledger.extras[NESTED[self.method]] = np.full((len(ledger), len(self._originals)), np.nan)
             for row in np.flatnonzero(ledger.statuses() == Reason.ok).tolist():
                 found[row] = self._within(draws, row, replicates[row])
         return ledger
 
-    @cached_property
+    @property
     def _nested(self) -> Nested:
-        return Nested(self.design, self._refit, self._largest_batch)
+        return Nested(
+            self.design,
+            self._inner_deletions,
+            lambda draws: self._accompanied(self._refit(draws).valid_values()),
+            self._largest_batch,
+        )
+
+    @cached_property
+    def _inner_deletions(self) -> Deletions:
+        return Deletions.plan(self.design, MAX_INNER_DELETIONS)
+
+    @cached_property
+    def _originals(self) -> np.ndarray:
+        return np.asarray(self._accompanied(np.array([[estimate.value for estimate in self.estimates]]))[0])
+
+    def _accompanied(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([values, self.fitted.companions(values)])
 
     def _within(self, draws: Draws, row: int, replicate: int) -> np.ndarray:
         if self.method == "studentized":
             return self._nested.standard_errors(draws, row)
         streams = Streams(self.scheme.seed, range(self.inner), "inner").of(replicate)
-        return self._nested.ranks(draws, row, np.array([estimate.value for estimate in self.estimates]), streams)
+        return self._nested.ranks(draws, row, self._originals, streams)
 
     def _leave_out(self, deletions: range) -> Ledger:
         return self._refit(Draws(self.design, self.deletions.applied(self.design.strata.members, deletions), gaps=True))

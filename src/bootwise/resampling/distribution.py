@@ -31,7 +31,9 @@ class Distribution:
     def rows(self, rule: Rule) -> dict[str, Row]:
         needed = NESTED.get(rule.method)
         if needed and len(self.ledger) and needed not in self.ledger.extras:
-            raise InputError(f"This run did not compute the {rule.method} interval. Run again with that --interval.")
+            raise InputError(
+                f"This run did not compute the {rule.method} interval for these results. Choose another interval."
+            )
         return {estimate.name: self._row(i, rule) for i, estimate in enumerate(self.estimates)}
 
     def sample(self, result: int) -> Sample:
@@ -50,15 +52,29 @@ class Distribution:
             nested.get("ranks"),
         )
 
-    def transformed(self, function: Callable[[np.ndarray], np.ndarray]) -> "Distribution":
-        """The distribution of a function of the results, which maps rows of values to rows of other values."""
-        originals = function(np.array([[estimate.value for estimate in self.estimates]]))[0]
-        ledger = Ledger.of(function(self.ledger.valid_values()), self.ledger.statuses()[:, None])
+    def transformed(
+        self, function: Callable[[np.ndarray], np.ndarray], used: int, companions: slice | None = None
+    ) -> "Distribution":
+        """The distribution of a function of the first few results, which maps rows of values to rows of others.
+
+        `companions` says which of the estimator's companion columns these are, if they are.
+        """
+
+        def nested(array: np.ndarray) -> np.ndarray:
+            return array[..., len(self.estimates) :][..., companions]
+
+        def applied(values: np.ndarray) -> np.ndarray:
+            return np.where(np.isnan(values[:, :used]).any(axis=1, keepdims=True), np.nan, function(values[:, :used]))
+
+        originals = applied(np.array([[estimate.value for estimate in self.estimates]]))[0]
+        extras = {name: nested(array) for name, array in self.ledger.extras.items() if companions and array.ndim == 2}
+        reasons = self.ledger.reasons[:, :used].max(axis=1, keepdims=True)
         return replace(
             self,
             estimates=[Estimate(str(i), value) for i, value in enumerate(originals)],
-            ledger=ledger,
-            jackknife=Jackknife(function(self.jackknife.values), self.jackknife.stratum),
+            ledger=Ledger.of(applied(self.ledger.valid_values()), reasons, **extras),
+            jackknife=Jackknife(applied(self.jackknife.values), self.jackknife.stratum),
+            standard_errors=nested(self.standard_errors) if companions and self.standard_errors is not None else None,
         )
 
     def _expansion(self, result: int) -> tuple[float, float]:

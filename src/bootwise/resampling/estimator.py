@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from bootwise.errors import InputError
 from bootwise.resampling.asymptotic import Asymptotic
 from bootwise.resampling.design import Design, Grouping, form_design
 from bootwise.resampling.draws import Draws
@@ -17,7 +18,6 @@ from bootwise.resampling.figures import Figure
 from bootwise.resampling.ledger import Ledger, Reason
 from bootwise.resampling.selection import Selection, names_in
 from bootwise.resampling.streams import Streams
-from bootwise.tables.documents import built
 from bootwise.tables.files import InputFile
 from bootwise.tables.reading import Source
 from bootwise.tables.table import Table
@@ -50,6 +50,7 @@ class Request:
     source: Source
     grouping: Grouping
     where: str | None = None
+    scheme: str = "case"
 
     def select(self, wanted: Iterable[str]) -> Selection:
         """The rows that pass `where` and have their labels. `wanted` are the columns that the estimator names."""
@@ -98,11 +99,6 @@ class Estimator(ABC):
     def plan(self) -> dict[str, Any]:
         """The options, for plan.toml. An `InputFile` is copied into the run folder."""
 
-    @classmethod
-    def from_plan(cls, options: dict[str, Any]) -> Estimator:
-        """The inverse of `plan`, with a path in place of each `InputFile`."""
-        return built(cls, options)
-
     def default_data(self) -> InputFile | None:
         """The data that the estimator itself names, if any."""
         return None
@@ -135,6 +131,13 @@ class Fitted(ABC):
     def simulate(self, scheme: str, streams: Streams) -> Any:
         """New responses for each replicate, under one of the estimator's schemes that draw no units."""
         raise NotImplementedError(scheme)
+
+    def companions(self, values: np.ndarray) -> np.ndarray:
+        """Further columns that follow from rows of results, for which the nested intervals are computed too."""
+        return values[:, :0]
+
+    def predict(self, findings: Findings, new: Any) -> pd.DataFrame:
+        raise InputError("Only a curve has bands to predict. Use table() for this result.")
 
     def remarks(self, ledger: Ledger) -> list[str]:
         """Notes that the replicates give rise to."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from bootwise.resampling.design import Design, Groups
 from bootwise.resampling.draws import Draws
 from bootwise.resampling.intervals import rounding_error
 from bootwise.resampling.jackknife import Deletions, Jackknife
-from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.streams import Streams
 
 MAX_INNER_DELETIONS = 50
@@ -19,12 +17,10 @@ MAX_INNER_DELETIONS = 50
 @dataclass(frozen=True, eq=False)
 class Nested:
     design: Design
-    refit: Callable[[Draws], Ledger]
+    deletions: Deletions
+    refit: Callable[[Draws], np.ndarray]
+    """Gives the values, with NaN where they are invalid."""
     largest_batch: int
-
-    @cached_property
-    def deletions(self) -> Deletions:
-        return Deletions.plan(self.design, MAX_INNER_DELETIONS)
 
     def standard_errors(self, draws: Draws, row: int) -> np.ndarray:
         picks = self._picks(draws, row)
@@ -56,5 +52,5 @@ class Nested:
         for start in range(0, count, self.largest_batch):
             batch = range(start, min(start + self.largest_batch, count))
             repeated = None if responses is None else np.repeat(responses, len(batch), axis=0)
-            parts.append(self.refit(Draws(self.design, picks(batch), responses=repeated, gaps=True)).valid_values())
+            parts.append(self.refit(Draws(self.design, picks(batch), responses=repeated, gaps=True)))
         return np.concatenate(parts)

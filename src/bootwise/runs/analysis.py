@@ -41,7 +41,7 @@ def prepare(plan: Plan) -> Analysis:
     settings, estimator = plan.settings, plan.estimator
     _refuse_too_many(settings.replicates or 0, 1)
     _check_scheme(plan)
-    study = estimator.study(Request(plan.source, settings.grouping, settings.where))
+    study = estimator.study(Request(plan.source, settings.grouping, settings.where, settings.scheme))
     given = None if plan.resamples is None else read_resamples(plan.resamples, study.design)
     replicates = settings.replicates
     if replicates is None:

@@ -6,6 +6,7 @@ import zipfile
 from bootwise.errors import InputError
 from bootwise.runs.analysis import prepare
 from bootwise.runs.folder import RunFolder
+from bootwise.runs.plan import of_function
 from bootwise.runs.result import Result
 from bootwise.runs.settings import Settings
 from bootwise.runs.storage import read_distribution
@@ -27,4 +28,6 @@ def load(path: str | os.PathLike[str]) -> Result:
         ) from None
     description = {key: part for key, part in summary.items() if key not in ("interval", "estimates")}
     settings = checked(Settings, {key: value for key, value in plan.items() if key in Settings.model_fields})
-    return Result(description, distribution, settings, lambda: prepare(folder.plan()), folder.path)
+    return Result(
+        description, distribution, settings, lambda: prepare(folder.plan()), folder.path, not of_function(plan)
+    )

@@ -12,7 +12,7 @@ import tomli_w
 from bootwise.errors import InputError, located
 from bootwise.resampling.estimator import Estimator
 from bootwise.runs.settings import Settings
-from bootwise.tables.documents import checked, read_toml
+from bootwise.tables.documents import built, checked, read_toml
 from bootwise.tables.files import InputFile
 from bootwise.tables.reading import Source
 
@@ -21,6 +21,7 @@ _ESTIMATORS = {
     "pk": "bootwise.pk.estimator:PKModel",
     "stat": "bootwise.statistics.estimator:Statistics",
     "agree": "bootwise.agreement.estimator:Agreement",
+    "curve": "bootwise.curves.estimator:Curve",
     "function": "bootwise.statistics.functions:PythonFunction",
 }
 
@@ -56,11 +57,16 @@ class Plan:
             kinds = [kind for kind in _ESTIMATORS if isinstance(options.get(kind), dict)]
             if len(kinds) != 1:
                 raise InputError(f"A plan needs exactly one of the tables {', '.join(f'[{k}]' for k in _ESTIMATORS)}.")
+            if of_function(options):
+                raise InputError(
+                    "This run was of a Python function, and stored code is never run. Its source is in the plan: call "
+                    "bw.bootstrap with it, and with the settings there."
+                )
             own = options.pop(kinds[0])
             for table, key in ((options, "data"), (options, "resamples"), (own, "model")):
                 if key in table:
                     table[key] = path.parent / str(table[key])
-            estimator = estimator_class(kinds[0]).from_plan(own)
+            estimator = built(_estimator_class(kinds[0]), own)
             return cls.of(options.pop("data", None), estimator, options)
 
     def with_settings(self, **changes: Any) -> "Plan":
@@ -85,9 +91,14 @@ class Plan:
         }
 
 
-def estimator_class(kind: str) -> type[Estimator]:
+def _estimator_class(kind: str) -> type[Estimator]:
     module, name = _ESTIMATORS[kind].split(":")
     return getattr(importlib.import_module(module), name)
+
+
+def of_function(plan: Mapping[str, Any]) -> bool:
+    """Whether the content of a plan.toml records a user's Python function."""
+    return any(isinstance(plan.get(kind), dict) and "source" in plan[kind] for kind in _ESTIMATORS)
 
 
 def refuse_newer(version: Any) -> None:

@@ -37,6 +37,8 @@ class Result:
     get_analysis: Callable[[], Analysis]
     folder: Path | None = None
     """Where the run is saved, if it is."""
+    has_fit: bool = True
+    """False for a loaded run of a Python function, whose fit cannot be made again."""
     _findings: dict[Any, Findings] = field(default_factory=dict)
 
     @cached_property
@@ -60,13 +62,17 @@ class Result:
         """What summary.json holds."""
         return summarise(self.description, self.findings(**rule), self._settings(rule).null)
 
+    def predict(self, new: Any, **rule: Any) -> pd.DataFrame:
+        """A curve's fit and bands at new values of its predictors: a sequence, a mapping of columns or a table."""
+        return self.analysis.fitted.predict(self.findings(**rule), new)
+
     def findings(self, **rule: Any) -> Findings:
         chosen = self._settings(rule).rule
         return self._findings.setdefault(chosen, Findings(self.distribution, chosen))
 
     def figures(self, **rule: Any) -> list[Figure]:
         findings = self.findings(**rule)
-        own = [] if self._of_function else self.analysis.fitted.figures(findings)
+        own = self.analysis.fitted.figures(findings) if self.has_fit else []
         return sorted([*histograms(findings), *own], key=lambda figure: not figure.leading)
 
     def plot(self, name: str | None = None, **rule: Any) -> Any:
@@ -95,7 +101,7 @@ class Result:
     def summary_files(self, report: bool, **rule: Any) -> dict[str, str | bytes]:
         """The files that depend on the rule for intervals, with summary.json last."""
         summary = self.summary(**rule)
-        tables = {} if self._of_function else self.analysis.fitted.tables(self.findings(**rule))
+        tables = self.analysis.fitted.tables(self.findings(**rule)) if self.has_fit else {}
         files: dict[str, str | bytes] = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
         if report:
             from bootwise.report.page import page_files
@@ -116,11 +122,6 @@ class Result:
         from bootwise.report.page import fragment
 
         return fragment(self.sections())
-
-    @property
-    def _of_function(self) -> bool:
-        """Such a run has no tables or figures of its own, and a loaded one cannot be fitted again."""
-        return bool(self.description["analysis"] == "function")
 
     def _settings(self, rule: Mapping[str, Any]) -> Settings:
         for key in rule.keys() - set(_RULE_OPTIONS):

@@ -124,7 +124,7 @@ def _provenance(analysis: Analysis) -> dict[str, Any]:
 def _design_notes(analysis: Analysis) -> list[str]:
     design, settings = analysis.study.design, analysis.plan.settings
     word, sizes = "cluster" if design.clustered else "unit", design.strata.sizes
-    if not settings.replicates or settings.scheme not in DRAWING_SCHEMES:
+    if not settings.replicates or settings.scheme not in (*DRAWING_SCHEMES, "wild"):
         return []
     if sizes.max() == 1:
         whole = f"Each stratum has only one {word}" if design.blocks > 1 else f"There is only one {word}"

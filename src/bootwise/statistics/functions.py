@@ -16,6 +16,7 @@ from bootwise.resampling.draws import Draws
 from bootwise.resampling.estimator import Estimate, Estimator, Fitted, Request, Study
 from bootwise.resampling.ledger import Ledger, Reason
 from bootwise.resampling.streams import Streams
+from bootwise.resampling.user_code import describe_function
 from bootwise.statistics.samples import Sampler
 
 
@@ -38,16 +39,9 @@ class PythonFunction(Estimator):
             return ["parametric"]
         return ["case", "balanced", "two-stage", *["bayesian"] * _takes_weights(self.function)]
 
-    @classmethod
-    def from_plan(cls, options: dict[str, Any]) -> Estimator:
-        raise InputError(
-            f"This run was of the Python function {options.get('name')}, and stored code is never run. Its source is "
-            "in plan.toml: call bw.bootstrap with it, and with the settings there."
-        )
-
     def plan(self) -> dict[str, Any]:
-        simulator = self.simulate and _source(self.simulate)
-        return {"name": _name(self.function), "source": _source(self.function), "simulate": simulator}
+        simulator = self.simulate and describe_function(self.simulate)["source"]
+        return describe_function(self.function) | {"simulate": simulator}
 
     def study(self, request: Request) -> Study:
         study = request.study(request.select([]))
@@ -141,17 +135,8 @@ def _described(error: Exception) -> str:
 
 
 def _name(function: Callable[..., Any]) -> str:
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    name = describe_function(function)["name"]
     return "statistic" if name in ("<lambda>", "on_rows") else str(name)
-
-
-def _source(function: Callable[..., Any]) -> str:
-    if isinstance(getattr(function, "__self__", None), Estimator):
-        return repr(function.__self__)  # type: ignore[attr-defined]
-    try:
-        return inspect.getsource(getattr(function, "func", function))
-    except (OSError, TypeError):
-        return f"(not available: {getattr(function, '__module__', '?')}.{_name(function)})"
 
 
 def _takes_weights(function: Callable[..., Any]) -> bool:

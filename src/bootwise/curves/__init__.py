@@ -1,0 +1,1 @@
+"""Least-squares curves, and bands from their replicates."""

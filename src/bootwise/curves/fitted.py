@@ -1,0 +1,188 @@
+"""A fitted curve, as the bootstrap sees it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from bootwise.curves.bands import Bands, band_points, curves_at
+from bootwise.curves.figures import BUNDLE, Axis, band_figures, pairs_figure, residual_figure
+from bootwise.curves.shapes import Opaque
+from bootwise.curves.solving import REPLICATE_TOLERANCE, LeastSquares
+from bootwise.curves.starts import Solution
+from bootwise.errors import listing
+from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import Node, leaves
+from bootwise.resampling.asymptotic import Asymptotic
+from bootwise.resampling.design import Design
+from bootwise.resampling.distribution import Findings
+from bootwise.resampling.draws import Draws
+from bootwise.resampling.estimator import Estimate, Fitted
+from bootwise.resampling.figures import Figure
+from bootwise.resampling.ledger import FLAGS, Ledger, Reason
+from bootwise.resampling.streams import Streams
+from bootwise.tables.frames import as_frame, frame_table
+
+
+class CurveFit(Fitted):
+    def __init__(
+        self, problem: LeastSquares, solution: Solution, design: Design, title: str, response: str, weighting: Node
+    ) -> None:
+        self.problem, self.solution, self.design, self.shape = problem, solution, design, problem.shape
+        self.title, self.response, self.weighting = title, response, weighting
+        self.parameters, self.holds_gil = len(solution.x), isinstance(problem.shape, Opaque)
+        self.curve, jacobian = problem.linearised(solution.x)
+        self.roots, self.spread = np.sqrt(problem.weights), (solution.rss / problem.freedom) ** 0.5
+        self.notes = list(solution.notes)
+        on_bound = (solution.x <= problem.lower) | (solution.x >= problem.upper)
+        errors = self._decompose(jacobian * self.roots[:, None], on_bound)
+        self.estimates = [
+            Estimate(name, x, solution.reason, asymptotic=Asymptotic.wald(x, se, [problem.freedom]), at_boundary=bound)
+            for name, x, se, bound in zip(self.shape.parameters, solution.x.tolist(), errors, on_bound.tolist())
+        ]
+        self.procedure = f"The curve {title} was fitted by least squares, and fitted again in each replicate."
+        self._describe()
+
+    def refit(self, draws: Draws) -> Ledger:
+        problem, weights, x = self.problem, draws.row_weights, self.solution.x
+        fits = problem.solve(x[None], REPLICATE_TOLERANCE, 200, weights=weights, responses=draws.responses)
+        flags = np.zeros(len(weights), int)
+        for start in self.restarts:
+            again = np.flatnonzero((fits.reasons != 0) & (fits.reasons != int(Reason.not_identified)))
+            if len(again):
+                responses = None if draws.responses is None else draws.responses[again]
+                other = problem.solve(
+                    start[None], REPLICATE_TOLERANCE, 2000, weights=weights[again], responses=responses
+                )
+                won = other.reasons == 0
+                fits.x[again[won]], fits.reasons[again[won]], flags[again] = other.x[won], 0, FLAGS["restarted"]
+        flags += FLAGS["at_boundary"] * ((fits.x <= problem.lower) | (fits.x >= problem.upper)).any(axis=1)
+        return Ledger.of(fits.x, fits.reasons[:, None], flags)
+
+    def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
+        design, residuals = self.design, self.problem.responses - self.curve
+        if scheme == "wild":
+            signs = 2.0 * streams.integers(2, design.blocks) - 1
+            return np.asarray(self.curve + residuals * signs[:, design.unit_block[design.row_unit]])
+        if scheme == "parametric":
+            return np.asarray(self.curve + self.spread * streams.normal(len(residuals)) / self.roots)
+        pool = pd.Series(self.corrected_residuals)
+        centred = (pool - pool.groupby(design.block_stratum).transform("mean")).to_numpy()
+        drawn = centred[streams.with_replacement(design.strata)][:, np.argsort(design.strata.members)]
+        return np.asarray(self.curve + drawn / self.roots)
+
+    def companions(self, values: np.ndarray) -> np.ndarray:
+        return curves_at(self.shape, values, self.points)
+
+    def predict(self, findings: Findings, new: Any) -> pd.DataFrame:
+        predictors, frame = list(self.shape.predictors), as_frame(np.atleast_1d(new) if np.isscalar(new) else new)
+        if (
+            not isinstance(new, Mapping | pd.DataFrame)
+            and not hasattr(new, "columns")
+            and frame.shape[1] == len(predictors)
+        ):
+            frame = frame.set_axis(predictors, axis=1)
+        table = frame_table(frame, "The new values")
+        numeric = {name: self.observed[name].dtype.kind == "f" for name in predictors}
+        points = pd.DataFrame({n: table.numbers(n) if numeric[n] else table.labels(n) for n in predictors})
+        both = pd.concat([points, self.points], ignore_index=True)
+        return self._bands(findings, both, standard=False).iloc[: len(points)]
+
+    def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
+        return {"bands": self._bands(findings, self.points)} if self.solution.reason == Reason.ok else {}
+
+    def figures(self, findings: Findings) -> list[Figure]:
+        if not np.isfinite(self.curve).all():
+            return []
+        ledger, y = findings.distribution.ledger, self.problem.responses
+        valid = ledger.values[ledger.reasons[:, 0] == Reason.ok]
+        axes = [Axis(name, column.to_numpy()) for name, column in self.observed.items() if column.dtype.kind == "f"]
+        figures = []
+        if len(axes) == len(self.shape.predictors) == 1 and self.solution.reason == Reason.ok:
+            bundle, level = curves_at(self.shape, valid[:BUNDLE], self.points), f"{100 * findings.rule.level:g}%"
+            figures = band_figures(axes[0], self.response, y, self._bands(findings, self.points), bundle, level)
+        residuals = (y - self.curve) * self.roots / (self.spread or 1)
+        figures.append(residual_figure(axes[: len(self.shape.predictors)], self.response, y, self.curve, residuals))
+        return figures + pairs_figure(self.shape.parameters, valid, self.solution.x)
+
+    @cached_property
+    def observed(self) -> pd.DataFrame:
+        """The predictors, or a column of zeros if there are none."""
+        table = self.problem.table
+        read = {
+            n: table.numbers(n) if table.share_of_numbers(n) == 1 else table.labels(n) for n in self.shape.predictors
+        }
+        return pd.DataFrame(read or {"": np.zeros(len(table))})
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        return band_points(self.observed)
+
+    def _bands(self, findings: Findings, points: pd.DataFrame, standard: bool = True) -> pd.DataFrame:
+        """Weights that the predictors do not give are taken at their median."""
+        weights: Any = np.median(self.problem.weights)
+        if set(map(self.problem.table.column, leaves([self.weighting], "name"))) <= set(points):
+            weights = evaluate(self.weighting, frame_table(points))
+        with np.errstate(all="ignore"):
+            noise = np.broadcast_to(self.spread / np.sqrt(weights), len(points))
+        return Bands(self.shape, findings, points, noise, self.problem.freedom, standard).table()
+
+    def _decompose(self, jacobian: np.ndarray, on_bound: np.ndarray) -> np.ndarray:
+        """Sets what follows from the weighted Jacobian, and gives the standard errors."""
+        x, free, errors = self.solution.x, np.flatnonzero(~on_bound), np.full(len(on_bound), np.nan)
+        self.restarts = np.array([x])
+        if not np.isfinite(jacobian).all():
+            return errors
+        lengths = np.linalg.norm(jacobian[:, free], axis=0)
+        left, sizes, right = np.linalg.svd(jacobian[:, free] / np.where(lengths > 0, lengths, 1), full_matrices=False)
+        if self.solution.reason != Reason.ok:
+            tangled = [self.shape.parameters[k] for k in free[np.abs(right[-1]) > 0.01]] if len(free) else []
+            self.notes = [
+                *self.notes,
+                f"The data say least about {listing(tangled)}. Fix or bound one, or give starts.",
+            ]
+            return errors
+        root = np.zeros((len(x), len(free)))
+        root[free] = self.spread * right.T / sizes / lengths[:, None]
+        self.covariance, errors[free] = root @ root.T, np.linalg.norm(root[free], axis=1)
+        self.restarts = np.array([x, x + root.sum(axis=1), x - root.sum(axis=1)])
+        spare = np.maximum(1 - (left**2).sum(axis=1), 1e-8)
+        self.corrected_residuals = (self.problem.responses - self.curve) * self.roots / np.sqrt(spare)
+        return errors
+
+    def _describe(self) -> None:
+        rss, freedom, converged = self.solution.rss, self.problem.freedom, bool(self.solution.reason == Reason.ok)
+        self.fit = {
+            "method": "least squares",
+            "rss": rss,
+            "converged": converged,
+            "residual_sd": self.spread,
+            "degrees_of_freedom": freedom,
+            "lack_of_fit": (test := self._lack_of_fit() if converged else None),
+            "convergence": "A fit has converged when its Jacobian has full rank, and the next Gauss-Newton step is "
+            "under a thousandth of a standard error.",
+        }
+        state = "converged" if converged else "NOT converged"
+        facts = {"Fit": f"residual sum of squares {rss:.5g}, SD {self.spread:.3g} on {freedom:,} df, {state}"}
+        if test is not None:
+            facts["Lack of fit"] = f"F = {test['f']:.3g} on {test['df'][0]} and {test['df'][1]} df, p = {test['p']:.2g}"
+        self.facts = facts
+        if test is not None and test["p"] < 0.05:
+            warning = (
+                "The curve misses the means at each x by more than their replicates explain, so the formula may be"
+            )
+            self.notes = [*self.notes, f"{warning} wrong. A narrow band does not show that it is right."]
+
+    def _lack_of_fit(self) -> dict[str, Any] | None:
+        """Pure error is the scatter among independent rows at one x."""
+        y, weights = self.problem.responses, self.problem.weights
+        group = self.observed.groupby(list(self.observed)).ngroup().to_numpy()
+        pure = weights @ (y - (np.bincount(group, weights * y) / np.bincount(group, weights))[group]) ** 2
+        freedom = [int(group.max()) + 1 - self.parameters, len(y) - int(group.max()) - 1]
+        if min(freedom) < 1 or not pure > 1e-20 * self.solution.rss or self.design.blocks < len(y):
+            return None
+        f = max(self.solution.rss - pure, 0) / freedom[0] / (pure / freedom[1])
+        return {"f": f, "df": freedom, "p": float(fdtrc(*freedom, f))}

@@ -1,0 +1,252 @@
+"""Levenberg-Marquardt as a trust-region method (Moré 1978), with bounds, on QR factors and exact derivatives."""
+
+import math
+
+from bootwise.compiled.jets import partial, seeded, value
+from bootwise.compiled.kernels import Routine, call, kernel
+from bootwise.compiled.matrices import copy, dot, fill
+from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Struct
+from bootwise.compiled.vectors import DIRECTIONS
+from bootwise.resampling.ledger import Reason
+
+_DEPENDENT = 1e-11
+"""A column of the Jacobian is dependent when the others explain all but this share of it."""
+
+
+class Points(Struct):
+    """The curve at the rows that have weight. Its first `count` columns are in use."""
+
+    slots: Jets
+    """The parameters, then the curve's value, then what depends on the parameters alone."""
+    columns: Floats2
+    prepare: int
+    curve: int
+    x: Floats
+    rows: Ints
+    count: int = 0
+    table: Floats2
+    """A row of derivatives for each parameter, and then a row of values."""
+
+
+class Solver(Struct):
+    points: Points
+    evaluate: int
+    tolerance: float = 0.0
+    """On the predicted fall in the sum of squares, as a share of it."""
+    most_steps: int = 0
+    lower: Floats
+    upper: Floats
+    roots: Floats
+    responses: Floats
+    """These two are by position in `points.rows`: the square root of the weight, and y."""
+
+    x: Floats
+    rss: float = 0.0
+    scale: Floats
+    held: Ints
+    upper_factor: Floats2
+    """R, with Q'r as its last column."""
+    stacked: Floats2
+    damped: Floats2
+    step: Floats
+    rank: int = 0
+
+
+class Fits(Struct):
+    """A row per fit. `weights`, `responses` and `starts` may instead have one row that all share."""
+
+    weights: Floats2
+    responses: Floats2
+    starts: Floats2
+    pinned: Ints
+    """The parameters that stay at their starts."""
+    x: Floats2
+    rss: Floats
+    reasons: Ints
+
+
+@Routine
+def evaluate_compiled(points: Points) -> None:
+    size = len(points.x)
+    for first in range(0, size, DIRECTIONS):
+        for k in range(size):
+            points.slots[k] = seeded(points.x[k], k - first)
+        call(points.prepare, points.slots, points.columns[0])
+        for i in range(points.count):
+            call(points.curve, points.slots, points.columns[points.rows[i]])
+            points.table[size, i] = value(points.slots[size])
+            for k in range(first, min(first + DIRECTIONS, size)):
+                points.table[k, i] = partial(points.slots, size * DIRECTIONS + k - first)
+
+
+@Routine
+def fit_all(s: Solver, fits: Fits) -> None:
+    for fit in range(len(fits.x)):
+        weights, responses = fits.weights[fit % len(fits.weights)], fits.responses[fit % len(fits.responses)]
+        count = 0
+        for row in range(len(weights)):
+            s.points.rows[count], s.roots[count], s.responses[count] = row, math.sqrt(weights[row]), responses[row]
+            count += weights[row] > 0
+        s.points.count = count
+        copy(fits.starts[fit % len(fits.starts)], s.x)
+        fits.reasons[fit] = _minimise(s, fits.pinned)
+        copy(s.x, fits.x[fit])
+        fits.rss[fit] = s.rss
+
+
+@kernel
+def _minimise(s: Solver, pinned: Ints) -> int:
+    copy(s.x, s.points.x)
+    s.rss = _sum_of_squares(s)
+    if not s.rss < math.inf:
+        return Reason.non_finite.value
+    noise = 0.0
+    for i in range(s.points.count):
+        noise += 1e-30 * (s.roots[i] * s.responses[i]) ** 2
+    fill(s.scale, 0.0)
+    radius, fall = math.nan, _factorise(s, pinned)
+    for _ in range(s.most_steps):
+        if fall <= s.tolerance * s.rss + noise:
+            break
+        radius, moved = _try_step(s, 100 * (_length(s, s.x) or math.sqrt(s.rss)) if math.isnan(radius) else radius)
+        if moved:
+            fall = _factorise(s, pinned)
+        elif not radius > 1e-15 * _length(s, s.x):
+            break
+    if s.rank < len(s.x):
+        return Reason.not_identified.value
+    if not fall <= max(s.tolerance, 1e-9) * s.rss + 1e4 * noise:
+        return Reason.not_converged.value
+    _solve(s.upper_factor, s.step)
+    _propose(s)
+    copy(s.points.x, s.x)
+    return Reason.ok.value
+
+
+@kernel
+def _sum_of_squares(s: Solver) -> float:
+    """At `points.x`. It leaves the weighted Jacobian and residuals in the table."""
+    table, size = s.points.table, len(s.x)
+    call(s.evaluate, s.points)
+    rss = slopes = 0.0
+    for i in range(s.points.count):
+        table[size, i] = s.roots[i] * (s.responses[i] - table[size, i])
+        rss += table[size, i] ** 2
+        for k in range(size):
+            table[k, i] *= s.roots[i]
+            slopes += table[k, i] ** 2
+    return rss if slopes < math.inf else math.nan
+
+
+@kernel
+def _factorise(s: Solver, pinned: Ints) -> float:
+    """R from the table, without the parameters that are held. Gives the fall that a Gauss-Newton step predicts."""
+    table, size, count = s.points.table, len(s.x), s.points.count
+    held = 0
+    for k in range(size):
+        s.scale[k] = max(s.scale[k], math.sqrt(_inner(table[k], table[k], count)))
+        bounded = s.x[k] <= s.lower[k] or s.x[k] >= s.upper[k]
+        pull = _inner(table[k], table[size], count) if bounded else 0.0
+        s.held[k] = int(pinned[k] or pull < 0 and s.x[k] <= s.lower[k] or pull > 0 and s.x[k] >= s.upper[k])
+        held += s.held[k]
+        for i in range(count if s.held[k] else 0):
+            table[k, i] = 0.0
+    s.rank = held + _orthogonalise(table, count, s.upper_factor)
+    fall = 0.0
+    for k in range(size):
+        fall += s.upper_factor[k, size] ** 2
+    return fall
+
+
+@kernel
+def _orthogonalise(table: Floats2, count: int, factor: Floats2) -> int:
+    """Modified Gram-Schmidt on the table's rows. A dependent one gets a row of zeros in R. Gives the rank."""
+    rank = 0
+    for k in range(len(factor)):
+        fill(factor[k], 0.0)
+        rest = explained = _inner(table[k], table[k], count)
+        for j in range(k):
+            explained += factor[j, k] ** 2
+        if rest > _DEPENDENT**2 * explained:
+            rank, factor[k, k] = rank + 1, math.sqrt(rest)
+            for j in range(k + 1, len(table)):
+                share = _inner(table[k], table[j], count) / rest
+                factor[k, j] = share * factor[k, k]
+                for i in range(count):
+                    table[j, i] -= share * table[k, i]
+    return rank
+
+
+@kernel
+def _try_step(s: Solver, radius: float) -> tuple[float, bool]:
+    """Gives the next radius, and whether the step was taken."""
+    _step_within(s, radius)
+    length, size = _length(s, s.step), len(s.x)
+    _propose(s)
+    predicted = 0.0
+    for k in range(size):
+        change = dot(s.step, s.upper_factor[k])
+        predicted += change * (2 * s.upper_factor[k, size] - change)
+    rss = _sum_of_squares(s) if predicted > 0 else math.nan
+    ratio = (s.rss - rss) / predicted
+    if ratio > 1e-4:
+        s.rss = rss
+        copy(s.points.x, s.x)
+    if ratio >= 0.25:
+        return max(radius, 2 * length) if ratio > 0.75 else radius, True
+    return length * (0.5 if ratio >= 0 else 0.25 if rss < 100 * s.rss else 0.1), ratio > 1e-4
+
+
+@kernel
+def _propose(s: Solver) -> None:
+    for k in range(len(s.x)):
+        s.points.x[k] = min(max(s.x[k] + s.step[k], s.lower[k]), s.upper[k])
+        s.step[k] = s.points.x[k] - s.x[k]
+
+
+@kernel
+def _step_within(s: Solver, radius: float) -> None:
+    """The Gauss-Newton step if it is short enough. Otherwise damp it until its length is within 10% of the radius."""
+    size = len(s.x)
+    _solve(s.upper_factor, s.step)
+    if _length(s, s.step) <= 1.1 * radius:
+        return
+    low, high = 0.0, math.sqrt(s.rss * size) / radius
+    for _ in range(60):
+        damping = math.sqrt(low * high) if low else 1e-3 * high
+        for j in range(size + 1):
+            for k in range(size):
+                s.stacked[j, k] = s.upper_factor[k, j]
+                s.stacked[j, size + k] = math.sqrt(damping) * s.scale[k] if j == k else 0.0
+        _orthogonalise(s.stacked, 2 * size, s.damped)
+        _solve(s.damped, s.step)
+        length = _length(s, s.step)
+        if abs(length - radius) <= 0.1 * radius:
+            return
+        low, high = (damping, high) if length > radius else (low, damping)
+
+
+@kernel
+def _solve(factor: Floats2, step: Floats) -> None:
+    size = len(step)
+    for k in range(size - 1, -1, -1):
+        rest = factor[k, size]
+        for j in range(k + 1, size):
+            rest -= factor[k, j] * step[j]
+        step[k] = rest / factor[k, k] if factor[k, k] else 0.0
+
+
+@kernel
+def _length(s: Solver, x: Floats) -> float:
+    total = 0.0
+    for k in range(len(x)):
+        total += (s.scale[k] * x[k]) ** 2
+    return math.sqrt(total)
+
+
+@kernel
+def _inner(a: Floats, b: Floats, count: int) -> float:
+    even = odd = 0.0
+    for i in range(0, count - 1, 2):
+        even, odd = even + a[i] * b[i], odd + a[i + 1] * b[i + 1]
+    return even + odd + (a[count - 1] * b[count - 1] if count % 2 else 0.0)

@@ -1,0 +1,128 @@
+"""The curve itself: an expression, which is compiled, or a Python function that could not be made into one."""
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bootwise.compiled.structs import jets
+from bootwise.curves.marquardt import Points, evaluate_compiled
+from bootwise.expressions.algebra import derivative
+from bootwise.expressions.evaluation import Columns, evaluate
+from bootwise.expressions.machine import Function, compile_functions
+from bootwise.expressions.nodes import Node, depending, frontier, leaves
+
+
+def parameter(index: int) -> Node:
+    return Node("parameter", value=index)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A shape at the rows of a table, ready for the solver. `owner` keeps the code at the address alive."""
+
+    points: Points
+    address: int
+    owner: Any
+
+
+@dataclass(frozen=True)
+class Shape(ABC):
+    parameters: Sequence[str]
+    predictors: Sequence[str]
+
+    @abstractmethod
+    def values(self, x: np.ndarray, data: Columns, rows: int) -> np.ndarray:
+        """A curve for each row of parameters in x."""
+
+    @abstractmethod
+    def bind(self, data: Columns, rows: int) -> Bound: ...
+
+    def linear(self) -> np.ndarray:
+        """Parameters in which the curve is linear, all together, while the others stay."""
+        return np.zeros(len(self.parameters), bool)
+
+    def _points(self, rows: int, slots: int = 0, columns: Any = None, addresses: Sequence[int] = (0, 0)) -> Points:
+        return Points(
+            slots=jets(slots),
+            columns=np.zeros((0, 0)) if columns is None else columns,
+            prepare=addresses[0],
+            curve=addresses[1],
+            x=np.zeros(len(self.parameters)),
+            rows=np.arange(rows + 1),
+            count=rows,
+            table=np.zeros((len(self.parameters) + 1, rows)),
+        )
+
+
+@dataclass(frozen=True)
+class Expression(Shape):
+    node: Node
+
+    def values(self, x: np.ndarray, data: Columns, rows: int) -> np.ndarray:
+        known = {parameter(k): x[:, k, None] for k in range(len(self.parameters))}
+        return np.broadcast_to(evaluate(self.node, data, known), (len(x), rows))
+
+    def bind(self, data: Columns, rows: int) -> Bound:
+        size = len(self.parameters)
+        live = depending([self.node], lambda node: node.op == "parameter")
+        by_row = depending([self.node], lambda node: node.op == "name")
+        plain = frontier([self.node], live)
+        shared = [node for node in frontier([self.node], by_row) if node in live and node.args]
+        inputs, memo = {parameter(k): k for k in range(size)}, dict(enumerate(shared, size + 1))
+        places = {node: position for position, node in enumerate(plain)}
+        curve = Function(inputs | {node: slot for slot, node in memo.items()}, places, {size: self.node})
+        code = compile_functions([Function(inputs, places, memo), curve])
+        columns = np.column_stack([*(np.broadcast_to(evaluate(node, data), rows) for node in plain), np.zeros(rows)])
+        return Bound(self._points(rows, size + 1 + len(memo), columns, code.addresses), evaluate_compiled.address, code)
+
+    def linear(self) -> np.ndarray:
+        chosen: list[int] = []
+        tested = depending([self.node], lambda node: node.op in ("<", "<=", ">", ">=", "==", "!="))
+        switching = leaves([node for node in tested if not tested.intersection(node.args)], "parameter")
+        for k in range(len(self.parameters)):
+            if (
+                not {k, *chosen} & set(leaves([derivative(self.node, parameter(k))], "parameter"))
+                and k not in switching
+            ):
+                chosen.append(k)
+        return np.isin(np.arange(len(self.parameters)), chosen)
+
+
+@dataclass(frozen=True)
+class Opaque(Shape):
+    """Its derivatives are central differences. Where it raises, the curve is undefined."""
+
+    function: Callable[..., Any]
+
+    def values(self, x: np.ndarray, data: Columns, rows: int) -> np.ndarray:
+        predictors = self.arguments(data)
+        return np.array([self._call(predictors, row) for row in x]).reshape(len(x), rows)
+
+    def arguments(self, data: Columns) -> np.ndarray:
+        columns = np.array([data.numbers(name) for name in self.predictors])
+        return columns[0] if len(columns) == 1 else columns
+
+    def bind(self, data: Columns, rows: int) -> Bound:
+        points, predictors = self._points(rows), self.arguments(data)
+
+        def fill_table(address: int) -> None:
+            used, table = points.rows[: points.count], points.table[:, : points.count]
+            table[-1] = self._call(predictors, points.x)[used]
+            for k, step in enumerate(np.diag(6e-6 * np.where(points.x == 0, 1, np.abs(points.x)))):
+                with np.errstate(all="ignore"):
+                    rise = self._call(predictors, points.x + step) - self._call(predictors, points.x - step)
+                    table[k] = rise[used] / (2 * step[k])
+
+        callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(fill_table)
+        return Bound(points, int(ctypes.cast(callback, ctypes.c_void_p).value or 0), callback)
+
+    @np.errstate(all="ignore")
+    def _call(self, predictors: np.ndarray, x: np.ndarray) -> np.ndarray:
+        try:
+            return np.broadcast_to(np.asarray(self.function(predictors.copy(), *x), dtype=float), predictors.shape[-1])
+        except Exception:
+            return np.full(predictors.shape[-1], np.nan)

@@ -1,0 +1,95 @@
+"""A least-squares problem, and its fits as Python asks for them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bootwise.compiled.kernels import call_address
+from bootwise.compiled.structs import PerThread
+from bootwise.curves.marquardt import Fits, Solver, fit_all
+from bootwise.curves.shapes import Bound, Shape
+from bootwise.tables.table import Table
+
+REPLICATE_TOLERANCE = 1e-7
+"""The squared distance from the minimum, in standard errors, from which one last step is taken unchecked."""
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    shape: Shape
+    table: Table
+    responses: np.ndarray
+    weights: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    _own: Any = field(default_factory=PerThread)
+
+    @property
+    def freedom(self) -> int:
+        return len(self.responses) - len(self.lower)
+
+    def take(self, rows: np.ndarray) -> "LeastSquares":
+        return LeastSquares(
+            self.shape, self.table.take(rows), self.responses[rows], self.weights[rows], self.lower, self.upper
+        )
+
+    def solve(
+        self,
+        starts: np.ndarray,
+        tolerance: float,
+        steps: int,
+        *,
+        weights: np.ndarray | None = None,
+        responses: np.ndarray | None = None,
+        pinned: np.ndarray | None = None,
+    ) -> Fits:
+        """`starts`, `weights` and `responses` have a row for each fit, or one that all share."""
+        weights = self.weights[None] if weights is None else weights * self.weights
+        responses = self.responses[None] if responses is None else responses
+        count, size = max(len(starts), len(weights), len(responses)), len(self.lower)
+        fits = Fits(
+            weights=np.ascontiguousarray(weights),
+            responses=np.ascontiguousarray(responses),
+            starts=np.ascontiguousarray(np.clip(starts, self.lower, self.upper)),
+            pinned=(np.zeros(size) if pinned is None else pinned).astype(np.int64),
+            x=np.zeros((count, size)),
+            rss=np.zeros(count),
+            reasons=np.zeros(count, np.int64),
+        )
+        solver = self._solver()[1]
+        solver.tolerance, solver.most_steps = tolerance / self.freedom, steps
+        fit_all(solver, fits)
+        return fits
+
+    def linearised(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The curve at every row, and its Jacobian."""
+        bound = self._solver()[0]
+        points = bound.points
+        points.x[:], points.rows[:], points.count = x, np.arange(len(points.rows)), len(self.responses)
+        call_address(bound.address, points)
+        return points.table[-1].copy(), points.table[:-1].T.copy()
+
+    def _solver(self) -> tuple[Bound, Solver]:
+        if not hasattr(self._own, "solver"):
+            rows, size = len(self.responses), len(self.lower)
+            bound = self.shape.bind(self.table, rows)
+            self._own.solver = (
+                bound,
+                Solver(
+                    points=bound.points,
+                    evaluate=bound.address,
+                    lower=self.lower,
+                    upper=self.upper,
+                    roots=np.zeros(rows + 1),
+                    responses=np.zeros(rows + 1),
+                    x=np.zeros(size),
+                    scale=np.zeros(size),
+                    held=np.zeros(size, np.int64),
+                    upper_factor=np.zeros((size, size + 1)),
+                    stacked=np.zeros((size + 1, 2 * size)),
+                    damped=np.zeros((size, size + 1)),
+                    step=np.zeros(size),
+                ),
+            )
+        return self._own.solver

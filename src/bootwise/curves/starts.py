@@ -1,0 +1,95 @@
+"""Find the best fit of the original data, from the user's starts and from many on the data's own scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bootwise.curves.shapes import Opaque
+from bootwise.curves.solving import LeastSquares
+from bootwise.expressions.evaluation import columns_read
+from bootwise.resampling.ledger import Reason
+from bootwise.resampling.streams import Streams
+
+_CANDIDATES, _PURSUED, _POLISHED = 600, 60, 4
+_MOST_ROWS = 400
+"""The search uses this many rows, evenly spread."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    x: np.ndarray
+    rss: float
+    reason: int
+    notes: tuple[str, ...] = ()
+
+
+def best_fit(problem: LeastSquares, given: np.ndarray) -> Solution:
+    """`given` has NaN for each parameter with no start. Its own solution stays unless another is materially better."""
+    known, found = ~np.isnan(given), _search(problem, np.full(len(given), np.nan))
+    own = _polish(problem, given[None]) if known.all() else _search(problem, given)[:1] if known.any() else []
+    everything = own + found
+    if not everything:
+        return Solution(given, np.nan, Reason.non_finite)
+    least = min(solution.rss for solution in everything)
+    margin = 1e-3 * least / problem.freedom + 1e-24 * float(problem.weights @ problem.responses**2)
+    valid = [solution for solution in everything if solution.reason == Reason.ok]
+    # A fit that slides lower without converging has no estimate to offer, unless the valid fit is far worse.
+    valid = [solution for solution in valid if solution.rss < least * (1 + 4 / problem.freedom) + margin]
+    lowest = min((solution.rss for solution in valid), default=least)
+    tied = [solution for solution in valid or everything if solution.rss <= lowest + margin]
+    best = min(tied, key=lambda solution: (solution not in own, (solution.x < 0).sum()))
+    notes = []
+    if known.any() and best not in own:
+        ended = f"stopped at a residual sum of squares of {own[0].rss:.5g}" if own else "gave no finite fit"
+        notes.append(f"The given starting values {ended}. A search found a better fit, which is used.")
+    elif others := [s.rss for s in found if s.reason == Reason.ok and s.rss > best.rss + 10 * margin]:
+        notes.append(
+            f"Another start found a different optimum, with a residual sum of squares of {min(others):.5g} against "
+            f"{best.rss:.5g}. The better is used, and every replicate starts from it."
+        )
+    return Solution(best.x, best.rss, best.reason, tuple(notes))
+
+
+def _search(problem: LeastSquares, given: np.ndarray) -> list[Solution]:
+    """Solve for the linear parameters at many values of the others, and then free them all at the best."""
+    rows = len(problem.responses)
+    small = problem.take(np.linspace(0, rows - 1, _MOST_ROWS).astype(int)) if rows > _MOST_ROWS else problem
+    linear, effort = problem.shape.linear(), 4 if isinstance(problem.shape, Opaque) else 1
+    candidates = np.where(np.isnan(given), _candidates(small, 1 if linear.all() else _CANDIDATES), given)
+    first = small.solve(candidates, 1e-3, 8, pinned=~linear)
+    order = np.argsort(first.rss)[: np.isfinite(first.rss).sum()]
+    if not len(order):
+        return []
+    distinct = order[np.sort(np.unique(first.rss[order], return_index=True)[1])]
+    half = _PURSUED // effort // 2
+    second = small.solve(
+        first.x[[*distinct[:half], *distinct[half :: max(len(distinct) // half, 1)]]], 1e-4, 300 // effort
+    )
+    ranked = np.lexsort(((second.x < 0).sum(axis=1), np.round(np.log(second.rss + 1e-300), 3)))
+    converged = ranked[second.reasons[ranked] == Reason.ok]
+    levels = np.unique(np.round(np.log(second.rss[converged] + 1e-300), 3), return_index=True)[1]
+    return _polish(problem, second.x[[ranked[0], *converged[levels[:_POLISHED]]]])
+
+
+def _polish(problem: LeastSquares, starts: np.ndarray) -> list[Solution]:
+    fits = problem.solve(starts, 1e-18, 3000)
+    return [Solution(x, rss, reason) for x, rss, reason in zip(fits.x, fits.rss, fits.reasons) if np.isfinite(rss)]
+
+
+def _candidates(problem: LeastSquares, count: int) -> np.ndarray:
+    """Each parameter is drawn like 1, a value of x or y, or one over a value of x, with some scatter."""
+    shape, size = problem.shape, len(problem.lower)
+    numeric = shape.predictors if isinstance(shape, Opaque) else columns_read([shape.node])[0]  # type: ignore[attr-defined]
+    xs = np.concatenate([[], *(problem.table.numbers(name) for name in numeric)])
+    xs = xs[xs != 0] if xs.any() else np.ones(1)
+    spans = np.abs(xs - xs.min()) / 3 + 1e-3 * np.abs(xs)
+    pools = [np.ones(1), np.ones(1), xs, xs, 1 / xs, 1 / xs, spans, np.log10(np.abs(xs)), problem.responses]
+    streams = Streams(0, range(count), "starts")
+    which, place = streams.of("pool").integers(len(pools), size), streams.of("place").uniform(size)
+    values = np.choose(which, [pool[(place * len(pool)).astype(int)] for pool in pools])
+    scatter = np.exp(streams.of("scatter").normal(size) * streams.of("wide").integers(2, size) * 0.8)
+    values = values * scatter * np.where(streams.of("sign").uniform(size) < 0.15, -1, 1)
+    outside = ((values < problem.lower) | (values > problem.upper)) & np.isfinite(problem.upper - problem.lower)
+    with np.errstate(invalid="ignore"):
+        values = np.where(outside, problem.lower + place * (problem.upper - problem.lower), values)
+    return np.vstack([np.ones(size), values[1:]])

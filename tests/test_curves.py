@@ -1,0 +1,155 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import EXAMPLES
+from pytest import approx
+from scipy import optimize, stats
+
+import bootwise as bw
+from bootwise.curves.shapes import Expression, Opaque
+
+GROWTH, DOSES = (pd.read_csv(EXAMPLES / f"{name}.csv") for name in ("growth", "dose_response"))
+DESIGN = np.column_stack([GROWTH.x**2, np.ones(50)])
+SQUARE = bw.Curve("y ~ a * x^2 + b")
+HILL = "response ~ e0 + emax * dose^n / (ec50^n + dose^n)"
+
+
+def hill(dose, e0, emax, n, ec50):
+    return e0 + emax * dose**n / (ec50**n + dose**n)
+
+
+def picks(result):
+    return result.analysis.bootstrap.scheme.draw(range(len(result.replicates)), None).picks
+
+
+def test_a_hill_curve_and_its_replicates_equal_curve_fit():
+    result = bw.bootstrap(DOSES, bw.Curve(HILL), replicates=20, seed=1)
+    x, y, tight = DOSES.dose.to_numpy(float), DOSES.response.to_numpy(), {"xtol": 1e-14, "ftol": 1e-14}
+    best, covariance = optimize.curve_fit(hill, x, y, [5, 90, 1, 50], **tight)
+    rows = result.summary()["estimates"].values()
+    assert [row["estimate"] for row in rows] == approx(best, rel=1e-6)
+    assert [row["asymptotic"]["se"] for row in rows] == approx(np.sqrt(np.diag(covariance)), rel=1e-4)
+    expected = [optimize.curve_fit(hill, x[d], y[d], best, **tight)[0] for d in picks(result)]
+    assert result.replicates.iloc[:, 3:].to_numpy() == approx(np.array(expected), rel=1e-4)
+
+
+@pytest.mark.parametrize("x_scale, y_scale", [(1e-9, 1), (1e6, 1e-12), (1, -1e9)])
+def test_starts_are_found_on_any_scale(x_scale, y_scale):
+    scaled = DOSES.assign(dose=DOSES.dose * x_scale, response=DOSES.response * y_scale)
+    plain, found = (bw.bootstrap(data, bw.Curve(HILL), replicates=0).table().estimate for data in (DOSES, scaled))
+    assert found.tolist() == approx(plain * [y_scale, y_scale, 1, x_scale], rel=1e-6, abs=0)
+
+
+def test_a_poor_start_is_replaced_and_the_note_says_so():
+    x = np.linspace(0, 10, 60)
+    data = {"x": x, "y": np.sin(2 * x) + np.random.default_rng(1).normal(0, 0.1, 60)}
+    result = bw.bootstrap(data, bw.Curve("y ~ a * sin(w * x)", {"a": 1, "w": 4.5}), replicates=0)
+    assert result.table().estimate.abs().tolist() == approx([1, 2], rel=0.05) and "found a better fit" in repr(result)
+
+
+def test_a_function_is_compiled_if_it_can_be_and_gives_the_same_either_way():
+    def looping(dose, e0, emax, n, ec50):
+        return np.array([hill(each, e0, emax, n, ec50) for each in dose])
+
+    start = {"e0": 0, "emax": 100, "n": 1, "ec50": 30}
+    curves = [bw.Curve(HILL), *(bw.Curve(f, start, x="dose", y="response") for f in (hill, looping))]
+    formula, traced, opaque = (bw.bootstrap(DOSES, curve, replicates=5, seed=1) for curve in curves)
+    assert [type(r.analysis.fitted.shape) for r in (traced, opaque)] == [Expression, Opaque]
+    for other in (traced, opaque):
+        assert other.replicates.ec50.tolist() == approx(formula.replicates.ec50.tolist(), rel=1e-4)
+
+
+def test_weights_bounds_and_a_transformed_response():
+    curve = bw.Curve("log(y + 9) ~ a * x + b", upper={"b": 2}, weights="1 / x")
+    result = bw.bootstrap(GROWTH, curve, replicates=99, seed=1)
+    x, y = GROWTH.x, np.log(GROWTH.y + 9)
+    assert result.table().estimate.tolist() == approx([(y - 2).sum() / x.sum(), 2])
+    assert result.summary()["replicates"]["flagged"]["at_boundary"] > 80
+
+
+def test_several_predictors_with_a_text_column():
+    data = GROWTH.assign(arm=["a", "b"] * 25, z=np.arange(50) % 7)
+    result = bw.bootstrap(data, bw.Curve('y ~ a * x^2 + b + c * z + d * (arm == "b")'), replicates=99, seed=1)
+    best = np.linalg.lstsq(np.column_stack([DESIGN, data.z, data.arm == "b"]), data.y)[0]
+    assert result.table().estimate.tolist() == approx(best)
+    assert result.predict({"x": [2], "z": [1], "arm": ["b"]}).fit[0] == approx(best @ [4, 1, 1, 1])
+
+
+@pytest.mark.parametrize("scheme", ["parametric", "residual"])
+def test_bands_of_a_linear_model_are_those_of_theory(scheme):
+    result = bw.bootstrap(GROWTH, SQUARE, scheme=scheme, replicates=9999, seed=1)
+    band, s = result.predict([1, 5.5, 10]), result.summary()["fit"]["residual_sd"]
+    at = np.column_stack([band.x**2, np.ones(3)])
+    leverage, t = ((at @ np.linalg.inv(DESIGN.T @ DESIGN)) * at).sum(axis=1), stats.t.ppf(0.975, 48)
+    assert (band.upper - band.lower).tolist() == approx(2 * t * s * np.sqrt(leverage), rel=0.04)
+    assert (band.prediction_upper - band.prediction_lower).tolist() == approx(
+        2 * t * s * np.sqrt(1 + leverage), rel=0.03
+    )
+    stretch = (band.simultaneous_upper - band.simultaneous_lower) / (band.upper - band.lower)
+    assert stretch.between(1.12, np.sqrt(2 * stats.f.ppf(0.95, 2, 48)) / t).all()  # Scheffé's is for all x
+
+
+@pytest.mark.parametrize("interval", ["bca", "studentized", "double"])
+def test_the_pointwise_band_is_the_interval_of_the_curve_at_that_x(interval):
+    result = bw.bootstrap(
+        GROWTH, SQUARE, replicates=199, seed=1, interval=interval, inner=49, derive="at5 = 25 * a + b"
+    )
+    band = result.analysis.fitted.tables(result.findings())["bands"].set_index("x")
+    assert band.loc[5.0, ["lower", "upper"]].tolist() == approx(result.table().loc["at5", ["lower", "upper"]].tolist())
+
+
+def test_the_wild_scheme_gives_one_sign_to_a_unit():
+    result = bw.bootstrap(GROWTH.assign(culture=np.tile(range(5), 10)), SQUARE, unit="culture", scheme="wild", seed=1)
+    assert result.replicates.a.round(9).nunique() == 2**5 - 1  # all + and all - both give the fit itself
+    with pytest.raises(bw.InputError, match="Use wild or case"):
+        bw.bootstrap(GROWTH, SQUARE, unit="x", scheme="residual")
+
+
+def test_a_resample_of_one_x_is_not_identified_and_is_counted():
+    result = bw.bootstrap({"x": [1, 1, 2, 2], "y": [1, 2, 4, 3]}, bw.Curve("y ~ a * x + b"), replicates=400, seed=1)
+    assert result.summary()["replicates"]["failed"] == {
+        "not_identified": (np.ptp(picks(result) // 2, axis=1) == 0).sum()
+    }
+
+
+def test_a_derived_quantity_has_the_delta_methods_error():
+    rows = bw.bootstrap(DOSES, bw.Curve(HILL), replicates=0, derive="p = log10(ec50)").summary()["estimates"]
+    assert rows["p"]["asymptotic"]["se"] == approx(
+        rows["ec50"]["asymptotic"]["se"] / rows["ec50"]["estimate"] / np.log(10)
+    )
+
+
+def test_lack_of_fit_compares_with_a_mean_at_each_x():
+    result = bw.bootstrap(GROWTH, bw.Curve("y ~ a * x + b"), replicates=0)
+    pure, rss = GROWTH.groupby("x").y.var().sum() * 4, result.summary()["fit"]["rss"]
+    assert result.summary()["fit"]["lack_of_fit"]["f"] == approx((rss - pure) / 8 / (pure / 40))
+    assert "formula may be wrong" in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize(
+    "formula, message",
+    [
+        ("response ~ a * dose + b * dsoe2 + c * tmie", "'tmie' .* unused column 'time'"),
+        ("response ~ a * dos / (b + dos)", "unused column 'dose'"),
+        ("response ~ a * X + b", "no predictor"),
+        ("respons ~ a * dose", "Did you mean 'response'"),
+        ("response = a * dose", "needs a response"),
+        ("log(response - 50) ~ a * dose", "row 1: .* undefined"),
+    ],
+)
+def test_a_slip_in_the_formula_is_refused(formula, message):
+    with pytest.raises(bw.InputError, match=message):
+        bw.bootstrap(DOSES.assign(time=1, x=2), bw.Curve(formula))
+
+
+def test_a_start_or_another_case_makes_a_name_a_parameter():
+    data = GROWTH.assign(B=1, slope=7)
+    table = bw.bootstrap(data, bw.Curve("y ~ slope * x^2 + b", {"slope": 1}), replicates=0).table()
+    assert table.estimate.to_dict() == approx(dict(zip(["slope", "b"], np.linalg.lstsq(DESIGN, GROWTH.y)[0])))
+
+
+def test_curves_that_cannot_be_fitted_say_why(cli):
+    with pytest.raises(bw.InputError, match="more points than parameters"):
+        bw.bootstrap(GROWTH[:2], SQUARE)
+    done = cli("curve", EXAMPLES / "growth.csv", "y ~ a * b * x + c")
+    assert done.status == 1 and "not_identified" in done.out and "least about a, b" in done.out
