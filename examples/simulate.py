@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.integrate import odeint
 
 
 def drug_response(rng: np.random.Generator) -> pd.DataFrame:
@@ -47,6 +48,39 @@ def dose_response(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"dose": dose, "response": response.round(1)})
 
 
+def saturable(rng: np.random.Generator) -> pd.DataFrame:
+    """An intravenous bolus of 50, 200 or 800 mg, with vmax 40 mg/h, km 4 mg/L, v 30 L and a 12% error."""
+    times, rows = np.array([0, 0.5, 1, 2, 4, 8, 12, 16, 24]), []
+    for subject, dose in enumerate(np.repeat([50, 200, 800], 8), 1):
+        vmax, v = np.array([40, 30]) * rng.lognormal(0, 0.25, 2)
+        amount = odeint(lambda x, t, vmax, v: -vmax * x / (4 * v + x), dose, times, (vmax, v), rtol=1e-10, atol=1e-14)
+        rows.append((subject, 0, dose, None))
+        rows += [
+            (subject, t, 0, float(f"{x / v * rng.lognormal(0, 0.12):.3g}")) for t, x in zip(times[1:], amount[1:, 0])
+        ]
+    return pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "DV"])
+
+
+def pkpd(rng: np.random.Generator) -> pd.DataFrame:
+    """A drug (cl 3 L/h, v 30 L) that inhibits the production of a marker (base 100, kout 0.15/h, ic50 2 mg/L)."""
+    times, rows = np.array([0, 1, 2, 4, 8, 12, 24, 36, 48]), []
+
+    def slope(marker: float, time: float, dose: float, cl: float, v: float, base: float) -> float:
+        return 0.15 * (base * 2 / (2 + dose / v * np.exp(-cl / v * time)) - marker)
+
+    for subject, dose in enumerate(np.repeat([100, 400], 10), 1):
+        cl, v, base = np.array([3, 30, 100]) * rng.lognormal(0, [0.25, 0.2, 0.15])
+        marker = odeint(slope, base, times, (dose, cl, v, base), rtol=1e-10)[:, 0]
+        rows.append((subject, 0, dose, None, None))
+        for time, level in zip(times, marker):
+            if 0 < time <= 24:
+                rows.append(
+                    (subject, time, 0, round(dose / v * np.exp(-cl / v * time) * rng.lognormal(0, 0.1), 3), "drug")
+                )
+            rows.append((subject, time, 0, round(level + rng.normal(0, 4), 1), "marker"))
+    return pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "DV", "WHAT"])
+
+
 if __name__ == "__main__":
-    for seed, make in enumerate([drug_response, trial, retest, features, growth, dose_response]):
+    for seed, make in enumerate([drug_response, trial, retest, features, growth, dose_response, saturable, pkpd]):
         make(np.random.default_rng(seed)).to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)

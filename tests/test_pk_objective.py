@@ -8,7 +8,7 @@ from slow_pk import subject_objective
 import bootwise as bw
 from bootwise.pk.fitting import evaluate_at
 
-METHODS = ["fo", "foce", "focei"]
+METHODS = ["fo", "foce", "focei", "laplace"]
 ORAL = """
 ka = tvka * exp(eta_ka)
 cl = tvcl * (WT / 70)^power * exp(eta_cl)

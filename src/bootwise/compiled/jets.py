@@ -115,6 +115,21 @@ def is_zero(typing: Any, x: Any) -> Any:
     return types.boolean(jet_type), lambda context, builder, signature, given: JetBuilder(builder).is_zero(*given)
 
 
+@intrinsic
+def largest(typing: Any, x: Any, scales: Any) -> Any:
+    """The greatest size of the value or a derivative, each times its own lane of `scales`."""
+
+    def lowering(context: Any, builder: ir.IRBuilder, signature: Any, given: Any) -> ir.Value:
+        sizes = builder.fmul(*given)
+        for half in (0, 4, 2, 1):
+            lanes = ir.Constant(ir.VectorType(ir.IntType(32), LANES), [i ^ half for i in range(LANES)])
+            other = builder.shuffle_vector(sizes, sizes, lanes) if half else builder.fneg(sizes)
+            sizes = builder.select(builder.fcmp_ordered(">", other, sizes), other, sizes)
+        return JetBuilder(builder).value(sizes)
+
+    return types.float64(jet_type, jet_type), lowering
+
+
 @kernel
 def exp(x: Jet) -> Jet:
     result = math.exp(value(x))

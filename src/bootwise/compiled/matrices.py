@@ -3,7 +3,7 @@
 import math
 
 from bootwise.compiled.kernels import kernel
-from bootwise.compiled.structs import Floats, Floats2
+from bootwise.compiled.structs import Floats, Floats2, Ints, Jets
 
 
 @kernel
@@ -63,3 +63,34 @@ def copy(source: Floats, target: Floats) -> None:
 def fill(target: Floats, item: float) -> None:
     for i in range(len(target)):
         target[i] = item
+
+
+@kernel
+def decompose(matrix: Floats2, pivots: Ints) -> None:
+    """L U in place, with partial pivoting, and with 1 / U on the diagonal."""
+    size = len(matrix)
+    for k in range(size):
+        pivots[k] = k
+        for i in range(k + 1, size):
+            if abs(matrix[i, k]) > abs(matrix[pivots[k], k]):
+                pivots[k] = i
+        for j in range(k, size):
+            matrix[k, j], matrix[pivots[k], j] = matrix[pivots[k], j], matrix[k, j]
+        matrix[k, k] = 1 / matrix[k, k]
+        for i in range(k + 1, size):
+            matrix[i, k] *= matrix[k, k]
+            for j in range(k + 1, size):
+                matrix[i, j] -= matrix[i, k] * matrix[k, j]
+
+
+@kernel
+def solve_decomposed(matrix: Floats2, pivots: Ints, x: Jets) -> None:
+    for k in range(len(x)):
+        x[k], x[pivots[k]] = x[pivots[k]], x[k]
+        for i in range(k + 1, len(x)):
+            x[i] -= x[k] * matrix[i, k]
+    for k in range(len(x) - 1, -1, -1):
+        rest = x[k]
+        for j in range(k + 1, len(x)):
+            rest -= x[j] * matrix[k, j]
+        x[k] = rest * matrix[k, k]

@@ -76,10 +76,16 @@ class Diagnostics:
         return pd.DataFrame(table | {"ofv": self.point.shares + problem.scale_terms(problem.responses)})
 
     def shrinkage(self) -> dict[str, float]:
-        """1 - SD(η) / ω for each effect, and 1 - SD(IWRES), as NONMEM gives them."""
+        """1 - SD(η) / ω for each effect, and 1 - SD(IWRES), as NONMEM gives them. An effect that is exactly zero
+        had no data, and is left out. Occasions are pooled.
+        """
         spreads = np.linalg.norm(self.factor, axis=1)
         pairs = zip(self.problem.model.effect_names, self.effects.T, spreads)
-        found = {name: 1 - pd.Series(column).std() / spread for name, column, spread in pairs if spread > 0}
+        standardised: dict[str, list[float]] = {}
+        for name, column, spread in pairs:
+            if spread > 0:
+                standardised.setdefault(name.partition("[")[0], []).extend(column[column != 0] / spread)
+        found = {name: 1 - pd.Series(values, dtype=float).std() for name, values in standardised.items()}
         return found | {"residual": 1 - self.predictions.IWRES.std()}
 
     def figure(self) -> Figure:

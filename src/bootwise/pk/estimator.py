@@ -10,9 +10,9 @@ from typing import Any, get_args
 import numpy as np
 
 from bootwise.errors import InputError, suggestion
+from bootwise.pk.binding import bind, refuse_oversized
 from bootwise.pk.fitted import PKFit
 from bootwise.pk.model import Method, Model
-from bootwise.pk.problem import Problem
 from bootwise.pk.reading.model_file import read_model_file
 from bootwise.pk.records import ITEMS, Records, select_records
 from bootwise.pk.validation import validate
@@ -41,6 +41,7 @@ class PKModel(Estimator):
     def __post_init__(self) -> None:
         if self.method not in (None, *get_args(Method)):
             raise InputError(f"'{self.method}' is not a method. {suggestion(str(self.method), get_args(Method))}")
+        refuse_oversized(self.form)
         if not self.form.parameters:
             raise InputError(f"{self.model.path} has no parameters. Add them.")
 
@@ -85,7 +86,7 @@ class PKModel(Estimator):
         return Study(records.table, design, selection.left_out)
 
     def fit(self, study: Study) -> PKFit:
-        problem = Problem(self.form, Records(study.table), self.method or self.form.method or "focei")
+        problem = bind(self.form, Records(study.table), self.method)
         if not problem.layout.names:
             raise InputError(f"{self.model.path} fixes every value, so there is nothing to estimate. Free one.")
         return PKFit(problem, study.design, self.evaluate)

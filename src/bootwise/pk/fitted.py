@@ -9,8 +9,10 @@ from bootwise.errors import InputError, listing
 from bootwise.pk.coordinates import Coordinates
 from bootwise.pk.diagnostics import Diagnostics
 from bootwise.pk.engine.descent import TOLERANCE
+from bootwise.pk.engine.search import FLAT
 from bootwise.pk.engine.workspace import Workspace
-from bootwise.pk.fitting import Optimum, Point, evaluate_at, fit
+from bootwise.pk.exploring import best_fit
+from bootwise.pk.fitting import Optimum, Point, evaluate_at
 from bootwise.pk.model import GIVEN
 from bootwise.pk.problem import Problem
 from bootwise.pk.refitting import Refitter
@@ -23,6 +25,7 @@ from bootwise.resampling.estimator import Estimate, Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.ledger import EXPLANATIONS, Ledger, Reason
 
+_SECOND_LOOKS = 6
 METHOD_NAMES = {"fo": "FO", "foce": "FOCE", "focei": "FOCE-I", "laplace": "Laplace"}
 
 
@@ -31,11 +34,11 @@ class PKFit(Fitted):
         self.problem, self.evaluated, self.title = problem, evaluate, problem.model.title
         self.subject_unit = design.row_unit[problem.records.first]
         start = _starting_point(problem)
-        self.optimum = Optimum(start, np.zeros(0), Reason.ok) if evaluate else fit(problem, start)
+        self.optimum = Optimum(start, np.zeros(0), Reason.ok) if evaluate else best_fit(problem, start)
         self.refitter = Refitter(problem, self.optimum)
         self.diagnostics = Diagnostics(problem, self.optimum.point)
         self.unidentified = np.zeros(len(start.x), bool)
-        if not evaluate and np.isfinite(self.optimum.hessians).all():
+        if not evaluate and self.optimum.reason != Reason.flat_mode and np.isfinite(self.optimum.hessians).all():
             curvature = Curvature(problem.layout, self.optimum)
             self.sensitivity = Sensitivity.of(problem, self.diagnostics.individual, curvature.free)
             self.unidentified = curvature.unidentified() | self._insensitive(np.ones((1, problem.subjects)))[0]
@@ -57,6 +60,24 @@ class PKFit(Fitted):
         ledger = self.refitter.refit(weights, draws.responses)
         ledger.reasons[self._insensitive(weights) & (ledger.reasons == Reason.ok)] = Reason.not_identified
         return ledger
+
+    def remarks(self, ledger: Ledger) -> list[str]:
+        """The replicates that ended farthest away are the likeliest to have found another minimum."""
+        layout, point, valid = self.problem.layout, self.optimum.point, ledger.statuses() == Reason.ok
+        values = ledger.values[valid, : len(layout.names)]
+        if len(values) < 10:
+            return []
+        departures = np.abs(values - np.median(values, axis=0))
+        far = (departures / (np.quantile(departures, 0.7, axis=0) + 1e-300)).max(axis=1)
+        starts = [layout.natural(row) for row in values[np.argsort(-far, kind="stable")[:_SECOND_LOOKS]]]
+        level, natural = self.refitter.lowest_from(starts)
+        if not level < point.level - 0.05:
+            return []
+        better = " ".join(f"--start '{name}={x:.5g}'" for name, x in zip(layout.names, layout.results(natural)))
+        return [
+            f"The original fit is not the optimum. From one replicate's estimates, the original data reach an "
+            f"objective {point.level - level:.2f} lower. Run again with: {better}"
+        ]
 
     def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
         return {"predictions": self.diagnostics.predictions, "individuals": self.diagnostics.individuals()}
@@ -119,7 +140,12 @@ class PKFit(Fitted):
 
     def _notes(self) -> list[str]:
         point, names = self.optimum.point, np.array(self.problem.layout.names)
-        notes = []
+        notes = list(self.optimum.notes)
+        if (flat := ~(point.flatness < FLAT)).any():
+            notes.append(
+                f"The mode of ID {listing(self.problem.records.subject_labels[flat])} is flat. Laplace's objective "
+                "falls without limit there, so this is no minimum. Use --method focei, which uses first derivatives."
+            )
         if self.unidentified.any():
             notes.append(
                 f"The model is not identified: other values of {', '.join(names[self.unidentified])} fit the data "

@@ -1,5 +1,6 @@
 """Fit the original data, and measure the optimum well enough for every refit to start from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -24,6 +25,7 @@ class Point:
     shares: np.ndarray
     scores: np.ndarray
     modes: dict[str, np.ndarray]
+    flatness: np.ndarray
     reason: int = Reason.ok
     failed_subject: int | None = None
 
@@ -42,6 +44,7 @@ class Optimum:
     hessians: np.ndarray
     """By subject."""
     reason: int
+    notes: Sequence[str] = ()
 
 
 def evaluate_at(space: Workspace, x: np.ndarray, near: Point | None = None) -> Point:
@@ -62,16 +65,33 @@ def shelve(space: Workspace, point: Point) -> None:
 
 def fit(problem: Problem, point: Point) -> Optimum:
     """Descend with a guessed Hessian, then with the measured one, until a descent gains nothing."""
-    space, guess = Workspace(problem, point.coordinates), 0.5 * point.scores.T @ point.scores
+    space, guess = Workspace(problem, point.coordinates), _guess(point)
+    failures = 0
     for _ in range(_ROUNDS):
         before = point.level
-        point, reason = _descend(space, point, positive_definite(guess))
+        point, reason = _descend(space, point, positive_definite(guess), _scouts(problem.effects))
         space, point = _recentred(space, point)
         hessians = subject_hessians(space, point)
         guess = hessians.sum(axis=0)
-        if abs(before - point.level) < 1e-4:
+        failures += reason != Reason.ok
+        if abs(before - point.level) < 1e-4 or failures == 3:
             return Optimum(point, hessians, reason)
     return Optimum(point, hessians, reason or Reason.not_converged)
+
+
+def quick_fit(space: Workspace, point: Point, held: np.ndarray) -> tuple[Point, int]:
+    """With no Hessian measured. The coordinates `held` are freed only when the others have settled."""
+    descent, scouts = space.descent, _scouts(space.problem.effects)[:1]
+    bounds = descent.lower.copy(), descent.upper.copy()
+    descent.lower[held] = descent.upper[held] = point.x[held]
+    point = _descend(space, point, _guess(point), scouts[:0])[0]
+    descent.lower[:], descent.upper[:] = bounds
+    return _descend(space, point, _guess(point), scouts)
+
+
+def _guess(point: Point) -> np.ndarray:
+    """A Hessian from the subjects' gradients (Berndt, Hall, Hall and Hausman 1974)."""
+    return positive_definite(0.5 * point.scores.T @ point.scores)
 
 
 def subject_hessians(space: Workspace, point: Point) -> np.ndarray:
@@ -97,14 +117,19 @@ def positive_definite(hessian: np.ndarray) -> np.ndarray:
     return np.asarray((directions * np.maximum(np.abs(curvatures), floor)) @ directions.T * np.outer(scale, scale))
 
 
-def _descend(space: Workspace, point: Point, guess: np.ndarray) -> tuple[Point, int]:
-    descent, search = space.descent, space.search(np.zeros((1, space.problem.effects)))
+def _descend(space: Workspace, point: Point, guess: np.ndarray, scouts: np.ndarray) -> tuple[Point, int]:
+    descent, search = space.descent, space.search(scouts)
     shelve(space, point)
     descent.x[:], descent.gradient[:], descent.guess[:] = point.x, point.scores.sum(axis=0), guess
     descent.level, descent.budget, space.objective.reading = point.level, 300 + 30 * len(point.x), 0
     minimise(search, 0)
     ended = evaluate_at(space, descent.x, _point(space, descent.x, space.objective.reading))
     return (ended, search.reason) if ended.failed_subject is None else (point, Reason.not_converged)
+
+
+def _scouts(effects: int) -> np.ndarray:
+    """Where each subject's mode is sought again: from zero, and from two standard deviations out along each effect."""
+    return np.vstack([np.zeros(effects), 2 * np.eye(effects), -2 * np.eye(effects)])
 
 
 def _recentred(space: Workspace, point: Point) -> tuple[Workspace, Point]:
@@ -119,4 +144,4 @@ def _point(space: Workspace, x: np.ndarray, shelf: int) -> Point:
     o = space.objective
     modes = {name: np.split(getattr(o.shelves, name), SHELVES)[shelf].copy() for name in _SHELF}
     failure = (Reason.ok, None) if np.isfinite(o.total) else (o.failure, o.failed_subject)
-    return Point(space.coordinates, x.copy(), o.shares.copy(), o.scores.copy(), modes, *failure)
+    return Point(space.coordinates, x.copy(), o.shares.copy(), o.scores.copy(), modes, o.flatness.copy(), *failure)

@@ -7,7 +7,7 @@ column of an entry in the Cholesky factor of the residual covariance; `clock`; a
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -90,6 +90,7 @@ class Compartment:
     rate: Node = ZERO
     duration: Node = ZERO
     initial: Node = ZERO
+    starts_off: bool = False
 
 
 @dataclass(frozen=True)
@@ -130,12 +131,12 @@ class Model:
     def roots(self) -> list[Node]:
         return [*self.dynamics(), *self.outputs(), *self.carried]
 
-    def mapped(self, change: Callable[[Node], Node]) -> "Model":
+    def mapped(self, change: Callable[[Node], Any]) -> "Model":
         """The model with every expression changed."""
         properties = ("slope", *DOSING_PROPERTIES)
         return replace(
             self,
-            compartments=[Compartment(c.name, *(change(getattr(c, p)) for p in properties)) for c in self.compartments],
+            compartments=[replace(c, **{p: change(getattr(c, p)) for p in properties}) for c in self.compartments],
             observation=Observation(*map(change, vars(self.observation).values())),
             carried=[change(node) for node in self.carried],
             variables={name: change(node) for name, node in self.variables.items()},

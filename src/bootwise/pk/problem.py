@@ -76,4 +76,7 @@ class Problem:
         targets = self.records.compartment(self.model) if self.model.compartments else item("CMT")
         counts = {"additional": item("ADDL"), "steady": item("SS"), "compartment": targets}
         numbers = {"size": item("AMT"), "rate": item("RATE"), "interval": item("II")}
+        if (constant := (counts["steady"] > 0) & (numbers["size"] == 0)).any():
+            # A constant infusion has the same steady state for any period. One on the data's scale solves well.
+            numbers["interval"] = np.where(constant, np.ptp(self.records.time) or 1, numbers["interval"])
         return numbers | {name: column.astype(np.int64) for name, column in counts.items()}

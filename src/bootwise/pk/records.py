@@ -1,13 +1,14 @@
 """A data set in NONMEM's layout, as checked records: who is dosed or observed, when and where."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bootwise.errors import InputError, suggestion
+from bootwise.pk.clock import hours, times
 from bootwise.pk.model import Model
 from bootwise.resampling.selection import Selection, passes
 from bootwise.tables.numbers import MISSING, read_number
@@ -22,12 +23,20 @@ class Records:
     """Also the `Columns` that a model's expressions read, with NONMEM's defaults for the items left empty."""
 
     table: Table
+    by_nonmem: bool = False
+    """Whether the data were read under a control stream."""
+    derived: dict[str, np.ndarray] = field(default_factory=dict)
+    """Columns that binding a model adds."""
 
     def item(self, name: str) -> np.ndarray:
         """A column in which nothing means 0, and which may be absent."""
-        return np.nan_to_num(self.table.numbers(name)) if self.table.find(name) else np.zeros(len(self.table))
+        if not self.table.find(name):
+            return np.zeros(len(self.table))
+        return np.nan_to_num(hours(self.table, name) if name.upper() == "II" else self.table.numbers(name))
 
     def numbers(self, name: str) -> np.ndarray:
+        if name in self.derived:
+            return self.derived[name].astype(float)
         if name.upper() in _ZERO_IF_ABSENT:
             return self.item(name)
         return {"TIME": lambda: self.time, "EVID": lambda: self.event}.get(
@@ -38,7 +47,7 @@ class Records:
         return self.table.labels(name)
 
     def provides(self, name: str) -> bool:
-        return name.upper() in (*_ZERO_IF_ABSENT, "EVID") or self.table.find(name) is not None
+        return name in self.derived or name.upper() in (*_ZERO_IF_ABSENT, "EVID") or self.table.find(name) is not None
 
     def missing(self, name: str) -> np.ndarray:
         if name.upper() in (*_ZERO_IF_ABSENT, "EVID", "TIME"):
@@ -53,7 +62,7 @@ class Records:
 
     @cached_property
     def time(self) -> np.ndarray:
-        return self.table.numbers("TIME")
+        return times(self.table, self.first, self.by_nonmem)
 
     @cached_property
     def dosed(self) -> np.ndarray:
@@ -91,25 +100,27 @@ class Records:
     def subject_labels(self) -> np.ndarray:
         return self.table.labels("ID")[self.first]
 
+    def compartment_numbers(self, model: Model) -> np.ndarray:
+        """CMT, with names as numbers from 1, and 0 for the default. An observation's may be anything."""
+        if not self.table.find("CMT"):
+            return np.zeros(len(self.table))
+        names = {part.name.casefold(): i + 1.0 for i, part in enumerate(model.compartments)} | dict.fromkeys(MISSING, 0)
+        codes, cells = pd.factorize(self.table.labels("CMT"))
+        known = [names.get(c, names.get(c.casefold(), read_number(c, self.table.decimal or "."))) for c in cells]
+        numbers, count = np.array(known, dtype=float)[codes], len(model.compartments)
+        self.refuse(
+            self.dosed & ~np.isin(numbers, range(count + 1)) | (numbers < 0) & ~np.isin(numbers, range(-count, 0)),
+            lambda row: (
+                f"the model has no compartment '{cells[codes[row]]}'. Give a number from 1 to {count}, or a "
+                f"name. {suggestion(cells[codes[row]], [part.name for part in model.compartments])}"
+            ),
+        )
+        return np.nan_to_num(numbers)
+
     def compartment(self, model: Model) -> np.ndarray:
-        """Each dose's compartment, counted from 0."""
-        numbers = np.zeros(len(self.table))
-        if self.table.find("CMT"):
-            names = {part.name.casefold(): i + 1.0 for i, part in enumerate(model.compartments)}
-            codes, cells = pd.factorize(self.table.labels("CMT"))
-            known = [
-                0 if c in MISSING else names.get(c.casefold(), read_number(c, self.table.decimal or ".")) for c in cells
-            ]
-            numbers = np.array(known, dtype=float)[codes]
-            wrong = self.dosed & ~np.isin(numbers, range(len(names) + 1))
-            self.refuse(
-                wrong,
-                lambda row: (
-                    f"the model has no compartment '{cells[codes[row]]}'. Give a number from 1 to "
-                    f"{len(names)}, or a name. {suggestion(cells[codes[row]], names)}"
-                ),
-            )
-        return np.where(numbers > 0, numbers - 1, model.default_dose).astype(np.int64)
+        """The compartment that each record doses or switches off, counted from 0."""
+        numbers = self.compartment_numbers(model)
+        return np.where(numbers != 0, np.abs(numbers) - 1, model.default_dose).astype(np.int64)
 
     def refuse(self, wrong: np.ndarray, message: str | Callable[[int], str]) -> None:
         """Stop at the first row marked True."""

@@ -49,10 +49,18 @@ class Curvature:
         curvatures, directions = np.linalg.eigh(hessian / np.outer(scale, scale))
         return curvatures, directions / scale[:, None]
 
+    @cached_property
+    def flat(self) -> np.ndarray:
+        """A bent ridge shows a little curvature just off its crest. But there no single subject's share has a slope."""
+        curvatures, directions = self.spectrum
+        slopes = ((self.optimum.point.scores[:, self.free] @ directions) ** 2).sum(axis=0)
+        ridge = (np.abs(curvatures) < 0.01) & (slopes < 0.01 * np.abs(curvatures)) & (len(self.optimum.hessians) > 3)
+        return np.asarray((np.abs(curvatures) < _FLAT) | ridge)
+
     def unidentified(self) -> np.ndarray:
         """The results that move along a direction in which the objective is flat."""
-        curvatures, directions = self.spectrum
-        moves = np.abs(self.jacobian @ directions[:, np.abs(curvatures) < _FLAT])
+        directions = self.spectrum[1]
+        moves = np.abs(self.jacobian @ directions[:, self.flat])
         return np.asarray((moves > 0.03 * np.linalg.norm(self.jacobian @ directions, axis=1)[:, None]).any(axis=1))
 
     def covariance(self, matrix: Matrix) -> np.ndarray:
@@ -60,7 +68,7 @@ class Curvature:
         curvatures, directions = self.spectrum
         if curvatures.min(initial=1) < -1e-3:
             return np.full((len(self.free),) * 2, np.nan)
-        kept = curvatures >= _FLAT
+        kept = (curvatures > 0) & ~self.flat
         inverse = (directions[:, kept] / curvatures[kept]) @ directions[:, kept].T
         scores = self.optimum.point.scores[:, self.free]
         products = scores.T @ scores

@@ -1,12 +1,15 @@
 """Refuse data that a model cannot be fitted to, naming the row."""
 
 import numpy as np
+import pandas as pd
 
 from bootwise.errors import InputError, suggestion
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import ZERO, leaves
 from bootwise.pk.model import Model
 from bootwise.pk.records import Records
+
+MAX_DOSES = 100_000
 
 
 def validate(model: Model, records: Records) -> None:
@@ -43,6 +46,10 @@ def _check_observations(model: Model, records: Records) -> None:
         observed & (evaluate(model.observation.endpoint, records) < 0),
         "this observation passes the test of no DV line. Add a line for it, or leave it out with --where.",
     )
+    censoring = 0 if records.by_nonmem else records.item("CENS")
+    records.refuse(
+        observed & ~np.isin(censoring, (-1, 0, 1)), "CENS must be 0, 1 (below DV) or -1 (above). Correct it."
+    )
     logged = (evaluate(model.observation.logged, records) != 0) & observed
     records.refuse(
         np.isin(np.arange(len(logged)), records.observed[records.table.take(records.observed).numbers("DV") <= 0])
@@ -74,7 +81,14 @@ def _check_doses(model: Model, records: Records) -> None:
     refuse(dosed & (rate < 0) & ~np.isin(rate, (-1, -2)), "RATE must be 0, positive, -1 or -2. Correct it.")
     refuse(dosed & ((more < 0) | (more % 1 != 0)), "ADDL must be a whole number, 0 or more. Correct it.")
     refuse(dosed & (more > 0) & (gap <= 0), "ADDL needs a positive II, the time between doses. Add it.")
-    refuse(dosed & (steady != 0), "steady-state doses are not supported. List the earlier doses with ADDL and II.")
+    refuse(dosed & ~np.isin(steady, range(3)), "SS must be 0, 1 or 2. Correct it.")
+    constant = dosed & (steady > 0) & (size == 0)
+    refuse(constant & ((rate == -2) | (more > 0)), "a constant infusion (SS with no AMT) needs a RATE, and no ADDL.")
+    refuse(dosed & (steady > 0) & (size > 0) & (gap <= 0), "SS needs a positive II, the time between doses. Add it.")
+    given = pd.Series(dosed * (1 + more)).groupby(records.subject).cumsum().to_numpy()
+    refuse(
+        given > MAX_DOSES, f"this subject has more than the limit of {MAX_DOSES:,} doses. Use SS for a long regimen."
+    )
     target = records.compartment(model)
     for code, needed in ((-1, "rate"), (-2, "duration")):
         lacking = [i for i, part in enumerate(model.compartments) if getattr(part, needed) is ZERO]

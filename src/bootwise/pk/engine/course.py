@@ -4,9 +4,9 @@ from bootwise.compiled.jets import constant, value
 from bootwise.compiled.kernels import Routine, call, kernel
 from bootwise.compiled.structs import Floats, Ints, Jets, Struct
 from bootwise.pk.engine.dosing import Queue, run_until, schedule
-from bootwise.pk.engine.flow import gather_watched, resume, take_parameters
+from bootwise.pk.engine.flow import gather_all, gather_watched, resume, take_parameters
 
-OBSERVES, DOSES, RESETS, REFRESHES = 1, 2, 4, 8
+OBSERVES, DOSES, RESETS, REFRESHES, STEADIES, EMPTIES = 1, 2, 4, 8, 16, 32
 """What a record does, as bits. A subject's first record resets."""
 
 
@@ -19,12 +19,16 @@ class Course(Struct):
     mean: Jets
     variance: Jets
     kind: Ints
+    steady: int
+    """The address of that routine, if the data need it."""
+    steady_state: int
 
 
 @Routine
 def predict(course: Course, subject: int) -> None:
     queue, flow, system = course.queue, course.queue.flow, course.queue.flow.system
     system.failure, flow.current, seen = 0, True, 0
+    system.changed |= not len(system.matrix)
     for i in range(len(system.memory)):
         system.memory[i] = constant(0.0)
     for record in range(course.starts[subject], course.starts[subject + 1]):
@@ -34,8 +38,10 @@ def predict(course: Course, subject: int) -> None:
             if actions & RESETS:
                 _reset(queue, course.time[record])
             resume(flow)
-        for turn in range(2 if actions & DOSES else 1):
-            if turn:
+        for turn in range(2 if actions & (DOSES | STEADIES) else 1):
+            if turn and actions & STEADIES:
+                call(course.steady, course.steady_state, record)
+            if turn and actions & DOSES:
                 schedule(queue, record)
             run_until(queue, course.time[record])
         if actions & OBSERVES or len(system.memory):
@@ -47,6 +53,10 @@ def predict(course: Course, subject: int) -> None:
             seen += 1
         if len(system.memory):
             call(system.remember, system.slots, system.columns[record])
+        if actions & EMPTIES:
+            gather_all(flow)
+            system.amounts[queue.doses.compartment[record]] = constant(0.0)
+            resume(flow)
 
 
 @kernel

@@ -98,11 +98,15 @@ def _blocked(d: Descent, k: int, direction: float) -> bool:
 
 @kernel
 def _limits(d: Descent) -> tuple[float, float]:
-    """The share of the step to try first, which moves no coordinate by more than 1, and the share to a bound."""
+    """The share of the step to try first, which moves no coordinate by more than 1, and the most that is allowed.
+
+    A long step can pay for one coordinate while it throws another far out, so none grows by more than e^1.5.
+    """
     first, most = 1.0, math.inf
     for k in range(len(d.x)):
         if d.step[k] != 0:
             first = min(first, 1 / abs(d.step[k]))
+            most = min(most, 1.5 / abs(d.step[k])) if d.objective.curved[k] else most
             most = min(most, ((d.upper[k] if d.step[k] > 0 else d.lower[k]) - d.x[k]) / d.step[k])
     most *= 1 + 1e-12
     return min(first, most), most

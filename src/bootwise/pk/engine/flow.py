@@ -12,7 +12,6 @@ class Flow(Struct):
     system: System
     eigen: Eigensystem
     diagonalise: int
-    """The address of that routine, or 0 if the system is not linear."""
     solver: int
     solver_state: int
     modal: Jets

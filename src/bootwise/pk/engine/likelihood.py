@@ -11,6 +11,7 @@ from bootwise.compiled.kernels import call, kernel
 from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Jets2, Jets3, Struct
 from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.pk.engine.course import Course
+from bootwise.pk.engine.tape import finish, rewind
 from bootwise.pk.model import GIVEN, NORMAL
 
 
@@ -19,6 +20,8 @@ class Likelihood(Struct):
     predict: int
     interaction: bool
     linearised: bool
+    numerical: bool
+    """Whether any solver iterates."""
     starts: Ints
     """Each subject's first observation, and then the number of observations."""
     responses: Floats
@@ -69,13 +72,13 @@ def begin_subject(lik: Likelihood, subject: int) -> None:
         lik.point[a] = 0.0
     for turn in range(len(lik.term)):
         dropped = effects - turn * DIRECTIONS
-        run_model(lik, turn)
+        run_model(lik, turn, turn > 0)
         for j in range(observations(lik)):
             lik.typical_mean[j, turn] = course.mean[j]
             lik.typical_variance[j, turn] = revalued(course.variance[j], value(course.variance[j]), dropped)
         for a in range(effects if lik.linearised else 0):
             lik.point[a] = lik.nudge[a]
-            run_model(lik, turn)
+            run_model(lik, turn, True)
             lik.point[a] = 0.0
             for j in range(observations(lik)):
                 lik.typical_slope[j, turn, a] = (course.mean[j] - lik.typical_mean[j, turn]) * (1 / lik.nudge[a])
@@ -89,20 +92,28 @@ def begin_subject(lik: Likelihood, subject: int) -> None:
 
 
 @kernel
-def run_model(lik: Likelihood, turn: int) -> None:
+def run_model(lik: Likelihood, turn: int, replay: bool) -> None:
+    """With `replay`, a numerical solver takes the steps of the last run without it."""
     system = lik.course.queue.flow.system
+    rewind(system.tape, replay)
+    if lik.numerical:
+        system.scales[0] = constant(1.0)
+        for k in range(turn * DIRECTIONS, min((turn + 1) * DIRECTIONS, len(lik.point))):
+            size = 1e6 * lik.nudge[k] if k < len(lik.nudge) else abs(lik.point[k])
+            system.scales[0] += seeded(0.0, k - turn * DIRECTIONS) * size
     for k in range(len(lik.point)):
         system.variables[k] = seeded(lik.point[k], k - turn * DIRECTIONS)
     call(lik.predict, lik.course, lik.subject)
+    finish(system.tape)
     for j in range(observations(lik) if system.failure else 0):
         lik.course.mean[j] = constant(math.nan)
 
 
 @kernel
-def data_term(lik: Likelihood, turn: int) -> Jet:
+def data_term(lik: Likelihood, turn: int, replay: bool) -> Jet:
     """d at `point`. It leaves `first` and `second` for this turn in `course.mean` and `course.variance`."""
     course, start = lik.course, lik.starts[lik.subject]
-    _predictions(lik, turn)
+    _predictions(lik, turn, replay)
     slopes, total, product = constant(0.0), 0.0, 1.0
     for j in range(observations(lik)):
         mean, variance, y = course.mean[j], course.variance[j], lik.responses[start + j]
@@ -123,7 +134,7 @@ def data_term(lik: Likelihood, turn: int) -> Jet:
 @kernel
 def evaluate(lik: Likelihood, first_turn: int, end_turn: int) -> None:
     for turn in range(first_turn, end_turn):
-        lik.term[turn] = data_term(lik, turn)
+        lik.term[turn] = data_term(lik, turn, turn > 0)
         for j in range(observations(lik)):
             lik.first[j, turn], lik.second[j, turn] = lik.course.mean[j], lik.course.variance[j]
 
@@ -150,7 +161,7 @@ def sum_information(lik: Likelihood) -> None:
 
 
 @kernel
-def _predictions(lik: Likelihood, turn: int) -> None:
+def _predictions(lik: Likelihood, turn: int, replay: bool) -> None:
     course = lik.course
     if lik.linearised:
         for j in range(observations(lik)):
@@ -158,7 +169,7 @@ def _predictions(lik: Likelihood, turn: int) -> None:
             for a in range(len(lik.nudge)):
                 course.mean[j] += lik.typical_slope[j, turn, a] * lik.point[a]
     else:
-        run_model(lik, turn)
+        run_model(lik, turn, replay)
     for j in range(0 if lik.interaction else observations(lik)):
         course.variance[j] = lik.typical_variance[j, turn]
 

@@ -17,7 +17,7 @@ from bootwise.resampling.ledger import Reason
 COLD, WARM, CHECK = range(3)
 """Seek the modes from zero; from those remembered; or from `scout`, only to see whether any is better than those."""
 SHELVES = 3
-_NON_FINITE = int(Reason.non_finite)
+_NON_FINITE, _FLAT_MODE = int(Reason.non_finite), int(Reason.flat_mode)
 
 
 class Shelves(Struct):
@@ -46,8 +46,8 @@ class Objective(Struct):
     curved: Ints
     anchor: Floats
     scale: Floats
-    least_spread: Floats
-    """For each η, a floor on the standard deviation that sets its nudge."""
+    start_spread: Floats
+    """Each η's standard deviation at the start. Its nudge follows the current one, but not far from this."""
     weights: Floats
     scout: Floats
     x: Floats
@@ -60,6 +60,8 @@ class Objective(Struct):
     failure: int = 0
     failed_subject: int = 0
     shift: Floats
+    flatness: Floats
+    """By subject."""
 
 
 @Routine
@@ -82,7 +84,8 @@ def evaluate_objective(o: Objective, task: int) -> None:
             _keep_if_better(o, remembered, ending)
         elif not _add_subject(o, subject, ending):
             o.total, o.failed_subject = math.inf, subject
-            o.failure = mode.likelihood.course.queue.flow.system.failure or _NON_FINITE
+            flat = ending != FAILED and math.isnan(o.share.flatness)
+            o.failure = mode.likelihood.course.queue.flow.system.failure or (_FLAT_MODE if flat else _NON_FINITE)
             return
 
 
@@ -101,7 +104,8 @@ def _set_parameters(o: Objective) -> None:
         for b in range(a + 1):
             if o.share.elements[a, b] >= 0:
                 mode.factor[a, b] = natural[o.share.elements[a, b]]
-        lik.nudge[a] = 1e-6 * max(math.sqrt(dot(mode.factor[a], mode.factor[a])), o.least_spread[a])
+        spread = math.sqrt(dot(mode.factor[a], mode.factor[a]))
+        lik.nudge[a] = 1e-6 * min(max(spread, 0.01 * o.start_spread[a]), 30 * o.start_spread[a])
 
 
 @kernel
@@ -151,6 +155,7 @@ def _add_subject(o: Objective, subject: int, ending: int) -> bool:
         return False
     score = o.scores[subject]
     o.shares[subject] = subject_share(o.share, ending == CORNER, score)
+    o.flatness[subject] = o.share.flatness
     o.total += o.weights[subject] * o.shares[subject]
     for k in range(len(score)):
         score[k] *= o.shelves.slope[o.writing, k]

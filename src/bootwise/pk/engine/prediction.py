@@ -28,7 +28,7 @@ def predict_all(lik: Likelihood, out: Predictions) -> None:
             lik.subject, start = subject, lik.starts[subject]
             copy(out.points[row, subject], lik.point)
             for turn in range(len(lik.term) if len(out.mean_jets) else 1):
-                run_model(lik, turn)
+                run_model(lik, turn, turn > 0)
                 for j in range(observations(lik)):
                     at = start + j
                     out.mean[row, at], out.variance[row, at] = value(course.mean[j]), value(course.variance[j])

@@ -10,6 +10,8 @@ from bootwise.pk.engine.objective import CHECK, COLD, WARM
 from bootwise.resampling.ledger import Reason
 
 _OK, _NOT_CONVERGED = int(Reason.ok), int(Reason.not_converged)
+FLAT = 4.0
+"""A mode is flat where |H| is under exp(-4), a 55th, of its value from first derivatives."""
 _ROUNDS = 12
 _NEGLIGIBLE = 1e-5
 
@@ -56,6 +58,9 @@ def minimise(search: Search, cold: int) -> None:
     for _ in range(_ROUNDS):
         before = d.level
         descend(d)
+        if _has_flat_mode(d):
+            search.reason = Reason.flat_mode.value
+            return
         if d.budget <= 0:
             return
         doubt = newton_step(d, d.guess)
@@ -120,6 +125,18 @@ def _stand_at(d: Descent, task: int) -> bool:
     try_point(d, task, 0.0)
     accept(d)
     return d.level < math.inf
+
+
+@kernel
+def _has_flat_mode(d: Descent) -> bool:
+    """Laplace's log|H| falls without limit as a mode turns flat, and that draws the search in."""
+    o = d.objective
+    if o.share.laplace:
+        _stand_at(d, WARM)
+        for subject in range(len(o.weights)):
+            if o.weights[subject] and not o.flatness[subject] < FLAT:
+                return True
+    return False
 
 
 @kernel

@@ -9,17 +9,25 @@ import math
 
 from bootwise.compiled.jets import constant, partial
 from bootwise.compiled.kernels import kernel
-from bootwise.compiled.matrices import copy, dot, factorise, solve
+from bootwise.compiled.matrices import copy, dot, factorise, fill, solve, solve_lower
 from bootwise.compiled.structs import Floats, Floats2, Ints2, Jets, Jets2, Struct
 from bootwise.pk.engine.likelihood import data_term, effect_turns, evaluate, observations
 from bootwise.pk.engine.modes import Mode, standardised
 from bootwise.pk.model import NORMAL
+
+_REACH = 4e-3
+"""The step for third derivatives, in the mode's own standard deviations."""
 
 
 class Share(Struct):
     mode: Mode
     elements: Ints2
     """For each entry of L, its element of the natural vector, or -1."""
+    laplace: bool
+    flatness: float = 0.0
+    """Under Laplace, how far log|H| lies below its value from first derivatives. NaN if H is not positive definite."""
+    information: Floats2
+    """M or, under Laplace, half the Hessian of d."""
     curvature: Floats2
     """D: a row for each η, and a column for each z."""
     gain: Floats2
@@ -41,9 +49,17 @@ def subject_share(share: Share, at_corner: bool, gradient: Floats) -> float:
     """With the likelihood evaluated at the mode. `gradient` is by the natural vector."""
     mode, lik = share.mode, share.mode.likelihood
     evaluate(lik, effect_turns(lik), len(lik.term))
+    for a in range(len(mode.u)):
+        copy(lik.information[a], share.information[a])
     log_determinant = _invert(share)
-    _weigh_slopes(share)
-    _difference(share)
+    if share.laplace:
+        _take_exact_hessian(share)
+        first_order, log_determinant = log_determinant, _invert(share)
+        share.flatness = first_order - log_determinant
+        _take_third_derivatives(share)
+    else:
+        _weigh_slopes(share)
+        _difference(share)
     return mode.level + log_determinant + _assemble(share, at_corner, gradient)
 
 
@@ -94,7 +110,7 @@ def _difference(share: Share) -> None:
         at, per_step = lik.point[a], 1 / lik.nudge[a]
         lik.point[a] = at + lik.nudge[a]
         for turn in range(len(lik.term)):
-            share.rows[a, turn] = (data_term(lik, turn) - lik.term[turn]) * per_step
+            share.rows[a, turn] = (data_term(lik, turn, True) - lik.term[turn]) * per_step
             tilt = constant(0.0)
             for j in range(observations(lik)):
                 tilt += (lik.course.mean[j] - lik.first[j, turn]) * share.pulls[j, a]
@@ -103,6 +119,42 @@ def _difference(share: Share) -> None:
         lik.point[a] = at
         for k in range(len(lik.point)):
             share.curvature[a, k] = partial(share.rows[a], k)
+
+
+@kernel
+def _take_exact_hessian(share: Share) -> None:
+    """D by central differences, since Laplace needs it in the objective itself."""
+    mode, lik, size = share.mode, share.mode.likelihood, len(share.adjoint)
+    for a in range(size):
+        at, step = lik.point[a], 30 * lik.nudge[a]
+        for turn in range(len(lik.term)):
+            share.rows[a, turn] = constant(0.0)
+            for sign in (-1.0, 1.0):
+                lik.point[a] = at + sign * step
+                share.rows[a, turn] += data_term(lik, turn, True) * (0.5 * sign / step)
+        lik.point[a] = at
+        for k in range(len(lik.point)):
+            share.curvature[a, k] = partial(share.rows[a], k)
+        for b in range(a + 1):
+            share.information[a, b] = share.information[b, a] = 0.25 * (share.curvature[a, b] + share.curvature[b, a])
+    standardised(mode, share.information, 1.0, 1.0, mode.fisher)
+
+
+@kernel
+def _take_third_derivatives(share: Share) -> None:
+    """With A = C C', the tilt is half the sum of the second differences of ∇d along the columns of C."""
+    mode, lik, size = share.mode, share.mode.likelihood, len(share.adjoint)
+    for a in range(size):
+        share.moved[a] = lik.point[a]
+        copy(mode.factor[a], share.spread[a])
+        solve_lower(mode.cholesky, share.spread[a])
+    for turn in range(len(lik.term)):
+        share.tilt[turn] = constant(0.0)
+        for side in range(2 * size):
+            for a in range(size):
+                lik.point[a] = share.moved[a] + (_REACH if side % 2 else -_REACH) * share.spread[a, side // 2]
+            share.tilt[turn] += (data_term(lik, turn, True) - lik.term[turn]) * (0.5 / _REACH**2)
+    copy(share.moved, lik.point)
 
 
 @kernel
@@ -121,7 +173,7 @@ def _assemble(share: Share, at_corner: bool, gradient: Floats) -> float:
             if share.elements[a, b] >= 0:
                 slope = share.total[a] * mode.u[b] + 0.5 * share.adjoint[b] * partial(lik.term, a)
                 for c in range(size):
-                    slope += 2 * lik.information[a, c] * share.gain[c, b]
+                    slope += 2 * share.information[a, c] * share.gain[c, b]
                 gradient[share.elements[a, b]] += slope
     return last_step
 
@@ -134,11 +186,14 @@ def _solve_adjoint(share: Share, at_corner: bool) -> float:
     if not factorise(mode.matrix, mode.cholesky, 1e-9):
         factorise(mode.fisher, mode.cholesky, 0.0)
     for b in range(size):
-        mode.step[b], share.adjoint[b] = 0.0 if at_corner else -mode.gradient[b], 0.0
+        mode.step[b], share.adjoint[b] = -mode.gradient[b], 0.0
         for a in range(b, size):
             share.adjoint[b] += mode.factor[a, b] * partial(share.tilt, a)
     solve(mode.cholesky, mode.step)
     change = dot(mode.step, mode.gradient) + dot(mode.step, share.adjoint)
+    if at_corner or not abs(change) < 1:
+        change = 0.0
+        fill(mode.step, 0.0)
     solve(mode.cholesky, share.adjoint)
     for b in range(size):
         share.adjoint[b] = 2 * mode.step[b] - share.adjoint[b]

@@ -1,6 +1,7 @@
 """One subject's compartments as they stand: what the compiled equations and every solver share."""
 
 from bootwise.compiled.structs import Floats2, Ints, Jets, Jets2, Struct
+from bootwise.pk.engine.tape import Tape
 
 
 class System(Struct):
@@ -25,6 +26,9 @@ class System(Struct):
     """The rate at which infusions are entering each compartment."""
     span: Jets
     """The length of time that a solver is asked to advance by."""
+    scales: Jets
+    """One jet: 1, and then the typical size of each variable, by which a solver weighs errors in derivatives."""
+    tape: Tape
     watched: Ints
     columns: Floats2
     record: int = 0
@@ -32,7 +36,7 @@ class System(Struct):
     failure: int = 0
     """A `Reason`, once anything has gone wrong."""
     changed: bool = True
-    """Whether the matrix has changed since the general solver last ran."""
+    """Whether the general solver must begin afresh: the matrix has changed or, if there is none, the subject."""
     prepare: int
     observe: int
     derive: int

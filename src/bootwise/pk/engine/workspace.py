@@ -10,22 +10,26 @@ from bootwise.compiled.structs import Struct, jets
 from bootwise.compiled.vectors import DIRECTIONS, LANES
 from bootwise.expressions.machine import MachineCode, compile_functions
 from bootwise.pk.coordinates import Coordinates
-from bootwise.pk.engine.course import DOSES, OBSERVES, REFRESHES, RESETS, Course, predict
+from bootwise.pk.engine.course import DOSES, EMPTIES, OBSERVES, REFRESHES, RESETS, STEADIES, Course, predict
 from bootwise.pk.engine.descent import Descent
 from bootwise.pk.engine.dosing import Doses, Queue
 from bootwise.pk.engine.eigen import Eigensystem, diagonalise
 from bootwise.pk.engine.exponential import advance_exactly, new_exponential
 from bootwise.pk.engine.flow import Flow
+from bootwise.pk.engine.integration import integrate, new_integrator
 from bootwise.pk.engine.likelihood import Likelihood
 from bootwise.pk.engine.modes import Mode
 from bootwise.pk.engine.objective import SHELVES, Objective, Shelves, evaluate_objective
 from bootwise.pk.engine.search import Search, minimise
 from bootwise.pk.engine.share import Share
+from bootwise.pk.engine.steady import Steady, new_steady, reach_steady_state
 from bootwise.pk.engine.system import System
+from bootwise.pk.engine.tape import Tape
 from bootwise.pk.problem import Problem
 
 _MAX_OVERLAP = 1000
 """Infusions that can run at once, beyond one for each dose record."""
+_TAPE_LENGTH = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,8 @@ class Workspace:
             slots=slots,
             infusion=jets(n),
             span=jets(1),
+            scales=jets(1) + np.eye(LANES)[0],
+            tape=Tape(entries=np.zeros(_TAPE_LENGTH)),
             watched=program.watched,
             columns=program.columns,
         )
@@ -60,7 +66,9 @@ class Workspace:
     @cached_property
     def solver(self) -> tuple[int, Struct]:
         """The general solver's address, and its state."""
-        return advance_exactly.address, new_exponential(self.system)
+        if self.problem.program.linear:
+            return advance_exactly.address, new_exponential(self.system)
+        return integrate.address, new_integrator(self.system)
 
     @cached_property
     def flow(self) -> Flow:
@@ -78,29 +86,40 @@ class Workspace:
         )
 
     @cached_property
-    def course(self) -> Course:
-        problem, records = self.problem, self.problem.records
-        dynamic = bool(problem.model.compartments)
-        actions = REFRESHES * problem.program.refresh + RESETS * (records.first | records.resets)
-        actions += DOSES * (records.dosed & dynamic)
-        actions[records.observed] += OBSERVES
+    def queue(self) -> Queue:
+        records = self.problem.records
         room = 2 * int(np.bincount(records.subject, records.dosed).max()) + _MAX_OVERLAP
-        queue = Queue(
+        return Queue(
             flow=self.flow,
-            doses=Doses(**problem.doses),
+            doses=Doses(**self.problem.doses),
             **_jets(("due", "detail"), room),
             record=np.zeros(room, np.int64),
             given=np.zeros(room, np.int64),
         )
+
+    @cached_property
+    def steady(self) -> Steady:
+        return new_steady(self.queue)
+
+    @cached_property
+    def course(self) -> Course:
+        problem, records, doses = self.problem, self.problem.records, self.queue.doses
+        dynamic = bool(problem.model.compartments)
+        actions = REFRESHES * problem.program.refresh + RESETS * (records.first | records.resets)
+        actions[records.observed] += OBSERVES
+        if dynamic:
+            actions += DOSES * (records.dosed & (doses.size > 0)) + STEADIES * (records.dosed & (doses.steady > 0))
+            actions += EMPTIES * (records.compartment_numbers(problem.model) < 0)
         most = int(np.diff(problem.observation_starts).max())
         return Course(
-            queue=queue,
+            queue=self.queue,
             starts=records.starts,
             time=np.array(records.time) if dynamic else np.zeros(len(actions)),
             actions=actions,
-            mean=jets(most),
-            variance=jets(most),
+            **_jets(("mean", "variance"), most),
             kind=np.zeros(most, np.int64),
+            steady=reach_steady_state.address if (actions & STEADIES).any() else 0,
+            steady_state=self.steady.address,
         )
 
     @cached_property
@@ -112,6 +131,7 @@ class Workspace:
             course=self.course,
             predict=predict.address,
             interaction=problem.interaction,
+            numerical=not problem.program.linear or bool(self.course.steady),
             linearised=problem.method == "fo",
             starts=problem.observation_starts,
             responses=problem.responses.copy(),
@@ -139,8 +159,9 @@ class Workspace:
         return Share(
             mode=mode,
             elements=elements,
+            laplace=self.problem.method == "laplace",
             curvature=np.zeros((q, len(likelihood.point))),
-            **_zeros(("gain", "spread"), q, q),
+            **_zeros(("information", "gain", "spread"), q, q),
             tilt=jets(len(likelihood.term)),
             pulls=np.zeros((len(likelihood.weight), 2 * q)),
             rows=jets(q, len(likelihood.term)),
@@ -167,11 +188,11 @@ class Workspace:
             curved=self.coordinates.curved.astype(np.int64),
             anchor=self.coordinates.anchor,
             scale=self.coordinates.scale,
-            least_spread=0.01 * np.where(spread > 0, spread, 1),
+            start_spread=np.where(spread > 0, spread, 1),
             weights=np.ones(subjects),
             scout=np.zeros(q),
             **_zeros(("x", "gradient", "shift"), size),
-            shares=np.zeros(subjects),
+            **_zeros(("shares", "flatness"), subjects),
             scores=np.zeros((subjects, size)),
         )
 

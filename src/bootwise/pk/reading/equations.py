@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from bootwise.errors import InputError, located, suggestion
 from bootwise.expressions.algebra import square
@@ -23,7 +24,7 @@ class Equations:
     known: dict[str, Node]
     variables: dict[str, Node] = field(default_factory=dict)
     mentions: dict[str, str] = field(default_factory=dict)
-    properties: dict[str, dict[str, Node]] = field(default_factory=dict)
+    properties: dict[str, dict[str, Any]] = field(default_factory=dict)
     responses: list[tuple[Node, Node]] = field(default_factory=list)
     """Each DV line's test and distribution."""
 

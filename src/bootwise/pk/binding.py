@@ -1,0 +1,82 @@
+"""Join a model to its data: what the model leaves open until the records are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bootwise.errors import InputError
+from bootwise.expressions.algebra import build, total
+from bootwise.expressions.nodes import ZERO, leaves, name, number
+from bootwise.pk.model import Method, Model, eta
+from bootwise.pk.problem import Problem
+from bootwise.pk.records import Records
+
+MAX_COMPARTMENTS, MAX_EFFECTS, MAX_PARAMETERS = 50, 60, 200
+
+
+def refuse_oversized(model: Model) -> None:
+    blocks = [*model.omega, *model.sigma]
+    sizes = {
+        "compartments": (len(model.compartments), MAX_COMPARTMENTS),
+        "random effects, counting each occasion's": (len(model.effect_names), MAX_EFFECTS),
+        "parameters": (len(model.parameters) + sum(len(block.names) for block in blocks), MAX_PARAMETERS),
+    }
+    for what, (count, most) in sizes.items():
+        if count > most:
+            raise InputError(f"The model has {count:,} {what}, and the limit is {most}. Simplify it.")
+
+
+def bind(model: Model, records: Records, method: Method | None) -> Problem:
+    """Censored data are fitted by Laplace unless another method is asked for."""
+    censored = not records.by_nonmem and records.item("CENS")[records.observed].any()
+    if censored:
+        model = replace(model, observation=replace(model.observation, kind=name("CENS")))
+    method = method or model.method or ("laplace" if censored else "focei")
+    if method == "fo" and model.observation.kind is not ZERO:
+        raise InputError("FO cannot fit censored data or a likelihood of your own. Give --method laplace or focei.")
+    model = _with_switches(_with_occasions(_without_idle(model), records), records)
+    return Problem(model, records, method)
+
+
+def _without_idle(model: Model) -> Model:
+    """A compartment that nothing reads, such as one that adds up an AUC, need not be solved."""
+    read = set(leaves([*model.outputs(), *model.carried], "amount"))
+    while more := set(leaves([model.compartments[i].slope for i in read], "amount")) - read:
+        read |= more
+    parts = [part if i in read else replace(part, slope=ZERO) for i, part in enumerate(model.compartments)]
+    return replace(model, compartments=parts)
+
+
+def _with_occasions(model: Model, records: Records) -> Model:
+    """Each effect with `per` becomes one for a subject's first occasion, one for its second, and so on."""
+    names, blocks, choices = list(model.effect_names), [], {}
+    for block in model.omega:
+        copies = list(block.effects)
+        if block.per is not None:
+            keys = pd.MultiIndex.from_arrays([records.subject, records.labels(block.per)]).factorize()[0]
+            occasion = records.derived[f"occasion of {block.per}"] = keys - keys[records.starts[records.subject]]
+            refuse_oversized(replace(model, effect_names=[*names, *[""] * (occasion.max() * len(copies[0]))]))
+            for k in range(1, occasion.max() + 1):
+                copies.append(range(len(names), len(names) + len(copies[0])))
+                names += [f"{model.effect_names[i]}[{k + 1}]" for i in copies[0]]
+            for position, i in enumerate(copies[0]):
+                names[i] += "[1]"
+                tests = (build("==", name(f"occasion of {block.per}"), number(k)) for k in range(len(copies)))
+                choices[eta(i)] = total(build("*", test, eta(c[position])) for test, c in zip(tests, copies))
+        blocks.append(replace(block, effects=copies))
+    return replace(model.replacing(choices), omega=blocks, effect_names=names)
+
+
+def _with_switches(model: Model, records: Records) -> Model:
+    """A negative CMT empties a compartment and holds it at zero, until a dose, an EVID 2 row or a reset turns it on."""
+    parts = list(model.compartments)
+    numbers = records.compartment_numbers(model) if parts else np.zeros(0)
+    for i, part in enumerate(parts):
+        if part.starts_off or (numbers == -i - 1).any():
+            turned_on = (records.dosed & (records.compartment(model) == i)) | (records.event == 2) & (numbers == i + 1)
+            fresh = np.where(records.first | records.resets, not part.starts_off, np.nan)
+            after = pd.Series(np.where(numbers == -i - 1, 0, np.where(turned_on, 1, fresh))).ffill().to_numpy()
+            records.derived[f"{part.name} is on"] = np.where(records.first, after, np.roll(after, 1))
+            parts[i] = replace(part, slope=build("*", name(f"{part.name} is on"), part.slope))
+    return replace(model, compartments=parts)
