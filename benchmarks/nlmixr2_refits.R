@@ -64,6 +64,18 @@ data_sets <- list(
   },
   michaelis_menten = function() {
     subset(nlmixr2data::Bolus_1CPTMM, SD == 1 & EVID != 2, c(ID, TIME, AMT, DV, EVID))
+  },
+  binding = function() {
+    set.seed(1)
+    system <- eval(as.call(list(rxode2::rxode2, as.call(c(as.name("{"), models$binding$forms$ode)))))
+    times <- c(0.25, 1, 2, 4, 7, 10, 14, 21, 28)
+    do.call(rbind, lapply(1:24, function(id) {
+      dose <- c(30, 100, 300)[(id - 1) %% 3 + 1]
+      values <- c(c(cl = 0.2, v = 3, base = 5) * exp(rnorm(3, 0, 0.25)), kint = 0.5)
+      conc <- rxode2::rxSolve(system, values, rxode2::et(rxode2::et(amt = dose), times), rtol = 1e-10, atol = 1e-14)$conc
+      dv <- signif(conc * (1 + rnorm(length(times), 0, 0.15)), 4)
+      data.frame(ID = id, TIME = c(0, times), AMT = c(dose, 0 * times), DV = c(NA, dv), EVID = c(1, 0 * times))
+    }))
   }
 )
 
@@ -193,6 +205,25 @@ models <- list(
     ),
     individual = expression(vm <- exp(lvm + eta_vm), km <- exp(lkm + eta_km), v <- exp(lv + eta_v)),
     forms = list(ode = expression(conc <- central / v, d/dt(central) <- -vm * conc / (km + conc))),
+    fastest = "ode",
+    error = expression(conc ~ prop(prop_sd))
+  ),
+  binding = list(
+    starts = expression(
+      lcl <- log(0.25), lv <- log(3.5), lbase <- log(4), lkint <- log(0.4), prop_sd <- 0.2,
+      eta_cl ~ 0.1, eta_v ~ 0.1, eta_base ~ 0.1
+    ),
+    individual = expression(
+      cl <- exp(lcl + eta_cl), v <- exp(lv + eta_v), base <- exp(lbase + eta_base), kint <- exp(lkint)
+    ),
+    forms = list(ode = expression(
+      binding <- 100 * central / v * target - bound,
+      d/dt(central) <- -cl / v * central - binding * v,
+      d/dt(target) <- 0.2 * (base - target) - binding,
+      d/dt(bound) <- binding - kint * bound,
+      target(0) <- base,
+      conc <- central / v
+    )),
     fastest = "ode",
     error = expression(conc ~ prop(prop_sd))
   )

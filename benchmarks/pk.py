@@ -52,6 +52,7 @@ CASES = {
     "remifentanil": Case(bootwise=200, nlmixr2=1),
     "four_compartments": Case(bootwise=200, nlmixr2=1),
     "michaelis_menten": Case(bootwise=200, nlmixr2=3),
+    "binding": Case(bootwise=40, nlmixr2=1),
 }
 
 
