@@ -72,9 +72,9 @@ data_sets <- list(
     do.call(rbind, lapply(1:24, function(id) {
       dose <- c(30, 100, 300)[(id - 1) %% 3 + 1]
       values <- c(c(cl = 0.2, v = 3, base = 5) * exp(rnorm(3, 0, 0.25)), kint = 0.5)
-      conc <- rxode2::rxSolve(system, values, rxode2::et(rxode2::et(amt = dose), times), rtol = 1e-10, atol = 1e-14)$conc
-      dv <- signif(conc * (1 + rnorm(length(times), 0, 0.15)), 4)
-      data.frame(ID = id, TIME = c(0, times), AMT = c(dose, 0 * times), DV = c(NA, dv), EVID = c(1, 0 * times))
+      rows <- data.frame(ID = id, TIME = c(0, times), AMT = c(dose, 0 * times), EVID = c(1, 0 * times))
+      conc <- rxode2::rxSolve(system, values, rows, rtol = 1e-10, atol = 1e-14)$conc
+      cbind(rows, DV = c(NA, signif(conc * (1 + rnorm(length(times), 0, 0.15)), 4)))
     }))
   }
 )

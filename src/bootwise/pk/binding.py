@@ -7,7 +7,8 @@ import pandas as pd
 
 from bootwise.errors import InputError
 from bootwise.expressions.algebra import build, total
-from bootwise.expressions.nodes import ZERO, leaves, name, number
+from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import ZERO, depending, leaves, name, number, substitute, walk
 from bootwise.pk.model import Method, Model, eta
 from bootwise.pk.problem import Problem
 from bootwise.pk.records import Records
@@ -29,22 +30,47 @@ def refuse_oversized(model: Model) -> None:
 
 def bind(model: Model, records: Records, method: Method | None) -> Problem:
     """Censored data are fitted by Laplace unless another method is asked for."""
-    censored = not records.by_nonmem and records.item("CENS")[records.observed].any()
+    censored = not records.dialect.nonmem and records.item("CENS")[records.observed].any()
     if censored:
         model = replace(model, observation=replace(model.observation, kind=name("CENS")))
     method = method or model.method or ("laplace" if censored else "focei")
+    model = _without_idle(_specialised(_without_zero_effects(model), records), records)
     if method == "fo" and model.observation.kind is not ZERO:
         raise InputError("FO cannot fit censored data or a likelihood of your own. Give --method laplace or focei.")
-    model = _with_switches(_with_occasions(_without_idle(model), records), records)
+    model = _with_switches(_with_occasions(model, records), records)
     return Problem(model, records, method)
 
 
-def _without_idle(model: Model) -> Model:
+def _without_zero_effects(model: Model) -> Model:
+    """An effect whose variance is fixed at zero is zero."""
+    kept = [block for block in model.omega if block.start.any() or not block.fixed]
+    order = sorted(i for block in kept for copy in block.effects for i in copy)
+    blocks = [replace(block, effects=[[order.index(i) for i in copy] for copy in block.effects]) for block in kept]
+    renumbered = {eta(i): eta(order.index(i)) if i in order else ZERO for i in range(len(model.effect_names))}
+    return replace(model.replacing(renumbered), omega=blocks, effect_names=[model.effect_names[i] for i in order])
+
+
+def _specialised(model: Model, records: Records) -> Model:
+    """Settle the choices that go the same way for every observation, such as which compartment is observed."""
+    outputs, known = model.outputs(), {}
+    live = depending(outputs, lambda node: not node.args and node.op not in ("number", "text", "name"))
+    for test in {node.args[0] for node in walk(outputs) if node.op == "if"} - live:
+        values = np.unique(np.broadcast_to(evaluate(test, records), len(records.table))[records.observed])
+        if len(values) == 1 and np.isfinite(values[0]):
+            known[test] = number(values[0])
+    mean, variance, kind = (substitute(node, known, build) for node in outputs)
+    return replace(model, observation=replace(model.observation, mean=mean, variance=variance, kind=kind))
+
+
+def _without_idle(model: Model, records: Records) -> Model:
     """A compartment that nothing reads, such as one that adds up an AUC, need not be solved."""
     read = set(leaves([*model.outputs(), *model.carried], "amount"))
     while more := set(leaves([model.compartments[i].slope for i in read], "amount")) - read:
         read |= more
     parts = [part if i in read else replace(part, slope=ZERO) for i, part in enumerate(model.compartments)]
+    named = np.abs(records.compartment_numbers(model)) if parts else np.zeros(0)
+    if len(parts) > 1 and parts[-1].starts_off and len(parts) - 1 not in read and len(parts) not in named:
+        parts.pop()
     return replace(model, compartments=parts)
 
 

@@ -30,7 +30,8 @@ def hours(table: Table, column: str) -> np.ndarray:
 def times(table: Table, first: np.ndarray, by_nonmem: bool) -> np.ndarray:
     """TIME. Clock times become hours from each subject's `first` record.
 
-    Under a control stream, a date column always counts, and DATE has the month first. Otherwise a date counts only
+    Under a control stream, a date column always counts, DATE has the month first, and hours have two decimals.
+    Otherwise a date counts only
     beside clock times, and its order must be plain from the data.
     """
     time, clocked = hours(table, "TIME"), table.share_of_numbers("TIME") < 1
@@ -44,7 +45,7 @@ def times(table: Table, first: np.ndarray, by_nonmem: bool) -> np.ndarray:
     if any(dates):
         stated = column is not None and (by_nonmem or column != "DATE")
         time = time + 24 * _days(table, dates, [DATE_ORDERS[str(column)]] if stated else ["mdy", "dmy"], origin)
-    return np.round(time - time[origin], 9)
+    return np.round(time - time[origin], 2 if by_nonmem else 9)
 
 
 def _hours(cell: str, decimal: str) -> float | None:

@@ -5,7 +5,7 @@ of zero is thus an ordinary point. The search sees x, where natural = anchor + s
 logarithmic far from its bound, and linear near it, so that the bound can be reached.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -99,7 +99,7 @@ class Layout:
             results[..., k] = sum(natural[..., a] * natural[..., b] for a, b in zip(*rows) if min(a, b) >= 0)
         return results
 
-    def natural(self, results: np.ndarray) -> np.ndarray:
+    def natural(self, results: Iterable[float]) -> np.ndarray:
         return Layout(self.model.starting_at(dict(zip(self.names, results)))).start()
 
     def _element(self, block: Block, row: int, column: int) -> int:

@@ -1,8 +1,8 @@
-"""`PKModel`: a model file with the options for fitting it."""
+"""`PKModel`: a model file or a control stream, with the options for fitting it."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
@@ -10,15 +10,19 @@ from typing import Any, get_args
 import numpy as np
 
 from bootwise.errors import InputError, suggestion
+from bootwise.expressions.nodes import leaves
 from bootwise.pk.binding import bind, refuse_oversized
 from bootwise.pk.fitted import PKFit
 from bootwise.pk.model import Method, Model
+from bootwise.pk.nonmem.control import ControlStream
+from bootwise.pk.nonmem.fitted import StreamFit
+from bootwise.pk.nonmem.output import SUFFIXES, NonmemResult, find_output
 from bootwise.pk.reading.model_file import read_model_file
-from bootwise.pk.records import ITEMS, Records, select_records
+from bootwise.pk.records import ITEMS, Dialect, Records, select_records
 from bootwise.pk.validation import validate
 from bootwise.resampling.design import ROW, Grouping, form_design
 from bootwise.resampling.estimator import Estimator, Request, Study
-from bootwise.resampling.selection import names_in
+from bootwise.resampling.selection import Selection, names_in
 from bootwise.tables.files import InputFile
 
 
@@ -29,56 +33,68 @@ class PKModel(Estimator):
     model: InputFile
     method: Method | None = None
     start: Mapping[str, float] = field(default_factory=dict)
-    evaluate: bool = False
+    evaluate: bool | None = None
+    """By default, only where a control stream says MAXEVAL=0."""
+    nonmem_output: InputFile | None = None
 
     kind = "pk"
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], **options: Any) -> "PKModel":
-        """Read a model file. The options are `method`, `start` and `evaluate`."""
-        return cls(InputFile.read(path), **options)
+        """Read a model file, or a NONMEM control stream. The options are `method`, `start` and `evaluate`."""
+        model = cls(InputFile.read(path), **options)
+        output = model.stream and find_output(model.model.path, model.stream.estimation.output)
+        return replace(model, nonmem_output=output) if output else model
 
     def __post_init__(self) -> None:
         if self.method not in (None, *get_args(Method)):
             raise InputError(f"'{self.method}' is not a method. {suggestion(str(self.method), get_args(Method))}")
+        if self.stream and self.stream.estimation.sampling and self.method is None:
+            raise self.stream.estimation.sampling.refuse("ESTIMATION", "Give --method focei to fit the same model.")
         refuse_oversized(self.form)
-        if not self.form.parameters:
-            raise InputError(f"{self.model.path} has no parameters. Add them.")
 
     @cached_property
-    def _parsed(self) -> tuple[Model, Path | None]:
-        return read_model_file(self.model)
+    def stream(self) -> ControlStream | None:
+        suffix = self.model.path.suffix.lower()
+        is_stream = suffix in SUFFIXES or suffix != ".toml" and "$PROB" in self.model.text().upper()
+        return ControlStream.read(self.model) if is_stream else None
 
     @cached_property
     def form(self) -> Model:
-        return self._parsed[0].starting_at(self.start)
+        model = self._written[0]
+        return model.starting_at((self._nonmem.starts(model) if self._nonmem else {}) | dict(self.start))
 
     @property
     def default_replicates(self) -> int:
-        return 0 if self.evaluate else 1999
+        return 0 if self._evaluates else 1999
 
     def check_replicates(self, replicates: int) -> None:
-        if self.evaluate and replicates:
+        if self._evaluates and replicates:
             raise InputError("A model that is only evaluated has no fit to bootstrap. Give -B 0, or --no-evaluate.")
 
     def default_data(self) -> InputFile | None:
-        return None if self._parsed[1] is None else InputFile.read(self._parsed[1])
+        return None if self._written[1] is None else InputFile.read(self._written[1])
 
     def plan(self) -> dict[str, Any]:
-        return {"model": self.model, "method": self.method, "start": dict(self.start), "evaluate": self.evaluate}
+        options = {
+            "method": self.method,
+            "evaluate": self.evaluate,
+            "start": {k: float(v) for k, v in self.start.items()},
+        }
+        return {"model": self.model, "nonmem_output": self.nonmem_output, **options}
 
     def study(self, request: Request) -> Study:
         given = request.grouping
         if given.unit == ROW:
             raise InputError("A PK model's rows are not independent: a subject's are drawn together. Leave out --unit.")
         grouping = Grouping(given.unit or "ID", given.cluster, given.strata)
-        wanted = [*ITEMS, *self.form.mentions, *grouping.columns, *names_in(request.where)]
-        selection = select_records(request.source.table(wanted), request.where)
-        records = Records(selection.table)
+        selection = select_records(self._rows(request, grouping), request.where, self._dialect)
+        records = Records(selection.table, self._dialect)
         validate(self.form, records)
         for name in grouping.columns:
             records.refuse(records.labels(name) == "", f"{name} is missing, and the draws need it. Fill it in.")
-        design = form_design(records.table, grouping)
+        by_subject = records.table.column(str(grouping.unit)) == records.table.column("ID")
+        design = form_design(records.table, grouping, records.subject_labels[records.subject] if by_subject else None)
         records.refuse(
             np.append(False, np.diff(design.row_unit) != 0) & ~records.first,
             f"{grouping.unit} changes within a subject, whose rows must be drawn together. Leave out --unit.",
@@ -86,7 +102,38 @@ class PKModel(Estimator):
         return Study(records.table, design, selection.left_out)
 
     def fit(self, study: Study) -> PKFit:
-        problem = bind(self.form, Records(study.table), self.method)
-        if not problem.layout.names:
-            raise InputError(f"{self.model.path} fixes every value, so there is nothing to estimate. Free one.")
-        return PKFit(problem, study.design, self.evaluate)
+        problem = bind(self.form, Records(study.table, self._dialect), self.method)
+        if not problem.layout.names and not self._evaluates:
+            raise InputError(f"{self.model.path} fixes every value, so there is nothing to estimate. Give --evaluate.")
+        if self.stream is None:
+            return PKFit(problem, study.design, self._evaluates)
+        return StreamFit(problem, study.design, self._evaluates, self.stream, self.model.path.stem, self._nonmem)
+
+    @cached_property
+    def _written(self) -> tuple[Model, Path | None]:
+        """The model as it is written, and the path of its data."""
+        if self.stream is None:
+            return read_model_file(self.model)
+        return self.stream.model, self.stream.data.locate(self.model.path.parent)
+
+    @cached_property
+    def _nonmem(self) -> NonmemResult | None:
+        return NonmemResult.read(self.nonmem_output) if self.nonmem_output else None
+
+    @property
+    def _evaluates(self) -> bool:
+        return bool(self.stream and self.stream.estimation.evaluates) if self.evaluate is None else self.evaluate
+
+    @property
+    def _dialect(self) -> Dialect:
+        return Dialect(True, bool(self.form.compartments), self.stream.data.divisors) if self.stream else Dialect()
+
+    def _rows(self, request: Request, grouping: Grouping) -> Selection:
+        if self.stream is None:
+            return Selection(
+                request.source.table([*ITEMS, *self.form.mentions, *grouping.columns, *names_in(request.where)])
+            )
+        file = request.source.file
+        if not request.source.is_file:
+            file = replace(file, content=b"#" + file.content)
+        return self.stream.data.select(file, set(leaves(self.form.roots(), "name")) - set(ITEMS))

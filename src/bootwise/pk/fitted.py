@@ -117,6 +117,7 @@ class PKFit(Fitted):
             "method": problem.method,
             "ofv": self.optimum.point.level + float(problem.scale_terms(problem.responses).sum()),
             "converged": self.converged,
+            "at_boundary": bool(self.optimum.point.coordinates.on_boundary(self.optimum.point.x).any()),
             "evaluated_only": self.evaluated,
             "subjects": problem.subjects,
             "observations": len(problem.responses),

@@ -113,6 +113,8 @@ class Model:
     compartments: Sequence[Compartment]
     observation: Observation
     method: Method | None = None
+    interaction: bool = True
+    """Whether, under Laplace, the residual variance follows η."""
     sigma: Sequence[Block] = ()
     default_dose: int = 0
     carried: Sequence[Node] = ()

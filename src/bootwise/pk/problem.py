@@ -20,7 +20,7 @@ class Problem:
 
     @property
     def interaction(self) -> bool:
-        return self.method in ("focei", "laplace")
+        return self.method == "focei" or self.method == "laplace" and self.model.interaction
 
     @property
     def subjects(self) -> int:

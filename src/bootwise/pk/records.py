@@ -1,6 +1,6 @@
 """A data set in NONMEM's layout, as checked records: who is dosed or observed, when and where."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,7 +15,25 @@ from bootwise.tables.numbers import MISSING, read_number
 from bootwise.tables.table import Table
 
 ITEMS = ("ID", "TIME", "DV", "AMT", "EVID", "MDV", "RATE", "CMT", "ADDL", "II", "SS", "CENS")
+SUBJECT = "subject label"
+"""Under a control stream, a column that tells apart the subjects that share an ID."""
+AT_FIRST = "first record's "
+"""Before a column's name, means its value at each subject's first record."""
+_IMPLIED = ("EVID", "MDV", "NEWIND")
 _ZERO_IF_ABSENT = ("AMT", "MDV", "RATE", "ADDL", "II", "SS", "CENS")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How the reading of the records differs under a control stream."""
+
+    nonmem: bool = False
+    events: bool = True
+    """False under $PRED, where every row is an observation unless MDV says otherwise."""
+    divisors: Mapping[str, tuple[float, int]] = field(default_factory=dict)
+
+    def translated(self, item: str, values: np.ndarray) -> np.ndarray:
+        return np.round(values / self.divisors[item][0], self.divisors[item][1]) if item in self.divisors else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +41,7 @@ class Records:
     """Also the `Columns` that a model's expressions read, with NONMEM's defaults for the items left empty."""
 
     table: Table
-    by_nonmem: bool = False
-    """Whether the data were read under a control stream."""
+    dialect: Dialect = Dialect()
     derived: dict[str, np.ndarray] = field(default_factory=dict)
     """Columns that binding a model adds."""
 
@@ -32,37 +49,48 @@ class Records:
         """A column in which nothing means 0, and which may be absent."""
         if not self.table.find(name):
             return np.zeros(len(self.table))
-        return np.nan_to_num(hours(self.table, name) if name.upper() == "II" else self.table.numbers(name))
+        if name.upper() == "II":
+            return self.dialect.translated("II", np.nan_to_num(hours(self.table, name)))
+        return np.nan_to_num(self.table.numbers(name))
 
     def numbers(self, name: str) -> np.ndarray:
+        item = name.upper()
         if name in self.derived:
             return self.derived[name].astype(float)
-        if name.upper() in _ZERO_IF_ABSENT:
-            return self.item(name)
-        return {"TIME": lambda: self.time, "EVID": lambda: self.event}.get(
-            name.upper(), lambda: self.table.numbers(name)
-        )()
+        if name.startswith(AT_FIRST):
+            return np.asarray(self.numbers(name.removeprefix(AT_FIRST))[self.first][self.subject])
+        if item == "TIME" or item == "EVID" and self.dialect.events:
+            return self.time if item == "TIME" else self.event
+        if item in _IMPLIED and not self.table.find(name):
+            new = np.where(self.first, self.subject > 0, 2.0)
+            return {"EVID": self.event, "MDV": 1.0 - self.observable, "NEWIND": new}[item]
+        return self.item(name) if item in _ZERO_IF_ABSENT else self.table.numbers(name)
 
     def labels(self, name: str) -> np.ndarray:
         return self.table.labels(name)
 
     def provides(self, name: str) -> bool:
-        return name in self.derived or name.upper() in (*_ZERO_IF_ABSENT, "EVID") or self.table.find(name) is not None
+        return self._computes(name) or self.table.find(name) is not None
 
     def missing(self, name: str) -> np.ndarray:
-        if name.upper() in (*_ZERO_IF_ABSENT, "EVID", "TIME"):
-            return np.isnan(self.numbers(name))
-        return self.table.missing(name)
+        return (
+            np.isnan(self.numbers(name)) if self._computes(name) or name.upper() == "TIME" else self.table.missing(name)
+        )
+
+    def _computes(self, name: str) -> bool:
+        return name in self.derived or name.startswith(AT_FIRST) or name.upper() in (*_ZERO_IF_ABSENT, *_IMPLIED)
 
     @cached_property
     def event(self) -> np.ndarray:
-        implied = (self.item("AMT") != 0) | (self.item("SS") != 0)
+        if not self.dialect.events:
+            return np.zeros(len(self.table))
+        implied = np.where((self.item("AMT") != 0) | (self.item("SS") != 0), 1, 2 * (self.item("MDV") != 0))
         given = self.table.numbers("EVID") if self.table.find("EVID") else np.full(len(self.table), np.nan)
         return np.where(np.isnan(given), implied, given)
 
     @cached_property
     def time(self) -> np.ndarray:
-        return times(self.table, self.first, self.by_nonmem)
+        return self.dialect.translated("TIME", times(self.table, self.first, self.dialect.nonmem))
 
     @cached_property
     def dosed(self) -> np.ndarray:
@@ -85,7 +113,7 @@ class Records:
     @cached_property
     def first(self) -> np.ndarray:
         """Which rows begin a subject."""
-        ids = self.table.labels("ID")
+        ids = self._ids
         return np.append(True, ids[1:] != ids[:-1])
 
     @cached_property
@@ -98,7 +126,11 @@ class Records:
 
     @cached_property
     def subject_labels(self) -> np.ndarray:
-        return self.table.labels("ID")[self.first]
+        return self._ids[self.first]
+
+    @property
+    def _ids(self) -> np.ndarray:
+        return self.table.labels(SUBJECT if self.dialect.nonmem else "ID")
 
     def compartment_numbers(self, model: Model) -> np.ndarray:
         """CMT, with names as numbers from 1, and 0 for the default. An observation's may be anything."""
@@ -129,21 +161,21 @@ class Records:
             raise InputError(f"{self.table.place(row)}: {message if isinstance(message, str) else message(row)}")
 
 
-def select_records(table: Table, where: str | None) -> Selection:
+def select_records(selection: Selection, where: str | None, dialect: Dialect) -> Selection:
     """`where` selects observations. Doses stay, and a subject with no observation goes."""
+    table = selection.table
     for name in ("ID", "DV"):
         table.column(name)
-    records = Records(table)
+    records = Records(table, dialect)
     records.refuse(np.isin(table.labels("ID"), ("", ".")), "ID is missing. Give every row its subject's ID.")
     again = pd.Series(records.subject_labels).duplicated().to_numpy()[records.subject]
     records.refuse(again, lambda row: _returning(records, row))
-    selection = Selection(table)
     if where is not None:
         rows = np.flatnonzero(records.observable)
         rows = rows[~np.isin(table.labels("DV")[rows], MISSING)]
         failing = rows[~passes(table.take(rows), where)]
         selection = selection.without(np.isin(np.arange(len(table)), failing), "where")
-    kept = Records(selection.table)
+    kept = Records(selection.table, dialect)
     return selection.without(~np.isin(kept.subject, kept.subject[kept.observed]), "subject with no observation")
 
 

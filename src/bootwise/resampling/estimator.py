@@ -23,7 +23,8 @@ from bootwise.tables.reading import Source
 from bootwise.tables.table import Table
 
 if TYPE_CHECKING:
-    from bootwise.resampling.distribution import Findings
+    from bootwise.resampling.distribution import Distribution, Findings
+    from bootwise.resampling.schemes import Scheme
 
 DRAWING_SCHEMES = ("case", "balanced", "bayesian", "two-stage")
 
@@ -145,6 +146,10 @@ class Fitted(ABC):
 
     def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
         """Tables for the run folder, by file name without its ending."""
+        return {}
+
+    def exports(self, distribution: Distribution, scheme: Scheme) -> dict[str, str]:
+        """Files in other programs' formats, by name."""
         return {}
 
     def figures(self, findings: Findings) -> list[Figure]:

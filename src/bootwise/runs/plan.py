@@ -63,7 +63,7 @@ class Plan:
                     "bw.bootstrap with it, and with the settings there."
                 )
             own = options.pop(kinds[0])
-            for table, key in ((options, "data"), (options, "resamples"), (own, "model")):
+            for table, key in ((options, "data"), (options, "resamples"), (own, "model"), (own, "nonmem_output")):
                 if key in table:
                     table[key] = path.parent / str(table[key])
             estimator = built(_estimator_class(kinds[0]), own)

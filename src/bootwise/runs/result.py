@@ -96,6 +96,7 @@ class Result:
 
     def finish(self, folder: RunFolder, report: bool) -> None:
         folder.write(distribution_files(self.distribution))
+        folder.write(self.analysis.fitted.exports(self.distribution, self.analysis.bootstrap.scheme))
         folder.write(self.summary_files(report))
 
     def summary_files(self, report: bool, **rule: Any) -> dict[str, str | bytes]:

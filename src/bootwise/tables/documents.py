@@ -48,7 +48,10 @@ def built(kind: type[Built], content: Mapping[str, Any]) -> Built:
     members: dict[str, Any] = {}
     for member in fields(kind):  # type: ignore[arg-type]
         required = member.default is MISSING and member.default_factory is MISSING
-        members[member.name] = (Path if member.type is InputFile else member.type, ... if required else None)
+        members[member.name] = (
+            Path if InputFile in (member.type, *get_args(member.type)) else member.type,
+            ... if required else None,
+        )
     given = checked(create_model(kind.__name__, __base__=Schema, **members), content)
     values = {name: getattr(given, name) for name in content}
     return kind(**{name: InputFile.read(value) if isinstance(value, Path) else value for name, value in values.items()})

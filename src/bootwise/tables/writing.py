@@ -22,13 +22,15 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def csv_text(frame: pd.DataFrame) -> str:
+def csv_text(frame: pd.DataFrame, missing: str = "") -> str:
     """CSV at full precision. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     safe = frame.set_axis(range(frame.shape[1]), axis=1)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "iufb":
             safe[position] = safe[position].map(_defused)
-    return str(safe.to_csv(index=False, header=[_defused(name) for name in frame.columns], lineterminator="\n"))
+    return str(
+        safe.to_csv(index=False, na_rep=missing, header=[_defused(name) for name in frame.columns], lineterminator="\n")
+    )
 
 
 def _defused(cell: Any) -> Any:

@@ -1,0 +1,64 @@
+"""The fit of a control stream: set beside NONMEM's own, and written out as PsN would."""
+
+import math
+
+from bootwise.pk.engine.workspace import Workspace
+from bootwise.pk.fitted import PKFit
+from bootwise.pk.fitting import evaluate_at
+from bootwise.pk.nonmem.control import ControlStream
+from bootwise.pk.nonmem.output import NonmemResult
+from bootwise.pk.nonmem.psn import included_individuals, raw_results
+from bootwise.pk.problem import Problem
+from bootwise.resampling.design import Design
+from bootwise.resampling.distribution import Distribution
+from bootwise.resampling.schemes import Scheme
+
+_AGREEMENT = 0.05
+"""NONMEM prints six digits of each estimate, and solves equations to its own tolerance."""
+
+
+class StreamFit(PKFit):
+    def __init__(
+        self,
+        problem: Problem,
+        design: Design,
+        evaluate: bool,
+        stream: ControlStream,
+        stem: str,
+        theirs: NonmemResult | None,
+    ) -> None:
+        super().__init__(problem, design, evaluate, stream.matrix)
+        self.written, self.stem = stream.model, stem
+        if theirs is not None:
+            self._cross_check(theirs)
+
+    def exports(self, distribution: Distribution, scheme: Scheme) -> dict[str, str]:
+        assert self.fit is not None
+        files = {f"raw_results_{self.stem}.csv": raw_results(self.written, distribution, self.fit)}
+        if len(distribution.ledger) and scheme.name in ("case", "balanced", "two-stage"):
+            files["included_individuals1.csv"] = included_individuals(
+                scheme.draw(range(len(distribution.ledger)), self)
+            )
+        return files
+
+    def _cross_check(self, theirs: NonmemResult) -> None:
+        assert self.fit is not None
+        starts, layout, coordinates = theirs.starts(self.written), self.problem.layout, self.optimum.point.coordinates
+        if not starts and layout.names:
+            self.notes = [*self.notes, f"{theirs.name} has no final estimates for this model, and was not used."]
+            return
+        if theirs.ofv is None:
+            self.facts = {**self.facts, "NONMEM": f"{theirs.name} gave the starts. Its objective is of another method."}
+            return
+        x = coordinates.x(layout.natural([starts[name] for name in layout.names]))
+        ours = evaluate_at(Workspace(self.problem, coordinates), x).level
+        self.fit["nonmem"] = {"file": theirs.name, "ofv": theirs.ofv, "our_ofv": ours}
+        text = f"objective {theirs.ofv:.3f} in {theirs.name}; ours at its estimates is {ours:.3f}"
+        self.facts = {**self.facts, "NONMEM": text}
+        if not math.isclose(ours, theirs.ofv, abs_tol=_AGREEMENT):
+            warning = (
+                f"WARNING: at NONMEM's estimates our objective differs from NONMEM's by {ours - theirs.ofv:+.3f}. "
+                "That is expected if the data, the method or the stream have changed since that run. If they have "
+                "not, compare individuals.csv with NONMEM's .phi file before you trust these results."
+            )
+            self.notes = [warning, *self.notes]
