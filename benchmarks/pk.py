@@ -52,7 +52,7 @@ CASES = {
     "remifentanil": Case(bootwise=200, nlmixr2=1),
     "four_compartments": Case(bootwise=200, nlmixr2=1),
     "michaelis_menten": Case(bootwise=200, nlmixr2=3),
-    "binding": Case(bootwise=40, nlmixr2=1),
+    "binding": Case(bootwise=8, nlmixr2=1),
 }
 
 
@@ -102,9 +102,10 @@ def _time_bootwise(case: str, data: Path) -> Timing:
         return time.process_time() - start, result.summary()["fit"]["ofv"]
 
     extra = CASES[case].bootwise
-    run(BASE_REPLICATES)  # Compiles the model.
-    short, ofv = run(BASE_REPLICATES)
-    long, _ = run(BASE_REPLICATES + extra)
+    base = min(extra, BASE_REPLICATES)
+    run(0)  # Loads the engine.
+    short, ofv = run(base)
+    long, _ = run(base + extra)
     return Timing("bootwise", (long - short) / extra, ofv)
 
 

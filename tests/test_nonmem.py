@@ -72,6 +72,7 @@ SAME_MEANING = {
     "ADVAN5": changed("ADVAN2 TRANS2", "ADVAN5\n$MODEL COMP=DEPOT COMP=CENTRAL", "S2 = V", "S2=V\nK1T2=KA\nK20=CL/V"),
     "ADVAN13": changed("ADVAN2 TRANS2", "ADVAN13 TOL=9", "$ERROR", DES),
     "two EPS": changed("EPS(1)", "EPS(1) + ERR(2)", "$SIGMA 0.5", "$SIGMA BLOCK(2) 0.2 0.05 0.2"),
+    "named values": changed("$THETA (0, 2.7)", "$THETA TVC=(0, 2.7)", "THETA(2)", "THETA(TVC)"),
     "a synonym": changed("TIME AMT DV", "TIME DOSE=AMT CONC = DV"),
 }
 

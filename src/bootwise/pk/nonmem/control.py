@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from bootwise.errors import InputError
 from bootwise.expressions.algebra import build, derivative, square, total
 from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, name, number, substitute
-from bootwise.pk.model import CLOCK, GIVEN, Block, Method, Model, Observation, amount, eta, theta
+from bootwise.pk.model import CLOCK, GIVEN, Block, Method, Model, Observation, Parameter, amount, eta, theta
 from bootwise.pk.nonmem.code import EXITED, Code, numbered
 from bootwise.pk.nonmem.data import DataRules
 from bootwise.pk.nonmem.fortran import statements
@@ -96,11 +96,11 @@ def _model(stream: Stream, data: DataRules, estimation: Estimation, stem: str) -
     parameters = read_thetas(stream.all("THETA"))
     omega, sigma = (read_blocks(stream.all(kind)) for kind in ("OMEGA", "SIGMA"))
     effects, errors = ([i for block in blocks for copy in block.effects for i in copy] for blocks in (omega, sigma))
-    given = {key: name(column) for key, column in data.items.items()} | {"ICALL": number(2), "NEWIND": name("NEWIND")}
+    given = {key: name(column) for key, column in data.items.items()} | {"ICALL": number(2), "NPDE_MODE": ZERO, "NEWIND": name("NEWIND")}
     given |= {**numbered("THETA", map(theta, range(len(parameters)))), **numbered("ETA", map(eta, effects))}
     given |= {key: node for word in ("EPS", "ERR") for key, node in numbered(word, map(_eps, errors)).items()}
     given |= {f"SIGMA({i + 1},{j + 1})": _sigma(sigma, i, j) for i in errors[:20] for j in errors[:20]}
-    code, replacements = Code(given), _replacements(stream)
+    code, replacements = Code(given), _replacements(stream) | _named_values(stream, parameters, omega, sigma)
     model = Model("", parameters, omega, [f"ETA{i + 1}" for i in effects], [], Observation(ZERO, ZERO), sigma=sigma)
     if stream.all("PRED"):
         for option in stream.joined("SUBROUTINES").options():
@@ -197,6 +197,17 @@ def _replacements(stream: Stream) -> dict[str, str]:
         if "REPLACE" in pattern.sub("", text) or "REPLACE" in text and re.search(r"[-+*/]", text):
             raise InputError(f"{line.place}: this form of REPLACE in $ABBREVIATED is not supported. Write it out.")
     return found
+
+
+def _named_values(stream: Stream, parameters: list[Parameter], omega: list[Block], sigma: list[Block]) -> dict[str, str]:
+    """After $THETA CL=(0,3), code can say THETA(CL)."""
+    labels = {("THETA", p.label): i for i, p in enumerate(parameters, 1)}
+    for array, blocks in (("ETA", omega), ("EPS", sigma)):
+        for block in blocks:
+            labels |= {(array, block.labels.get(block.names[k, k])): i + 1 for k, i in enumerate(block.effects[0])}
+    text = " ".join(line.code for kind in ("THETA", "OMEGA", "SIGMA") for line in stream.joined(kind).lines)
+    named = re.findall(r"\b(\w+)\s*=", text.upper())
+    return {f"{array}({label})": f"{array}({i})" for (array, label), i in labels.items() if label in named}
 
 
 def _eps(index: int) -> Node:

@@ -15,7 +15,7 @@ from bootwise.pk.nonmem.stream import Line, Record, abbreviated
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[ED][+-]?[0-9]+)?"
 _TOKEN = re.compile(
     rf"(?P<number>[+-]?(?:{NUMBER}|INF(?:INITY)?\b))|(?<=\))\s*X\s*(?P<times>[0-9]{{1,9}})"
-    r"|(?P<skipped>NAMES?\s*\([^()]*\)|NUM\w*\s*=\s*[0-9]+|[A-Z]\w*\s*=|&)"
+    r"|(?P<skipped>NAMES?\s*\([^()]*\)|NUM\w*\s*=\s*[0-9]+|&)|(?P<name>[A-Z]\w*)\s*="
     r"|(?P<sized>BLO[CK]*|DIA[GONAL]*|SAME|VAL[UES]*)\s*\((?P<size>[^()]*)\)|(?P<word>[A-Z]+)|(?P<mark>\S)"
 )
 _WORDS = ("FIXED", "SD", "STANDARD", "VARIANCE", "CORRELATION", "COVARIANCE", "CHOLESKY", "SAME", "BLOCK", "DIAGONAL")
@@ -75,11 +75,14 @@ def _groups(record: Record) -> tuple[list[_Group], dict[str, str]]:
     """The groups, and the words that stand before them, with any text in their brackets."""
     groups: list[_Group] = []
     leading: dict[str, str] = {}
-    inside, last = False, ""
+    inside, last, name = False, "", None
     for line, token in _tokens(record):
         word = abbreviated(token["word"] or token["sized"] or "", _WORDS)
         if token["mark"] == "(" and not inside or token["number"] and not inside:
-            groups.append(_Group(line, words=set() if groups else set(leading)))
+            groups.append(_Group(replace(line, comment=name or line.comment), words=set() if groups else set(leading)))
+        name = token["name"]
+        if name:
+            continue
         if token["number"]:
             groups[-1].numbers.append(fortran_number(token["number"]))
         elif word and groups and not token["sized"]:
