@@ -81,6 +81,24 @@ def pkpd(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "DV", "WHAT"])
 
 
+def infusion(rng: np.random.Generator) -> pd.DataFrame:
+    """60 mg over an hour into four compartments: cl 12, v1 6; q and v 35 and 14, 7 and 40, 2 and 160; a 10% error."""
+    times, rows = np.array([0, 0.25, 0.5, 1, 1.05, 1.1, 1.25, 1.5, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48, 72, 120, 168]), []
+
+    def slopes(x: np.ndarray, time: float, cl: float, v1: float) -> np.ndarray:
+        flows = np.array([35, 7, 2]) * (x[0] / v1 - x[1:] / [14, 40, 160])
+        return np.append(60 * (time < 1) - cl * x[0] / v1 - flows.sum(), flows)
+
+    for subject in range(1, 25):
+        cl, v1 = np.array([12, 6]) * rng.lognormal(0, 0.3, 2)
+        central = odeint(slopes, np.zeros(4), times, (cl, v1), rtol=1e-10, atol=1e-12, tcrit=[1])[1:, 0]
+        rows.append((subject, 0, 60, 60, None))
+        rows += [(subject, t, 0, 0, float(f"{x / v1 * rng.normal(1, 0.1):.3g}")) for t, x in zip(times[1:], central)]
+    return pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "RATE", "DV"])
+
+
 if __name__ == "__main__":
-    for seed, make in enumerate([drug_response, trial, retest, features, growth, dose_response, saturable, pkpd]):
+    for seed, make in enumerate(
+        [drug_response, trial, retest, features, growth, dose_response, saturable, pkpd, infusion]
+    ):
         make(np.random.default_rng(seed)).to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)

@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from bootwise.errors import InputError
     from bootwise.pk.estimator import PKModel
     from bootwise.runs.api import bootstrap
+    from bootwise.runs.comparison import compare
     from bootwise.runs.loading import load
     from bootwise.runs.result import Result
 
-__all__ = ["Agreement", "Curve", "InputError", "PKModel", "Result", "bootstrap", "load"]
+__all__ = ["Agreement", "Curve", "InputError", "PKModel", "Result", "bootstrap", "compare", "load"]
 
 _HOMES = {
     "Agreement": "agreement.estimator",
@@ -21,6 +22,7 @@ _HOMES = {
     "PKModel": "pk.estimator",
     "Result": "runs.result",
     "bootstrap": "runs.api",
+    "compare": "runs.comparison",
     "load": "runs.loading",
 }
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from bootwise.cli import analyses
+from bootwise.cli import analyses, follow_ups
 from bootwise.errors import InputError
 
 app = typer.Typer(
@@ -16,7 +16,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (analyses.pk, analyses.stat, analyses.agree, analyses.curve, analyses.new):
+for _command in (
+    analyses.pk,
+    analyses.stat,
+    analyses.agree,
+    analyses.curve,
+    analyses.new,
+    follow_ups.check,
+    follow_ups.compare,
+    follow_ups.coverage,
+):
     app.command()(_command)
 
 

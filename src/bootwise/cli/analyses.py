@@ -126,7 +126,8 @@ def present(result: "Result", as_json: bool, **rule: Any) -> None:
 
 
 def _analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any]) -> None:
-    from bootwise.runs.execution import Machine, Output, execute
+    from bootwise.runs.execution import Output, execute
+    from bootwise.runs.machine import Machine
     from bootwise.runs.plan import Plan
 
     machine, output = Machine(**take(options, MACHINE)), take(options, OUTPUT)

@@ -1,5 +1,7 @@
 """A fitted curve, as the bootstrap sees it."""
 
+import hashlib
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -73,6 +75,16 @@ class CurveFit(Fitted):
         centred = (pool - pool.groupby(design.block_stratum).transform("mean")).to_numpy()
         drawn = centred[streams.with_replacement(design.strata)][:, np.argsort(design.strata.members)]
         return np.asarray(self.curve + drawn / self.roots)
+
+    def simulation_obstacle(self) -> str | None:
+        dependent = self.design.blocks < len(self.curve)
+        return "The curve does not say how the rows of one unit go together." if dependent else None
+
+    def with_responses(self, responses: np.ndarray) -> "CurveFit":
+        problem = self.problem.with_responses(responses)
+        fits = problem.solve(self.solution.x[None], 1e-12, 3000)
+        solution = Solution(fits.x[0], fits.rss[0], fits.reasons[0])
+        return CurveFit(problem, solution, self.design, self.title, self.response, self.weighting)
 
     def companions(self, values: np.ndarray) -> np.ndarray:
         return curves_at(self.shape, values, self.points)
@@ -148,6 +160,7 @@ class CurveFit(Fitted):
         root = np.zeros((len(x), len(free)))
         root[free] = self.spread * right.T / sizes / lengths[:, None]
         self.covariance, errors[free] = root @ root.T, np.linalg.norm(root[free], axis=1)
+        self.model_covariance = self.covariance
         self.restarts = np.array([x, x + root.sum(axis=1), x - root.sum(axis=1)])
         spare = np.maximum(1 - (left**2).sum(axis=1), 1e-8)
         self.corrected_residuals = (self.problem.responses - self.curve) * self.roots / np.sqrt(spare)
@@ -155,9 +168,14 @@ class CurveFit(Fitted):
 
     def _describe(self) -> None:
         rss, freedom, converged = self.solution.rss, self.problem.freedom, bool(self.solution.reason == Reason.ok)
+        n = len(self.curve)
         self.fit = {
             "method": "least squares",
             "rss": rss,
+            "ofv": n * (math.log(rss / n) + 1) - np.log(self.problem.weights).sum() if rss > 0 else None,
+            "parameters": self.parameters + 1,
+            "observations": n,
+            "observations_sha256": hashlib.sha256(self.problem.responses.astype("<f8").tobytes()).hexdigest(),
             "converged": converged,
             "residual_sd": self.spread,
             "degrees_of_freedom": freedom,

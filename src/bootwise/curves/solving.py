@@ -1,6 +1,6 @@
 """A least-squares problem, and its fits as Python asks for them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,10 @@ class LeastSquares:
     @property
     def freedom(self) -> int:
         return len(self.responses) - len(self.lower)
+
+    def with_responses(self, responses: np.ndarray) -> "LeastSquares":
+        """It shares this one's solvers."""
+        return replace(self, responses=responses)
 
     def take(self, rows: np.ndarray) -> "LeastSquares":
         return LeastSquares(

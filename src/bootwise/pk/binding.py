@@ -30,12 +30,10 @@ def refuse_oversized(model: Model) -> None:
 
 def bind(model: Model, records: Records, method: Method | None) -> Problem:
     """Censored data are fitted by Laplace unless another method is asked for."""
-    censored = not records.dialect.nonmem and records.item("CENS")[records.observed].any()
-    if censored:
-        model = replace(model, observation=replace(model.observation, kind=name("CENS")))
+    censored = records.censoring.any()
     method = method or model.method or ("laplace" if censored else "focei")
     model = _without_idle(_specialised(_without_zero_effects(model), records), records)
-    if method == "fo" and model.observation.kind is not ZERO:
+    if method == "fo" and (censored or model.observation.kind is not ZERO):
         raise InputError("FO cannot fit censored data or a likelihood of your own. Give --method laplace or focei.")
     model = _with_switches(_with_occasions(model, records), records)
     return Problem(model, records, method)

@@ -27,12 +27,17 @@ class Diagnostics:
 
     @cached_property
     def effects(self) -> np.ndarray:
-        """η by subject. FO needs no modes, so they are found afterwards, as by NONMEM's POSTHOC."""
+        """η by subject."""
+        return np.asarray(self.standardised_effects @ self.factor.T)
+
+    @cached_property
+    def standardised_effects(self) -> np.ndarray:
+        """FO needs no modes, so they are found afterwards, as by NONMEM's POSTHOC."""
         point = self.point
         if self.problem.method == "fo":
             posthoc = evaluate_at(Workspace(replace(self.problem, method="foce"), point.coordinates), point.x)
             point = posthoc if posthoc.failed_subject is None else point
-        return np.asarray(point.modes["u"] @ self.factor.T)
+        return np.asarray(point.modes["u"])
 
     @cached_property
     def individual(self) -> Linearisation:
@@ -73,7 +78,7 @@ class Diagnostics:
                 table.setdefault(
                     name, np.broadcast_to(evaluate(node, records, known), len(records.table))[records.first]
                 )
-        return pd.DataFrame(table | {"ofv": self.point.shares + problem.scale_terms(problem.responses)})
+        return pd.DataFrame(table | {"ofv": self.point.shares + problem.scale_terms(problem.observations)})
 
     def shrinkage(self) -> dict[str, float]:
         """1 - SD(η) / ω for each effect, and 1 - SD(IWRES), as NONMEM gives them. An effect that is exactly zero

@@ -1,7 +1,7 @@
 """`PKModel`: a model file or a control stream, with the options for fitting it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,11 +19,17 @@ from bootwise.pk.nonmem.fitted import StreamFit
 from bootwise.pk.nonmem.output import SUFFIXES, NonmemResult, find_output
 from bootwise.pk.reading.model_file import read_model_file
 from bootwise.pk.records import ITEMS, Dialect, Records, select_records
+from bootwise.pk.simulation import simulation_obstacle
 from bootwise.pk.validation import validate
 from bootwise.resampling.design import ROW, Grouping, form_design
-from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.estimator import DRAWING_SCHEMES, Estimator, Request, Study
 from bootwise.resampling.selection import Selection, names_in
 from bootwise.tables.files import InputFile
+
+
+@dataclass(frozen=True)
+class _Study(Study):
+    simulates: bool
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,10 @@ class PKModel(Estimator):
         return model.starting_at((self._nonmem.starts(model) if self._nonmem else {}) | dict(self.start))
 
     @property
+    def schemes(self) -> Sequence[str]:
+        return [*DRAWING_SCHEMES, "parametric", "residual"]
+
+    @property
     def default_replicates(self) -> int:
         return 0 if self._evaluates else 1999
 
@@ -99,12 +109,14 @@ class PKModel(Estimator):
             np.append(False, np.diff(design.row_unit) != 0) & ~records.first,
             f"{grouping.unit} changes within a subject, whose rows must be drawn together. Leave out --unit.",
         )
-        return Study(records.table, design, selection.left_out)
+        return _Study(records.table, design, selection.left_out, request.scheme not in DRAWING_SCHEMES)
 
     def fit(self, study: Study) -> PKFit:
         problem = bind(self.form, Records(study.table, self._dialect), self.method)
         if not problem.layout.names and not self._evaluates:
             raise InputError(f"{self.model.path} fixes every value, so there is nothing to estimate. Give --evaluate.")
+        if isinstance(study, _Study) and study.simulates and (obstacle := simulation_obstacle(problem)):
+            raise InputError(f"{obstacle} Use --scheme case.")
         if self.stream is None:
             return PKFit(problem, study.design, self._evaluates)
         return StreamFit(problem, study.design, self._evaluates, self.stream, self.model.path.stem, self._nonmem)

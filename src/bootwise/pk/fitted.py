@@ -1,29 +1,34 @@
 """A fitted PK model, as the bootstrap sees it."""
 
+import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bootwise.errors import InputError, listing
+from bootwise.pk.checks.suite import Suite
 from bootwise.pk.coordinates import Coordinates
 from bootwise.pk.diagnostics import Diagnostics
 from bootwise.pk.engine.descent import TOLERANCE
 from bootwise.pk.engine.search import FLAT
 from bootwise.pk.engine.workspace import Workspace
 from bootwise.pk.exploring import best_fit
-from bootwise.pk.fitting import Optimum, Point, evaluate_at
+from bootwise.pk.fitting import Optimum, Point, evaluate_at, fit
 from bootwise.pk.model import GIVEN
 from bootwise.pk.problem import Problem
 from bootwise.pk.refitting import Refitter
+from bootwise.pk.simulation import Simulator, simulation_obstacle
 from bootwise.pk.uncertainty import Curvature, Matrix, Sensitivity
 from bootwise.resampling.asymptotic import Asymptotic
+from bootwise.resampling.checking import Check
 from bootwise.resampling.design import Design
 from bootwise.resampling.distribution import Findings
 from bootwise.resampling.draws import Draws
-from bootwise.resampling.estimator import Estimate, Fitted
+from bootwise.resampling.estimator import CheckRequest, Estimate, Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.ledger import EXPLANATIONS, Ledger, Reason
+from bootwise.resampling.streams import Streams
 
 _SECOND_LOOKS = 6
 METHOD_NAMES = {"fo": "FO", "foce": "FOCE", "focei": "FOCE-I", "laplace": "Laplace"}
@@ -31,25 +36,30 @@ METHOD_NAMES = {"fo": "FO", "foce": "FOCE", "focei": "FOCE-I", "laplace": "Lapla
 
 class PKFit(Fitted):
     def __init__(self, problem: Problem, design: Design, evaluate: bool = False, matrix: Matrix = "sandwich") -> None:
-        self.problem, self.evaluated, self.title = problem, evaluate, problem.model.title
+        self.evaluated, self.matrix, self.title = evaluate, matrix, problem.model.title
         self.subject_unit = design.row_unit[problem.records.first]
+        self.subject_stratum = design.stratum_labels[design.block_stratum[design.unit_block[self.subject_unit]]]
         start = _starting_point(problem)
-        self.optimum = Optimum(start, np.zeros(0), Reason.ok) if evaluate else best_fit(problem, start)
-        self.refitter = Refitter(problem, self.optimum)
-        self.diagnostics = Diagnostics(problem, self.optimum.point)
-        self.unidentified = np.zeros(len(start.x), bool)
-        if not evaluate and self.optimum.reason != Reason.flat_mode and np.isfinite(self.optimum.hessians).all():
-            curvature = Curvature(problem.layout, self.optimum)
-            self.sensitivity = Sensitivity.of(problem, self.diagnostics.individual, curvature.free)
-            self.unidentified = curvature.unidentified() | self._insensitive(np.ones((1, problem.subjects)))[0]
-            self.covariance = curvature.covariance(matrix) if self.converged else None
-        self.estimates = self._estimates()
+        self._adopt(problem, Optimum(start, np.zeros(0), Reason.ok) if evaluate else best_fit(problem, start))
         self.fit = self._summary()
         self.procedure = (
             f"The nonlinear mixed-effects model was fitted by {METHOD_NAMES[problem.method]}, and every estimated "
             "parameter was estimated again in each replicate."
         )
         self.facts, self.notes = self._facts(self.fit), self._notes()
+
+    def _adopt(self, problem: Problem, optimum: Optimum) -> None:
+        self.problem, self.optimum, self.refitter = problem, optimum, Refitter(problem, optimum)
+        self.diagnostics = Diagnostics(problem, optimum.point)
+        self.simulator, self.unidentified = Simulator(self.diagnostics), np.zeros(len(optimum.point.x), bool)
+        self.covariance = self.model_covariance = None
+        if not self.evaluated and optimum.reason != Reason.flat_mode and np.isfinite(optimum.hessians).all():
+            curvature = Curvature(problem.layout, optimum)
+            self.sensitivity = Sensitivity.of(problem, self.diagnostics.individual, curvature.free)
+            self.unidentified = curvature.unidentified() | self._insensitive(np.ones((1, problem.subjects)))[0]
+            if self.converged:
+                self.covariance, self.model_covariance = curvature.covariance(self.matrix), curvature.covariance("R")
+        self.estimates = self._estimates()
 
     @property
     def converged(self) -> bool:
@@ -60,6 +70,28 @@ class PKFit(Fitted):
         ledger = self.refitter.refit(weights, draws.responses)
         ledger.reasons[self._insensitive(weights) & (ledger.reasons == Reason.ok)] = Reason.not_identified
         return ledger
+
+    def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
+        method = self.simulator.parametric if scheme == "parametric" else self.simulator.from_residuals
+        return method(self.refitter.space, streams)
+
+    def simulation_obstacle(self) -> str | None:
+        return simulation_obstacle(self.problem)
+
+    def with_responses(self, responses: np.ndarray) -> "PKFit | None":
+        problem, study = self.problem.with_observations(responses), copy.copy(self)
+        coordinates = Coordinates.of(problem.layout)
+        start = evaluate_at(Workspace(problem, coordinates), coordinates.x(self.optimum.point.natural))
+        if start.failed_subject is not None:
+            return None
+        study.evaluated = False
+        study._adopt(problem, fit(problem, start))
+        return study
+
+    def checks(self, request: CheckRequest) -> list[Check]:
+        return Suite(
+            self.diagnostics, Workspace(self.problem, self.optimum.point.coordinates), request, self.subject_stratum
+        ).run()
 
     def remarks(self, ledger: Ledger) -> list[str]:
         """The replicates that ended farthest away are the likeliest to have found another minimum."""
@@ -115,12 +147,13 @@ class PKFit(Fitted):
         fixed |= {name: b.start[at] for b in (*model.omega, *model.sigma) if b.fixed for at, name in b.names.items()}
         return {
             "method": problem.method,
-            "ofv": self.optimum.point.level + float(problem.scale_terms(problem.responses).sum()),
+            "ofv": self.optimum.point.level + float(problem.scale_terms(problem.observations).sum()),
             "converged": self.converged,
             "at_boundary": bool(self.optimum.point.coordinates.on_boundary(self.optimum.point.x).any()),
             "evaluated_only": self.evaluated,
             "subjects": problem.subjects,
             "observations": len(problem.responses),
+            "observations_sha256": problem.sha256(),
             "parameters": len(self.estimates),
             "fixed": fixed,
             "shrinkage": self.diagnostics.shrinkage(),

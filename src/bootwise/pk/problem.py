@@ -1,11 +1,14 @@
 """A model, its checked records and a method: everything that defines the objective."""
 
+import copy
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import leaves
 from bootwise.pk.coordinates import Layout
 from bootwise.pk.engine.program import Program, compile_program
 from bootwise.pk.model import Method, Model
@@ -47,9 +50,47 @@ class Problem:
         return np.searchsorted(self.records.observed, self.records.starts)
 
     @cached_property
+    def observations(self) -> np.ndarray:
+        """A row of DV on the scale of the model's mean, and a row of its censoring."""
+        measured = self.measured
+        return np.array(
+            [np.log(measured, out=measured.copy(), where=self.logged), self.records.censoring[self.records.observed]]
+        )
+
+    @property
+    def responses(self) -> np.ndarray:
+        return np.asarray(self.observations[0])
+
+    @property
+    def censoring(self) -> np.ndarray:
+        return np.asarray(self.observations[1])
+
+    @cached_property
     def measured(self) -> np.ndarray:
-        """DV, by observation."""
+        """DV as it is in the data."""
         return self.records.table.take(self.records.observed).numbers("DV")
+
+    @cached_property
+    def endpoints(self) -> np.ndarray:
+        """A label for each observation's endpoint: by its DV line, or else by a DVID or CMT column that varies."""
+        table, lines = self.records.table, self.model.observation.endpoint
+        for column in leaves([lines], "name") or filter(table.find, ("DVID", "CMT")):
+            if len(set(labels := table.labels(column)[self.records.observed])) > 1:
+                return np.asarray(f"{column} " + labels)
+        return np.full(len(self.responses), "", dtype=object)
+
+    def with_observations(self, observations: np.ndarray) -> "Problem":
+        """It shares all that was compiled."""
+        other = copy.copy(self)
+        vars(other).update(observations=observations, measured=self.on_data_scale(observations[0]))
+        return other
+
+    def sha256(self) -> str:
+        """Of what was measured in whom and when, so that fits of one data set can be recognised."""
+        records = self.records
+        time = records.time if records.table.find("TIME") else np.zeros(len(records.table))
+        parts = [self.observation_subject, time[records.observed], self.measured, self.censoring]
+        return hashlib.sha256(np.concatenate(parts).astype("<f8").tobytes()).hexdigest()
 
     @cached_property
     def logged(self) -> np.ndarray:
@@ -57,17 +98,13 @@ class Problem:
         by_record = np.broadcast_to(evaluate(self.model.observation.logged, self.records), len(self.records.table))
         return np.asarray(by_record[self.records.observed] != 0)
 
-    @cached_property
-    def responses(self) -> np.ndarray:
-        """DV on the scale of the model's mean."""
-        return np.log(self.measured, out=self.measured.copy(), where=self.logged)
-
     def on_data_scale(self, responses: np.ndarray) -> np.ndarray:
         return np.exp(responses, out=responses.copy(), where=self.logged)
 
-    def scale_terms(self, responses: np.ndarray) -> np.ndarray:
-        """Each subject's 2 Σ log DV, which puts a lognormal objective on the scale of the data."""
-        return np.add.reduceat(np.where(self.logged, 2 * responses, 0), self.observation_starts[:-1], axis=-1)
+    def scale_terms(self, observations: np.ndarray) -> np.ndarray:
+        """Each subject's 2 Σ log DV where it is not censored, which puts a lognormal objective on the data's scale."""
+        terms = np.where(self.logged & (observations[..., 1, :] == 0), 2 * observations[..., 0, :], 0)
+        return np.add.reduceat(terms, self.observation_starts[:-1], axis=-1)
 
     @cached_property
     def doses(self) -> dict[str, np.ndarray]:

@@ -111,6 +111,12 @@ class Records:
         return rows[~np.isnan(self.table.take(rows).numbers("DV"))]
 
     @cached_property
+    def censoring(self) -> np.ndarray:
+        """CENS, which means nothing under a control stream, on the rows that are observations."""
+        observed = np.isin(np.arange(len(self.table)), self.observed)
+        return np.where(observed, 0 if self.dialect.nonmem else self.item("CENS"), 0.0)
+
+    @cached_property
     def first(self) -> np.ndarray:
         """Which rows begin a subject."""
         ids = self._ids

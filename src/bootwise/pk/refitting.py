@@ -31,18 +31,18 @@ class Refitter:
         problem, coordinates, count = self.problem, self.optimum.point.coordinates, len(weights)
         batch = Batch(
             weights=np.ascontiguousarray(weights),
-            responses=np.zeros((0, 0)) if responses is None else np.ascontiguousarray(responses),
+            responses=np.zeros((0, 0, 0)) if responses is None else np.ascontiguousarray(responses),
             x=np.zeros((count, len(coordinates.scale))),
             levels=np.zeros(count),
             reasons=np.zeros(count, np.int64),
             restarted=np.zeros(count, np.int64),
         )
         search, original = self._prepared()
-        self.space.likelihood.responses[:] = problem.responses
+        self.space.likelihood.responses[:] = problem.observations
         refit(search, original, batch)
         flags = FLAGS["at_boundary"] * coordinates.on_boundary(batch.x).any(axis=1)
         flags += FLAGS["restarted"] * (batch.restarted > 0)
-        terms = problem.scale_terms(problem.responses if responses is None else responses)
+        terms = problem.scale_terms(problem.observations if responses is None else responses)
         with np.errstate(over="ignore", invalid="ignore"):
             values = problem.layout.results(coordinates.natural(batch.x))
         return Ledger.of(values, batch.reasons[:, None], flags, ofv=batch.levels + (batch.weights * terms).sum(axis=1))
@@ -51,7 +51,7 @@ class Refitter:
         """The lowest objective that the original data converge to from these natural vectors, and where."""
         (search, original), point, found = self._prepared(), self.optimum.point, []
         descent = search.descent
-        descent.objective.weights[:], self.space.likelihood.responses[:] = 1, self.problem.responses
+        descent.objective.weights[:], self.space.likelihood.responses[:] = 1, self.problem.observations
         for start in starts:
             descent.x[:], descent.guess[:], descent.budget = point.coordinates.x(start), original.hessian, 150
             minimise(search, 1)

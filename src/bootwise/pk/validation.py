@@ -46,10 +46,7 @@ def _check_observations(model: Model, records: Records) -> None:
         observed & (evaluate(model.observation.endpoint, records) < 0),
         "this observation passes the test of no DV line. Add a line for it, or leave it out with --where.",
     )
-    censoring = 0 if records.dialect.nonmem else records.item("CENS")
-    records.refuse(
-        observed & ~np.isin(censoring, (-1, 0, 1)), "CENS must be 0, 1 (below DV) or -1 (above). Correct it."
-    )
+    records.refuse(~np.isin(records.censoring, (-1, 0, 1)), "CENS must be 0, 1 (below DV) or -1 (above). Correct it.")
     logged = (evaluate(model.observation.logged, records) != 0) & observed
     records.refuse(
         np.isin(np.arange(len(logged)), records.observed[records.table.take(records.observed).numbers("DV") <= 0])

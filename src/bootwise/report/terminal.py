@@ -54,6 +54,8 @@ def _console(**options: object) -> Console:
 def _show(sections: Sequence[Section], console: Console) -> None:
     for index, section in enumerate(sections):
         console.print("\n" * bool(index) + printable(section.heading), style="bold")
+        if section.lead:
+            console.print(printable(section.lead))
         if section.facts:
             console.print(_pairs(list(section.facts.items())))
         if section.grid and section.grid.rows:

@@ -42,6 +42,8 @@ class Section:
     notes: Sequence[str] = ()
     paragraphs: Sequence[str] = ()
     figures: Sequence[Figure] = ()
+    lead: str = ""
+    """A sentence that comes first."""
 
 
 def overview(summary: Summary, most: int = 40) -> Section:

@@ -23,6 +23,7 @@ from bootwise.tables.reading import Source
 from bootwise.tables.table import Table
 
 if TYPE_CHECKING:
+    from bootwise.resampling.checking import Check
     from bootwise.resampling.distribution import Distribution, Findings
     from bootwise.resampling.schemes import Scheme
 
@@ -69,6 +70,15 @@ class Study:
     table: Table
     design: Design
     left_out: dict[str, int]
+
+
+@dataclass(frozen=True)
+class CheckRequest:
+    distribution: Distribution
+    seed: int
+    simulations: int
+    ppc: Sequence[str]
+    where: str | None
 
 
 class Estimator(ABC):
@@ -119,6 +129,8 @@ class Fitted(ABC):
     notes: Sequence[str] = ()
     covariance: np.ndarray | None = None
     """The estimates' asymptotic covariance."""
+    model_covariance: np.ndarray | None = None
+    """The same if the model is right, which no single unit can inflate."""
     parameters: int = 1
     """The degrees of freedom that the fit takes from the units."""
     holds_gil: bool = False
@@ -132,6 +144,18 @@ class Fitted(ABC):
     def simulate(self, scheme: str, streams: Streams) -> Any:
         """New responses for each replicate, under one of the estimator's schemes that draw no units."""
         raise NotImplementedError(scheme)
+
+    def simulation_obstacle(self) -> str | None:
+        """Why whole studies cannot be simulated from the fit, as a sentence, or None if they can."""
+        return "This analysis has no model to simulate from."
+
+    def with_responses(self, responses: Any) -> Fitted | None:
+        """The fit of one simulated study, or None if its objective is undefined."""
+        raise NotImplementedError
+
+    def checks(self, request: CheckRequest) -> list[Check]:
+        """Checks of the model against the data."""
+        return []
 
     def companions(self, values: np.ndarray) -> np.ndarray:
         """Further columns that follow from rows of results, for which the nested intervals are computed too."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from bootwise.errors import InputError, listing, located
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import leaves
+from bootwise.expressions.nodes import leaves, name
 from bootwise.expressions.parsing import parse
 from bootwise.tables.table import Table
 
@@ -33,17 +33,20 @@ class Selection:
     def complete(self, numbers: Iterable[str] = (), labels: Iterable[str] = ()) -> "Selection":
         """Leave out the rows that lack a value in one of these columns."""
         kept = self
-        for name in labels:
-            kept = kept.without(kept.table.labels(name) == "", f"missing {kept.table.column(name)}")
-        for name in numbers:
-            kept = kept.without(np.isnan(kept.table.numbers(name)), f"missing {kept.table.column(name)}")
+        for column in labels:
+            kept = kept.without(kept.table.labels(column) == "", f"missing {kept.table.column(column)}")
+        for column in numbers:
+            kept = kept.without(np.isnan(kept.table.numbers(column)), f"missing {kept.table.column(column)}")
         return kept
 
 
 def passes(table: Table, test: str) -> np.ndarray:
-    """Which rows pass `--where`. A row whose test rests on a missing value does not."""
+    """Which rows pass `--where`. A row whose test rests on a missing value does not. `line` is its place."""
+    lines = {name("line"): table.lines[table.rows].astype(float)}
     with located("--where"):
-        return np.broadcast_to(np.abs(evaluate(parse(test), table)) > 0, len(table))
+        return np.broadcast_to(
+            np.abs(evaluate(parse(test), table, {} if table.find("line") else lines)) > 0, len(table)
+        )
 
 
 def names_in(test: str | None) -> list[str]:

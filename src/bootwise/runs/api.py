@@ -6,7 +6,8 @@ from typing import Any
 
 from bootwise.errors import InputError
 from bootwise.resampling.estimator import Estimator
-from bootwise.runs.execution import Machine, Output, execute
+from bootwise.runs.execution import Output, execute
+from bootwise.runs.machine import Machine
 from bootwise.runs.plan import Plan
 from bootwise.runs.result import Result
 from bootwise.statistics.estimator import Statistics

@@ -2,11 +2,12 @@
 
 import os
 import zipfile
+from typing import Any
 
 from bootwise.errors import InputError
-from bootwise.runs.analysis import prepare
+from bootwise.runs.analysis import Analysis, prepare
 from bootwise.runs.folder import RunFolder
-from bootwise.runs.plan import of_function
+from bootwise.runs.plan import changed_inputs, of_function
 from bootwise.runs.result import Result
 from bootwise.runs.settings import Settings
 from bootwise.runs.storage import read_distribution
@@ -29,5 +30,12 @@ def load(path: str | os.PathLike[str]) -> Result:
     description = {key: part for key, part in summary.items() if key not in ("interval", "estimates")}
     settings = checked(Settings, {key: value for key, value in plan.items() if key in Settings.model_fields})
     return Result(
-        description, distribution, settings, lambda: prepare(folder.plan()), folder.path, not of_function(plan)
+        description, distribution, settings, lambda: _fit_again(folder, summary), folder.path, not of_function(plan)
     )
+
+
+def _fit_again(folder: RunFolder, summary: dict[str, Any]) -> Analysis:
+    plan = folder.plan()
+    if changed := changed_inputs(plan, summary["provenance"]):
+        raise InputError(f"{changed[0]} has changed since the run. Restore it, or run the plan again as a new run.")
+    return prepare(plan)

@@ -96,6 +96,12 @@ def _estimator_class(kind: str) -> type[Estimator]:
     return getattr(importlib.import_module(module), name)
 
 
+def changed_inputs(plan: Plan, provenance: Mapping[str, Any]) -> list[Path]:
+    """The plan's files that are not as the run recorded them."""
+    files = {"data": plan.source.file} | plan.other_inputs()
+    return [file.path for key, file in files.items() if file.sha256 != provenance.get(f"{key}_sha256")]
+
+
 def of_function(plan: Mapping[str, Any]) -> bool:
     """Whether the content of a plan.toml records a user's Python function."""
     return any(isinstance(plan.get(kind), dict) and "source" in plan[kind] for kind in _ESTIMATORS)

@@ -15,11 +15,14 @@ from bootwise.report.histograms import histograms
 from bootwise.report.view import Section, overview
 from bootwise.resampling.distribution import Distribution, Findings
 from bootwise.resampling.figures import Figure
+from bootwise.runs import checks
 from bootwise.runs.analysis import Analysis
 from bootwise.runs.folder import RunFolder, json_text, refuse_occupied
+from bootwise.runs.machine import Machine
 from bootwise.runs.settings import Settings
 from bootwise.runs.storage import distribution_files, replicates_frame
 from bootwise.runs.summary import summarise, tested
+from bootwise.runs.supplement import Shown, Supplement, plotted
 from bootwise.tables.documents import checked
 from bootwise.tables.writing import csv_text
 
@@ -28,7 +31,7 @@ _COLUMNS = ["estimate", "se", "bias", "lower", "upper", "method", "valid", "stat
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Shown):
     """Methods with `**rule` take `interval`, `level`, `side`, `null` and `min_valid`, and refit nothing."""
 
     description: Mapping[str, Any]
@@ -77,13 +80,15 @@ class Result:
 
     def plot(self, name: str | None = None, **rule: Any) -> Any:
         """One of the report's figures, by default the first, as a Matplotlib figure."""
-        from bootwise.report.drawing import draw
+        return plotted(self.figures(**rule), name)
 
-        figures = {figure.name: figure for figure in self.figures(**rule)}
-        chosen = name or next(iter(figures), "replicates")
-        if chosen not in figures:
-            raise InputError(f"This run has no figure '{chosen}'. {suggestion(chosen, figures)}")
-        return draw(figures[chosen])
+    def check(self, *, workers: int | None = None, **options: Any) -> Supplement:
+        """Model checks, influence and seed sensitivity. The options are `ppc`, `simulations`, `seeds` and `seed`."""
+        return checks.check(self, Machine(workers), options)
+
+    def coverage(self, *, workers: int | None = None, **options: Any) -> Supplement:
+        """How often each interval covers, in simulated studies. The options are `studies`, `replicates` and `seed`."""
+        return checks.coverage(self, Machine(workers), options)
 
     def save(self, path: str | os.PathLike[str], report: bool = True) -> Path:
         """Write a run folder. One that already holds anything is refused."""
@@ -97,6 +102,8 @@ class Result:
     def finish(self, folder: RunFolder, report: bool) -> None:
         folder.write(distribution_files(self.distribution))
         folder.write(self.analysis.fitted.exports(self.distribution, self.analysis.bootstrap.scheme))
+        # Data in memory have a file, and so a hash, only from now on.
+        self.description["provenance"]["data_sha256"] = self.analysis.plan.source.file.sha256
         folder.write(self.summary_files(report))
 
     def summary_files(self, report: bool, **rule: Any) -> dict[str, str | bytes]:
@@ -113,16 +120,6 @@ class Result:
 
     def sections(self, **rule: Any) -> list[Section]:
         return [overview(self.summary(**rule))]
-
-    def __repr__(self) -> str:
-        from bootwise.report.terminal import as_text
-
-        return as_text(self.sections())
-
-    def _repr_html_(self) -> str:
-        from bootwise.report.page import fragment
-
-        return fragment(self.sections())
 
     def _settings(self, rule: Mapping[str, Any]) -> Settings:
         for key in rule.keys() - set(_RULE_OPTIONS):

@@ -1,6 +1,5 @@
 """The content of summary.json."""
 
-import hashlib
 import math
 import platform
 import sys
@@ -110,9 +109,9 @@ def _provenance(analysis: Analysis) -> dict[str, Any]:
     return {
         "seed": plan.settings.seed,
         "generator": GENERATOR,
-        "data_sha256": plan.source.sha256,
+        "data_sha256": plan.source.file.sha256 if plan.source.is_file else None,
         **{f"{key}_sha256": file.sha256 for key, file in plan.other_inputs().items()},
-        "rows_sha256": hashlib.sha256(plan.source.sha256.encode() + table.rows.astype("<i8").tobytes()).hexdigest(),
+        "rows_sha256": table.sha256(),
         "unit_order": list(labels) if listed else "as in the data, by first appearance",
         "versions": {"bootwise": version("bootwise"), "python": platform.python_version()}
         | {name: sys.modules[name].__version__ for name in packages},

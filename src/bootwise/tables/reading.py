@@ -1,6 +1,5 @@
 """The one way in for data: a file of any format, or a table in memory."""
 
-import hashlib
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bootwise.tables.files import InputFile
@@ -42,21 +40,8 @@ class Source:
         """A table in memory, as it was when first read."""
         return as_frame(self.given).copy()
 
-    @cached_property
-    def sha256(self) -> str:
-        """Of the file or, since writing a large table out is slow, of the values in memory."""
-        if self.is_file:
-            return self.file.sha256
-        columns = [pd.util.hash_array(_hashable(column)).tobytes() for _, column in self.frame.items()]
-        return hashlib.sha256(b"".join([repr(list(self.frame)).encode(), *columns])).hexdigest()
-
     def table(self, wanted: Collection[str]) -> Table:
         """`wanted` are the names that the analysis may ask for, by which the header is recognised."""
         if not self.is_file:
             return frame_table(self.frame)
         return parse_text(self.file.text(), str(self.file.path), wanted, self.decimal)
-
-
-def _hashable(column: pd.Series) -> np.ndarray:
-    values = column.to_numpy()
-    return np.asarray(values if values.dtype.kind in "iufb" else values.astype(str).astype(object))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -87,6 +88,17 @@ class Table:
             return 1.0
         counts = pd.Series(self.labels(name)).value_counts().drop(list(MISSING), errors="ignore")
         return float(counts[[is_number(cell) for cell in counts.index]].sum() / counts.sum()) if len(counts) else 1.0
+
+    def sha256(self) -> str:
+        """Of the rows' numbers and labels, whatever form the file had."""
+        digest = hashlib.sha256()
+        for position in range(len(self.names)):
+            numbers = self.parsed(position)
+            if numbers is None:
+                digest.update("\0".join(self.text(position)[self.rows]).encode(errors="replace"))
+            else:
+                digest.update(np.nan_to_num(numbers[self.rows], nan=np.inf).astype("<f8").tobytes())
+        return digest.hexdigest()
 
     def frame(self, labels: Iterable[str] = ()) -> pd.DataFrame:
         """A pandas table. Columns of numbers are numeric, but for those in `labels` that would lose a distinction."""

@@ -24,7 +24,8 @@ class Likelihood(Struct):
     """Whether any solver iterates."""
     starts: Ints
     """Each subject's first observation, and then the number of observations."""
-    responses: Floats
+    responses: Floats2
+    """A row of y, and a row of its censoring."""
     subject: int = 0
     point: Floats
     """z"""
@@ -105,8 +106,10 @@ def run_model(lik: Likelihood, turn: int, replay: bool) -> None:
         system.variables[k] = seeded(lik.point[k], k - turn * DIRECTIONS)
     call(lik.predict, lik.course, lik.subject)
     finish(system.tape)
-    for j in range(observations(lik) if system.failure else 0):
-        lik.course.mean[j] = constant(math.nan)
+    for j in range(observations(lik)):
+        lik.course.kind[j] += int(lik.responses[1, lik.starts[lik.subject] + j])
+        if system.failure:
+            lik.course.mean[j] = constant(math.nan)
 
 
 @kernel
@@ -116,7 +119,7 @@ def data_term(lik: Likelihood, turn: int, replay: bool) -> Jet:
     _predictions(lik, turn, replay)
     slopes, total, product = constant(0.0), 0.0, 1.0
     for j in range(observations(lik)):
-        mean, variance, y = course.mean[j], course.variance[j], lik.responses[start + j]
+        mean, variance, y = course.mean[j], course.variance[j], lik.responses[0, start + j]
         if course.kind[j] == NORMAL:
             precision = 1 / value(variance)
             scaled = (y - value(mean)) * precision

@@ -39,7 +39,7 @@ class Original(Struct):
 
 class Batch(Struct):
     weights: Floats2
-    responses: Floats2
+    responses: Floats3
     """It has no rows where the observed responses are used."""
     x: Floats2
     levels: Floats
@@ -79,8 +79,8 @@ def refit(search: Search, original: Original, batch: Batch) -> None:
     d, o = search.descent, search.descent.objective
     for row in range(len(batch.weights)):
         copy(batch.weights[row], o.weights)
-        if len(batch.responses):
-            copy(batch.responses[row], o.share.mode.likelihood.responses)
+        for part in range(2 if len(batch.responses) else 0):
+            copy(batch.responses[row, part], o.share.mode.likelihood.responses[part])
         _start_warm(d, original, len(batch.responses) == 0)
         for attempt in range(len(original.restarts) + 1):
             if attempt:

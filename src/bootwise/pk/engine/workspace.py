@@ -134,7 +134,7 @@ class Workspace:
             numerical=not problem.program.linear or bool(self.course.steady),
             linearised=problem.method == "fo",
             starts=problem.observation_starts,
-            responses=problem.responses.copy(),
+            responses=problem.observations.copy(),
             point=np.zeros(variables),
             nudge=np.zeros(q),
             term=jets(turns),

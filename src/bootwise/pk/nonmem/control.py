@@ -96,7 +96,11 @@ def _model(stream: Stream, data: DataRules, estimation: Estimation, stem: str) -
     parameters = read_thetas(stream.all("THETA"))
     omega, sigma = (read_blocks(stream.all(kind)) for kind in ("OMEGA", "SIGMA"))
     effects, errors = ([i for block in blocks for copy in block.effects for i in copy] for blocks in (omega, sigma))
-    given = {key: name(column) for key, column in data.items.items()} | {"ICALL": number(2), "NPDE_MODE": ZERO, "NEWIND": name("NEWIND")}
+    given = {key: name(column) for key, column in data.items.items()} | {
+        "ICALL": number(2),
+        "NPDE_MODE": ZERO,
+        "NEWIND": name("NEWIND"),
+    }
     given |= {**numbered("THETA", map(theta, range(len(parameters)))), **numbered("ETA", map(eta, effects))}
     given |= {key: node for word in ("EPS", "ERR") for key, node in numbered(word, map(_eps, errors)).items()}
     given |= {f"SIGMA({i + 1},{j + 1})": _sigma(sigma, i, j) for i in errors[:20] for j in errors[:20]}
@@ -199,7 +203,9 @@ def _replacements(stream: Stream) -> dict[str, str]:
     return found
 
 
-def _named_values(stream: Stream, parameters: list[Parameter], omega: list[Block], sigma: list[Block]) -> dict[str, str]:
+def _named_values(
+    stream: Stream, parameters: list[Parameter], omega: list[Block], sigma: list[Block]
+) -> dict[str, str]:
     """After $THETA CL=(0,3), code can say THETA(CL)."""
     labels = {("THETA", p.label): i for i, p in enumerate(parameters, 1)}
     for array, blocks in (("ETA", omega), ("EPS", sigma)):

@@ -1,0 +1,42 @@
+"""dOFV: the original data's objective at each replicate's estimates (Dosne et al. 2016)."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from bootwise.pk.engine.workspace import Workspace
+from bootwise.pk.fitting import Point, evaluate_at
+from bootwise.resampling.checking import Check
+from bootwise.resampling.figures import Figure, Layer, Panel
+
+
+def objective_check(space: Workspace, optimum: Point, naturals: np.ndarray) -> Check:
+    """If the replicates describe the uncertainty, it follows chi-square on the number of parameters."""
+    levels = [evaluate_at(space, optimum.coordinates.x(natural), optimum).level for natural in naturals]
+    rises, freedom = np.sort(levels) - optimum.level, len(optimum.x)
+    shares = (np.arange(len(rises)) + 0.5) / len(rises)
+    median, expected = float(np.median(rises)), float(chdtri(freedom, 0.5))
+    beyond = float(np.mean(rises > chdtri(freedom, 0.05)))
+    verdict = (
+        f"The median dOFV is {median:.1f} against chi-square's {expected:.1f}, and {beyond:.0%} of the replicates lie "
+        f"beyond its 95th percentile"
+    )
+    verdict += (
+        ", so the bootstrap and the likelihood disagree on the uncertainty." if not 0.015 <= beyond <= 0.15 else "."
+    )
+    shown = shares <= 0.975
+    layers = [
+        Layer("line", shares[shown], chdtri(freedom, 1 - shares[shown]), "reference", f"Chi-square, {freedom} df"),
+        Layer("line", shares[shown], rises[shown], "fit", "Replicates"),
+    ]
+    caption = (
+        "A curve well above chi-square is usual with few subjects, or with a model that misdescribes their spread."
+    )
+    figure = Figure("dofv", "dOFV", caption, [Panel("Share of replicates", "dOFV", layers)])
+    content = {
+        "median": median,
+        "expected_median": expected,
+        "beyond_95": beyond,
+        "df": freedom,
+        "replicates": len(rises),
+    }
+    return Check("dofv", "dOFV", content, verdict, figures=[figure])

@@ -1,0 +1,145 @@
+"""What a check is, and the two that suit every estimator: influence, and sensitivity to the seed."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bootwise.errors import counted, listing
+from bootwise.resampling.distribution import Distribution, Row
+from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.resampling.ledger import Reason
+from bootwise.tables.numbers import read_number
+
+STEADY = 0.1
+"""A limit is steady when its standard deviation over seeds is this share of the standard error."""
+_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class Check:
+    key: str
+    title: str
+    content: Any
+    """For JSON."""
+    verdict: str
+    """One sentence, which claims no more than the check shows."""
+    rows: Sequence[Mapping[str, str]] = ()
+    figures: Sequence[Figure] = ()
+    remarks: Sequence[str] = ()
+    more: Mapping[str, Any] = field(default_factory=dict)
+    """Further entries for JSON."""
+
+
+def exclusion(column: str, labels: Sequence[str], where: str | None) -> str:
+    """The --where that would run again without these."""
+    name = column if re.fullmatch(r"[A-Za-z_]\w*", column) else f"`{column}`"
+    plain = all(
+        read_number(label, ".") is not None and f"{float(label):g}" == label for label in labels if "," not in label
+    )
+    tests = [f"{name} != {label}" if plain and "," not in label else f'{name} != "{label}"' for label in labels]
+    return " and ".join([f"({where})"] * bool(where) + tests)
+
+
+def influence(distribution: Distribution, covariance: np.ndarray | None, word: str) -> tuple[Check, list[int]]:
+    """Cook's distance Δ' C⁻¹ Δ / p for each deletion, and the deletions over 4 / n.
+
+    C is the model's own covariance if it has one. Otherwise each result is measured by its bootstrap variance.
+    """
+    jackknife, estimates = distribution.jackknife, np.array([e.value for e in distribution.estimates])
+    spreads = np.array(
+        [distribution.sample(k).se if e.reason == Reason.ok else np.nan for k, e in enumerate(distribution.estimates)]
+    )
+    covariance = None if covariance is None or not np.isfinite(covariance).all() else covariance
+    if covariance is not None:
+        spreads = np.append(np.sqrt(np.abs(np.diag(covariance))), np.zeros(len(estimates) - len(covariance)))
+    used = np.flatnonzero(spreads > 1e-12 * np.abs(estimates))
+    if not len(used):
+        return Check("influence", "Influence", [], "No result varies, so influence cannot be measured."), []
+    shifts = (jackknife.values - estimates)[:, used] / spreads[used]
+    weighed = known = np.nan_to_num(shifts)
+    if covariance is not None:
+        weighed = known @ np.linalg.pinv(covariance[np.ix_(used, used)] / np.outer(spreads[used], spreads[used]), 1e-9)
+    cook = np.where(np.isnan(shifts).all(axis=1), np.nan, (known * weighed).sum(axis=1) / len(used))
+    order, moved = np.argsort(-np.nan_to_num(cook, nan=np.inf), kind="stable"), np.abs(known).argmax(axis=1)
+    content = [
+        {
+            "unit": jackknife.labels[i],
+            "cook": cook[i],
+            "most_moved": distribution.estimates[used[moved[i]]].name,
+            "shift_in_se": shifts[i, moved[i]],
+        }
+        for i in order
+    ]
+    limit = 4 / len(cook)
+    flagged = [int(i) for i in order if not cook[i] <= limit]
+    verdict = f"No {word} has a Cook's distance above 4/n = {limit:.2g}."
+    if flagged:
+        names = listing(jackknife.labels[i] + " (its fit failed)" * bool(np.isnan(cook[i])) for i in flagged)
+        verdict = f"Leaving out {word} {names} moves the estimates by more than a Cook's distance of 4/n = {limit:.2g}."
+    rows = [
+        {
+            word: each["unit"],
+            "Cook's distance": f"{each['cook']:.2g}",
+            "Moves most": each["most_moved"],
+            "By, in SE": f"{each['shift_in_se']:+.2f}",
+        }
+        for each in content[:5]
+        if np.isfinite(each["cook"])
+    ]
+    top = order[:_SHOWN][::-1]
+    layers = [
+        Layer("ranges", [0 * cook[top], cook[top]], range(len(top)), "faint"),
+        Layer("points", cook[top], range(len(top))),
+    ]
+    panel = Panel(
+        "Cook's distance",
+        word,
+        [*layers, Layer("vertical", [limit], role="interval", label="4/n")],
+        row_labels=[jackknife.labels[i] for i in top],
+    )
+    figure = Figure(
+        "influence", "Influence", "An influential unit is not therefore wrong. Check its records first.", [panel]
+    )
+    return Check("influence", "Influence", content, verdict, rows, [figure]), flagged
+
+
+def seed_sensitivity(runs: Sequence[Mapping[str, Row]], replicates: int) -> Check:
+    """`runs` are the rows of the run itself, and then of each further seed."""
+    content: dict[str, dict[str, Any]] = {}
+    for name, first in runs[0].items():
+        if all(run[name]["status"] == "ok" for run in runs) and first["se"] > 1e-12 * abs(first["estimate"]):
+            sides = [side for side in ("lower", "upper") if np.isfinite(first[side])]
+            limits = {side: [run[name][side] for run in runs] for side in sides}
+            seen = [np.std(limits[side], ddof=1) for side in sides]
+            error = np.nanmax([*seen, *(first["monte_carlo_error"][side] for side in sides)]) / first["se"]
+            needed = 100 * math.ceil(replicates * (error / STEADY) ** 2 / 100)
+            content[name] = limits | {
+                "range_in_se": max(map(np.ptp, limits.values())) / first["se"],
+                "replicates_needed": needed,
+            }
+    if not content:
+        return Check(
+            "seeds", "Seed sensitivity", {}, "No result has an interval under every seed, so none can be compared."
+        )
+    ranked = sorted(content, key=lambda name: -content[name]["range_in_se"])
+    most = max(each["replicates_needed"] for each in content.values())
+    remedy = (
+        f"about {most:,} replicates would steady" if most > replicates else f"{replicates:,} replicates already steady"
+    )
+    verdict = (
+        f"Over {counted(len(runs) - 1, 'further seed')} a limit moved by up to {content[ranked[0]]['range_in_se']:.2f} "
+        f"standard errors ({ranked[0]}), and {remedy} every limit to a tenth of a standard error."
+    )
+    rows = [
+        {
+            "Result": name,
+            "Range of a limit, in SE": f"{content[name]['range_in_se']:.2f}",
+            "B to steady it": f"{content[name]['replicates_needed']:,}",
+        }
+        for name in ranked[:8]
+    ]
+    return Check("seeds", "Seed sensitivity", content, verdict, rows)

@@ -1,0 +1,77 @@
+"""Simulate whole studies from a fit, bootstrap each, and count how often each kind of interval covers the truth."""
+
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import numpy as np
+
+from bootwise.resampling.bootstrap import Bootstrap
+from bootwise.resampling.intervals import NESTED, Method, Rule
+from bootwise.resampling.ledger import Reason
+from bootwise.resampling.runner import Threads
+from bootwise.resampling.streams import Streams
+
+ASYMPTOTIC = "asymptotic"
+
+
+@dataclass(frozen=True, eq=False)
+class Studies:
+    """The truth is the run's own estimates, and each study has its design and settings."""
+
+    bootstrap: Bootstrap
+    rule: Rule
+    exclude: list[str]
+    seed: int
+
+    @property
+    def methods(self) -> list[Any]:
+        return [method for method in get_args(Method) if method not in NESTED or method == self.rule.method]
+
+    def run(self, numbers: range) -> list[tuple[int, np.ndarray]]:
+        """For each study: why its fit failed, if it did, and the limits by method, result and side."""
+        return [self._study(Streams(self.seed, range(number, number + 1), "study")) for number in numbers]
+
+    def _study(self, streams: Streams) -> tuple[int, np.ndarray]:
+        truth = self.bootstrap
+        limits = np.full((len(self.methods) + 1, len(truth.estimates), 2), np.nan)
+        fitted = truth.fitted.with_responses(truth.fitted.simulate("parametric", streams)[0])
+        if fitted is None:
+            return Reason.non_finite, limits
+        study = replace(truth, fitted=fitted, scheme=replace(truth.scheme, seed=int(streams.of("seed").raw(1)[0, 0])))
+        if not study.runnable.any():
+            return study.estimates[0].reason, limits
+        distribution = study.run(Threads(1))
+        distribution = replace(distribution, ledger=distribution.ledger.excluding(self.exclude))
+        for index, method in enumerate(self.methods):
+            rows = distribution.rows(replace(self.rule, method=method)).values()
+            limits[index] = [[row["lower"], row["upper"]] for row in rows]
+        limits[-1] = [[(row["asymptotic"] or {}).get(side, np.nan) for side in ("lower", "upper")] for row in rows]
+        return Reason.ok, limits
+
+    def summary(self, outcomes: list[tuple[int, np.ndarray]]) -> dict[str, Any]:
+        """A share is of the studies that gave that interval. `intervals` counts those."""
+        limits, estimates = np.array([found for _, found in outcomes]), self.bootstrap.estimates
+        truth, given = np.array([estimate.value for estimate in estimates]), ~np.isnan(limits).all(axis=-1)
+        count = np.maximum(given.sum(axis=0), 1)
+        above, below = (
+            (sign * (limits[..., side] - truth) > 0).sum(axis=0) / count for side, sign in ((0, 1), (1, -1))
+        )
+        share = np.where(given.any(axis=0), 1 - above - below, np.nan)
+        widths = np.ma.median(np.ma.masked_invalid(limits[..., 1] - limits[..., 0]), axis=0).filled(np.nan)
+        tables = {"coverage": share, "error": np.sqrt(share * (1 - share) / count), "intervals": given.sum(axis=0)}
+        tables |= {"too_high": above, "too_low": below, "median_width": widths}
+        reasons = [Reason(reason).name for reason, _ in outcomes if reason != Reason.ok]
+        known = {k: e.name for k, e in enumerate(estimates) if e.reason == Reason.ok}
+        head: dict[str, Any] = {
+            "studies": len(outcomes),
+            "replicates": self.bootstrap.scheme.replicates,
+            "seed": self.seed,
+        }
+        head |= {"level": self.rule.level, "failed_studies": {reason: reasons.count(reason) for reason in reasons}}
+        return head | {
+            key: {
+                method: {name: table[i, k] for k, name in known.items()}
+                for i, method in enumerate([*self.methods, ASYMPTOTIC])
+            }
+            for key, table in tables.items()
+        }
