@@ -2,8 +2,12 @@
 
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
+
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 
 
 def seconds(
@@ -19,10 +23,11 @@ def seconds(
     return least
 
 
-def whole_process(command: Sequence[object], **options: object) -> tuple[float, float]:
-    """A command's wall seconds and peak megabytes, on Linux."""
+def bootwise(*words: object, **options: object) -> tuple[float, float]:
+    """The wall seconds and peak megabytes of a whole command, on Linux."""
+    command = [sys.executable, "-m", "bootwise", *map(str, words)]
     start = time.perf_counter()
-    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, **options)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, **options)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

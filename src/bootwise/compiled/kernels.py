@@ -5,20 +5,24 @@ and integers, and is called from Python or, by its address, from a kernel: so ea
 needs it, and not again into every caller.
 """
 
+import atexit
 import ctypes
 import hashlib
 import logging
 import os
+import shutil
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from filelock import FileLock
 from llvmlite import ir
 from numba import types
 from numba.core import event
@@ -48,15 +52,8 @@ def entry(function: Function) -> Function:
     """Compile, on first use and into the cache, a function of arrays that runs without the GIL."""
     with _cache_of(function):
         compiled = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
-
-    @wraps(function)
-    def call(*arguments: Any) -> Any:
-        if compiled.signatures:
-            return compiled(*arguments)
-        with _announcing():
-            return compiled(*arguments)
-
-    return cast(Function, call)
+    compiled.compile = _compiling()(compiled.compile)
+    return cast(Function, compiled)
 
 
 class Routine:
@@ -71,7 +68,7 @@ class Routine:
         if self._compiled is None:
             given = [kind for name, kind in self._function.__annotations__.items() if name != "return"]
             signature = types.void(*(types.int64 if kind is int else kind.numba_type() for kind in given))
-            with _cache_of(self._function), _announcing():
+            with _cache_of(self._function), _compiling():
                 compiler = numba.cfunc(signature, cache=True, pipeline_class=RoutinePipeline, **_PLAIN)
                 self._compiled = self._compiled or compiler(self._function)
         return int(self._compiled.address)
@@ -102,14 +99,26 @@ def call(typing: Any, address: Any, *arguments: Any) -> Any:
 @contextmanager
 def _cache_of(function: Callable[..., Any]) -> Iterator[None]:
     """Point Numba at a folder named for the sources, since it does not notice a change in another file."""
-    root = os.environ.get("BOOTWISE_CACHE") or platformdirs.user_cache_path("bootwise", appauthor=False)
     package = Path(str(sys.modules[function.__module__].__file__)).parent
     with _lock:
-        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(Path(root) / _digest(package))
+        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_root() / _digest(package))
         try:
             yield
         finally:
             numba.config.CACHE_DIR = before
+
+
+@cache
+def _cache_root() -> Path:
+    root = Path(os.environ.get("BOOTWISE_CACHE") or platformdirs.user_cache_path("bootwise", appauthor=False))
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError as error:
+        log.warning("Cannot keep compiled code in %s: %s. Set BOOTWISE_CACHE to another folder.", root, error.strerror)
+        root = Path(tempfile.mkdtemp())
+        atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return root
 
 
 @cache
@@ -132,5 +141,8 @@ class _Announcer(event.Listener):
         """Nothing is said when it ends."""
 
 
-def _announcing() -> Any:
-    return event.install_listener("numba:run_pass", _Announcer())
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """One process at a time: two that add to Numba's index at once can file their code under each other's names."""
+    with _lock, FileLock(_cache_root() / "lock"), event.install_listener("numba:run_pass", _Announcer()):
+        yield

@@ -150,7 +150,9 @@ def _coverage_section(content: dict[str, Any], own: str) -> Section:
             f"{percent(level)}."
         )
     facts = {
-        "Studies": f"{content['studies']:,} simulated, with {content['replicates']:,} replicates each; seed {content['seed']}",
+        "Studies": (
+            f"{content['studies']:,} simulated, with {content['replicates']:,} replicates each; seed {content['seed']}"
+        ),
         "Failed fits": ", ".join(f"{count} {reason}" for reason, count in failed.items()) or "none",
         "Table": f"percent of intervals that held the truth; simulation error about ±{100 * error:.1f}",
     }

@@ -20,9 +20,8 @@ def objective_check(space: Workspace, optimum: Point, naturals: np.ndarray) -> C
         f"The median dOFV is {median:.1f} against chi-square's {expected:.1f}, and {beyond:.0%} of the replicates lie "
         f"beyond its 95th percentile"
     )
-    verdict += (
-        ", so the bootstrap and the likelihood disagree on the uncertainty." if not 0.015 <= beyond <= 0.15 else "."
-    )
+    alike = 0.015 <= beyond <= 0.15 and 2 / 3 <= median / expected <= 3 / 2
+    verdict += "." if alike else ", so the bootstrap and the likelihood disagree on the uncertainty."
     shown = shares <= 0.975
     layers = [
         Layer("line", shares[shown], chdtri(freedom, 1 - shares[shown]), "reference", f"Chi-square, {freedom} df"),

@@ -9,7 +9,7 @@ import numpy as np
 from bootwise.resampling.checking import Check
 from bootwise.resampling.figures import Figure, Layer, Panel
 
-_MOST_BINS, _LEAST_IN_BIN, _MOST_PANELS = 14, 10, 12
+_MOST_BINS, _LEAST_IN_BIN, _MOST_PANELS = 25, 10, 12
 _PERCENTILES = [10, 50, 90]
 
 
@@ -53,9 +53,7 @@ def visual_check(data: Observations, corrected: bool) -> Check:
             )
             layers.append(Layer("line", x, observed[:, k], "data" if k == 1 else "fit", f"Observed {which}"))
         logged = bool(lower.min() > 0 and observed.min() > 0 and observed.max() > 50 * observed.min())
-        panels.append(
-            Panel("Time from the first dose", "Corrected DV" if corrected else "DV", layers, label, log_y=logged)
-        )
+        panels.append(_over_time(x, "Corrected DV" if corrected else "DV", layers, label, logged))
     outside = float(np.mean([(each["observed"] < each["lower"]) | (each["observed"] > each["upper"]) for each in bins]))
     verdict = (
         f"{outside:.0%} of the {3 * len(bins)} observed percentiles lie outside their simulated 95% intervals, where "
@@ -93,7 +91,7 @@ def prediction_error(data: Observations) -> Check:
                 band,
                 Layer("line", x, medians[:, 0], label="Observed"),
             ]
-            panels.append(Panel("Time from the first dose", "Prediction error, %", layers, label))
+            panels.append(_over_time(x, "Prediction error, %", layers, label))
     if not content:
         return Check(
             "prediction_error", "Prediction error", [], "No observation is positive, so there is no percent error."
@@ -106,6 +104,12 @@ def prediction_error(data: Observations) -> Check:
     caption = "The median of 100 (PRED − DV) / DV in each bin of time. Above zero, the model predicts too much."
     figure = Figure("prediction-error", "Prediction error over time", caption, panels[:_MOST_PANELS])
     return Check("prediction_error", figure.title, content, verdict, figures=[figure])
+
+
+def _over_time(times: list[float], y_label: str, layers: list[Layer], title: str, log_y: bool = False) -> Panel:
+    """Time is on a log scale where most bins would otherwise crowd into its first tenth."""
+    crowded = times[0] > 0 and np.median(times) < 0.1 * times[-1]
+    return Panel("Time from the first dose", y_label, layers, title, bool(crowded), log_y)
 
 
 def _binned(times: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
