@@ -1,3 +1,6 @@
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -52,3 +55,19 @@ def copied(data, ids):
 def write_draws(path, draws):
     np.savetxt(path, draws, fmt="%s", delimiter=",")
     return path
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def command(*words, **options):
+    """In a process of its own."""
+    return subprocess.Popen([sys.executable, "-m", "bootwise", *map(str, words)], stdout=subprocess.DEVNULL, **options)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)

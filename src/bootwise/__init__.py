@@ -6,14 +6,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bootwise.agreement.estimator import Agreement
     from bootwise.curves.estimator import Curve
-    from bootwise.errors import InputError
+    from bootwise.errors import InputError, Unfinished
     from bootwise.pk.estimator import PKModel
-    from bootwise.runs.api import bootstrap
+    from bootwise.runs.api import bootstrap, replay, resume, run
     from bootwise.runs.comparison import compare
     from bootwise.runs.loading import load
     from bootwise.runs.result import Result
 
-__all__ = ["Agreement", "Curve", "InputError", "PKModel", "Result", "bootstrap", "compare", "load"]
+__all__ = [
+    "Agreement",
+    "Curve",
+    "InputError",
+    "PKModel",
+    "Result",
+    "Unfinished",
+    "bootstrap",
+    "compare",
+    "load",
+    "replay",
+    "resume",
+    "run",
+]
 
 _HOMES = {
     "Agreement": "agreement.estimator",
@@ -21,9 +34,13 @@ _HOMES = {
     "InputError": "errors",
     "PKModel": "pk.estimator",
     "Result": "runs.result",
+    "Unfinished": "errors",
     "bootstrap": "runs.api",
     "compare": "runs.comparison",
     "load": "runs.loading",
+    "replay": "runs.api",
+    "resume": "runs.api",
+    "run": "runs.api",
 }
 
 

@@ -1,4 +1,4 @@
-"""The error that users see, and help in wording it."""
+"""The errors that users see, and help in wording them."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,6 +7,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """The data, model or settings are wrong. The message gives the place, the cause and the remedy."""
+
+
+class Unfinished(RuntimeError):
+    """The machine, and not the input, stopped the work: a full disk, or a cluster that was lost."""
 
 
 @contextmanager

@@ -71,6 +71,8 @@ class Agreement(Estimator):
 
 
 class AgreementFit(Fitted):
+    views_follow_rule = True
+
     def __init__(self, study: Measurements, metrics: list[str], log: bool) -> None:
         self.study, self.metrics, self.log, self.series = study, metrics, log, series_of(study.measured)
         self.independent = not study.design.clustered and study.measured.shape[1] == study.design.units

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from bootwise.cli import analyses, follow_ups
-from bootwise.errors import InputError
+from bootwise.errors import InputError, Unfinished
 
 app = typer.Typer(
     help="Bootstrap uncertainty that a scientist can defend.",
@@ -25,6 +25,10 @@ for _command in (
     follow_ups.check,
     follow_ups.compare,
     follow_ups.coverage,
+    follow_ups.report,
+    follow_ups.replay,
+    follow_ups.resume,
+    analyses.run,
 ):
     app.command()(_command)
 
@@ -49,8 +53,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="bootwise")
-    except InputError as error:
+    except (InputError, Unfinished) as error:
         from bootwise.report.terminal import printable
 
         print(f"Error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, InputError) else 3)

@@ -4,14 +4,14 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from bootwise.cli.options import DESIGN, MACHINE, OUTPUT, RULE, DataFile, Starts, numbers, pairs, sharing, take
+from bootwise.cli.presenting import present_run
 from bootwise.errors import InputError
 
 if TYPE_CHECKING:
     from bootwise.resampling.estimator import Estimator
-    from bootwise.runs.result import Result
 
 analysis = sharing(DESIGN, RULE, MACHINE, OUTPUT)
 
@@ -110,19 +110,15 @@ def new(
     print(f"Wrote {path}. Set its data file and starting values, and then run: bootwise pk {path}")
 
 
-def present(result: "Result", as_json: bool, **rule: Any) -> None:
-    """Print a result, and leave with status 1 if it has no estimate."""
-    from bootwise.report.terminal import show
-    from bootwise.runs.folder import json_text
-    from bootwise.runs.summary import has_estimate
+@sharing(MACHINE, OUTPUT)
+def run(plan: Annotated[Path, Argument(help="A plan.toml.")], **options: Any) -> None:
+    """Run an analysis that was written down beforehand."""
+    from bootwise.runs.api import run_plan
+    from bootwise.runs.execution import Output
+    from bootwise.runs.machine import Machine
 
-    if as_json:
-        print(json_text(result.summary(**rule)), end="")
-    else:
-        show(result.sections(**rule))
-        print(f"\nSaved in {result.folder}")
-    if not has_estimate(result.distribution):
-        raise Exit(1)
+    output = Output(options["out"], not options["no_report"])
+    present_run(run_plan(plan, Machine.among(options), output), options["json"])
 
 
 def _analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any]) -> None:
@@ -130,6 +126,6 @@ def _analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any])
     from bootwise.runs.machine import Machine
     from bootwise.runs.plan import Plan
 
-    machine, output = Machine(**take(options, MACHINE)), take(options, OUTPUT)
+    machine, output = Machine.among(options), take(options, OUTPUT)
     plan = Plan.of(data, estimator, options | {"unit_of": pairs("--unit-of", options["unit_of"])})
-    present(execute(plan, machine, Output(output["out"], not output["no_report"])), output["json"])
+    present_run(execute(plan, machine, Output(output["out"], not output["no_report"])), output["json"])

@@ -1,14 +1,12 @@
 """The commands that take a run folder."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from bootwise.cli.options import MACHINE, Json, Seed, sharing
-
-if TYPE_CHECKING:
-    from bootwise.runs.supplement import Supplement
+from bootwise.cli.options import MACHINE, RULE, Json, Seed, sharing
+from bootwise.cli.presenting import present, present_run
 
 Run = Annotated[Path, Argument(help="A run folder.")]
 
@@ -28,7 +26,8 @@ def check(
     """Does the model describe the data, and what do the results hang on?"""
     from bootwise.runs.loading import load
 
-    _present(load(run).check(ppc=ppc, simulations=simulations, seeds=seeds, seed=seed, **machine), json, run)
+    checked = load(run).check(ppc=ppc, simulations=simulations, seeds=seeds, seed=seed, **machine)
+    present(checked, json, checked.save(run))
 
 
 @sharing(MACHINE)
@@ -45,7 +44,8 @@ def coverage(
     """Do the intervals cover the truth, in this design?"""
     from bootwise.runs.loading import load
 
-    _present(load(run).coverage(studies=studies, replicates=replicates, seed=seed, **machine), json, run)
+    covered = load(run).coverage(studies=studies, replicates=replicates, seed=seed, **machine)
+    present(covered, json, covered.save(run))
 
 
 def compare(
@@ -56,17 +56,39 @@ def compare(
     """Put objective values side by side."""
     from bootwise.runs.comparison import compare
 
-    _present(compare(*runs, nested=nested), json)
+    present(compare(*runs, nested=nested), json)
 
 
-def _present(supplement: "Supplement", as_json: bool, run: Path | None = None) -> None:
-    from bootwise.report.terminal import show
-    from bootwise.runs.folder import json_text
+@sharing(RULE)
+def report(run: Run, json: Json = False, **rule: Any) -> None:
+    """Summarise again, with no refit. The first summary stays as it is."""
+    from bootwise.runs.loading import load
 
-    if as_json:
-        print(json_text(supplement.summary()), end="")
-    else:
-        show(supplement.sections())
-    if run is not None:
-        page = supplement.save(run)
-        print(f"\nSaved in {page}\n" * (not as_json), end="")
+    present_run(load(run).report(**rule), json)
+
+
+@sharing(MACHINE)
+def replay(run: Run, json: Json = False, **machine: Any) -> None:
+    """Run again from the folder alone, and compare. The status is 1 if the result is different."""
+    from bootwise.runs.api import replay
+
+    replayed = replay(run, **machine)
+    present(replayed, json)
+    if replayed.content["outcome"] == "different":
+        raise Exit(1)
+
+
+@sharing(MACHINE)
+def resume(
+    run: Run,
+    replicates: Annotated[
+        int | None, Option("-B", "--replicates", metavar="N", help="Extend a finished run to this many.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The new folder, for a run that is extended.")] = None,
+    json: Json = False,
+    **machine: Any,
+) -> None:
+    """Finish an interrupted run, or extend a finished one."""
+    from bootwise.runs.api import resume
+
+    present_run(resume(run, replicates=replicates, out=out, **machine), json)

@@ -47,7 +47,10 @@ RULE = {
     "null": _option(float, "VALUE", "Say whether each interval excludes this value."),
     "min_valid": _option(float, "F", "Withhold an interval when a smaller share is valid. The default is 0.8."),
 }
-MACHINE = {"workers": _option(int, "N", "How many cores to use. The default is all.")}
+MACHINE = {
+    "workers": _option(int, "N", "How many cores to use. The default is all."),
+    "scheduler": _option(str, "ADDRESS", "Run on the Dask cluster whose scheduler is here."),
+}
 OUTPUT = {
     "out": _option(Path, "DIR", "The run folder. The default is a new one under bootwise-runs/."),
     "no_report": Annotated[bool | None, Option("--no-report", help="Skip the HTML report and the figures.")],

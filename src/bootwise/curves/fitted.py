@@ -17,7 +17,7 @@ from bootwise.curves.solving import REPLICATE_TOLERANCE, LeastSquares
 from bootwise.curves.starts import Solution
 from bootwise.errors import listing
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import Node, leaves
+from bootwise.expressions.nodes import ONE, Node, leaves
 from bootwise.resampling.asymptotic import Asymptotic
 from bootwise.resampling.design import Design
 from bootwise.resampling.distribution import Findings
@@ -30,6 +30,8 @@ from bootwise.tables.frames import as_frame, frame_table
 
 
 class CurveFit(Fitted):
+    views_follow_rule = True
+
     def __init__(
         self, problem: LeastSquares, solution: Solution, design: Design, title: str, response: str, weighting: Node
     ) -> None:
@@ -45,7 +47,7 @@ class CurveFit(Fitted):
             Estimate(name, x, solution.reason, asymptotic=Asymptotic.wald(x, se, [problem.freedom]), at_boundary=bound)
             for name, x, se, bound in zip(self.shape.parameters, solution.x.tolist(), errors, on_bound.tolist())
         ]
-        self.procedure = f"The curve {title} was fitted by least squares, and fitted again in each replicate."
+        self.procedure = f"The curve {title} was fitted by {'weighted ' * (weighting != ONE)}least squares."
         self._describe()
 
     def refit(self, draws: Draws) -> Ledger:

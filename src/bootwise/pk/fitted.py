@@ -43,8 +43,9 @@ class PKFit(Fitted):
         self._adopt(problem, Optimum(start, np.zeros(0), Reason.ok) if evaluate else best_fit(problem, start))
         self.fit = self._summary()
         self.procedure = (
-            f"The nonlinear mixed-effects model was fitted by {METHOD_NAMES[problem.method]}, and every estimated "
-            "parameter was estimated again in each replicate."
+            f"The nonlinear mixed-effects model was {'evaluated' if evaluate else 'fitted'} by "
+            f"{METHOD_NAMES[problem.method]} on {len(problem.responses):,} observations (objective function value "
+            f"{self.fit['ofv']:.2f})."
         )
         self.facts, self.notes = self._facts(self.fit), self._notes()
 

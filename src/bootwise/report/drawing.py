@@ -94,6 +94,8 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
 
 def _draw_layer(axes: Any, layer: Layer) -> None:
     x, y = np.asarray(layer.x, dtype=float), np.asarray(layer.y, dtype=float)
+    if layer.y is not None and np.isnan(y).all():
+        return
     style: dict[str, Any] = {"color": _COLOURS[layer.role], "label": layer.label}
     dashes = "--" if layer.role in ("interval", "second", "third") else "-"
     if layer.kind == "points":

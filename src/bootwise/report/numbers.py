@@ -11,11 +11,11 @@ def rounded(number: float | None, uncertainty: float | None = None) -> str:
         return ABSENT
     if not uncertainty:
         return f"{number + 0:.5g}"
-    if number == 0:
+    if abs(number) < 1e-12 * uncertainty:
         return "0"
     size = math.floor(math.log10(abs(number)))
     last = math.floor(math.log10(uncertainty)) - 1
-    last = max(min(last, size - 2) if abs(number) > 10**last else last, size - 14)
+    last = max(min(last, size - 2), size - 14)
     if -6 <= last <= 4 and size < 12:
         return f"{round(number, -last) + 0:.{max(-last, 0)}f}"
     return f"{number:.{max(size - last, 0)}e}"

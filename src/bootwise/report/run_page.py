@@ -1,11 +1,171 @@
 """The sections of a run's report, in the order that a reviewer needs them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from bootwise.report.view import Section, Summary, overview
+from bootwise.errors import listing
+from bootwise.report.failures import absent_patterns, pattern_notes
+from bootwise.report.methods import methods_paragraph
+from bootwise.report.numbers import percent, two_digits
+from bootwise.report.view import (
+    SCHEMES,
+    Grid,
+    Section,
+    Summary,
+    all_notes,
+    attempts,
+    headline_facts,
+    read,
+    result_row,
+    units,
+)
 from bootwise.resampling.figures import Figure
+from bootwise.resampling.ledger import EXPLANATIONS
+
+_HEADLINE, _MOST_ROWS, _MOST_RUNS = 24, 6000, 20
+_FLAGS = {
+    "at_boundary": "An estimate lay on a bound, such as a variance of zero. Dropping these would bias the interval.",
+    "restarted": "The fit failed from the original estimates, and was tried from other starts on the same draw.",
+}
 
 
 def run_sections(summary: Summary, figures: Sequence[Figure]) -> list[Section]:
-    return [replace(overview(summary), heading="What was found"), Section("Figures", figures=figures)]
+    bootstrapped = bool(summary["replicates"]["attempted"])
+    return [
+        _found(summary),
+        _drawn(summary),
+        *[_attempts(summary)] * bootstrapped,
+        _estimates(summary),
+        *[_monte_carlo(summary)] * bootstrapped,
+        *[Section("Figures", figures=figures)] * bool(figures),
+        Section("What this means, and what it does not show", paragraphs=_meaning(summary)),
+        Section("Methods paragraph", paragraphs=[methods_paragraph(summary)]),
+        _provenance(summary),
+    ]
+
+
+def _found(summary: Summary) -> Section:
+    rows = [result_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_HEADLINE]]
+    kept = ("Result", "Estimate", "Excludes")
+    grid = Grid.of([{k: v for k, v in row.items() if k.startswith(kept) or k.endswith("interval")} for row in rows])
+    count = len(summary["estimates"])
+    lead = f"These are the first {_HEADLINE} of {count:,} results." if count > _HEADLINE else ""
+    return Section("What was found", headline_facts(summary), grid, all_notes(summary), lead=lead)
+
+
+def _drawn(summary: Summary) -> Section:
+    design, fit = summary["design"], summary.get("fit", {})
+    strata = [f"{label} ({size:,})" for label, size in (design["strata"] or {}).items()]
+    facts = {
+        "Data": read(design),
+        "Rows kept": design["where"],
+        "Unit": "each row" if design["unit"] == "row" else f"{design['unit']}, whose rows stay together",
+        "Clusters": f"{design['clusters']:,} of {design['cluster']}" if design["cluster"] else "none",
+        "Strata": f"{' and '.join(design['strata_columns'])}: {listing(strata, 20)}" if strata else "none",
+    }
+    if summary["replicates"]["attempted"]:
+        how = f"drawn as listed in {design['resamples']}" if design["resamples"] else SCHEMES[design["scheme"]]
+        facts["Scheme"] = f"{design['scheme']}: {units(design)}, {'the clusters ' * bool(design['cluster'])}{how}"
+        facts["Refitted"] = "every estimated quantity, in every replicate"
+    if "fixed" in fit:
+        fixed = ", ".join(f"{name} = {value:g}" for name, value in fit["fixed"].items())
+        facts["Held fixed"] = f"{fixed}. Their uncertainty is in no interval." if fixed else "nothing"
+    return Section("What was drawn", {heading: text for heading, text in facts.items() if text})
+
+
+def _attempts(summary: Summary) -> Section:
+    counts, patterns = summary["replicates"], summary["failure_patterns"]
+    partly: dict[str, int] = {}
+    for row in summary["estimates"].values():
+        for reason in row["failed"].keys() - counts["failed"].keys():
+            partly[reason] = max(partly.get(reason, 0), row["failed"][reason])
+    facts = {"All attempts": attempts(summary)}
+    facts |= {reason: f"{count:,} failed. {EXPLANATIONS[reason]}" for reason, count in counts["failed"].items()}
+    facts |= {why: f"Up to {n:,} invalid for some results. {EXPLANATIONS[why]}" for why, n in sorted(partly.items())}
+    facts |= {flag: f"{count:,} flagged. {_FLAGS[flag]}" for flag, count in counts["flagged"].items()}
+    valid = summary.get("fit", {}).get("convergence", "A result is valid where it is defined and finite.")
+    gate = (
+        "A failed replicate is counted, and never replaced. An interval is withheld when fewer than "
+        f"{percent(summary['interval']['min_valid'])} of the replicates are valid for it."
+    )
+    paragraphs = [f"{valid} {gate}", *absent_patterns(patterns)]
+    return Section("Attempts and failures", facts, None, pattern_notes(patterns), paragraphs)
+
+
+def _estimates(summary: Summary) -> Section:
+    rows = [result_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_MOST_ROWS]]
+    lead = "Each estimate is that of the original data."
+    if summary["replicates"]["attempted"]:
+        lead += " SE is the standard deviation of the replicates."
+    if any(row["asymptotic"] for row in summary["estimates"].values()):
+        lead += " The asymptotic interval is the large-sample formula's, and uses no replicate."
+    if len(summary["estimates"]) > _MOST_ROWS:
+        lead += f" These are the first {_MOST_ROWS:,} results. summary.json has them all."
+    return Section("Estimates", grid=Grid.of(rows), lead=lead)
+
+
+def _monte_carlo(summary: Summary) -> Section:
+    rows = [
+        {
+            "Result": name,
+            "Bootstrap bias": two_digits(row["bias"]),
+            "Error of the bias": two_digits(row["monte_carlo_error"]["mean"]),
+            "Error of the lower limit": two_digits(row["monte_carlo_error"]["lower"]),
+            "Error of the upper limit": two_digits(row["monte_carlo_error"]["upper"]),
+            "Limit at the last replicate": "yes" * row["tail_limited"],
+        }
+        for name, row in list(summary["estimates"].items())[:_MOST_ROWS]
+    ]
+    lead = (
+        "How far each number would move with another seed, as a standard deviation. More replicates make this "
+        "smaller. They do not make the study larger, or the intervals narrower."
+    )
+    return Section("Monte Carlo error", grid=Grid.of(rows), lead=lead)
+
+
+def _meaning(summary: Summary) -> list[str]:
+    level, design = percent(summary["interval"]["level"]), summary["design"]
+    word = "clusters" if design["cluster"] else "rows" if design["unit"] == "row" else "units"
+    paragraphs = [
+        f"{level} is the long-run coverage at which the procedure aims: over many studies like this one, about {level} "
+        "of such intervals would hold the true value. It is not the probability that this one does, and in a small "
+        "study the true coverage is often lower. Each interval is for one result alone.",
+        f"The intervals take the {word} to be independent, and a fair sample of the population of interest. They "
+        "show the uncertainty that comes from sampling. They do not show bias in the design, in the measurements or "
+        "in the choice of rows.",
+    ]
+    if "fit" in summary:
+        paragraphs.append(
+            "A narrow interval shows that an estimate is stable. It does not show that the model is right: a wrong "
+            "model can have the narrowest intervals. The model's fit to the data is a separate question, for "
+            "bootwise check and bootwise compare. bootwise coverage measures the coverage in this design."
+        )
+    return paragraphs
+
+
+def _provenance(summary: Summary) -> Section:
+    record = summary["provenance"]
+    order, own = record["unit_order"], dict(record["estimator"])
+    code = [own.pop(key) for key in ("source", "simulate") if key in own]
+    facts = {
+        "Seed": str(record["seed"]),
+        "Generator": record["generator"],
+        **{f"SHA-256, {key[:-7].replace('_', ' ')}": record[key] for key in record if key.endswith("_sha256")},
+        "Order of units": order if isinstance(order, str) else listing(order, 60),
+        "Estimator": _options(own),
+        "Settings": _options(record["settings"]),
+        "Written plan": _options(record.get("written_plan", {})),
+        "Extends": _options(record.get("extends", {})),
+        "Versions": ", ".join(f"{name} {number}" for name, number in record["versions"].items()),
+        "Platform": record["platform"],
+        "Run": f"from {record['started']} to {record['finished']}",
+    }
+    earlier = [
+        {"Earlier run": each["run"], "Time": each["time"], "It had": _options(each["differs"], every=True)}
+        for each in summary["history"][-_MOST_RUNS:]
+    ]
+    lead = "bootwise replay runs this again from its folder, and compares."
+    return Section("Provenance", {k: text for k, text in facts.items() if text}, Grid.of(earlier), lead=lead, code=code)
+
+
+def _options(options: Summary, every: bool = False) -> str:
+    return "; ".join(f"{key} = {given}" for key, given in options.items() if every or given not in (None, [], {}))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bootwise.errors import counted, listing
+from bootwise.report.failures import pattern_notes
 from bootwise.report.numbers import ABSENT, percent, rounded, span, two_digits
 from bootwise.resampling.figures import Figure
 
@@ -17,6 +18,15 @@ SCHEMES = {
     "parametric": "kept, with responses simulated from the fit",
     "residual": "kept, with responses made from the fit and resampled residuals",
     "wild": "kept, with the residuals of each given a random sign",
+}
+_CHOICES = {
+    "replicates": "number of replicates",
+    "strata": "stratification",
+    "where": "choice of rows",
+    "interval": "interval method",
+    "min_valid": "gate (--min-valid)",
+    "exclude": "gate (--exclude)",
+    "method": "estimation method",
 }
 
 
@@ -44,19 +54,24 @@ class Section:
     figures: Sequence[Figure] = ()
     lead: str = ""
     """A sentence that comes first."""
+    code: Sequence[str] = ()
+    """Text to show with its lines and indents, on a page."""
 
 
 def overview(summary: Summary, most: int = 40) -> Section:
     """What was found, with enough of what was done to read it rightly."""
     estimates = summary["estimates"]
-    facts = {**summary["facts"], "Drawn": drawn(summary), "Replicates": attempts(summary)}
-    if summary["replicates"]["attempted"]:
-        facts["Intervals"] = intervals(summary)
     notes = all_notes(summary)
     if len(estimates) > most:
         notes.insert(0, f"These are the first {most} of {len(estimates):,} results. The run folder has them all.")
     rows = [result_row(name, row, summary) for name, row in list(estimates.items())[:most]]
-    return Section(summary["title"], facts, Grid.of(rows), notes)
+    return Section(summary["title"], headline_facts(summary), Grid.of(rows), notes)
+
+
+def headline_facts(summary: Summary) -> dict[str, str]:
+    facts = {"Read": read(summary["design"]), **summary["facts"], "Drawn": drawn(summary)}
+    facts["Replicates"] = attempts(summary)
+    return facts | ({"Intervals": intervals(summary)} if summary["replicates"]["attempted"] else {})
 
 
 def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
@@ -89,6 +104,12 @@ def units(design: Summary) -> str:
     return text + (f" in {counted(design['clusters'], 'cluster')} ({design['cluster']})" if design["cluster"] else "")
 
 
+def read(design: Summary) -> str:
+    left_out = design["rows_left_out"]
+    text = f"{counted(design['rows'] + sum(left_out.values()), 'row')} of {design['source']}"
+    return f"{text}; rows left out: " + (", ".join(f"{n:,} ({why})" for why, n in left_out.items()) or "none")
+
+
 def drawn(summary: Summary) -> str:
     design = summary["design"]
     text = units(design)
@@ -97,8 +118,6 @@ def drawn(summary: Summary) -> str:
         text += f", {'the clusters ' * bool(design['cluster'])}{how}"
         if design["strata"]:
             text += f", within {len(design['strata']):,} strata of {' and '.join(design['strata_columns'])}"
-    if design["rows_left_out"]:
-        text += "; rows left out: " + ", ".join(f"{n:,} ({why})" for why, n in design["rows_left_out"].items())
     return text
 
 
@@ -129,7 +148,18 @@ def all_notes(summary: Summary, most: int = 12) -> list[str]:
     everything = len(summary["estimates"])
     notes = [note if len(names) == everything > 1 else f"{listing(names, 4)}: {note}" for note, names in about.items()]
     rest = [f"There are {len(notes) - most:,} more notes in summary.json."] if len(notes) > most else []
-    return [*summary["notes"], *notes[:most], *rest]
+    patterns = pattern_notes(summary["failure_patterns"])[:2]
+    return [*summary["notes"], *patterns, *notes[:most], *rest, *_history_notes(summary["history"])]
+
+
+def _history_notes(history: Sequence[Summary]) -> list[str]:
+    choices = dict.fromkeys(_CHOICES.get(key, key) for each in history for key in each["differs"])
+    times = "once" if len(history) == 1 else f"{len(history):,} times"
+    note = (
+        f"The same data and estimator were analysed {times} before, with another {', '.join(choices)}. If this "
+        "result was chosen from among them, say so where you report it."
+    )
+    return [note] if history else []
 
 
 def _tally(counts: Mapping[str, int], form: str) -> str:

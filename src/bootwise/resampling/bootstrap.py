@@ -1,6 +1,6 @@
 """One bootstrap: refit every draw, then the jackknife, and gather them into a distribution."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +31,8 @@ class Bootstrap:
     method: Method = "expanded-bca"
     """The interval, where it needs refits within each replicate."""
     inner: int = 199
+    exclude: Sequence[str] = ()
+    """The flags that count as failures."""
 
     @property
     def design(self) -> Design:
@@ -80,6 +82,7 @@ class Bootstrap:
         errors = None
         if self.possible and self.method == "studentized":
             errors = self._nested.standard_errors(Draws.original(self.design), 0)
+        ledger = ledger.excluding(self.exclude)
         return Distribution(self.estimates, ledger, jackknife, self.scheme.name, sizes, self.fitted.parameters, errors)
 
     def attempt(self, replicates: range) -> Ledger:

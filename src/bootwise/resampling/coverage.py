@@ -20,7 +20,6 @@ class Studies:
 
     bootstrap: Bootstrap
     rule: Rule
-    exclude: list[str]
     seed: int
 
     @property
@@ -41,7 +40,6 @@ class Studies:
         if not study.runnable.any():
             return study.estimates[0].reason, limits
         distribution = study.run(Threads(1))
-        distribution = replace(distribution, ledger=distribution.ledger.excluding(self.exclude))
         for index, method in enumerate(self.methods):
             rows = distribution.rows(replace(self.rule, method=method)).values()
             limits[index] = [[row["lower"], row["upper"]] for row in rows]

@@ -134,6 +134,8 @@ class Fitted(ABC):
     parameters: int = 1
     """The degrees of freedom that the fit takes from the units."""
     holds_gil: bool = False
+    views_follow_rule: bool = False
+    """Whether `tables` and `figures` show intervals. If not, a saved run keeps its figures and needs no fit."""
     batch_cells: int = 400_000
     """Replicates times rows in one call of `refit`: few enough for their weights to stay in the cache."""
 

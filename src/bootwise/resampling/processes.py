@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -36,7 +35,7 @@ class Processes:
                 executor.submit(int).result()
             except Exception:
                 executor = None
-            yield partial(executor.submit, _work) if executor else partial(_here, task)
+            yield lambda batch: executor.submit(_work, batch).result if executor else partial(task, batch)
 
 
 def _receive(parcel: bytes) -> None:
@@ -45,9 +44,3 @@ def _receive(parcel: bytes) -> None:
 
 def _work(batch: range) -> Any:
     return _tasks[0](batch)
-
-
-def _here(task: Callable[[range], Any], batch: range) -> Future[Any]:
-    done: Future[Any] = Future()
-    done.set_result(task(batch))
-    return done

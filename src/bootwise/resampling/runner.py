@@ -4,13 +4,14 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 Output = TypeVar("Output")
-Submit = Callable[[range], Future[Any]]
+Submit = Callable[[range], Callable[[], Any]]
+"""Starts a batch, and gives a function that waits for its output."""
 
 _WORTH_THREADS = 0.05
 """Seconds of work left."""
@@ -25,7 +26,8 @@ class Pool(Protocol):
     @property
     def batch_seconds(self) -> float: ...
 
-    def worth_starting(self, seconds: float) -> bool: ...
+    def worth_starting(self, seconds: float) -> bool:
+        """For this much work left, which is 0 until it has been timed well."""
 
     def serving(self, task: Callable[[range], Any]) -> AbstractContextManager[Submit]: ...
 
@@ -46,7 +48,7 @@ class Threads:
     def serving(self, task: Callable[[range], Any]) -> Iterator[Submit]:
         executor = ThreadPoolExecutor(self.workers)
         try:
-            yield lambda batch: executor.submit(task, batch)
+            yield lambda batch: executor.submit(task, batch).result
         finally:
             executor.shutdown(cancel_futures=True)
 
@@ -60,10 +62,10 @@ def in_batches(task: Callable[[range], Output], numbers: range, pool: Pool, larg
         output = task(batch)
         took = time.perf_counter() - began
         yield output
-        measured = fastest < float("inf") and (took > 0.005 or size == largest)
+        warm, well_timed = fastest < float("inf"), took > 0.005 or size == largest
         fastest = min(fastest, max(took, 1e-7) / len(batch))
         size = int(max(1, min(pool.batch_seconds / fastest, 8 * size, largest)))
-        if measured and pool.worth_starting(fastest * len(numbers)):
+        if numbers and warm and pool.worth_starting(well_timed * fastest * len(numbers)):
             size = int(max(1, min(pool.batch_seconds / fastest, len(numbers) / (4 * pool.workers), largest)))
             yield from _in_parallel(task, numbers, pool, size)
             return
@@ -71,10 +73,11 @@ def in_batches(task: Callable[[range], Output], numbers: range, pool: Pool, larg
 
 def _in_parallel(task: Callable[[range], Output], numbers: range, pool: Pool, size: int) -> Iterator[Output]:
     with pool.serving(task) as submit:
-        running: deque[Future[Output]] = deque()
+        running: deque[Callable[[], Output]] = deque()
+        most = 8 * pool.workers
         for start in range(0, len(numbers), size):
             running.append(submit(numbers[start : start + size]))
-            if len(running) > 8 * pool.workers:
-                yield running.popleft().result()
+            if len(running) > most:
+                yield running.popleft()()
         while running:
-            yield running.popleft().result()
+            yield running.popleft()()

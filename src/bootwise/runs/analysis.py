@@ -51,7 +51,9 @@ def prepare(plan: Plan) -> Analysis:
     estimator.check_replicates(replicates)
     fitted = estimator.fit(study)
     scheme = Scheme(settings.scheme, study.design, settings.seed or 0, replicates, given)
-    bootstrap = Bootstrap(fitted, scheme, Derived.read(settings.derive, fitted), settings.interval, settings.inner)
+    bootstrap = Bootstrap(
+        fitted, scheme, Derived.read(settings.derive, fitted), settings.interval, settings.inner, settings.exclude
+    )
     names = [estimate.name for estimate in bootstrap.estimates]
     _refuse_too_many(replicates, len(names))
     for name in settings.unit_of.keys() - set(names):

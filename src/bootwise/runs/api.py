@@ -1,27 +1,29 @@
-"""`bootstrap`, the way in from Python."""
+"""The ways in from Python. Each takes `workers`, `scheduler` or `client` to say where it runs."""
 
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from bootwise.errors import InputError
 from bootwise.resampling.estimator import Estimator
+from bootwise.runs import replaying, resuming
 from bootwise.runs.execution import Output, execute
+from bootwise.runs.folder import RunFolder
 from bootwise.runs.machine import Machine
 from bootwise.runs.plan import Plan
 from bootwise.runs.result import Result
+from bootwise.runs.supplement import Supplement
 from bootwise.statistics.estimator import Statistics
 from bootwise.statistics.functions import PythonFunction
+from bootwise.tables.files import InputFile
+
+Place = str | os.PathLike[str]
+Statistic = Estimator | Callable[..., Any] | str | Sequence[str]
 
 
 def bootstrap(
-    data: Any,
-    statistic: Estimator | Callable[..., Any] | str | Sequence[str],
-    *,
-    workers: int | None = None,
-    out: str | os.PathLike[str] | None = None,
-    report: bool = True,
-    **options: Any,
+    data: Any, statistic: Statistic, *, out: Place | None = None, report: bool = True, **options: Any
 ) -> Result:
     """Bootstrap a statistic or a model.
 
@@ -31,13 +33,59 @@ def bootstrap(
     `data` is a path, a pandas or polars table, a mapping of columns or a sequence. For a `PKModel` it may be None,
     which means the data that the model names. The options are those of the command, with underscores: `unit`,
     `cluster`, `strata`, `where`, `replicates`, `seed`, `scheme`, `resamples`, `interval`, `level`, `side`, `null`,
-    `inner`, `min_valid`, `exclude`, `derive`, `unit_of` and `decimal`. A run folder is written only if `out` is given.
+    `inner`, `min_valid`, `exclude`, `derive`, `unit_of`, `decimal`, `sheet`, `workers`, and `scheduler` or a Dask
+    `client`. A run folder is written only if `out` is given.
     """
-    return execute(
-        Plan.of(data, _estimator(statistic, options), options),
-        Machine(workers),
-        None if out is None else Output(out, report),
-    )
+    machine = Machine.among(options)
+    plan = Plan.of(data, _estimator(statistic, options), options)
+    return execute(plan, machine, None if out is None else Output(out, report))
+
+
+def run(plan: Place, *, out: Place | None = None, report: bool = True, **machine: Any) -> Result:
+    """Run an analysis that a plan.toml describes. A run folder is written only if `out` is given."""
+    return run_plan(Path(plan), Machine(**machine), None if out is None else Output(out, report))
+
+
+def run_plan(path: Path, machine: Machine, output: Output | None) -> Result:
+    origin = {"written_plan": {"name": path.name, "sha256": InputFile.read(path).sha256}}
+    return execute(Plan.read(path), machine, output and Output(output.path, output.report, origin))
+
+
+def replay(folder: Place, data: Any = None, statistic: Statistic | None = None, **options: Any) -> Supplement:
+    """Run a saved run again, and compare. One of a Python function needs its data and the function again."""
+    machine, saved = Machine.among(options), RunFolder.open(folder)
+    return replaying.replay(saved, _saved_plan(saved, data, statistic, options), machine)
+
+
+def resume(
+    folder: Place,
+    data: Any = None,
+    statistic: Statistic | None = None,
+    *,
+    replicates: int | None = None,
+    out: Place | None = None,
+    **options: Any,
+) -> Result:
+    """Finish an interrupted run. With more `replicates`, extend a finished one, into `out` or under bootwise-runs/.
+
+    A run of a Python function needs its data and the function again.
+    """
+    machine, saved = Machine.among(options), RunFolder.open(folder)
+    plan = _saved_plan(saved, data, statistic, options)
+    if replicates is not None:
+        return resuming.extend(saved, plan, machine, replicates, Output(out, saved.start().report))
+    if out is not None:
+        raise InputError("An interrupted run is finished in its own folder. Leave out --out, or give a larger -B too.")
+    return resuming.complete(saved, plan, machine)
+
+
+def _saved_plan(folder: RunFolder, data: Any, statistic: Statistic | None, options: dict[str, Any]) -> Plan:
+    for key in options.keys() - {"simulate"}:
+        raise InputError(f"'{key}' cannot be given here: a saved run keeps its settings. Leave it out.")
+    estimator = None if statistic is None else _estimator(statistic, options)
+    if options and isinstance(estimator, PythonFunction):
+        estimator = PythonFunction(estimator.function, options["simulate"])
+    return folder.plan(data, estimator)
 
 
 def _estimator(statistic: Any, options: dict[str, Any]) -> Estimator:

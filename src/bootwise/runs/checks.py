@@ -75,12 +75,9 @@ def coverage(result: "Result", machine: Machine, given: dict[str, Any]) -> Suppl
     if obstacle := bootstrap.fitted.simulation_obstacle():
         raise InputError(f"{obstacle} Coverage needs a PK model, or a curve with independent rows.")
     scheme = replace(bootstrap.scheme, replicates=options.replicates or settings.replicates or 399, given=None)
-    studies, outcomes = (
-        Studies(replace(bootstrap, scheme=scheme), settings.rule, list(settings.exclude), options.seed),
-        [],
-    )
-    with progress_bar("Simulating studies", options.studies) as advance:
-        for batch in in_batches(studies.run, range(options.studies), machine.pool(bootstrap.fitted.holds_gil), 50):
+    studies, outcomes = Studies(replace(bootstrap, scheme=scheme), settings.rule, options.seed), []
+    with machine.pool(bootstrap.fitted.holds_gil) as pool, progress_bar("Studies", options.studies) as advance:
+        for batch in in_batches(studies.run, range(options.studies), pool, 50):
             outcomes += batch
             advance(len(batch))
     content = studies.summary(outcomes)
@@ -120,11 +117,11 @@ def _influence(result: "Result") -> Check:
 def _seeds(result: "Result", machine: Machine, options: _CheckOptions) -> Check:
     bootstrap, findings = result.analysis.bootstrap, result.findings()
     runs = [findings.rows]
-    with progress_bar("Further seeds", options.seeds * bootstrap.scheme.replicates) as advance:
+    total = options.seeds * bootstrap.scheme.replicates
+    with machine.pool(bootstrap.fitted.holds_gil) as pool, progress_bar("Further seeds", total) as advance:
         for seed in Streams(options.seed, range(1), "seeds").raw(options.seeds)[0].tolist():
             again = replace(bootstrap, scheme=replace(bootstrap.scheme, seed=seed, given=None))
-            found = again.run(machine.pool(bootstrap.fitted.holds_gil), keep=lambda batch: advance(len(batch)))
-            runs.append(replace(found, ledger=found.ledger.excluding(result.settings.exclude)).rows(findings.rule))
+            runs.append(again.run(pool, keep=lambda batch: advance(len(batch))).rows(findings.rule))
     return seed_sensitivity(runs, bootstrap.scheme.replicates)
 
 

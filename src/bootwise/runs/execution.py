@@ -1,14 +1,27 @@
-"""Carry out a plan."""
+"""Carry out a plan, saving each step so that an interruption loses nothing."""
 
+import logging
 import os
-from dataclasses import dataclass, replace
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from bootwise.errors import Unfinished
 from bootwise.report.terminal import progress_bar
-from bootwise.runs.analysis import prepare
-from bootwise.runs.folder import RunFolder, refuse_occupied
+from bootwise.resampling.distribution import Distribution
+from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.runner import Pool
+from bootwise.runs import audit
+from bootwise.runs.analysis import Analysis, prepare
+from bootwise.runs.blocks import Blocks, remove_blocks
+from bootwise.runs.folder import RunFolder, Start, refuse_occupied
 from bootwise.runs.machine import Machine
-from bootwise.runs.plan import Plan
+from bootwise.runs.plan import Plan, of_function
+from bootwise.runs.provenance import provenance
 from bootwise.runs.result import Result
+from bootwise.runs.saving import finish
 from bootwise.runs.summary import describe
 
 
@@ -17,22 +30,64 @@ class Output:
     path: str | os.PathLike[str] | None
     """None asks for a new folder under bootwise-runs/."""
     report: bool = True
+    origin: Mapping[str, Any] = field(default_factory=dict)
+    """For the provenance: the written plan, or the run that this one extends."""
 
 
 def execute(plan: Plan, machine: Machine, output: Output | None = None) -> Result:
     refuse_occupied(output.path if output else None)
-    analysis = prepare(plan)
-    folder = RunFolder.create(output.path, analysis.plan) if output else None
-    settings = analysis.plan.settings
-    with progress_bar("Refitting", settings.replicates or 0) as advance:
-        distribution = analysis.bootstrap.run(
-            machine.pool(analysis.fitted.holds_gil), keep=lambda batch: advance(len(batch))
-        )
-    ledger = distribution.ledger.excluding(settings.exclude)
-    distribution = replace(distribution, estimates=analysis.estimates, ledger=ledger)
-    result = Result(
-        describe(analysis, distribution), distribution, settings, lambda: analysis, folder.path if folder else None
-    )
-    if folder and output:
-        result.finish(folder, output.report)
+    return begin(prepare(plan), machine, output)
+
+
+def begin(analysis: Analysis, machine: Machine, output: Output | None, earlier: Ledger | None = None) -> Result:
+    """`earlier` holds first attempts that need not be made again."""
+    record = provenance(analysis, saved=output is not None)
+    with machine.pool(analysis.fitted.holds_gil) as pool:
+        if output is None:
+            return _result(analysis, _attempts(analysis, pool, earlier, None), record)
+        start = Start({**record, **output.origin}, output.report)
+        folder = RunFolder.create(output.path, analysis.plan, start)
+        audit.append(folder.path, audit.entry("started", folder.path, record))
+        return carry_on(analysis, pool, folder, start, earlier)
+
+
+def carry_on(analysis: Analysis, pool: Pool, folder: RunFolder, start: Start, earlier: Ledger | None) -> Result:
+    blocks = Blocks(folder.path, waiting=[] if earlier is None else [earlier])
+    with _resumable(folder, blocks, analysis.plan):
+        result = _result(analysis, _attempts(analysis, pool, earlier, blocks), start.provenance)
+        blocks.save()
+        result = finish(result, folder, start.report)
+    remove_blocks(folder.path)
     return result
+
+
+def _attempts(analysis: Analysis, pool: Pool, earlier: Ledger | None, blocks: Blocks | None) -> Distribution:
+    with progress_bar("Refitting", analysis.bootstrap.scheme.replicates, len(earlier or ())) as advance:
+
+        def keep(batch: Ledger) -> None:
+            advance(len(batch))
+            if blocks is not None:
+                blocks.add(batch)
+
+        return analysis.bootstrap.run(pool, earlier, keep)
+
+
+def _result(analysis: Analysis, distribution: Distribution, record: Mapping[str, Any]) -> Result:
+    distribution = replace(distribution, estimates=analysis.estimates)
+    return Result(describe(analysis, distribution, record), distribution, analysis.plan.settings, lambda: analysis)
+
+
+@contextmanager
+def _resumable(folder: RunFolder, blocks: Blocks, plan: Plan) -> Iterator[None]:
+    remedy = f"Finish the run with: bootwise resume {shlex.quote(str(folder.path))}"
+    if of_function(plan.estimator.plan()):
+        remedy = f"Finish the run with: bw.resume({str(folder.path)!r}, data, function)"
+    try:
+        yield
+    except (KeyboardInterrupt, Unfinished) as error:
+        with suppress(Unfinished):
+            blocks.save()
+        if isinstance(error, Unfinished):
+            raise Unfinished(f"{error} {remedy}") from None
+        logging.getLogger("bootwise").warning("Interrupted. %s", remedy)
+        raise

@@ -49,25 +49,25 @@ class Plan:
         )
 
     @classmethod
-    def read(cls, path: Path) -> "Plan":
-        """Paths in a plan are relative to it."""
+    def read(cls, path: Path, data: Any = None, estimator: Estimator | None = None) -> "Plan":
+        """Paths in a plan are relative to it. `data` and `estimator` stand in for its own, as a function must."""
         options = read_toml(InputFile.read(path))
         with located(str(path)):
             refuse_newer(options.pop("format", FORMAT))
             kinds = [kind for kind in _ESTIMATORS if isinstance(options.get(kind), dict)]
             if len(kinds) != 1:
                 raise InputError(f"A plan needs exactly one of the tables {', '.join(f'[{k}]' for k in _ESTIMATORS)}.")
-            if of_function(options):
+            if of_function(options[kinds[0]]) and estimator is None:
                 raise InputError(
-                    "This run was of a Python function, and stored code is never run. Its source is in the plan: call "
-                    "bw.bootstrap with it, and with the settings there."
+                    "This run was of a Python function, and stored code is never run. Its source is in the plan. In "
+                    "Python, give the data and the function again, as in bw.replay(folder, data, function)."
                 )
             own = options.pop(kinds[0])
             for table, key in ((options, "data"), (options, "resamples"), (own, "model"), (own, "nonmem_output")):
                 if key in table:
                     table[key] = path.parent / str(table[key])
-            estimator = built(_estimator_class(kinds[0]), own)
-            return cls.of(options.pop("data", None), estimator, options)
+            named = options.pop("data", None)
+            return cls.of(named if data is None else data, estimator or built(_estimator_class(kinds[0]), own), options)
 
     def with_settings(self, **changes: Any) -> "Plan":
         return replace(self, settings=checked(Settings, self.settings.model_dump() | changes))
@@ -96,15 +96,9 @@ def _estimator_class(kind: str) -> type[Estimator]:
     return getattr(importlib.import_module(module), name)
 
 
-def changed_inputs(plan: Plan, provenance: Mapping[str, Any]) -> list[Path]:
-    """The plan's files that are not as the run recorded them."""
-    files = {"data": plan.source.file} | plan.other_inputs()
-    return [file.path for key, file in files.items() if file.sha256 != provenance.get(f"{key}_sha256")]
-
-
-def of_function(plan: Mapping[str, Any]) -> bool:
-    """Whether the content of a plan.toml records a user's Python function."""
-    return any(isinstance(plan.get(kind), dict) and "source" in plan[kind] for kind in _ESTIMATORS)
+def of_function(own: Mapping[str, Any]) -> bool:
+    """Whether an estimator's options record a user's Python function."""
+    return "source" in own
 
 
 def refuse_newer(version: Any) -> None:

@@ -1,13 +1,17 @@
 """The options that every analysis shares."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from bootwise.errors import InputError, suggestion
 from bootwise.resampling.design import Grouping
 from bootwise.resampling.intervals import Method, Rule, Side
 from bootwise.resampling.schemes import SchemeName
-from bootwise.tables.documents import Schema
+from bootwise.tables.documents import Schema, checked
+
+_RULE_OPTIONS = ("interval", "level", "side", "null", "min_valid")
 
 
 def _one_or_many(given: Any) -> Any:
@@ -35,6 +39,13 @@ class Settings(Schema):
     derive: Texts = []
     unit_of: dict[str, str] = {}
     decimal: Literal["point", "comma"] | None = None
+
+    def under(self, rule: Mapping[str, Any]) -> "Settings":
+        """With another rule for intervals. None leaves an option as it is."""
+        for key in rule.keys() - set(_RULE_OPTIONS):
+            raise InputError(f"'{key}' cannot be changed after a run. {suggestion(key, _RULE_OPTIONS)}")
+        changes = {key: value for key, value in rule.items() if value is not None}
+        return checked(Settings, self.model_dump() | changes) if changes else self
 
     @property
     def grouping(self) -> Grouping:

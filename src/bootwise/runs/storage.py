@@ -6,6 +6,7 @@ interval needs. Nothing is pickled, so opening a run cannot run code.
 
 import io
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,14 @@ import pandas as pd
 from bootwise.resampling.asymptotic import Asymptotic
 from bootwise.resampling.distribution import Distribution
 from bootwise.resampling.estimator import Estimate
+from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.jackknife import Jackknife
 from bootwise.resampling.ledger import FLAGS, Ledger, Reason
 from bootwise.runs.summary import plain
 from bootwise.tables.writing import csv_text
 
 WIDEST_CSV = 500
+_FIGURES = "state/figures.json"
 
 
 def replicates_frame(distribution: Distribution, values: bool = True) -> pd.DataFrame:
@@ -47,7 +50,7 @@ def distribution_files(distribution: Distribution) -> dict[str, str | bytes]:
     files: dict[str, str | bytes] = {
         "replicates.csv": csv_text(replicates_frame(distribution, values=narrow)),
         "jackknife.csv": csv_text(_beside({"left_out": jackknife.labels}, distribution, jackknife.values)),
-        "state/ledger.npz": npz_bytes(arrays),
+        "state/ledger.npz": _npz_bytes(arrays),
         "state/estimates.json": json.dumps(plain(state)),
     }
     if not narrow:
@@ -60,7 +63,7 @@ def distribution_files(distribution: Distribution) -> dict[str, str | bytes]:
 def read_distribution(folder: Path) -> Distribution:
     state = json.loads((folder / "state/estimates.json").read_bytes())
     estimates = [_estimate(**entry) for entry in state.pop("estimates")]
-    with np.load(folder / "state/ledger.npz") as stored:
+    with (folder / "state/ledger.npz").open("rb") as file, np.load(file) as stored:
         arrays = dict(stored)
     wide = len(estimates) > WIDEST_CSV
     values = np.load(folder / "replicates.npy") if wide else _last_columns(folder / "replicates.csv", len(estimates))
@@ -74,7 +77,20 @@ def read_distribution(folder: Path) -> Distribution:
     )
 
 
-def npz_bytes(arrays: dict[str, Any]) -> bytes:
+def figure_files(figures: Sequence[Figure]) -> dict[str, str]:
+    return {_FIGURES: json.dumps(plain([asdict(figure) for figure in figures]))}
+
+
+def read_figures(folder: Path) -> list[Figure] | None:
+    if not (folder / _FIGURES).exists():
+        return None
+    figures = json.loads((folder / _FIGURES).read_bytes())
+    for figure in figures:
+        figure["panels"] = [Panel(**p | {"layers": [Layer(**each) for each in p["layers"]]}) for p in figure["panels"]]
+    return [Figure(**figure) for figure in figures]
+
+
+def _npz_bytes(arrays: dict[str, Any]) -> bytes:
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays)
     return buffer.getvalue()

@@ -1,28 +1,24 @@
 """The content of summary.json."""
 
 import math
-import platform
-import sys
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bootwise.errors import listing
 from bootwise.resampling.distribution import Distribution, Findings, Row
 from bootwise.resampling.estimator import DRAWING_SCHEMES
+from bootwise.resampling.failures import failure_patterns
 from bootwise.resampling.ledger import Reason, failure_counts
-from bootwise.resampling.streams import GENERATOR
 from bootwise.runs.analysis import Analysis
 from bootwise.runs.plan import FORMAT
 
 FEW_UNITS = 8
-_LISTED_UNITS = 2000
 
 
-def describe(analysis: Analysis, distribution: Distribution) -> dict[str, Any]:
+def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping[str, Any]) -> dict[str, Any]:
     """All of the summary that does not depend on the rule for intervals."""
     fitted, ledger = analysis.fitted, distribution.ledger
     failed = failure_counts(ledger.statuses())
@@ -43,7 +39,9 @@ def describe(analysis: Analysis, distribution: Distribution) -> dict[str, Any]:
         "design": _design(analysis),
         "replicates": counts,
         **({} if fitted.fit is None else {"fit": fitted.fit}),
-        "provenance": _provenance(analysis),
+        "failure_patterns": failure_patterns(analysis.bootstrap, distribution, analysis.study.table),
+        "history": [],
+        "provenance": provenance,
         "notes": [
             *analysis.study.table.notes,
             *fitted.notes,
@@ -78,7 +76,7 @@ def plain(content: Any) -> Any:
         return float(content) if math.isfinite(content) else None
     if isinstance(content, dict):
         return {str(key): plain(item) for key, item in content.items()}
-    if isinstance(content, list | tuple | np.ndarray):
+    if isinstance(content, list | tuple | range | np.ndarray | pd.Series):
         return [plain(item) for item in content]
     return content.item() if isinstance(content, np.generic) else content
 
@@ -87,6 +85,7 @@ def _design(analysis: Analysis) -> dict[str, Any]:
     study, plan = analysis.study, analysis.plan
     design, grouping = study.design, study.design.grouping
     return {
+        "source": study.table.title,
         "unit": grouping.unit,
         "units": design.units,
         "rows": len(study.table),
@@ -98,25 +97,6 @@ def _design(analysis: Analysis) -> dict[str, Any]:
         "strata": dict(zip(design.stratum_labels, design.strata.sizes)) if grouping.strata else None,
         "scheme": plan.settings.scheme,
         "resamples": plan.resamples and plan.resamples.path.name,
-    }
-
-
-def _provenance(analysis: Analysis) -> dict[str, Any]:
-    plan, table, design = analysis.plan, analysis.study.table, analysis.study.design
-    packages = ("numpy", "scipy", "pandas", "numba", "llvmlite")
-    labels = design.unit_labels
-    listed = design.grouping.unit != "row" and len(labels) <= _LISTED_UNITS
-    return {
-        "seed": plan.settings.seed,
-        "generator": GENERATOR,
-        "data_sha256": plan.source.file.sha256 if plan.source.is_file else None,
-        **{f"{key}_sha256": file.sha256 for key, file in plan.other_inputs().items()},
-        "rows_sha256": table.sha256(),
-        "unit_order": list(labels) if listed else "as in the data, by first appearance",
-        "versions": {"bootwise": version("bootwise"), "python": platform.python_version()}
-        | {name: sys.modules[name].__version__ for name in packages},
-        "platform": f"{platform.system()} {platform.machine()}",
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
     }
 
 

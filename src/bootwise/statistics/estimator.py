@@ -38,7 +38,7 @@ class Statistics(Estimator):
         return request.study(selection.complete(numbers, labels))
 
     def fit(self, study: Study) -> "StatisticsFit":
-        return StatisticsFit(self._formulas(study.table), study)
+        return StatisticsFit(self._formulas(study.table), study, self.of)
 
     def on_rows(self, data: Any) -> dict[str, float]:
         """The statistics as a plain function of a data set."""
@@ -109,7 +109,7 @@ class _Prepared:
 
 
 class StatisticsFit(Fitted):
-    def __init__(self, formulas: dict[str, Node], study: Study) -> None:
+    def __init__(self, formulas: dict[str, Node], study: Study, texts: Sequence[str]) -> None:
         self.formulas, self.study, self.table = formulas, study, study.table
         self.calls = {node: call_of(node) for node in walk(formulas.values()) if is_summary(node)}
         self.prepared = {n: _Prepared.of(call, study, {}) for n, call in self.calls.items() if not call.inner}
@@ -117,7 +117,7 @@ class StatisticsFit(Fitted):
         if all(SUMMARIES[call.op].function is None for call in self.calls.values()):
             self.batch_cells *= 4  # means need no weights
         self.title = f"Bootstrap of {listing(formulas, 3)}"
-        self.procedure = f"The statistics ({listing(formulas, 8)}) were computed again in each replicate."
+        self.procedure = f"The analysis estimated {listing(texts, 8)}."
         original = self.refit(Draws.original(study.design))
         self.estimates = [
             Estimate(key, float(value), int(reason), notes=self._notes(used))

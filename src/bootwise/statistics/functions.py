@@ -59,7 +59,7 @@ class FunctionFit(Fitted):
         self.function, self.simulator, self.sampler = estimator.function, estimator.simulate, sampler
         self.name = _name(self.function)
         self.title = f"Bootstrap of {self.name}"
-        self.procedure = f"The statistic was computed again in each replicate by the Python function '{self.name}'."
+        self.procedure = f"The statistic was computed by the Python function '{self.name}'."
         try:
             returned = self.function(sampler.whole())
         except Exception as error:

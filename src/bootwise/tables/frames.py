@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.errors import InputError
-from bootwise.tables.table import Table
+from bootwise.tables.table import IN_MEMORY, Table
 
 
 def is_polars(data: Any) -> bool:
@@ -34,7 +34,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame.set_axis(names, axis=1) if np.ndim(data) == 2 or frame.shape[1] == 1 else frame
 
 
-def frame_table(frame: pd.DataFrame, source: str = "The table") -> Table:
+def frame_table(frame: pd.DataFrame, source: str = IN_MEMORY) -> Table:
     if frame.empty:
         raise InputError(f"{source} has no rows. Give a path, a table, a mapping of columns or a sequence of values.")
     cells, rows = _Cells(frame), np.arange(len(frame))

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ import pandas as pd
 from bootwise.errors import InputError, suggestion
 from bootwise.tables.numbers import MISSING, is_number, marks_shown, read_number
 
+IN_MEMORY = "The table"
 CENSORED = re.compile(r"[<>≤≥].*|[a-z]{0,2}(lq|ql|loq|lod)|n\.?[dq]\.?", re.IGNORECASE)
 
 
@@ -41,6 +43,11 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def title(self) -> str:
+        """The source without its folders, which do not move with a run."""
+        return PurePath(self.source).name if self.source != IN_MEMORY else "a table in memory"
 
     def take(self, rows: np.ndarray) -> Table:
         return replace(self, rows=self.rows[rows])

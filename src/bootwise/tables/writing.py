@@ -1,25 +1,30 @@
 """Writing files whole or not at all, and tables in which text stays text."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from bootwise.errors import Unfinished
 from bootwise.tables.numbers import is_number
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise Unfinished(f"Cannot write {path}: {error.strerror}. Free some space, or check the permissions.") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def csv_text(frame: pd.DataFrame, missing: str = "") -> str:

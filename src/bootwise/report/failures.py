@@ -1,0 +1,63 @@
+"""What the failed replicates had in common, in words and as a figure."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bootwise.resampling.distribution import Distribution
+from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.resampling.ledger import Reason
+
+Patterns = Mapping[str, Any]
+
+
+def pattern_notes(patterns: Patterns | None) -> list[str]:
+    """A sentence for each pattern that was found."""
+    if patterns is None:
+        return []
+    subject = "Failures" if patterns["result"] is None else f"Failures of {patterns['result']}"
+    notes = [
+        f"{subject} go with the {'presence' if each['failed_with'] > each['failed_without'] else 'absence'} of "
+        f"{each['unit']}: {each['failed_with']:.1%} of the replicates with it failed, and {each['failed_without']:.1%} "
+        "of those without."
+        for each in patterns["units"] or ()
+    ]
+    return notes + [
+        f"{subject} lie where {each['result']} is {each['side']} {each['limit']:.3g}: {each['share']:.0%} of them "
+        "ended there, against 2.5% of the other replicates."
+        for each in patterns["regions"] or ()
+    ]
+
+
+def absent_patterns(patterns: Patterns | None) -> list[str]:
+    """A sentence for each search that found nothing."""
+    searches = {"units": "the presence or absence of any one unit", "regions": "extreme values of any one result"}
+    return [
+        f"The failures were not seen to go with {what}. With few failures, a pattern can be missed."
+        for key, what in searches.items()
+        if patterns is not None and patterns[key] == []
+    ]
+
+
+def failure_figures(distribution: Distribution, patterns: Patterns | None) -> list[Figure]:
+    if patterns is None or patterns["regions"] is None:
+        return []
+    ledger, names = distribution.ledger, [estimate.name for estimate in distribution.estimates]
+    reasons = ledger.statuses() if patterns["result"] is None else ledger.reasons[:, names.index(patterns["result"])]
+    failed = reasons != Reason.ok
+    ended = np.flatnonzero(np.isfinite(ledger.values[failed]).any(axis=0) & (ledger.reasons == Reason.ok).any(axis=0))
+    shown = dict.fromkeys([*(names.index(each["result"]) for each in patterns["regions"]), *ended.tolist()])
+    panels = [_panel(names[k], ledger.values[:, k], failed) for k in list(shown)[:6]]
+    caption = (
+        "The last values of the failed replicates, among those of the others. They are in no result. Values far "
+        "beyond the others are drawn at the edge."
+    )
+    return [Figure("failures", "Where the failures ended", caption, panels)]
+
+
+def _panel(name: str, values: np.ndarray, failed: np.ndarray) -> Panel:
+    low, high = np.nanquantile(np.where(np.isfinite(values), values, np.nan)[~failed], [0.025, 0.975])
+    shown, number = np.clip(values, 2 * low - high, 2 * high - low), np.arange(1, len(values) + 1)
+    layers = [Layer("points", number[~failed], shown[~failed], "faint", "Valid")]
+    return Panel("Replicate", name, [*layers, Layer("points", number[failed], shown[failed], "failure", "Failed")])

@@ -1,0 +1,99 @@
+"""The methods paragraph: what was done, with the run's own numbers, in words that can go into a paper."""
+
+from bootwise.errors import counted, listing
+from bootwise.report.numbers import percent
+from bootwise.report.view import Summary
+
+_DRAWS = {
+    "case": "drew {n} with replacement{within}",
+    "balanced": "drew {n} with replacement{within}, balanced so that each was drawn equally often over the run",
+    "bayesian": "gave the {n} Dirichlet weights{within} (the Bayesian bootstrap)",
+    "two-stage": "drew {n} with replacement{within}, and then the units within each",
+    "parametric": "simulated new responses from the fit, on the original design (a parametric bootstrap)",
+    "residual": "added resampled residuals to the fit, on the original design (a residual bootstrap)",
+    "wild": "gave the residuals of each of the {n} a random sign (a wild bootstrap)",
+}
+_INTERVALS = {
+    "bca": "bias-corrected and accelerated (BCa)",
+    "bc": "bias-corrected (BC)",
+    "percentile": "percentile",
+    "basic": "basic (reverse percentile)",
+    "normal": "normal, with the bootstrap standard error",
+    "studentized": "studentized (bootstrap-t), with jackknife standard errors",
+    "double": "percentile, calibrated by a double bootstrap with {inner} inner replicates",
+}
+
+
+def methods_paragraph(summary: Summary) -> str:
+    record, counts = summary["provenance"], summary["replicates"]
+    software = f"bootwise {record['versions']['bootwise']}"
+    if not counts["attempted"]:
+        return " ".join([summary["procedure"], *_rows(summary), f"The software was {software}. No bootstrap was run."])
+    opening = f"Uncertainty was estimated from {counted(counts['attempted'], 'bootstrap replicate')}"
+    parts = [summary["procedure"], *_rows(summary), f"{opening} ({software}, seed {record['seed']})."]
+    return " ".join([*parts, _draws(summary), *_failures(summary), *_intervals(summary)])
+
+
+def _rows(summary: Summary) -> list[str]:
+    design, fit = summary["design"], summary.get("fit", {})
+    sentences = ["The fit did not converge."] * (fit.get("converged") is False and not fit.get("evaluated_only"))
+    if fixed := fit.get("fixed"):
+        sentences.append(f"Held fixed were {', '.join(f'{name} = {value:g}' for name, value in fixed.items())}.")
+    text = f"The data were {counted(design['rows'], 'row')}"
+    text += f" from {counted(design['units'], 'unit')} ({design['unit']})" * (design["unit"] != "row")
+    left_out = [
+        f"{count:,} that did not meet {design['where']}" if why == "where" else f"{count:,} ({why})"
+        for why, count in design["rows_left_out"].items()
+    ]
+    return [*sentences, text + (f", after leaving out {' and '.join(left_out)}." if left_out else ".")]
+
+
+def _draws(summary: Summary) -> str:
+    design = summary["design"]
+    n = counted(design["units"], "row" if design["unit"] == "row" else "whole unit")
+    if design["cluster"]:
+        n = f"{counted(design['clusters'], 'cluster')} ({design['cluster']})"
+    within = f" within {len(design['strata'] or ()):,} strata of {' and '.join(design['strata_columns'])}"
+    draws = _DRAWS[design["scheme"]].format(n=n, within=within if design["strata"] else "")
+    given = f", as listed in {design['resamples']}" if design["resamples"] else ""
+    return f"Each replicate {draws}{given}, and every result was estimated again from it."
+
+
+def _failures(summary: Summary) -> list[str]:
+    counts, excluded = summary["replicates"], summary["provenance"]["settings"]["exclude"]
+    failed = counts["attempted"] - counts["valid"]
+    reasons = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in counts["failed"].items())
+    sentences = ["No replicate failed."]
+    if failed:
+        share = f"{failed / counts['attempted']:.1%}"
+        sentences = [
+            f"Of the replicates, {failed:,} failed ({share}: {reasons}). They were not replaced, so the results are "
+            f"conditional on the other {counts['valid']:,}."
+        ]
+    valid = [row["valid"] for row in summary["estimates"].values() if row["status"] != "not_run"]
+    if fewer := [count for count in valid if count < counts["valid"]]:
+        sentences.append(f"For {counted(len(fewer), 'result')}, fewer were valid (at least {min(fewer):,}).")
+    for flag, what in (("at_boundary", "had an estimate on a boundary"), ("restarted", "needed another start")):
+        if count := counts["flagged"].get(flag):
+            fate = "counted as failed" if flag in excluded else "not dropped for that"
+            sentences.append(f"Replicates that {what} ({count:,}) were {fate}.")
+    return sentences
+
+
+def _intervals(summary: Summary) -> list[str]:
+    rule, by_method, withheld = summary["interval"], dict[str, list[str]](), []
+    for name, row in summary["estimates"].items():
+        if row["status"] == "ok":
+            by_method.setdefault(row["method"], []).append(name)
+        else:
+            withheld.append(name)
+    sentences: list[str] = []
+    sides = "" if rule["side"] == "both" else f"one-sided ({rule['side']} limit) "
+    for method in sorted(by_method, key=lambda method: -len(by_method[method])):
+        words = _INTERVALS[method.removeprefix("expanded-")].format(inner=summary["provenance"]["settings"]["inner"])
+        words += ", expanded for the number of units (Hesterberg 2015)" * method.startswith("expanded-")
+        opening = (
+            f"For {listing(by_method[method])} they" if sentences else f"The {sides}{percent(rule['level'])} intervals"
+        )
+        sentences.append(f"{opening} are {words}.")
+    return sentences + [f"No interval is given for {listing(withheld)}."] * bool(withheld)

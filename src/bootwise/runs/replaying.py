@@ -1,0 +1,89 @@
+"""`replay`: run again from the folder alone, and compare with what it holds."""
+
+from typing import Any
+
+import numpy as np
+
+from bootwise.errors import InputError, listing
+from bootwise.report.view import Section
+from bootwise.runs import audit
+from bootwise.runs.analysis import prepare
+from bootwise.runs.execution import begin
+from bootwise.runs.folder import RunFolder
+from bootwise.runs.loading import load
+from bootwise.runs.machine import Machine
+from bootwise.runs.plan import Plan
+from bootwise.runs.provenance import changed_files, changed_settings, changed_software
+from bootwise.runs.result import Result
+from bootwise.runs.supplement import Supplement
+
+ROUNDING = 0.01
+"""In standard errors. A fit stops within about a thousandth of one, and where depends on the processor."""
+_COMPARED = ("estimate", "se", "bias", "lower", "upper")
+_VERDICTS = {
+    "identical": "The replay is identical: every replicate, estimate and limit is the same to the last bit.",
+    "rounding": f"The replay is equal within rounding: no value moved by more than {ROUNDING:g} standard errors.",
+    "different": "The replay is different.",
+}
+
+
+def replay(folder: RunFolder, plan: Plan, machine: Machine) -> Supplement:
+    """A change that an edited input causes is never put down to rounding."""
+    saved, reported = load(folder.path), folder.summary()
+    before = reported["provenance"]
+    edited, software = changed_files(plan, before), []
+    try:
+        analysis = prepare(plan)
+    except InputError as error:
+        if not edited:
+            raise
+        differences, largest = [f"It cannot run: {error}"], np.inf
+    else:
+        again = begin(analysis, machine, None)
+        after = again.description["provenance"]
+        edited, software = edited + changed_settings(before, after), changed_software(before, after)
+        differences, largest = _differences(saved, reported["estimates"], again)
+    outcome = "identical" if not differences else "rounding" if largest <= ROUNDING and not edited else "different"
+    audit.append(folder.path, audit.entry("replayed", folder.path, before) | {"outcome": outcome})
+    content = {"outcome": outcome, "changed": edited + software, "differences": differences, "largest_in_se": largest}
+    facts = {"Changed": listing(edited + software, 20) or "no input, setting or version"}
+    section = Section(f"Replay of {folder.path}", facts, notes=differences, lead=_VERDICTS[outcome])
+    return Supplement("replay", section.heading, content, [section])
+
+
+def _differences(saved: Result, reported: dict[str, Any], again: Result) -> tuple[list[str], float]:
+    """A sentence for each kind, and the largest in standard errors."""
+    old, new, rows = saved.distribution, again.distribution, again.summary()["estimates"]
+    if list(rows) != list(reported) or len(new.ledger) != len(old.ledger):
+        return ["The results, or the number of replicates, are not the same."], np.inf
+    numbers = [
+        np.array([[row[key] for row in table.values()] for key in _COMPARED], float) for table in (reported, rows)
+    ]
+    asymptotic = [(row["asymptotic"] or {}).get("se") for row in reported.values()]
+    errors = np.where(np.isnan(numbers[0][1]), np.array(asymptotic, float), numbers[0][1])
+    scale = np.fmax(errors, 1e-9 * np.abs(numbers[0][0]))
+    pairs = {
+        "estimates, standard errors and limits": numbers,
+        "replicates' values": [old.ledger.valid_values(), new.ledger.valid_values()],
+        "leave-one-out values": [old.jackknife.values, new.jackknife.values],
+    }
+    found, largest = [], 0.0
+    for what, (first, second) in pairs.items():
+        moved = _moved(first, second, scale)
+        if moved.any():
+            worst = list(rows)[int(moved.max(axis=0).argmax())]
+            size = (
+                f"by up to {moved.max():.2g} standard errors" if np.isfinite(moved).all() else "some in being defined"
+            )
+            found.append(f"{np.count_nonzero(moved):,} of the {moved.size:,} {what} differ, {size} ({worst}).")
+            largest = max(largest, float(moved.max()))
+    return found, largest
+
+
+def _moved(first: np.ndarray, second: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    if first.shape != second.shape:
+        return np.full(max(first.shape, second.shape), np.inf)
+    with np.errstate(all="ignore"):
+        distance = np.abs(first - second) / scale
+    same = (first == second) | np.isnan(first) & np.isnan(second)
+    return np.where(same, 0, np.where(np.isnan(distance), np.inf, distance))

@@ -1,0 +1,76 @@
+"""`resume`: finish an interrupted run, or extend a finished one in a new folder."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from bootwise.errors import InputError, listing
+from bootwise.resampling.ledger import Ledger
+from bootwise.runs import audit
+from bootwise.runs.analysis import Analysis, prepare
+from bootwise.runs.blocks import read_blocks, remove_blocks
+from bootwise.runs.execution import Output, begin, carry_on
+from bootwise.runs.folder import RunFolder, Start, refuse_occupied
+from bootwise.runs.loading import load, unchanged
+from bootwise.runs.machine import Machine
+from bootwise.runs.plan import Plan
+from bootwise.runs.provenance import Provenance, changed_settings, changed_software, provenance
+from bootwise.runs.result import Result
+
+log = logging.getLogger("bootwise")
+
+
+def complete(folder: RunFolder, plan: Plan, machine: Machine) -> Result:
+    if folder.finished:
+        log.warning("The run in %s had already finished. To extend it, give a larger -B.", folder.path)
+        return load(folder.path)
+    start = folder.start()
+    analysis, record = _as_before(plan, start.provenance)
+    earlier = _reusable(read_blocks(folder.path), analysis, start.provenance, record)
+    if earlier is None:
+        remove_blocks(folder.path)
+        start = Start({**start.provenance, **record}, start.report)
+    for partial in folder.path.rglob(".*.partial"):
+        partial.unlink(missing_ok=True)
+    with machine.pool(analysis.fitted.holds_gil) as pool:
+        audit.append(folder.path, audit.entry("resumed", folder.path, record))
+        return carry_on(analysis, pool, folder, start, earlier)
+
+
+def extend(folder: RunFolder, plan: Plan, machine: Machine, replicates: int, output: Output) -> Result:
+    """The result is that of a run with this many replicates from the start."""
+    refuse_occupied(output.path)
+    saved = load(folder.path)
+    before, had = saved.description["provenance"], saved.settings.replicates or 0
+    if replicates <= had:
+        raise InputError(f"The run in {folder.path} has {had:,} replicates. To extend it, give a larger -B.")
+    analysis, record = _as_before(plan, before, replicates)
+    earlier = _reusable(saved.distribution.ledger, analysis, before, record)
+    origin = {"extends": {"run": folder.path.resolve().name, "replicates": had}}
+    return begin(analysis, machine, replace(output, origin=origin), earlier)
+
+
+def _as_before(plan: Plan, before: Provenance, replicates: int | None = None) -> tuple[Analysis, Provenance]:
+    analysis = prepare(unchanged(plan, before).with_settings(replicates=replicates or plan.settings.replicates))
+    record = provenance(analysis, saved=True)
+    if changed := changed_settings(before, record | {"settings": plan.settings.model_dump()}):
+        raise InputError(f"The run's plan has changed in {listing(changed)}. Restore it, or run it as a new run.")
+    return analysis, record
+
+
+def _reusable(earlier: Ledger | None, analysis: Analysis, before: Provenance, record: Provenance) -> Ledger | None:
+    """The saved attempts, if they are what this run would make: so that no result mixes two kinds of arithmetic."""
+    if not earlier:
+        return None
+    settings, last = analysis.plan.settings, range(len(earlier) - 1, len(earlier))
+    if changed := changed_software(before, record):
+        obstacle = f"this differs from the saved run in {listing(changed)}"
+    elif settings.scheme == "balanced" and settings.replicates != before["settings"]["replicates"]:
+        obstacle = "balanced draws depend on their number"
+    elif not np.array_equal(analysis.bootstrap.attempt(last).values, earlier.values[-1:], equal_nan=True):
+        obstacle = "the last saved replicate came out differently here"
+    else:
+        return earlier
+    log.warning("Every replicate is fitted again, since %s.", obstacle)
+    return None

@@ -1,0 +1,58 @@
+"""Write a result into its folder: its first summary, and any later one."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bootwise.runs import audit
+from bootwise.runs.folder import RunFolder, json_text
+from bootwise.runs.provenance import now
+from bootwise.runs.storage import distribution_files, figure_files
+from bootwise.tables.writing import csv_text
+
+if TYPE_CHECKING:
+    from bootwise.runs.result import Result
+
+
+def finish(result: "Result", folder: RunFolder, report: bool) -> "Result":
+    """Write all that a run leaves. Gives the result as it was saved, with its folder and its history."""
+    fitted, record = result.analysis.fitted, {**result.description["provenance"], "finished": now()}
+    line = audit.entry("finished", folder.path, record)
+    description = {**result.description, "provenance": record, "history": audit.history(folder.path, line)}
+    result = replace(result, description=description, folder=folder.path)
+    folder.write(distribution_files(result.distribution))
+    folder.write(fitted.exports(result.distribution, result.analysis.bootstrap.scheme))
+    if not fitted.views_follow_rule:
+        folder.write(figure_files(fitted.figures(result.findings())))
+    folder.write(_summary_files(result, report, with_tables=True))
+    audit.append(folder.path, line)
+    return result
+
+
+def summarise_again(result: "Result", run: Path, rule: Mapping[str, Any]) -> "Result":
+    """Write a new summary under reports/, which leaves the first as it is."""
+    settings, record = result.settings.under(rule), result.description["provenance"]
+    first = audit.entry("finished", run, record) | {"time": record["finished"]}
+    line = audit.entry("summarised", run, record, settings.model_dump())
+    description = {**result.description, "history": audit.history(run, line, first)}
+    again = replace(result, description=description, settings=settings)
+    follows = again.saved_figures is None and again.analysis.fitted.views_follow_rule
+    files = _summary_files(again, report=True, with_tables=follows)
+    folder = RunFolder(run).addition("reports", "report")
+    folder.write(files)
+    audit.append(run, line)
+    return replace(again, page=folder.path / "report.html")
+
+
+def _summary_files(result: "Result", report: bool, with_tables: bool) -> dict[str, str | bytes]:
+    """summary.json comes last, since it marks a run as finished."""
+    summary = result.summary()
+    tables = result.analysis.fitted.tables(result.findings()) if with_tables else {}
+    files: dict[str, str | bytes] = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
+    if report:
+        from bootwise.report.page import page_files
+        from bootwise.report.run_page import run_sections
+
+        files |= page_files(summary["title"], run_sections(summary, result.figures()), "report.html")
+    return files | {"summary.json": json_text(summary)}
