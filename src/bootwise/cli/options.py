@@ -17,7 +17,7 @@ def _option(kind: Any, metavar: str, text: str, *flags: str) -> Any:
 
 
 Starts = _option(list[str], "NAME=VALUE", "A starting value. Repeat it for others.")
-DataFile = Annotated[Path, Argument(help="The table of data.")]
+DataFile = Annotated[Path, Argument(help="The table of data, or - for standard input.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Seed = _option(int, "N", "The seed. By default one is chosen, printed and stored.")
 
@@ -35,6 +35,7 @@ DESIGN = {
     "derive": _option(list[str], "'NAME = EXPRESSION'", "A further result, computed from the others."),
     "unit_of": _option(list[str], "NAME=TEXT", "A result's unit of measurement."),
     "decimal": _option(str, "point|comma", "The data's decimal mark, where numbers such as 1,234 leave it open."),
+    "sheet": _option(str, "NAME", "A workbook's sheet, by name or number. The default is the one with the columns."),
 }
 RULE = {
     "interval": _option(

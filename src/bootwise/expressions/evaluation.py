@@ -90,5 +90,9 @@ def _compare_text(node: Node, columns: Columns | None) -> np.ndarray:
     if other.op != "name" or columns is None:
         raise InputError(f"The text '{text.value}' is not compared with a column. Write, say, arm == \"drug\".")
     labels = columns.labels(other.value)
-    same = (labels == text.value.strip()) == (node.op == "==")
+    equal = labels == text.value.strip()
+    for label in () if equal.any() else set(labels):
+        if label.casefold() == text.value.strip().casefold() and len(label) > 2:
+            raise InputError(f"No row has {other.value} '{text.value}'. Did you mean '{label}'?")
+    same = equal == (node.op == "==")
     return np.where((labels == "") & bool(text.value), np.nan, same)

@@ -64,6 +64,11 @@ def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
     return list(done)
 
 
+def words_in(roots: Iterable[Node]) -> list[str]:
+    """The names, and the quoted texts."""
+    return [node.value for node in walk(roots) if node.op in ("name", "text")]
+
+
 def leaves(roots: Iterable[Node], op: str) -> list[Any]:
     """The values of the leaves of one kind, in order of appearance."""
     return [node.value for node in walk(roots) if node.op == op]

@@ -19,7 +19,7 @@ def hours(table: Table, column: str) -> np.ndarray:
     """A column of numbers or of hh:mm."""
     if table.share_of_numbers(column) == 1:
         return table.numbers(column)
-    codes, cells = pd.factorize(table.labels(column))
+    codes, cells = pd.factorize(table.cells(column))
     values = [_hours(_STAMP.sub(r"\2", cell, count=1), table.decimal or ".") for cell in cells]
     if None in values:
         row = int((codes == values.index(None)).argmax())
@@ -38,9 +38,9 @@ def times(table: Table, first: np.ndarray, by_nonmem: bool) -> np.ndarray:
     column = next((name for name in DATE_ORDERS if table.find(name)), None)
     if not clocked and not (column and by_nonmem):
         return time
-    dates = np.array([_STAMP.sub(r"\1", cell, count=1) for cell in table.labels("TIME")])
+    dates = np.array([_STAMP.sub(r"\1", cell, count=1) for cell in table.cells("TIME")])
     if column and not any(dates):
-        dates = table.labels(column)
+        dates = table.cells(column)
     origin = np.flatnonzero(first)[np.cumsum(first) - 1]
     if any(dates):
         stated = column is not None and (by_nonmem or column != "DATE")

@@ -25,6 +25,7 @@ from bootwise.resampling.design import ROW, Grouping, form_design
 from bootwise.resampling.estimator import DRAWING_SCHEMES, Estimator, Request, Study
 from bootwise.resampling.selection import Selection, names_in
 from bootwise.tables.files import InputFile
+from bootwise.tables.frames import frame_text
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,8 @@ class PKModel(Estimator):
                 request.source.table([*ITEMS, *self.form.mentions, *grouping.columns, *names_in(request.where)])
             )
         file = request.source.file
-        if not request.source.is_file:
-            file = replace(file, content=b"#" + file.content)
+        if request.source.kind != "text":
+            file = replace(
+                file, content=b"#" + frame_text(request.source.table(self.stream.data.items).frame()).encode()
+            )
         return self.stream.data.select(file, set(leaves(self.form.roots(), "name")) - set(ITEMS))

@@ -178,7 +178,7 @@ def select_records(selection: Selection, where: str | None, dialect: Dialect) ->
     records.refuse(again, lambda row: _returning(records, row))
     if where is not None:
         rows = np.flatnonzero(records.observable)
-        rows = rows[~np.isin(table.labels("DV")[rows], MISSING)]
+        rows = rows[~np.isin(table.cells("DV")[rows], MISSING)]
         failing = rows[~passes(table.take(rows), where)]
         selection = selection.without(np.isin(np.arange(len(table)), failing), "where")
     kept = Records(selection.table, dialect)

@@ -16,7 +16,7 @@ def rounded(number: float | None, uncertainty: float | None = None) -> str:
     size = math.floor(math.log10(abs(number)))
     last = math.floor(math.log10(uncertainty)) - 1
     last = max(min(last, size - 2), size - 14)
-    if -6 <= last <= 4 and size < 12:
+    if (last >= -6 or size >= -3) and last <= 4 and size < 12:
         return f"{round(number, -last) + 0:.{max(-last, 0)}f}"
     return f"{number:.{max(size - last, 0)}e}"
 

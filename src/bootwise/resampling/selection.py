@@ -7,7 +7,7 @@ import numpy as np
 
 from bootwise.errors import InputError, listing, located
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import leaves, name
+from bootwise.expressions.nodes import name, words_in
 from bootwise.expressions.parsing import parse
 from bootwise.tables.table import Table
 
@@ -51,4 +51,4 @@ def passes(table: Table, test: str) -> np.ndarray:
 
 def names_in(test: str | None) -> list[str]:
     with located("--where"):
-        return [] if test is None else leaves([parse(test)], "name")
+        return [] if test is None else words_in([parse(test)])

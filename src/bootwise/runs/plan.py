@@ -44,14 +44,13 @@ class Plan:
         data = estimator.default_data() if data is None else data
         if data is None:
             raise InputError('There are no data. Give --data FILE, or put data = "FILE" in the model file.')
-        return cls(
-            Source(data, {"point": ".", "comma": ",", None: None}[settings.decimal]), estimator, settings, resamples
-        )
+        source = Source(data, {"point": ".", "comma": ",", None: None}[settings.decimal], settings.sheet)
+        return cls(source, estimator, settings, resamples)
 
     @classmethod
     def read(cls, path: Path, data: Any = None, estimator: Estimator | None = None) -> "Plan":
         """Paths in a plan are relative to it. `data` and `estimator` stand in for its own, as a function must."""
-        options = read_toml(InputFile.read(path))
+        options = read_toml(InputFile.read(path).text(), path)
         with located(str(path)):
             refuse_newer(options.pop("format", FORMAT))
             kinds = [kind for kind in _ESTIMATORS if isinstance(options.get(kind), dict)]

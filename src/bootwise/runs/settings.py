@@ -39,6 +39,7 @@ class Settings(Schema):
     derive: Texts = []
     unit_of: dict[str, str] = {}
     decimal: Literal["point", "comma"] | None = None
+    sheet: str | None = Field(None, coerce_numbers_to_str=True)
 
     def under(self, rule: Mapping[str, Any]) -> "Settings":
         """With another rule for intervals. None leaves an option as it is."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from bootwise.errors import InputError, listing, located
 from bootwise.expressions.evaluation import columns_read, evaluate
-from bootwise.expressions.nodes import Node, leaves, walk
+from bootwise.expressions.nodes import Node, walk, words_in
 from bootwise.expressions.parsing import split_definition
 from bootwise.resampling.design import ROW, Design, Grouping
 from bootwise.resampling.draws import Draws, UnitSums
@@ -33,7 +33,7 @@ class Statistics(Estimator):
         return {"of": list(self.of)}
 
     def study(self, request: Request) -> Study:
-        selection = request.select(leaves(self._formulas(None).values(), "name"))
+        selection = request.select(words_in(self._formulas(None).values()))
         numbers, labels = columns_read(self._formulas(selection.table).values())
         return request.study(selection.complete(numbers, labels))
 

@@ -20,12 +20,12 @@ Checked = TypeVar("Checked", bound=Schema)
 Built = TypeVar("Built")
 
 
-def read_toml(file: InputFile) -> dict[str, Any]:
+def read_toml(text: str, path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(file.text())
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f"{file.path} is not valid TOML: {error}. Check the quotes and brackets there, and write paths with /."
+            f"{path} is not valid TOML: {error}. Check the quotes and brackets there, and write paths with /."
         ) from None
 
 

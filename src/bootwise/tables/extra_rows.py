@@ -12,7 +12,7 @@ _SYMBOL = (
     r"(?:[kdcmµμunpf]?(?:g|l|m|mol|s|v|a|pa|hz|gy|bq|j|w|i?u|eq)|h|hrs?|hours?|min|minutes?|sec|seconds?|d|days?|"
     r"weeks?|months?|y|yrs?|years?|mmhg|bpm|%|°[cf]?|a\.u\.|units?|counts?|pp[mb]|1)(?:\^?-?[123²³])?"
 )
-_UNIT = re.compile(rf"[(\[].*[)\]]|{_SYMBOL}(?: ?[/*·. ] ?{_SYMBOL})*", re.IGNORECASE)
+_UNIT = re.compile(rf"[-–]|[(\[].*[)\]]|{_SYMBOL}(?: ?[/*·. ] ?{_SYMBOL})*", re.IGNORECASE)
 _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|sum|mean|average|avg|median|sd|stdev|summe|gesamt|mittelwert|totale?|somme|moyenne)\W*",
     re.IGNORECASE,
@@ -24,22 +24,22 @@ def is_units_row(rows: list[list[str]]) -> bool:
     if len(rows) < 2 or any(map(is_number, rows[0])):
         return False
     numeric = {i for row in rows[1:6] for i, cell in enumerate(row) if is_number(cell)}
-    cells = [cell for i, cell in enumerate(rows[0]) if i in numeric and cell not in (*MISSING, "-")]
+    cells = [cell for i, cell in enumerate(rows[0]) if i in numeric and cell not in MISSING]
     censored = any(CENSORED.fullmatch(cell.strip("()[]")) or cell.upper() == "N/A" for cell in cells)
     return not censored and any(_UNIT.fullmatch(cell) for cell in cells)
 
 
-def refuse_totals(table: Table) -> None:
-    """Refuse a last row that is labelled as a total, or that is the sum of the rows above."""
+def refuse_totals(table: Table, last: list[str]) -> None:
+    """Refuse a last row that is labelled as a total, or that is the sum of the rows above. `last` is its text."""
     if len(table) < 3:
         return
     positions = range(len(table.names))
     numeric = [column[table.rows] for column in map(table.parsed, positions) if column is not None]
-    worded = [table.text(i)[table.rows] for i in positions if table.parsed(i) is None]
-    labelled = any(_SUMMARY.fullmatch(cells[-1]) and (cells == cells[-1]).sum() == 1 for cells in worded)
+    worded = {i: cell for i, cell in zip(positions, last) if table.parsed(i) is None}
+    labelled = any(_SUMMARY.fullmatch(cell) and (table.text(i) == cell).sum() == 1 for i, cell in worded.items())
     filled = [column for column in numeric if np.isfinite(column[-1]) and np.count_nonzero(column[:-1]) > 2]
     with np.errstate(all="ignore"):
         sums = [column[-1] != 0 and abs(np.nansum(column[:-1]) / column[-1] - 1) < 1e-9 for column in filled]
-    unlabelled = all(cells[-1] == "" for cells in worded)
+    unlabelled = not any(worded.values())
     if labelled or sums and all(sums) and unlabelled and (len(table.names) > 1 or len(table) > 8):
         raise InputError(f"{table.place(-1)} looks like a row of totals, and not an observation. Delete that row.")

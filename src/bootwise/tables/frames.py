@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bootwise.errors import InputError
+from bootwise.tables.numbers import MISSING
 from bootwise.tables.table import IN_MEMORY, Table
+
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "boolean", "decimal")
 
 
 def is_polars(data: Any) -> bool:
@@ -38,7 +42,17 @@ def frame_table(frame: pd.DataFrame, source: str = IN_MEMORY) -> Table:
     if frame.empty:
         raise InputError(f"{source} has no rows. Give a path, a table, a mapping of columns or a sequence of values.")
     cells, rows = _Cells(frame), np.arange(len(frame))
-    return Table(source, [str(name) for name in frame.columns], cells.parsed, cells.text, rows + 1, rows, "row", None)
+    return Table(
+        source,
+        [str(name) for name in frame.columns],
+        cells.parsed,
+        cells.text,
+        rows + 1,
+        rows,
+        "row",
+        None,
+        typed=cells.typed,
+    )
 
 
 def frame_text(frame: pd.DataFrame) -> str:
@@ -55,6 +69,9 @@ def label(cell: Any) -> str:
     """A value as the text that a person would have typed."""
     if isinstance(cell, float | np.floating | bool | np.bool_):
         return str(int(cell)) if float(cell).is_integer() and abs(float(cell)) < 1e15 else repr(float(cell))
+    if isinstance(cell, timedelta) and cell >= timedelta(0):
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
     return str(cell).strip()
 
 
@@ -65,11 +82,22 @@ class _Cells:
 
     def parsed(self, position: int) -> np.ndarray | None:
         column = self.frame.iloc[:, position]
-        numeric = pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "boolean")
+        if column.dtype == object:
+            column = column.mask([isinstance(cell, str) and cell.strip() in MISSING for cell in column])
+        numeric = pd.api.types.infer_dtype(column) in _NUMERIC
         return column.to_numpy(dtype=float, na_value=np.nan) if numeric else None
+
+    def typed(self, position: int) -> np.ndarray:
+        cells = self.frame.iloc[:, position]
+        return np.array([cell if isinstance(cell, int | float | np.number) else np.nan for cell in cells], dtype=float)
 
     def text(self, position: int) -> np.ndarray:
         if position not in self.texts:
-            codes, cells = pd.factorize(self.frame.iloc[:, position])
+            column = self.frame.iloc[:, position]
+            codes, cells = pd.factorize(column.map(str) if _is_nested(column) else column)
             self.texts[position] = np.array([*map(label, cells), ""], dtype=object)[codes]
         return self.texts[position]
+
+
+def _is_nested(column: pd.Series) -> bool:
+    return column.dtype == object and not all(map(pd.api.types.is_hashable, column))

@@ -1,8 +1,8 @@
-"""Find a text table's header: the row, and the separator, under which the analysis's column names appear."""
+"""Find a table's header: the row, and the separator, under which the analysis's column names appear."""
 
 import csv
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from bootwise.tables.numbers import is_number
@@ -18,20 +18,27 @@ class Header:
     line: int
     separator: str
     names: list[str]
+    found: int
+    """How many of the wanted names it has."""
 
 
 def find_header(lines: Sequence[str], wanted: Collection[str]) -> Header | None:
-    folded = {fold(name) for name in wanted}
     filled = [(i, line.removeprefix("#")) for i, line in enumerate(lines) if line.strip(" \t,;|")]
-    ranked = []
-    for separator in ("\t", ";", ",", "|", *GAPS):
-        rows = [(i, split(line, separator)) for i, line in filled]
+    text = "".join(line for _, line in filled)
+    separators = ["\t", *(mark for mark in ";,|" if mark in text), *GAPS * (" " in text or "\t" in text)]
+    return best_header({mark: [(i, split(line, mark)) for i, line in filled] for mark in separators}, wanted)
+
+
+def best_header(readings: Mapping[str, Sequence[tuple[int, list[str]]]], wanted: Collection[str]) -> Header | None:
+    """`readings` has the numbered rows of cells under each separator."""
+    folded, ranked = {fold(name) for name in wanted}, []
+    for separator, rows in readings.items():
         for position, (i, cells) in enumerate(rows):
             found = len(folded.intersection(map(fold, cells))) if folded else 0
             fits = all(len(other) == len(cells) for _, other in rows[position + 1 : position + 4])
             words = sum(bool(cell) and not is_number(cell) for cell in cells)
             merit = (found, separator not in GAPS and len(cells) > 1, fits and len(cells) > 1, words, -i)
-            ranked.append((merit, Header(i, separator, cells)))
+            ranked.append((merit, Header(i, separator, cells, found)))
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,8 +21,8 @@ CENSORED = re.compile(r"[<>≤≥].*|[a-z]{0,2}(lq|ql|loq|lod)|n\.?[dq]\.?", re.
 
 
 def fold(name: str) -> str:
-    """What is left of a column's name when case and spacing are ignored."""
-    return " ".join(name.split()).casefold()
+    """What is left of a name when case and spacing are ignored."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,10 @@ class Table:
     decimal: str | None = "."
     """The decimal mark that the rest of the file shows, if any."""
     notes: Sequence[str] = field(default_factory=list)
+    typed: Callable[[int], np.ndarray] | None = None
+    """A column's cells that are numbers already, with NaN for the rest. They do not show the text's decimal mark."""
+    vetted: set[int] = field(default_factory=set)
+    """The columns whose labels have been looked through."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,9 +77,17 @@ class Table:
             raise InputError(f"{self.source} has no column '{name}'. {suggestion(name, filter(None, self.names))}")
         return found
 
-    def labels(self, name: str) -> np.ndarray:
+    def cells(self, name: str) -> np.ndarray:
         """A column as text. An empty cell is ''."""
         return self.text(self._position(name))[self.rows]
+
+    def labels(self, name: str) -> np.ndarray:
+        """A column's text, where equal cells belong together. Two spellings of what may be one label are refused."""
+        position = self._position(name)
+        if position not in self.vetted and self.parsed(position) is None:
+            self._refuse_respellings(position)
+        self.vetted.add(position)
+        return self.cells(name)
 
     def numbers(self, name: str) -> np.ndarray:
         """A column as numbers. A missing value is NaN, and any other text is refused."""
@@ -87,13 +100,13 @@ class Table:
 
     def missing(self, name: str) -> np.ndarray:
         """Which rows have no value, in a column of either kind."""
-        return np.isnan(self.numbers(name)) if self.share_of_numbers(name) == 1 else self.labels(name) == ""
+        return np.isnan(self.numbers(name)) if self.share_of_numbers(name) == 1 else self.cells(name) == ""
 
     def share_of_numbers(self, name: str) -> float:
         """The share of a column's filled cells that are numbers."""
         if self.parsed(self._position(name)) is not None:
             return 1.0
-        counts = pd.Series(self.labels(name)).value_counts().drop(list(MISSING), errors="ignore")
+        counts = pd.Series(self.cells(name)).value_counts().drop(list(MISSING), errors="ignore")
         return float(counts[[is_number(cell) for cell in counts.index]].sum() / counts.sum()) if len(counts) else 1.0
 
     def sha256(self) -> str:
@@ -113,8 +126,8 @@ class Table:
         for name in filter(None, self.names):
             numeric = self.share_of_numbers(name) == 1
             if numeric and name in keep:
-                numeric = pd.Series(self.numbers(name)).nunique() == len(set(self.labels(name)))
-            columns[name] = self.numbers(name) if numeric else pd.Series(self.labels(name)).replace("", None)
+                numeric = pd.Series(self.numbers(name)).nunique() == len(set(self.cells(name)))
+            columns[name] = self.numbers(name) if numeric else pd.Series(self.cells(name)).replace("", None)
         return pd.DataFrame(columns)
 
     @cached_property
@@ -128,8 +141,21 @@ class Table:
         found = self.column(name)
         return next(i for i in self._positions[fold(found)] if self.names[i] == found)
 
+    def _refuse_respellings(self, position: int) -> None:
+        """Labels of one or two letters, such as the genotypes AA and Aa, may differ by case alone."""
+        cells, first = self.text(position), dict[str, str]()
+        for label in dict.fromkeys(cells.tolist()):
+            key = fold(label).rstrip(".")
+            if (other := first.setdefault(key, label)) != label and len(key) > 2:
+                raise InputError(
+                    f"{self.source}, {self.row_word} {self.lines[(cells == label).argmax()]}: {self.names[position]} "
+                    f"is '{label[:60]}' here and '{other[:60]}' above. If they are the same, spell them alike. If not, "
+                    "make them differ by more than case, spaces or a full stop."
+                )
+
     def _convert(self, name: str) -> np.ndarray:
-        codes, cells = pd.factorize(self.labels(name))
+        known = np.full(len(self), np.nan) if self.typed is None else self.typed(self._position(name))[self.rows]
+        codes, cells = pd.factorize(np.where(np.isnan(known), self.cells(name), ""))
         shown = marks_shown(cells)
         decimal = shown.pop() if len(shown) == 1 else self.decimal
         values = np.full(len(cells), np.nan)
@@ -140,7 +166,7 @@ class Table:
                     place = self.place(int((codes == code).argmax()))
                     raise InputError(f"{place}: {self.column(name)} holds '{cell[:60]}', {_fault(cell, len(shown))}")
                 values[code] = readings.pop()
-        return values[codes]
+        return np.where(np.isnan(known), values[codes], known)
 
 
 def _fault(cell: str, marks: int) -> str:

@@ -46,7 +46,7 @@ class _File(Schema):
 
 def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
     """The model, and the path of the data that it names."""
-    document = read_toml(file)
+    document = read_toml(file.text().replace("\N{NO-BREAK SPACE}", " "), file.path)
     with located(str(file.path)):
         content = checked(_File, document)
         parameters = [Parameter(name, **given.model_dump()) for name, given in content.parameters.items()]

@@ -1,0 +1,73 @@
+"""Parquet, SAS, SPSS and Stata files as tables."""
+
+import io
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bootwise.errors import InputError
+from bootwise.tables.files import InputFile
+from bootwise.tables.frames import frame_table, label
+from bootwise.tables.limits import refuse_oversized
+from bootwise.tables.table import Table
+
+
+def read_package(file: InputFile, kind: str) -> Table:
+    """`kind` is parquet, or the ending of a format that pyreadstat reads."""
+    try:
+        return _read_parquet(file) if kind == "parquet" else _read_labelled(file, kind)
+    except ModuleNotFoundError:
+        raise InputError(
+            f'{file.path} needs the formats extra. Install it with pip install ".[formats]", or save the data as CSV.'
+        ) from None
+
+
+def _read_parquet(file: InputFile) -> Table:
+    from pyarrow import ArrowException, BufferReader
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        stored = ParquetFile(BufferReader(file.content))
+        refuse_oversized(str(file.path), stored.metadata.num_rows, stored.metadata.num_columns)
+        frame = stored.read().to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    except (ArrowException, OSError) as error:
+        raise _unreadable(file, error) from None
+    frame = frame.drop(columns="__index_level_0__", errors="ignore")
+    return frame_table(_widened(frame, list(frame.select_dtypes("float32"))), str(file.path))
+
+
+def _read_labelled(file: InputFile, kind: str) -> Table:
+    """A coded column is its codes where numbers are wanted, and its value labels where text is."""
+    import pyreadstat
+
+    read = getattr(pyreadstat, f"read_{kind}")
+    try:
+        about = read(io.BytesIO(file.content), metadataonly=True)[1]
+        refuse_oversized(str(file.path), about.number_rows or 0, about.number_columns)
+        frame, about = read(io.BytesIO(file.content))
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise _unreadable(file, error) from None
+    single = [name for name, stored in about.readstat_variable_types.items() if stored == "float"]
+    coded = frame_table(_widened(frame, single), str(file.path))
+
+    def text(position: int) -> np.ndarray:
+        codes = pd.Series(coded.text(position), dtype=object)
+        meanings = about.variable_value_labels.get(coded.names[position], {})
+        words = codes.map({code: code for code in codes.unique()} | {label(k): label(v) for k, v in meanings.items()})
+        return np.asarray(words if words.nunique() == codes.nunique() else codes, dtype=object)
+
+    return replace(coded, text=text)
+
+
+def _widened(frame: pd.DataFrame, single: list[str]) -> pd.DataFrame:
+    """Single precision as the decimals that were typed: 1.1, and not 1.10000002."""
+    for name in single:
+        if frame[name].dtype.kind == "f":
+            frame[name] = frame[name].to_numpy(np.float32).astype(str).astype(float)
+    return frame
+
+
+def _unreadable(file: InputFile, error: Any) -> InputError:
+    return InputError(f"{file.path} cannot be read ({error}). Save it again, or as CSV.")
