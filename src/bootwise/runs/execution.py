@@ -19,7 +19,7 @@ from bootwise.runs.blocks import Blocks, remove_blocks
 from bootwise.runs.folder import RunFolder, Start, refuse_occupied
 from bootwise.runs.machine import Machine
 from bootwise.runs.plan import Plan, of_function
-from bootwise.runs.provenance import provenance
+from bootwise.runs.provenance import now, provenance
 from bootwise.runs.result import Result
 from bootwise.runs.saving import finish
 from bootwise.runs.summary import describe
@@ -74,7 +74,7 @@ def _attempts(analysis: Analysis, pool: Pool, earlier: Ledger | None, blocks: Bl
 
 def _result(analysis: Analysis, distribution: Distribution, record: Mapping[str, Any]) -> Result:
     distribution = replace(distribution, estimates=analysis.estimates)
-    return Result(describe(analysis, distribution, record), distribution, analysis.plan.settings, lambda: analysis)
+    return Result(describe(analysis, distribution, {**record, "finished": now()}), distribution, analysis.plan.settings, lambda: analysis)
 
 
 @contextmanager

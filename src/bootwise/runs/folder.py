@@ -28,6 +28,9 @@ class Start:
     provenance: Mapping[str, Any]
     report: bool
 
+    def files(self) -> dict[str, bytes]:
+        return {_START: json_text(vars(self)).encode()}
+
 
 @dataclass(frozen=True)
 class RunFolder:
@@ -36,7 +39,7 @@ class RunFolder:
     @classmethod
     def create(cls, path: str | os.PathLike[str] | None, plan: Plan, start: Start) -> "RunFolder":
         """With no path, a new folder under bootwise-runs/. Making `inputs/` claims it against another run."""
-        files = {_START: json_text(vars(start))} | plan.files()
+        files = start.files() | plan.files()
         try:
             stem = f"{datetime.now():%Y-%m-%d-%H%M%S}-{plan.estimator.kind}"
             folder = cls(_claim(DEFAULT_HOME, stem) if path is None else Path(path).expanduser())

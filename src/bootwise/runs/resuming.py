@@ -30,7 +30,8 @@ def complete(folder: RunFolder, plan: Plan, machine: Machine) -> Result:
     earlier = _reusable(read_blocks(folder.path), analysis, start.provenance, record)
     if earlier is None:
         remove_blocks(folder.path)
-        start = Start({**start.provenance, **record}, start.report)
+        start = Start({**start.provenance, **record, "started": start.provenance["started"]}, start.report)
+        folder.write(start.files())
     for partial in folder.path.rglob(".*.partial"):
         partial.unlink(missing_ok=True)
     with machine.pool(analysis.fitted.holds_gil) as pool:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from bootwise.runs import audit
 from bootwise.runs.folder import RunFolder, json_text
-from bootwise.runs.provenance import now
 from bootwise.runs.storage import distribution_files, figure_files
 from bootwise.tables.writing import csv_text
 
@@ -17,9 +16,9 @@ if TYPE_CHECKING:
 
 def finish(result: "Result", folder: RunFolder, report: bool) -> "Result":
     """Write all that a run leaves. Gives the result as it was saved, with its folder and its history."""
-    fitted, record = result.analysis.fitted, {**result.description["provenance"], "finished": now()}
+    fitted, record = result.analysis.fitted, result.description["provenance"]
     line = audit.entry("finished", folder.path, record)
-    description = {**result.description, "provenance": record, "history": audit.history(folder.path, line)}
+    description = {**result.description, "history": audit.history(folder.path, line)}
     result = replace(result, description=description, folder=folder.path)
     folder.write(distribution_files(result.distribution))
     folder.write(fitted.exports(result.distribution, result.analysis.bootstrap.scheme))

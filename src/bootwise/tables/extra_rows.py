@@ -34,12 +34,12 @@ def refuse_totals(table: Table, last: list[str]) -> None:
     if len(table) < 3:
         return
     positions = range(len(table.names))
-    numeric = [column[table.rows] for column in map(table.parsed, positions) if column is not None]
+    numeric = [column for column in map(table.parsed, positions) if column is not None]
     worded = {i: cell for i, cell in zip(positions, last) if table.parsed(i) is None}
     labelled = any(_SUMMARY.fullmatch(cell) and (table.text(i) == cell).sum() == 1 for i, cell in worded.items())
-    filled = [column for column in numeric if np.isfinite(column[-1]) and np.count_nonzero(column[:-1]) > 2]
+    foot, numeric = table.rows[-1], [] if any(worded.values()) else numeric
+    filled = [c[: foot + 1] for c in numeric if np.isfinite(c[foot]) and (np.abs(c[:foot]) > 0).sum() > 2]
     with np.errstate(all="ignore"):
         sums = [column[-1] != 0 and abs(np.nansum(column[:-1]) / column[-1] - 1) < 1e-9 for column in filled]
-    unlabelled = not any(worded.values())
-    if labelled or sums and all(sums) and unlabelled and (len(table.names) > 1 or len(table) > 8):
+    if labelled or sums and all(sums) and (len(table.names) > 1 or len(table) > 8):
         raise InputError(f"{table.place(-1)} looks like a row of totals, and not an observation. Delete that row.")

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from itertools import islice
 from collections.abc import Collection
 
 import numpy as np
@@ -15,11 +17,13 @@ from bootwise.tables.numbers import marks_shown
 from bootwise.tables.table import Table
 
 _SAMPLED_CELLS = 20_000
+_TAIL = 2_000_000
+"""Characters in which to seek the last row."""
 
 
 def parse_text(text: str, source: str, wanted: Collection[str], decimal: str | None = None) -> Table:
     """`wanted` are names that the header should have. `decimal` settles numbers such as 1,234."""
-    top = text.split("\n", SEARCHED_LINES)[:SEARCHED_LINES]
+    top = [line[0].removesuffix("\n") for line in islice(re.finditer(".*\n?", text), SEARCHED_LINES)]
     _refuse_unreadable(text, top, source)
     header = find_header(top, wanted)
     if header is None:
@@ -35,7 +39,7 @@ def parse_text(text: str, source: str, wanted: Collection[str], decimal: str | N
     names = _with_row_names(header.names, sample, separator != "," or body.startswith('"'))
     shown = {decimal} if decimal else marks_shown([cell for row in sample for cell in row][:_SAMPLED_CELLS])
     mark = next(iter(shown)) if len(shown) == 1 else None
-    content = body.rstrip("\n").encode() + b"\n"
+    content = (body if body[-1:] == "\n" != body[-2:-1] else body.rstrip("\n") + "\n").encode()
     lines, width = _check_rows(content, separator, names, source, start)
     trusted = bool(mark) or not shown and separator != ";"
     cells = Cells(content, separator, width, mark or ".", trusted, _repetitive(sample))
@@ -43,7 +47,7 @@ def parse_text(text: str, source: str, wanted: Collection[str], decimal: str | N
     table = Table(source, names, cells.parsed, cells.text, lines, rows, decimal=mark, notes=notes)
     if not len(table):
         raise InputError(f"{source} has no rows below its header, on line {header.line + 1}. Check the file.")
-    refuse_totals(table, split(body.rstrip(f"{separator} \n").rpartition("\n")[2], separator))
+    refuse_totals(table, split(body[-_TAIL:].rstrip(f"{separator} \n").rpartition("\n")[2], separator))
     return table
 
 
