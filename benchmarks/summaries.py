@@ -6,7 +6,6 @@ from functools import partial
 import numba
 import numpy as np
 import pandas as pd
-from foostrap import foostrap
 from measuring import markdown, seconds
 from scipy import stats
 
@@ -38,6 +37,8 @@ def plain(x: np.ndarray) -> float:
 
 def table() -> str:
     """SciPy works in batches of 20, which fit the cache."""
+    from foostrap import foostrap
+
     numba.set_num_threads(1)
     agreement = bw.Agreement(occasion="visit", metrics=["ccc"])
     cases = {

@@ -11,7 +11,7 @@ from bootwise.agreement.figures import pair_figures, ranking_figure
 from bootwise.agreement.measurements import Measurements, from_long, from_pair
 from bootwise.agreement.metrics import Metric, Moments
 from bootwise.agreement.moments import Measured, measure_all, series_of
-from bootwise.agreement.textbook import textbook_interval
+from bootwise.agreement.textbook import spread_of, textbook_interval
 from bootwise.errors import InputError, counted, listing, suggestion
 from bootwise.resampling.distribution import Findings, Row
 from bootwise.resampling.draws import Draws
@@ -128,7 +128,8 @@ class AgreementFit(Fitted):
             for name, (value, reason) in zip(self.metrics, results):
                 metric, key = Metric[name], f"{feature}:{name}" if feature else name
                 usual = textbook_interval(metric, value, own) if self.independent and reason == Reason.ok else None
-                estimates.append(Estimate(key, value, reason, "%" * metric.percent or None, None, usual, notes=notes))
+                unit, spread = "%" * metric.percent or None, spread_of(metric, own)
+                estimates.append(Estimate(key, value, reason, unit, None, usual, notes=notes, spread=spread))
         return estimates
 
     def _notes(self) -> list[str]:

@@ -4,6 +4,7 @@ import math
 
 from bootwise.agreement.metrics import REPEATABILITY, Metric, Moments, Z, mean_squares
 from bootwise.resampling.asymptotic import Asymptotic
+from bootwise.resampling.spreads import Spread
 
 _ENDLESS = 1e9
 """Degrees of freedom at which F(this, d) is d / χ²(d)."""
@@ -17,6 +18,19 @@ def textbook_interval(metric: Metric, value: float, m: Moments) -> Asymptotic | 
         return None
 
 
+def spread_of(metric: Metric, m: Moments) -> Spread | None:
+    """The percentages are near enough to standard deviations."""
+    return (
+        Spread.of_sample(_freedom(metric, m), 2)
+        if metric == Metric.sd_difference or metric >= Metric.within_sd
+        else None
+    )
+
+
+def _freedom(metric: Metric, m: Moments) -> float:
+    return m.n - 1 if metric == Metric.sd_difference else m.n * (m.k - 1)
+
+
 def _interval(metric: Metric, value: float, m: Moments) -> Asymptotic | None:
     n, (_, _, residual, within) = m.n, mean_squares.py_func(m)  # type: ignore[attr-defined]
     if metric in (Metric.ccc, Metric.pearson):
@@ -27,7 +41,7 @@ def _interval(metric: Metric, value: float, m: Moments) -> Asymptotic | None:
     if metric in (Metric.bias, Metric.lower_limit, Metric.upper_limit):  # Bland and Altman 1999
         factor = 1 / n + (metric != Metric.bias) * Z**2 / (2 * n - 2)
         return Asymptotic.wald(value, math.sqrt(2 * residual * factor), [n - 1])
-    freedom = n - 1 if metric == Metric.sd_difference else n * (m.k - 1)
+    freedom = _freedom(metric, m)
     if metric.percent:
         link, variance = ("cv", within) if metric == Metric.within_cv else ("change", REPEATABILITY**2 * within)
         return Asymptotic(None, (0, variance, 1, 0), (_ENDLESS, freedom), link)

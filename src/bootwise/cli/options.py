@@ -41,7 +41,8 @@ RULE = {
     "interval": _option(
         str,
         "M",
-        "expanded-bca (the default), bca, bc, percentile, expanded-percentile, basic, normal, studentized or double.",
+        "expanded-bca, bca, bc, percentile, expanded-percentile, basic, normal, studentized or double. The default, "
+        "expanded-bca-chi2, is expanded-bca with a safer upper limit for variances and standard deviations.",
     ),
     "level": _option(float, "L", "The intervals' level. The default is 0.95."),
     "side": _option(str, "both|lower|upper", "Give only a lower or an upper limit."),

@@ -19,6 +19,7 @@ from bootwise.pk.model import GIVEN
 from bootwise.pk.problem import Problem
 from bootwise.pk.refitting import Refitter
 from bootwise.pk.simulation import Simulator, simulation_obstacle
+from bootwise.pk.spreads import spreads
 from bootwise.pk.uncertainty import Curvature, Matrix, Sensitivity
 from bootwise.resampling.asymptotic import Asymptotic
 from bootwise.resampling.checking import Check
@@ -124,7 +125,7 @@ class PKFit(Fitted):
     def _estimates(self) -> list[Estimate]:
         layout, point = self.problem.layout, self.optimum.point
         values, bound = layout.results(point.natural), point.coordinates.on_boundary(point.x)
-        estimates = []
+        estimates, own = [], spreads(self.diagnostics, self.model_covariance)
         for k, item in enumerate(layout.items):
             variance = np.nan if self.covariance is None or self.unidentified[k] else self.covariance[k, k]
             at_boundary = bool(bound[k] and (k < len(layout.parameters) or values[k] == 0))
@@ -138,6 +139,7 @@ class PKFit(Fitted):
                     Asymptotic.wald(values[k], np.sqrt(variance) if variance > 0 else np.nan),
                     at_boundary,
                     is_variance=k >= layout.thetas and bool(point.coordinates.through_zero[k]),
+                    spread=own[k],
                 )
             )
         return estimates

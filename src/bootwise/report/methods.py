@@ -84,7 +84,7 @@ def _intervals(summary: Summary) -> list[str]:
     rule, by_method, withheld = summary["interval"], dict[str, list[str]](), []
     for name, row in summary["estimates"].items():
         if row["status"] == "ok":
-            by_method.setdefault(row["method"], []).append(name)
+            by_method.setdefault(row["method"].removesuffix("-chi2"), []).append(name)
         else:
             withheld.append(name)
     sentences: list[str] = []
@@ -96,4 +96,9 @@ def _intervals(summary: Summary) -> list[str]:
             f"For {listing(by_method[method])} they" if sentences else f"The {sides}{percent(rule['level'])} intervals"
         )
         sentences.append(f"{opening} are {words}.")
+    if raised := [name for name, row in summary["estimates"].items() if (row["method"] or "").endswith("-chi2")]:
+        sentences.append(
+            f"For the measures of spread ({listing(raised, 8)}), the upper limit is the higher of that limit and a "
+            "chi-square limit, whose degrees of freedom pool the bootstrap's with those of normal theory."
+        )
     return sentences + [f"No interval is given for {listing(withheld)}."] * bool(withheld)

@@ -132,9 +132,11 @@ def attempts(summary: Summary) -> str:
 
 def intervals(summary: Summary) -> str:
     rule = summary["interval"]
-    used = dict.fromkeys(row["method"] for row in summary["estimates"].values() if row["method"])
+    methods = [row["method"] for row in summary["estimates"].values() if row["method"]]
+    used = dict.fromkeys(method.removesuffix("-chi2") for method in methods)
+    raised = "; spreads have a chi-square floor on the upper limit" * any(m.endswith("-chi2") for m in methods)
     sides = "" if rule["side"] == "both" else f", one-sided ({rule['side']} limit)"
-    return f"{percent(rule['level'])}{sides}, {' or '.join(used) or 'none could be given'}"
+    return f"{percent(rule['level'])}{sides}, {' or '.join(used) or 'none could be given'}{raised}"
 
 
 def all_notes(summary: Summary, most: int = 12) -> list[str]:

@@ -11,7 +11,7 @@ from bootwise.resampling.design import Design
 from bootwise.resampling.distribution import Distribution
 from bootwise.resampling.draws import Draws
 from bootwise.resampling.estimator import Estimate, Fitted
-from bootwise.resampling.intervals import NESTED, Method
+from bootwise.resampling.intervals import DEFAULT, NESTED, Method
 from bootwise.resampling.jackknife import Deletions, Jackknife
 from bootwise.resampling.ledger import Ledger, Reason
 from bootwise.resampling.nested import MAX_INNER_DELETIONS, Nested
@@ -28,7 +28,7 @@ class Bootstrap:
     fitted: Fitted
     scheme: Scheme
     derived: Derived
-    method: Method = "expanded-bca"
+    method: Method = DEFAULT
     """The interval, where it needs refits within each replicate."""
     inner: int = 199
     exclude: Sequence[str] = ()

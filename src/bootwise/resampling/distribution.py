@@ -50,6 +50,8 @@ class Distribution:
             np.nan if self.standard_errors is None else self.standard_errors[result],
             nested.get("errors"),
             nested.get("ranks"),
+            estimate.spread,
+            sum(self.stratum_sizes),
         )
 
     def transformed(

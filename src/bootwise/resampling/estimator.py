@@ -17,6 +17,7 @@ from bootwise.resampling.draws import Draws
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.ledger import Ledger, Reason
 from bootwise.resampling.selection import Selection, names_in
+from bootwise.resampling.spreads import Spread
 from bootwise.resampling.streams import Streams
 from bootwise.tables.files import InputFile
 from bootwise.tables.reading import Source
@@ -43,6 +44,8 @@ class Estimate:
     at_boundary: bool = False
     is_variance: bool = False
     notes: Sequence[str] = ()
+    spread: Spread | None = None
+    """If it is a variance or a standard deviation."""
 
 
 @dataclass(frozen=True)

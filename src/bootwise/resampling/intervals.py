@@ -8,9 +8,22 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
+from bootwise.resampling.spreads import Spread
+
 Method = Literal[
-    "expanded-bca", "bca", "bc", "percentile", "expanded-percentile", "basic", "normal", "studentized", "double"
+    "expanded-bca-chi2",
+    "expanded-bca",
+    "bca",
+    "bc",
+    "percentile",
+    "expanded-percentile",
+    "basic",
+    "normal",
+    "studentized",
+    "double",
 ]
+DEFAULT: Method = "expanded-bca-chi2"
+"""It is expanded-bca for every result but a variance or a standard deviation."""
 NESTED = {"studentized": "errors", "double": "ranks"}
 """The methods that refit within each replicate, and what they add to the ledger."""
 Side = Literal["both", "lower", "upper"]
@@ -20,7 +33,7 @@ Side = Literal["both", "lower", "upper"]
 class Rule:
     """How to turn replicates into an interval."""
 
-    method: Method = "expanded-bca"
+    method: Method = DEFAULT
     level: float = 0.95
     side: Side = "both"
     min_valid: float = 0.8
@@ -60,6 +73,8 @@ class Sample:
     """Each replicate's own standard error."""
     ranks: np.ndarray | None = None
     """For each replicate, the share of its inner bootstrap that lay below t."""
+    spread: Spread | None = None
+    units: int = 0
 
     @cached_property
     def ordered(self) -> np.ndarray:
@@ -99,7 +114,7 @@ def rounding_error(estimate: np.ndarray | float, spread: np.ndarray | float) -> 
 
 def interval(sample: Sample, rule: Rule) -> Interval:
     found = _interval(sample, rule)
-    if sample.shares == (0, 0):
+    if sample.shares == (0, 0) and not (sample.spread and found.limits[1] > sample.ordered[-1]):
         found.notes = [
             "There is no variation: every replicate equals the estimate. The interval has no width, which shows "
             "that these data cannot measure the uncertainty, and not that there is none."
@@ -124,6 +139,8 @@ def quantiles(ordered: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 def _interval(sample: Sample, rule: Rule) -> Interval:
     t, z = sample.estimate, ndtri(rule.tails)
+    if rule.method == "expanded-bca-chi2":
+        return _with_chi_square(sample, replace(rule, method="expanded-bca"))
     if rule.method == "normal":
         return Interval("normal", t + z * sample.se, abs(z) * sample.se / math.sqrt(2 * len(sample.values) - 2 or 1))
     if rule.method == "basic":
@@ -158,6 +175,20 @@ def _bias_corrected(sample: Sample, rule: Rule, z: np.ndarray, prefix: str) -> I
         levels = ndtr(z0 + (z0 + z) / np.maximum(1 - a * (z0 + z), 1e-300))
         return _at_levels(prefix + ("bca" if accelerated else "bc"), sample.ordered, levels, rule.wanted)
     return _fallback(prefix + "percentile", sample, ndtr(z), rule, obstacle)
+
+
+def _with_chi_square(sample: Sample, rule: Rule) -> Interval:
+    """A spread's upper limit is the higher of the bootstrap's and chi-square's."""
+    found = _interval(sample, rule)
+    if sample.spread is None or rule.side == "lower":
+        return found
+    upper, error = sample.spread.upper_limit(sample.estimate, sample.values, sample.units, rule.tail)
+    if upper > found.limits[1]:
+        found = Interval(rule.method, np.zeros(2), np.zeros(2))
+        if rule.side == "both":
+            found = _interval(sample, replace(rule, side="lower", level=1 - rule.tail))
+        found.limits[1], found.errors[1] = upper, error
+    return replace(found, method=f"{found.method}-chi2")
 
 
 def _studentized(sample: Sample, rule: Rule) -> Interval:

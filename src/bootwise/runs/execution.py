@@ -74,7 +74,12 @@ def _attempts(analysis: Analysis, pool: Pool, earlier: Ledger | None, blocks: Bl
 
 def _result(analysis: Analysis, distribution: Distribution, record: Mapping[str, Any]) -> Result:
     distribution = replace(distribution, estimates=analysis.estimates)
-    return Result(describe(analysis, distribution, {**record, "finished": now()}), distribution, analysis.plan.settings, lambda: analysis)
+    return Result(
+        describe(analysis, distribution, {**record, "finished": now()}),
+        distribution,
+        analysis.plan.settings,
+        lambda: analysis,
+    )
 
 
 @contextmanager

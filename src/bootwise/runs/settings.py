@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from bootwise.errors import InputError, suggestion
 from bootwise.resampling.design import Grouping
-from bootwise.resampling.intervals import Method, Rule, Side
+from bootwise.resampling.intervals import DEFAULT, Method, Rule, Side
 from bootwise.resampling.schemes import SchemeName
 from bootwise.tables.documents import Schema, checked
 
@@ -29,7 +29,7 @@ class Settings(Schema):
     replicates: int | None = Field(None, ge=0)
     seed: int | None = Field(None, ge=0, lt=2**63)
     scheme: SchemeName = "case"
-    interval: Method = "expanded-bca"
+    interval: Method = DEFAULT
     level: float = Field(0.95, ge=0.5, lt=1)
     side: Side = "both"
     null: float | None = Field(None, allow_inf_nan=False)

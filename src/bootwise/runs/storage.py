@@ -20,6 +20,7 @@ from bootwise.resampling.estimator import Estimate
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.jackknife import Jackknife
 from bootwise.resampling.ledger import FLAGS, Ledger, Reason
+from bootwise.resampling.spreads import Spread
 from bootwise.runs.summary import plain
 from bootwise.tables.writing import csv_text
 
@@ -107,9 +108,12 @@ def _last_columns(path: Path, count: int) -> np.ndarray:
     return np.array(frame.iloc[:, frame.shape[1] - count :], dtype=float, order="C")
 
 
-def _estimate(value: float | None, asymptotic: Any, **rest: Any) -> Estimate:
+def _estimate(value: float | None, asymptotic: Any, spread: Any, **rest: Any) -> Estimate:
     if asymptotic is not None:
         asymptotic["coefficients"] = np.array(asymptotic["coefficients"], dtype=float).tolist()
     return Estimate(
-        value=np.nan if value is None else value, asymptotic=asymptotic and Asymptotic(**asymptotic), **rest
+        value=np.nan if value is None else value,
+        asymptotic=asymptotic and Asymptotic(**asymptotic),
+        spread=spread and Spread(**spread),
+        **rest,
     )

@@ -15,6 +15,7 @@ from bootwise.resampling.design import ROW, Design, Grouping
 from bootwise.resampling.draws import Draws, UnitSums
 from bootwise.resampling.estimator import Estimate, Estimator, Fitted, Request, Study
 from bootwise.resampling.ledger import Ledger, Reason
+from bootwise.resampling.spreads import Spread
 from bootwise.statistics.formulas import Call, call_of, is_summary, parse_statistic
 from bootwise.statistics.summaries import SUMMARIES, Column, Mean, Values
 from bootwise.tables.reading import Source
@@ -120,7 +121,7 @@ class StatisticsFit(Fitted):
         self.procedure = f"The analysis estimated {listing(texts, 8)}."
         original = self.refit(Draws.original(study.design))
         self.estimates = [
-            Estimate(key, float(value), int(reason), notes=self._notes(used))
+            Estimate(key, float(value), int(reason), notes=self._notes(used), spread=self._spread(formulas[key], value))
             for key, value, reason, used in zip(formulas, original.valid_values()[0], original.reasons[0], self.used)
         ]
 
@@ -143,6 +144,13 @@ class StatisticsFit(Fitted):
             prepared = _Prepared.of(call, self.study, {node: values[node][row] for node in call.inner})
             parts.append(prepared(draws.one(row)))
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+    def _spread(self, node: Node, value: float) -> Spread | None:
+        """A coefficient of variation has fewer degrees of freedom, since its mean varies too."""
+        if node.op not in ("var", "sd", "cv") or node not in self.prepared or not value >= 0:
+            return None
+        freedom = (self.prepared[node].kept.sum() - 1) / (1 + 2 * value**2 if node.op == "cv" else 1)
+        return Spread.of_sample(float(freedom), 1 if node.op == "var" else 2)
 
     def _notes(self, used: list[Node]) -> list[str]:
         notes = []

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from itertools import islice
 from collections.abc import Collection
+from itertools import islice
 
 import numpy as np
 

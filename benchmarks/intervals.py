@@ -1,0 +1,182 @@
+"""How often each interval holds the truth, in seeded simulated studies, beside SciPy's default (BCa on the rows).
+
+python benchmarks/intervals.py                  every case, in about 20 minutes on two cores
+python benchmarks/intervals.py --studies 200 --nested 0 SD
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from measuring import EXAMPLES, markdown
+from scipy import optimize, stats
+from summaries import ccc
+
+import bootwise as bw
+
+DEFAULT = "expanded-bca-chi2"
+METHODS = {DEFAULT: "Default", "expanded-bca": "e-bca", "expanded-percentile": "e-perc", "bca": "bca", "bc": "bc"}
+METHODS |= {"percentile": "perc", "basic": "basic", "normal": "normal"}
+NESTED = {"studentized": "stud", "double": "double"}
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`sample` makes a study of n units, and `peer` is the statistic as SciPy takes it, of the columns in order."""
+
+    sample: Callable[[np.random.Generator, int], Columns]
+    statistic: Any
+    truth: float
+    peer: Callable[..., Any]
+    sizes: tuple[int, ...] = (12, 40)
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def column(distribution: str, *shape: float) -> Callable[[np.random.Generator, int], Columns]:
+    return lambda rng, n: {"x": getattr(rng, distribution)(*shape, size=n)}
+
+
+def retest(rng: np.random.Generator, n: int) -> Columns:
+    """Variances of 1 between subjects and 0.25 within, and a bias of 0.2."""
+    subject = rng.normal(size=n)
+    return {"x": subject + rng.normal(0, 0.5, n), "y": subject + rng.normal(0.2, 0.5, n)}
+
+
+def groups(rng: np.random.Generator, n: int) -> Columns:
+    """A third are treated, with three times the spread."""
+    treated = np.arange(n) < n // 3
+    return {"x": treated + rng.normal(size=n) * (1 + 2 * treated), "treated": 1.0 * treated}
+
+
+def clusters(rng: np.random.Generator, n: int) -> Columns:
+    """Of 4 to 16 rows, with an intraclass correlation of 0.5."""
+    site = np.repeat(np.arange(n), rng.integers(4, 17, n))
+    return {"x": rng.normal(size=n)[site] + rng.normal(size=len(site)), "site": site}
+
+
+def saturation(rng: np.random.Generator, n: int) -> Columns:
+    x = np.geomspace(0.5, 50, n)
+    return {"x": x, "y": 100 * x / (5 + x) + rng.normal(0, 5, n)}
+
+
+def half_point(x: np.ndarray, y: np.ndarray) -> float:
+    return optimize.leastsq(lambda p: p[1] * x / (p[0] + x) - y, [5, 100], full_output=True)[0][0]
+
+
+def difference(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
+    return x.mean(axis) - y.mean(axis)
+
+
+def agreement(metric: str, truth: float, peer: Callable[..., Any]) -> Case:
+    return Case(retest, bw.Agreement("x", "y", metrics=[metric]), truth, peer)
+
+
+SD = partial(np.std, ddof=1)
+CASES = {
+    "Mean, normal": Case(column("normal"), "mean(x)", 0, np.mean, (8, 12, 40)),
+    "Mean, exponential": Case(column("exponential"), "mean(x)", 1, np.mean),
+    "Mean, lognormal": Case(column("lognormal"), "mean(x)", np.exp(0.5), np.mean),
+    "Median, lognormal": Case(column("lognormal"), "median(x)", 1, np.median),
+    "SD, normal": Case(column("normal"), "sd(x)", 1, SD),
+    "SD, logistic": Case(column("logistic"), "sd(x)", np.pi / 3**0.5, SD),
+    "SD, uniform": Case(column("uniform"), "sd(x)", 12**-0.5, SD),
+    "SD, exponential": Case(column("exponential"), "sd(x)", 1, SD),
+    "CV, gamma": Case(column("gamma", 9), "cv(x)", 1 / 3, partial(stats.variation, ddof=1)),
+    "Correlation": Case(retest, "cor(x, y)", 0.8, lambda x, y, axis: stats.pearsonr(x, y, axis=axis)[0]),
+    "CCC": agreement("ccc", 2 / 2.54, ccc),
+    "Within-subject SD": agreement("within_sd", 0.27**0.5, lambda x, y, axis: np.sqrt(((y - x) ** 2).mean(axis) / 2)),
+    "Limit of agreement": agreement(
+        "upper_limit", 0.2 + 1.96 * 0.5**0.5, lambda x, y, axis: (y - x).mean(axis) + 1.96 * SD(y - x, axis)
+    ),
+    "Two unequal groups": Case(
+        groups, "mean(x[treated == 1]) - mean(x[treated == 0])", 1, difference, options={"strata": "treated"}
+    ),
+    "Mean over clusters": Case(clusters, "mean(x)", 0, np.mean, (6, 12, 40), {"cluster": "site"}),
+    "Curve, half-maximal dose": Case(
+        saturation, bw.Curve("y ~ x / (k + x) * top", {"k": 5, "top": 100}), 5, half_point
+    ),
+}
+PK_CASES = {
+    "Theophylline": ("theophylline.toml", None, 12),
+    "Theophylline, 3 samples each": (
+        "theophylline.toml",
+        "TIME > 0.4 and TIME < 0.8 or TIME > 3 and TIME < 4.2 or TIME > 20",
+        12,
+    ),
+    "Infusion": ("infusion_two.toml", None, 24),
+}
+
+
+def limits(name: str, n: int, nested: int, study: int) -> dict[str, np.ndarray]:
+    """One study's intervals, by method. Only the first `nested` studies have those that refit within replicates."""
+    case, rng = CASES[name], np.random.default_rng([n, study, *name.encode()])
+    data = case.sample(rng, n)
+    run = partial(bw.bootstrap, data, case.statistic, seed=study, workers=1, **case.options)
+    result = run(replicates=1999)
+    tables = {method: result.table(interval=method) for method in METHODS}
+    tables |= {method: run(replicates=399, interval=method, inner=99).table() for method in NESTED if study < nested}
+    found = {method: table[["lower", "upper"]].to_numpy()[0] for method, table in tables.items()}
+    samples = [data[key] for key in "xy" if key in data]
+    if "treated" in data:
+        samples = [data["x"][data["treated"] == arm] for arm in (1, 0)]
+    with warnings.catch_warnings(action="ignore"):
+        peer = stats.bootstrap(samples, case.peer, n_resamples=999, paired="y" in data, rng=rng)
+    return found | {"scipy": np.array(peer.confidence_interval)}
+
+
+def plain_table(names: list[str], studies: int, nested: int) -> str:
+    """An interval that is withheld or undefined counts as a miss."""
+    rows = []
+    with ProcessPoolExecutor() as pool:
+        for name in names:
+            for n in CASES[name].sizes:
+                found = pd.DataFrame(pool.map(partial(limits, name, n, nested), range(studies), chunksize=10))
+                ends = {method: np.stack(found[method].dropna()) for method in found}
+                truth = CASES[name].truth
+                held = {method: np.mean((e[:, 0] <= truth) & (truth <= e[:, 1])) for method, e in ends.items()}
+                width = np.nanmedian(np.ptp(ends[DEFAULT], axis=1) / np.ptp(ends["expanded-bca"], axis=1))
+                shares = [f"{100 * held[m]:.1f}" if m in held else "–" for m in (*METHODS, *NESTED, "scipy")]
+                rows.append([name, str(n), *shares, f"{width:.2f}"])
+    return markdown(["Case", "n", *METHODS.values(), *NESTED.values(), "SciPy", "Width"], rows)
+
+
+def pk_table(studies: int) -> str:
+    """From `coverage`, with 399 replicates, averaged over each kind of parameter. The lowest is in brackets."""
+    rows = []
+    for name, (model, where, n) in PK_CASES.items():
+        result = bw.bootstrap(None, bw.PKModel.read(EXAMPLES / model), where=where, replicates=0)
+        found = result.coverage(studies=studies, replicates=399, seed=2).summary()
+        shares, widths = pd.DataFrame(found["coverage"]) * 100, pd.DataFrame(found["median_width"])
+        kinds = [
+            "variances" if "var(" in key else "residual SD" if "_sd" in key else "typical values"
+            for key in shares.index
+        ]
+        for kind, own in shares.groupby(kinds, sort=False):
+            cells = [f"{own[method].mean():.1f}" for method in (*METHODS, "asymptotic")]
+            cells[0] += f" ({own[DEFAULT].min():.0f})" * (len(own) > 1)
+            width = (widths[DEFAULT] / widths["expanded-bca"])[own.index].mean()
+            rows.append([f"{name}: {kind}", str(n), *cells, f"{width:.2f}"])
+    return markdown(["Case", "n", *METHODS.values(), "Asymptotic", "Width"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", default=[""], help="the beginnings of cases' names, or PK")
+    parser.add_argument("--studies", type=int, default=1000, help="PK cases have half as many")
+    parser.add_argument("--nested", type=int, default=200, help="studies for studentized and double")
+    options = parser.parse_args()
+    if names := [name for name in CASES if name.startswith(tuple(options.cases))]:
+        print(plain_table(names, options.studies, options.nested), end="\n\n", flush=True)
+    if "PK".startswith(tuple(options.cases)):
+        print(pk_table(options.studies // 2))
+
+
+if __name__ == "__main__":
+    main()
