@@ -14,6 +14,7 @@ from bootwise.expressions.parsing import parse, split_definition
 from bootwise.resampling.asymptotic import Asymptotic
 from bootwise.resampling.estimator import Estimate, Fitted
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.shortfalls import FROM_A_SPREAD
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,8 @@ class Derived:
                 with np.errstate(all="ignore"):
                     se = np.sqrt(slopes @ fitted.covariance[np.ix_(used, used)] @ slopes)
                 asymptotic = Asymptotic.wald(value, se, first.freedom)
-            found.append(Estimate(target, value, int(ledger.reasons[0, k]), asymptotic=asymptotic))
+            shortfall = FROM_A_SPREAD if any(own[i].spread for i in used) else None
+            found.append(Estimate(target, value, int(ledger.reasons[0, k]), asymptotic=asymptotic, shortfall=shortfall))
         return found
 
     def extended(self, ledger: Ledger) -> Ledger:

@@ -12,6 +12,7 @@ from bootwise.resampling.estimator import DRAWING_SCHEMES, Estimate
 from bootwise.resampling.intervals import NESTED, Rule, Sample, interval
 from bootwise.resampling.jackknife import Jackknife
 from bootwise.resampling.ledger import EXPLANATIONS, Ledger, Reason, failure_counts
+from bootwise.resampling.shortfalls import shortfalls
 
 Row = dict[str, Any]
 """One entry of the summary's `estimates`, with NaN for what is undefined."""
@@ -126,7 +127,7 @@ class Distribution:
             found = interval(sample, rule)
             row |= {"status": "ok", "method": found.method, "tail_limited": found.tail_limited} | _pair(found.limits)
             row["monte_carlo_error"] |= _pair(found.errors)
-            row["notes"] += found.notes
+            row["notes"] += found.notes + shortfalls(sample, found.method, estimate.shortfall)
         return row
 
 

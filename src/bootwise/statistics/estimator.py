@@ -15,11 +15,14 @@ from bootwise.resampling.design import ROW, Design, Grouping
 from bootwise.resampling.draws import Draws, UnitSums
 from bootwise.resampling.estimator import Estimate, Estimator, Fitted, Request, Study
 from bootwise.resampling.ledger import Ledger, Reason
+from bootwise.resampling.shortfalls import FEW, FROM_A_SPREAD, SKEWED_MEAN
 from bootwise.resampling.spreads import Spread
 from bootwise.statistics.formulas import Call, call_of, is_summary, parse_statistic
 from bootwise.statistics.summaries import SUMMARIES, Column, Mean, Values
 from bootwise.tables.reading import Source
 from bootwise.tables.table import Table
+
+_SPREADS = ("var", "sd", "cv")
 
 
 @dataclass(frozen=True)
@@ -121,8 +124,17 @@ class StatisticsFit(Fitted):
         self.procedure = f"The analysis estimated {listing(texts, 8)}."
         original = self.refit(Draws.original(study.design))
         self.estimates = [
-            Estimate(key, float(value), int(reason), notes=self._notes(used), spread=self._spread(formulas[key], value))
-            for key, value, reason, used in zip(formulas, original.valid_values()[0], original.reasons[0], self.used)
+            Estimate(
+                key,
+                value,
+                reason,
+                notes=self._notes(used),
+                spread=self._spread(node, value),
+                shortfall=self._shortfall(used),
+            )
+            for (key, node), value, reason, used in zip(
+                formulas.items(), original.valid_values()[0].tolist(), original.reasons[0].tolist(), self.used
+            )
         ]
 
     def refit(self, draws: Draws) -> Ledger:
@@ -147,10 +159,16 @@ class StatisticsFit(Fitted):
 
     def _spread(self, node: Node, value: float) -> Spread | None:
         """A coefficient of variation has fewer degrees of freedom, since its mean varies too."""
-        if node.op not in ("var", "sd", "cv") or node not in self.prepared or not value >= 0:
+        if node.op not in _SPREADS or node not in self.prepared or not value >= 0:
             return None
         freedom = (self.prepared[node].kept.sum() - 1) / (1 + 2 * value**2 if node.op == "cv" else 1)
         return Spread.of_sample(float(freedom), 1 if node.op == "var" else 2)
+
+    def _shortfall(self, used: list[Node]) -> str | None:
+        if any(node.op in _SPREADS for node in used):
+            return FROM_A_SPREAD
+        averaged = [self.prepared[node].columns[0] for node in used if node.op == "mean" and node in self.prepared]
+        return SKEWED_MEAN if self.study.design.blocks < FEW and any(column.skewed for column in averaged) else None
 
     def _notes(self, used: list[Node]) -> list[str]:
         notes = []
