@@ -135,3 +135,31 @@ def test_the_scale_of_the_data_does_not_matter():
     tiny = bw.PKModel.read(THEOPHYLLINE, start={"add_sd": 1e-12})
     scaled = fitted(data.assign(AMT=data.AMT * 1e-12, DV=data.DV * 1e-12), tiny)
     assert scaled.fit["ofv"] - 132 * np.log(1e-24) == approx(fitted(data, model).fit["ofv"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "mean, tied",
+    [
+        ("a * WT * exp(eta) + b", {0: True}),
+        ("exp(log(a) + b * WT / 70 + eta)", {0: True}),
+        ("exp(a + eta) * b", {0: False, 1: True}),
+        ("(a if WT > 70 else a * b) * exp(eta)", {0: True}),
+        ("a * exp(eta) + a * b", {}),
+        ("a * exp(2 * eta) + b * eta", {}),
+        ("(a if WT > 70 else b) * exp(eta)", {}),
+    ],
+)
+def test_a_parameter_shares_an_effects_derivatives_only_where_that_is_exact(mean, tied):
+    model = pk_model(f"DV ~ normal({mean}, 2)", positive(a=1.3, b=0.7), "eta = 0.1", evaluate=True)
+    fit = fitted(theophylline_data().query("ID <= 5 and EVID == 0")[["ID", "WT", "DV"]], model)
+    assert {k: tie.scaled for k, tie in fit.problem.ties.items()} == tied
+    space, point = fit.refitter.space, fit.optimum.point
+    levels = [[evaluate_at(space, point.x + sign * e, point).level for sign in (-1, 1)] for e in 1e-5 * np.eye(3)]
+    assert point.scores.sum(axis=0) == approx(np.diff(levels)[:, 0] / 2e-5, rel=1e-4)
+
+
+def test_a_typical_value_of_zero_has_its_slope():
+    data = {"ID": [1, 1, 2, 2], "DV": [1.0, 2, 3, 5]}
+    fit = fitted(data, pk_model("DV ~ normal(a * exp(eta), 1)", positive(a=0), "eta = 0.1", evaluate=True))
+    point = fit.optimum.point
+    assert point.scores.sum(axis=0)[0] / point.coordinates.slope(point.x)[0] == approx(-2 * 11)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.compiled.structs import jets
+from bootwise.pk.engine.likelihood import SCALED
 from bootwise.pk.engine.prediction import Predictions, predict_all
 from bootwise.pk.engine.workspace import Workspace
 
@@ -27,8 +28,10 @@ def predict(space: Workspace, natural: np.ndarray, effects: np.ndarray) -> Predi
 
 def linearise(space: Workspace, natural: np.ndarray, effects: np.ndarray) -> Linearisation:
     out = _run(space, natural[None], effects[None], slopes=True)
+    lik = space.likelihood
+    divisors = np.where(lik.tie == SCALED, lik.point, 1)
     slopes = [
-        part[..., 1:].reshape(len(part), -1)[:, : out.points.shape[2]] for part in (out.mean_jets, out.variance_jets)
+        part[..., 1:].reshape(len(part), -1)[:, lik.direction] / divisors for part in (out.mean_jets, out.variance_jets)
     ]
     return Linearisation(out.mean[0], out.variance[0], out.kind[0], *slopes)
 

@@ -13,6 +13,7 @@ from bootwise.pk.coordinates import Layout
 from bootwise.pk.engine.program import Program, compile_program
 from bootwise.pk.model import Method, Model
 from bootwise.pk.records import Records
+from bootwise.pk.ties import Tie, find_ties
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,12 @@ class Problem:
     @cached_property
     def program(self) -> Program:
         return compile_program(self.layout, self.records)
+
+    @cached_property
+    def ties(self) -> dict[int, Tie]:
+        """None under FO and FOCE, where θ acts also at η = 0."""
+        roots = self.model.replacing(self.layout.inputs()).roots()
+        return find_ties(roots, self.layout.thetas, self.effects) if self.interaction else {}
 
     @cached_property
     def observation_subject(self) -> np.ndarray:

@@ -14,6 +14,11 @@ from bootwise.pk.engine.course import Course
 from bootwise.pk.engine.tape import finish, rewind
 from bootwise.pk.model import GIVEN, NORMAL
 
+OWN, ADDED, SCALED = range(3)
+"""Whether a θ has a direction of its own, or shares that of an η with which it acts as θ + η or θ exp(η)."""
+_NEAR_ZERO = 1e-30
+"""Stands for a scaled θ of zero, by which its derivatives would be divided."""
+
 
 class Likelihood(Struct):
     course: Course
@@ -29,6 +34,9 @@ class Likelihood(Struct):
     subject: int = 0
     point: Floats
     """z"""
+    direction: Ints
+    """For each element of z, the direction that holds its derivatives."""
+    tie: Ints
     nudge: Floats
     """For each η, the step by which exact first derivatives are differenced."""
 
@@ -60,6 +68,12 @@ def observations(lik: Likelihood) -> int:
 def effect_turns(lik: Likelihood) -> int:
     """How many turns hold every derivative by η."""
     return max(1, (len(lik.nudge) + DIRECTIONS - 1) // DIRECTIONS)
+
+
+@kernel
+def slope_by(lik: Likelihood, row: Jets, k: int) -> float:
+    """The derivative by element k of z, from a jet for each turn."""
+    return partial(row, lik.direction[k]) / (lik.point[k] if lik.tie[k] == SCALED else 1.0)
 
 
 @kernel
@@ -99,11 +113,15 @@ def run_model(lik: Likelihood, turn: int, replay: bool) -> None:
     rewind(system.tape, replay)
     if lik.numerical:
         system.scales[0] = constant(1.0)
-        for k in range(turn * DIRECTIONS, min((turn + 1) * DIRECTIONS, len(lik.point))):
-            size = 1e6 * lik.nudge[k] if k < len(lik.nudge) else abs(lik.point[k])
-            system.scales[0] += seeded(0.0, k - turn * DIRECTIONS) * size
+        for k in range(len(lik.point)):
+            size = 1e6 * lik.nudge[k] if k < len(lik.nudge) else 1.0 if lik.tie[k] == SCALED else abs(lik.point[k])
+            system.scales[0] += seeded(0.0, lik.direction[k] - turn * DIRECTIONS) * size
     for k in range(len(lik.point)):
-        system.variables[k] = seeded(lik.point[k], k - turn * DIRECTIONS)
+        if lik.tie[k] == SCALED and lik.point[k] == 0:
+            lik.point[k] = _NEAR_ZERO
+        system.variables[k] = seeded(
+            lik.point[k], lik.direction[k] - turn * DIRECTIONS if lik.tie[k] == OWN else -DIRECTIONS
+        )
     call(lik.predict, lik.course, lik.subject)
     finish(system.tape)
     for j in range(observations(lik)):

@@ -11,7 +11,7 @@ from bootwise.compiled.jets import constant, partial
 from bootwise.compiled.kernels import kernel
 from bootwise.compiled.matrices import copy, dot, factorise, fill, solve, solve_lower
 from bootwise.compiled.structs import Floats, Floats2, Ints2, Jets, Jets2, Struct
-from bootwise.pk.engine.likelihood import data_term, effect_turns, evaluate, observations
+from bootwise.pk.engine.likelihood import data_term, effect_turns, evaluate, observations, slope_by
 from bootwise.pk.engine.modes import Mode, standardised
 from bootwise.pk.model import NORMAL
 
@@ -118,7 +118,7 @@ def _difference(share: Share) -> None:
             share.tilt[turn] += tilt * per_step
         lik.point[a] = at
         for k in range(len(lik.point)):
-            share.curvature[a, k] = partial(share.rows[a], k)
+            share.curvature[a, k] = slope_by(lik, share.rows[a], k)
 
 
 @kernel
@@ -134,7 +134,7 @@ def _take_exact_hessian(share: Share) -> None:
                 share.rows[a, turn] += data_term(lik, turn, True) * (0.5 * sign / step)
         lik.point[a] = at
         for k in range(len(lik.point)):
-            share.curvature[a, k] = partial(share.rows[a], k)
+            share.curvature[a, k] = slope_by(lik, share.rows[a], k)
         for b in range(a + 1):
             share.information[a, b] = share.information[b, a] = 0.25 * (share.curvature[a, b] + share.curvature[b, a])
     standardised(mode, share.information, 1.0, 1.0, mode.fisher)
@@ -163,7 +163,7 @@ def _assemble(share: Share, at_corner: bool, gradient: Floats) -> float:
     mode, lik, size = share.mode, share.mode.likelihood, len(share.adjoint)
     last_step = _solve_adjoint(share, at_corner)
     for k in range(len(lik.point)):
-        share.total[k] = partial(lik.term, k) + partial(share.tilt, k)
+        share.total[k] = slope_by(lik, lik.term, k) + slope_by(lik, share.tilt, k)
         for a in range(size):
             share.total[k] += 0.5 * share.moved[a] * share.curvature[a, k]
     for k in range(len(gradient)):

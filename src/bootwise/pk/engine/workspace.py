@@ -17,7 +17,7 @@ from bootwise.pk.engine.eigen import Eigensystem, diagonalise
 from bootwise.pk.engine.exponential import advance_exactly, new_exponential
 from bootwise.pk.engine.flow import Flow
 from bootwise.pk.engine.integration import integrate, new_integrator
-from bootwise.pk.engine.likelihood import Likelihood
+from bootwise.pk.engine.likelihood import ADDED, OWN, SCALED, Likelihood
 from bootwise.pk.engine.modes import Mode
 from bootwise.pk.engine.objective import SHELVES, Objective, Shelves, evaluate_objective
 from bootwise.pk.engine.search import Search, minimise
@@ -126,7 +126,9 @@ class Workspace:
     def likelihood(self) -> Likelihood:
         problem, q, most = self.problem, self.problem.effects, len(self.course.kind)
         variables = q + problem.layout.thetas
-        turns = max(1, -(-variables // DIRECTIONS))
+        ties = {q + k: tie for k, tie in problem.ties.items()}
+        own = [k for k in range(variables) if k not in ties]
+        turns = max(1, -(-len(own) // DIRECTIONS))
         return Likelihood(
             course=self.course,
             predict=predict.address,
@@ -136,6 +138,10 @@ class Workspace:
             starts=problem.observation_starts,
             responses=problem.observations.copy(),
             point=np.zeros(variables),
+            direction=np.array([ties[k].effect if k in ties else own.index(k) for k in range(variables)], np.int64),
+            tie=np.array(
+                [(SCALED if ties[k].scaled else ADDED) if k in ties else OWN for k in range(variables)], np.int64
+            ),
             nudge=np.zeros(q),
             term=jets(turns),
             **_jets(("first", "second", "typical_mean", "typical_variance"), most, turns),
