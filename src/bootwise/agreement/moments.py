@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bootwise.agreement.metrics import Moments, measure, obstacle
+from bootwise.agreement.metrics import Metric, Moments, measure, obstacle
 from bootwise.compiled.kernels import entry, inlined, kernel
 
 _TILE = 32
@@ -68,11 +68,12 @@ class _Batch(NamedTuple):
 
 
 def measure_all(series: Series, weights: np.ndarray, metrics: np.ndarray, fractional: bool) -> Measured:
-    shape = (len(weights), len(series.complete), len(metrics))
-    out = Measured(np.empty(shape), np.empty(shape, np.uint8), np.empty((shape[1], len(Moments._fields))))
+    shape = (len(metrics), len(weights), len(series.complete))
+    last = np.empty((len(series.values), len(Moments._fields), min(_TILE, shape[2])))
+    out = Measured(np.empty(shape), np.empty(shape, np.uint8), last)
     batch = _Batch(weights, np.argsort(weights == 0, axis=1, kind="stable"), fractional)
     _measure_all(series, batch, metrics, _Sums(*np.empty((4, series.values.shape[2]))), out)
-    return out
+    return Measured(out.values.transpose(1, 2, 0), out.reasons.transpose(1, 2, 0), np.hstack(list(last)).T[: shape[2]])
 
 
 @entry
@@ -83,19 +84,33 @@ def _measure_all(series: Series, batch: _Batch, metrics: np.ndarray, sums: _Sums
 
 @kernel
 def _measure_tile(series: Series, tile: int, batch: _Batch, metrics: np.ndarray, sums: _Sums, out: Measured) -> None:
+    """It leaves the last replicate's moments in `out.last`."""
     width = min(_TILE, len(series.complete))
+    own = slice(tile * width, (tile + 1) * width)
+    moments, counts = out.last[tile], series.complete[own]
     for row in range(len(batch.weights)):
         _sum_tile(
             series.values[tile], series.present[tile], series.gaps[tile], batch.weights[row], batch.drawn[row], sums
         )
-        for feature in range(tile * width, min((tile + 1) * width, len(series.complete))):
-            count = series.complete[feature] if batch.fractional else 0.0
-            m = _moments(sums, feature - tile * width, width, series.occasions, count)
-            for i in range(len(metrics)):
-                out.values[row, feature, i] = measure(metrics[i], m)
-                out.reasons[row, feature, i] = obstacle(metrics[i], m)
-            for field in range(len(m) if row == len(batch.weights) - 1 else 0):
-                out.last[feature, field] = m[field]
+        if series.occasions == 2:
+            _pair_moments(sums, moments)
+        else:
+            _occasion_moments(sums, moments)
+        if batch.fractional:
+            _rescale(moments, counts)
+        for i in range(len(metrics)):
+            values, reasons = out.values[i, row, own], out.reasons[i, row, own]
+            if metrics[i] == Metric.ccc.value:  # as a constant, which lets LLVM vectorise the commonest metric
+                _apply(Metric.ccc.value, moments, values, reasons)
+            else:
+                _apply(metrics[i], moments, values, reasons)
+
+
+@inlined
+def _apply(metric: int, m: np.ndarray, values: np.ndarray, reasons: np.ndarray) -> None:
+    for f in range(len(values)):
+        own = Moments(m[0, f], m[1, f], m[2, f], m[3, f], m[4, f], m[5, f], m[6, f], m[7, f])
+        values[f], reasons[f] = measure(metric, own), obstacle(metric, own)
 
 
 @inlined
@@ -137,16 +152,33 @@ def _add_in_fours(x: np.ndarray, w: np.ndarray, drawn: np.ndarray, sums: _Sums) 
     return whole
 
 
-@inlined
-def _moments(sums: _Sums, at: int, width: int, k: int, count: float) -> Moments:
-    """Fractional weights are scaled to `count` subjects, so that n - 1 keeps its meaning."""
-    n, scale = (count, count / sums.n[at]) if count else (sums.n[at], 1.0)
-    first = scale * sums.squares[at]
-    if k == 2:
-        second, residual = scale * sums.squares[at + width], scale * sums.squares[at + 2 * width] / 2
-        bias = sums.total[at + 2 * width]
-        return Moments(n, 2.0, max(first + second - residual, 0.0), n * bias * bias / 2, residual, first, second, bias)
-    occasions = residual = 0.0
-    for column in range(at + width, len(sums.n), width):
-        occasions, residual = occasions + n * sums.total[column] ** 2, residual + scale * sums.squares[column]
-    return Moments(n, float(k), k * first, occasions, residual, np.nan, np.nan, np.nan)
+@kernel
+def _pair_moments(sums: _Sums, m: np.ndarray) -> None:
+    """`m` has a row for each field of `Moments`, and a column for each feature."""
+    width = m.shape[1]
+    second, differences, bias = sums.squares[width:], sums.squares[2 * width :], sums.total[2 * width :]
+    for f in range(width):
+        n, xx, yy, residual = sums.n[f], sums.squares[f], second[f], differences[f] / 2
+        m[0, f], m[1, f], m[2, f], m[3, f] = n, 2.0, max(xx + yy - residual, 0.0), n * bias[f] * bias[f] / 2
+        m[4, f], m[5, f], m[6, f], m[7, f] = residual, xx, yy, bias[f]
+
+
+@kernel
+def _occasion_moments(sums: _Sums, m: np.ndarray) -> None:
+    width = m.shape[1]
+    k = len(sums.n) // width - 1
+    for f in range(width):
+        occasions = residual = 0.0
+        for column in range(f + width, len(sums.n), width):
+            occasions, residual = occasions + sums.n[f] * sums.total[column] ** 2, residual + sums.squares[column]
+        m[0, f], m[1, f], m[2, f], m[3, f], m[4, f] = sums.n[f], k, k * sums.squares[f], occasions, residual
+        m[5, f] = m[6, f] = m[7, f] = np.nan
+
+
+@kernel
+def _rescale(m: np.ndarray, counts: np.ndarray) -> None:
+    """Fractional weights are scaled to each feature's number of subjects, so that n - 1 keeps its meaning."""
+    for f in range(len(counts)):
+        for sum_of_squares in range(2, 7):
+            m[sum_of_squares, f] *= counts[f] / m[0, f]
+        m[0, f] = counts[f]

@@ -39,11 +39,11 @@ class Distribution:
 
     def sample(self, result: int) -> Sample:
         estimate, valid = self.estimates[result], self.ledger.reasons[:, result] == 0
-        inflation, freedom = self._expansion(result)
+        values, (inflation, freedom) = self.ledger.values[:, result], self._expansion(result)
         nested = {name: array[valid, result] for name, array in self.ledger.extras.items() if array.ndim == 2}
         return Sample(
             estimate.value,
-            self.ledger.values[:, result][valid],
+            values if valid.all() else values[valid],
             self.jackknife.acceleration(result) if self.scheme in DRAWING_SCHEMES else None,
             inflation,
             freedom,
@@ -111,7 +111,7 @@ class Distribution:
         valid, failed = len(sample.values), failure_counts(self.ledger.reasons[:, result])
         row |= {"status": "withheld", "valid": valid, "failed": failed, "conditional": bool(failed), "se": sample.se}
         if valid:
-            row["bias"] = float(np.mean(sample.values - estimate.value))
+            row["bias"] = sample.bias
             row["monte_carlo_error"]["mean"] = sample.se / valid**0.5
         if valid < rule.min_valid * attempts:
             row["notes"].append(

@@ -81,10 +81,19 @@ class Sample:
         return np.sort(self.values)
 
     @cached_property
+    def bias(self) -> float:
+        return float(self._shifts.sum()) / len(self.values)
+
+    @cached_property
     def se(self) -> float:
-        shifted = self.values - self.estimate
-        with np.errstate(over="ignore"):
-            return float(shifted.std(ddof=1)) if len(shifted) > 1 else math.nan
+        if len(self.values) < 2:
+            return math.nan
+        centred = self._shifts - self.bias
+        return math.sqrt(np.einsum("i,i", centred, centred) / (len(centred) - 1))
+
+    @cached_property
+    def _shifts(self) -> np.ndarray:
+        return self.values - self.estimate
 
     @cached_property
     def shares(self) -> tuple[float, float]:

@@ -78,22 +78,31 @@ def label(cell: Any) -> str:
 @dataclass
 class _Cells:
     frame: pd.DataFrame
+    numbers: dict[int, np.ndarray | None] = field(default_factory=dict)
     texts: dict[int, np.ndarray] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.columns = [column for _, column in self.frame.items()]
+
     def parsed(self, position: int) -> np.ndarray | None:
-        column = self.frame.iloc[:, position]
+        if position not in self.numbers:
+            self.numbers[position] = self._parse(position)
+        return self.numbers[position]
+
+    def _parse(self, position: int) -> np.ndarray | None:
+        column = self.columns[position]
         if column.dtype == object:
             column = column.mask([isinstance(cell, str) and cell.strip() in MISSING for cell in column])
         numeric = pd.api.types.infer_dtype(column) in _NUMERIC
         return column.to_numpy(dtype=float, na_value=np.nan) if numeric else None
 
     def typed(self, position: int) -> np.ndarray:
-        cells = self.frame.iloc[:, position]
+        cells = self.columns[position]
         return np.array([cell if isinstance(cell, int | float | np.number) else np.nan for cell in cells], dtype=float)
 
     def text(self, position: int) -> np.ndarray:
         if position not in self.texts:
-            column = self.frame.iloc[:, position]
+            column = self.columns[position]
             codes, cells = pd.factorize(column.map(str) if _is_nested(column) else column)
             self.texts[position] = np.array([*map(label, cells), ""], dtype=object)[codes]
         return self.texts[position]
