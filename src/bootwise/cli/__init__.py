@@ -1,5 +1,7 @@
 """The command line: options in, a plan out. Heavy libraries are imported only when a command needs them."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -49,6 +51,9 @@ def _top(
 
 
 def main() -> None:
+    # Left alone, the collector scans the libraries' objects for about a second, as they load and again at the end.
+    gc.set_threshold(100_000, 50, 50)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
