@@ -26,6 +26,8 @@ from filelock import FileLock
 from llvmlite import ir
 from numba import types
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from bootwise.compiled.pipelines import KernelPipeline, RoutinePipeline
@@ -50,10 +52,19 @@ def inlined(function: Function) -> Function:
 
 def entry(function: Function) -> Function:
     """Compile, on first use and into the cache, a function of arrays that runs without the GIL."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
     with _cache_of(function):
-        compiled = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+        compiled._cache = _QuickCache(function)
     compiled.compile = _compiling()(compiled.compile)
     return cast(Function, compiled)
+
+
+class _QuickCache(FunctionCache):
+    """Numba's own first loads all that it needs to compile, which is a fifth of a small command's time."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
 
 class Routine:
