@@ -123,3 +123,15 @@ def test_the_inner_bootstrap_ranks_the_estimate_as_theory_does():
 def test_an_interval_that_needs_refits_cannot_be_had_afterwards():
     with pytest.raises(bw.InputError, match="did not compute"):
         bw.bootstrap(X, "mean", replicates=99).table(interval="double")
+
+
+def test_a_unit_can_be_listed_more_often_than_a_byte_counts(tmp_path):
+    draws = write_draws(tmp_path / "draws.csv", [[1] * 299 + [300]])
+    result = bw.bootstrap(np.arange(300.0), ["mean(x)", "sd(x)"], resamples=draws)
+    assert result.replicates.iloc[0, -2:].tolist() == approx([299 / 300, np.std([0] * 299 + [299], ddof=1)])
+
+
+def test_the_mean_of_very_many_rows_is_that_of_the_rows_drawn():
+    values = np.random.default_rng(1).normal(size=200_001)
+    result = bw.bootstrap(values, "mean", replicates=2, seed=1)
+    assert result.replicates["mean"].to_numpy() == approx(values[picks(result)].mean(axis=1))

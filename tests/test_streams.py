@@ -1,6 +1,8 @@
 from itertools import islice
 
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from bootwise.resampling.design import Groups
@@ -24,9 +26,17 @@ def test_raw_bits_equal_a_plain_splitmix64():
 
 def test_the_rare_biased_picks_are_drawn_again():
     n, streams = 3_000_000, Streams(1, range(1))
-    products = streams.raw(n // 2).view(np.uint32)[0].astype(np.uint64) * np.uint64(n)
-    changed = streams.with_replacement(Groups.of(np.zeros(n, int)))[0] != products >> np.uint64(32)
-    assert changed.any() and (changed == (products % 2**32 < 2**32 % n)).all()
+    products = streams.raw(n // 2).view(np.uint32).reshape(-1, 2).astype(np.uint64) * np.uint64(n)
+    changed = streams.with_replacement(Groups.of(np.zeros(n, int))).reshape(-1, 2) != products >> np.uint64(32)
+    assert changed.any() and (changed == (products % 2**32 < 2**32 % n).any(axis=1, keepdims=True)).all()
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=30), st.integers(0, 99))
+def test_counts_and_sums_are_those_of_the_picks(strata, seed):
+    groups, streams = Groups.of(np.unique(strata, return_inverse=True)[1]), Streams(seed, range(2, 6))
+    picks, values = streams.with_replacement(groups), np.arange(len(strata)) ** 2.0
+    assert streams.counts(groups).tolist() == [np.bincount(row, minlength=len(strata)).tolist() for row in picks]
+    assert (streams.sums(groups, values) == values[picks].sum(axis=1)).all()
 
 
 def test_the_draws_of_a_seed_never_change():

@@ -71,7 +71,7 @@ def measure_all(series: Series, weights: np.ndarray, metrics: np.ndarray, fracti
     shape = (len(metrics), len(weights), len(series.complete))
     last = np.empty((len(series.values), len(Moments._fields), min(_TILE, shape[2])))
     out = Measured(np.empty(shape), np.empty(shape, np.uint8), last)
-    batch = _Batch(weights, np.argsort(weights == 0, axis=1, kind="stable"), fractional)
+    batch = _Batch(weights.astype(float), np.argsort(weights == 0, axis=1, kind="stable"), fractional)
     _measure_all(series, batch, metrics, _Sums(*np.empty((4, series.values.shape[2]))), out)
     return Measured(out.values.transpose(1, 2, 0), out.reasons.transpose(1, 2, 0), np.hstack(list(last)).T[: shape[2]])
 

@@ -75,7 +75,7 @@ class CurveFit(Fitted):
             return np.asarray(self.curve + self.spread * streams.normal(len(residuals)) / self.roots)
         pool = pd.Series(self.corrected_residuals)
         centred = (pool - pool.groupby(design.block_stratum).transform("mean")).to_numpy()
-        drawn = centred[streams.with_replacement(design.strata)][:, np.argsort(design.strata.members)]
+        drawn = centred[streams.with_replacement(design.strata)][:, design.strata.positions]
         return np.asarray(self.curve + drawn / self.roots)
 
     def simulation_obstacle(self) -> str | None:

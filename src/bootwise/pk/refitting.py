@@ -30,7 +30,7 @@ class Refitter:
         """A row for each row of subjects' weights. `responses` replaces the observed ones, replicate by replicate."""
         problem, coordinates, count = self.problem, self.optimum.point.coordinates, len(weights)
         batch = Batch(
-            weights=np.ascontiguousarray(weights),
+            weights=np.ascontiguousarray(weights, dtype=float),
             responses=np.zeros((0, 0, 0)) if responses is None else np.ascontiguousarray(responses),
             x=np.zeros((count, len(coordinates.scale))),
             levels=np.zeros(count),

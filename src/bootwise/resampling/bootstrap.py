@@ -81,7 +81,7 @@ class Bootstrap:
         sizes = self.design.strata.sizes.tolist()
         errors = None
         if self.possible and self.method == "studentized":
-            errors = self._nested.standard_errors(Draws.original(self.design), 0)
+            errors = self._nested.standard_errors(self._whole)
         ledger = ledger.excluding(self.exclude)
         return Distribution(self.estimates, ledger, jackknife, self.scheme.name, sizes, self.fitted.parameters, errors)
 
@@ -91,7 +91,7 @@ class Bootstrap:
         if self.method in NESTED:
             found = ledger.extras[NESTED[self.method]] = np.full((len(ledger), len(self._originals)), np.nan)
             for row in np.flatnonzero(ledger.statuses() == Reason.ok).tolist():
-                found[row] = self._within(draws, row, replicates[row])
+                found[row] = self._within(draws.one(row), replicates[row])
         return ledger
 
     @property
@@ -104,6 +104,10 @@ class Bootstrap:
         )
 
     @cached_property
+    def _whole(self) -> Draws:
+        return Draws.original(self.design)
+
+    @cached_property
     def _inner_deletions(self) -> Deletions:
         return Deletions.plan(self.design, MAX_INNER_DELETIONS)
 
@@ -114,14 +118,14 @@ class Bootstrap:
     def _accompanied(self, values: np.ndarray) -> np.ndarray:
         return np.hstack([values, self.fitted.companions(values)])
 
-    def _within(self, draws: Draws, row: int, replicate: int) -> np.ndarray:
+    def _within(self, draw: Draws, replicate: int) -> np.ndarray:
         if self.method == "studentized":
-            return self._nested.standard_errors(draws, row)
+            return self._nested.standard_errors(draw)
         streams = Streams(self.scheme.seed, range(self.inner), "inner").of(replicate)
-        return self._nested.ranks(draws, row, self._originals, streams)
+        return self._nested.ranks(draw, self._originals, streams)
 
     def _leave_out(self, deletions: range) -> Ledger:
-        return self._refit(Draws(self.design, self.deletions.applied(self.design.strata.members, deletions), gaps=True))
+        return self._refit(Draws(self.design, given_counts=self.deletions.applied(self._whole, deletions)))
 
     def _refit(self, draws: Draws) -> Ledger:
         ledger = self.derived.extended(self.fitted.refit(draws))

@@ -85,6 +85,11 @@ class Groups:
     def sizes(self) -> np.ndarray:
         return np.diff(self.starts)
 
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Where each member stands in `members`."""
+        return np.argsort(self.members)
+
     def expand(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The members of each group listed, in turn, and for each the position of its group in the list."""
         sizes = self.sizes[groups]

@@ -1,7 +1,7 @@
 """A batch of replicates, as weights on the units and as the copies that were drawn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from bootwise.compiled.kernels import entry
 from bootwise.resampling.design import Design
-from bootwise.resampling.streams import Streams, sum_picked
+from bootwise.resampling.streams import Streams
 
-LEFT_OUT = -1
+_CACHED_BLOCKS = 200_000
+"""Beyond this many, their sums do not fit the processor's cache, and are quicker to read in order than as picked."""
 
 
 class Copies(NamedTuple):
@@ -22,7 +23,7 @@ class Copies(NamedTuple):
 
 
 class UnitSums(NamedTuple):
-    """A column, summed within each unit and within each block. The blocks begin with a zero for `LEFT_OUT`."""
+    """A column, summed within each unit and within each block."""
 
     units: np.ndarray
     blocks: np.ndarray
@@ -31,22 +32,22 @@ class UnitSums(NamedTuple):
     @classmethod
     def of(cls, design: Design, column: np.ndarray) -> "UnitSums":
         units = np.bincount(design.row_unit, column)
-        blocks = np.bincount(design.unit_block + 1, units)
-        return cls(units, blocks, bool(np.ptp(blocks[1:]) == 0))
+        blocks = np.bincount(design.unit_block, units)
+        return cls(units, blocks, bool(np.ptp(blocks) == 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Give `given_picks`; or `streams` to draw them from; or `given_weights`, with any `given_copies`."""
+    """Give one of `given_picks`, `streams` to draw them from, `given_counts`, and `given_weights`."""
 
     design: Design
     given_picks: np.ndarray | None = None
+    given_counts: np.ndarray | None = None
     given_weights: np.ndarray | None = None
     given_copies: Sequence[Copies] | None = None
+    """What `given_weights` count, unless they are fractions."""
     responses: Any = None
     """What the estimator simulated for each replicate, to use in place of the observed responses."""
-    gaps: bool = False
-    """Whether any pick is `LEFT_OUT`."""
     streams: Streams | None = None
 
     @classmethod
@@ -56,21 +57,31 @@ class Draws:
     def __len__(self) -> int:
         if self.streams is not None:
             return len(self.streams.replicates)
-        return len(self.weights if self.picks is None else self.picks)
+        return next(len(part) for part in (self.given_picks, self.given_counts, self.given_weights) if part is not None)
 
     @cached_property
-    def picks(self) -> np.ndarray | None:
-        """The blocks drawn, stratum by stratum, or `LEFT_OUT`: a row per replicate."""
-        return self.given_picks if self.streams is None else self.streams.with_replacement(self.design.strata)
+    def picks(self) -> np.ndarray:
+        """The blocks drawn, stratum by stratum: a row per replicate."""
+        picks = self.given_picks if self.streams is None else self.streams.with_replacement(self.design.strata)
+        assert picks is not None, "counts and weights have no order"
+        return picks
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How often each block was drawn, in bytes where they suffice."""
+        if self.given_counts is not None:
+            return self.given_counts
+        if self.streams is not None:
+            return self.streams.counts(self.design.strata)
+        counts = _count(np.ascontiguousarray(self.picks, dtype=np.int32))
+        return counts.astype(np.min_scalar_type(counts.max()))
 
     @cached_property
     def weights(self) -> np.ndarray:
         """A row per replicate, and a column per unit."""
-        if self.picks is None:
+        if self.given_weights is not None:
             return np.ascontiguousarray(self.given_weights, dtype=float)
-        counts = np.empty((len(self.picks), self.design.blocks))
-        _count(np.ascontiguousarray(self.picks, dtype=np.int32), counts)
-        return counts.take(self.design.unit_block, axis=1) if self.design.clustered else counts
+        return self.counts.take(self.design.unit_block, axis=1) if self.design.clustered else self.counts
 
     @cached_property
     def row_weights(self) -> np.ndarray:
@@ -78,19 +89,24 @@ class Draws:
         return self.weights if len(rows) == self.design.units else self.weights.take(rows, axis=1)
 
     def one(self, row: int) -> "Draws":
-        parts = (self.picks, self.given_weights, self.given_copies, self.responses)
-        picks, weights, copies, responses = (None if part is None else part[row : row + 1] for part in parts)
-        return Draws(self.design, picks, weights, copies, responses, self.gaps)  # type: ignore[arg-type]
+        """One replicate alone."""
+        parts = {
+            field.name: getattr(self, field.name) for field in fields(self) if field.name not in ("design", "streams")
+        }
+        own = {name: part[row : row + 1] for name, part in parts.items() if part is not None}
+        streams = self.streams and replace(self.streams, replicates=self.streams.replicates[row : row + 1])
+        return Draws(self.design, streams=streams, **own)
 
     def totals(self, sums: UnitSums) -> np.ndarray:
-        """The weighted sum of a column. Picks are added up directly, which saves counting them."""
+        """The weighted sum of a column. Picks are added up as they are drawn, which saves counting them."""
         if self.given_weights is not None:
-            return np.asarray((self.weights * sums.units).sum(axis=1))
-        if sums.uniform and not self.gaps:
-            return np.full(len(self), sums.blocks[1] * self.design.blocks)
-        if self.streams is not None:
-            return self.streams.sums_with_replacement(self.design.strata, sums.blocks)
-        return _add_picked(np.ascontiguousarray(self.picks, dtype=np.int32), sums.blocks)
+            return _add_weighted(self.weights, sums.units)
+        if sums.uniform:
+            drawn = self.design.blocks if self.given_counts is None else self.counts.sum(axis=1, dtype=np.uint32)
+            return np.full(len(self), sums.blocks[0]) * drawn
+        if self.streams is not None and self.design.blocks <= _CACHED_BLOCKS:
+            return self.streams.sums(self.design.strata, sums.blocks)
+        return _add_weighted(self.counts, sums.blocks)
 
     @property
     def fractional(self) -> bool:
@@ -99,23 +115,34 @@ class Draws:
     def copies(self, replicate: int) -> Copies:
         if self.given_copies is not None:
             return self.given_copies[replicate]
-        assert self.picks is not None, "fractional weights have no copies"
-        blocks = self.picks[replicate]
-        blocks = blocks[blocks > LEFT_OUT] if self.gaps else blocks
+        if self.given_counts is None:
+            blocks = self.picks[replicate]
+        else:
+            members = self.design.strata.members
+            blocks = members.repeat(self.given_counts[replicate, members])
         return Copies(*self.design.block_units.expand(blocks)) if self.design.clustered else Copies(blocks, blocks)
 
 
 @entry
-def _count(picks: np.ndarray, counts: np.ndarray) -> None:
-    tally = np.empty(counts.shape[1] + 1, np.int32)
+def _count(picks: np.ndarray) -> np.ndarray:
+    counts = np.zeros_like(picks)
     for row in range(len(picks)):
-        tally[:] = 0
         for pick in picks[row]:
-            tally[np.uint32(pick - LEFT_OUT)] += 1
-        for block in range(counts.shape[1]):
-            counts[row, block] = tally[block + 1]
+            counts[row, np.uint32(pick)] += 1
+    return counts
 
 
 @entry
-def _add_picked(picks: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    return np.array([sum_picked(row, blocks) for row in picks])
+def _add_weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """In four strands, so that one addition need not wait for the last."""
+    sums = np.zeros(len(weights))
+    for row in range(len(weights)):
+        w, a, b, c, d = weights[row], 0.0, 0.0, 0.0, 0.0
+        for quarter in range(len(values) // 4):
+            i = 4 * quarter
+            a, b = a + w[i] * values[i], b + w[i + 1] * values[i + 1]
+            c, d = c + w[i + 2] * values[i + 2], d + w[i + 3] * values[i + 3]
+        for i in range(len(values) // 4 * 4, len(values)):
+            a += w[i] * values[i]
+        sums[row] = (a + b) + (c + d)
+    return sums

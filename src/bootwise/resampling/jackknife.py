@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bootwise.resampling.design import Design
-from bootwise.resampling.draws import LEFT_OUT
+from bootwise.resampling.design import Design, Groups
+from bootwise.resampling.draws import Draws
 from bootwise.resampling.streams import Streams
 
 MAX_DELETIONS = 1000
@@ -36,12 +36,17 @@ class Deletions:
     def __len__(self) -> int:
         return len(self.stratum)
 
-    def applied(self, picks: np.ndarray, deletions: range) -> np.ndarray:
-        """One draw's picks, under each of these deletions."""
-        applied = np.tile(picks, (len(deletions), 1))
-        positions = np.flatnonzero((self.of_position >= deletions.start) & (self.of_position < deletions.stop))
-        applied[self.of_position[positions] - deletions.start, positions] = LEFT_OUT
-        return applied
+    @cached_property
+    def _positions(self) -> Groups:
+        """Group 0 holds those that no deletion leaves out."""
+        return Groups.of(self.of_position + 1)
+
+    def applied(self, whole: Draws, deletions: range) -> np.ndarray:
+        """The counts of a single draw, under each of these deletions."""
+        starts, counts = self._positions.starts, whole.counts.repeat(len(deletions), axis=0)
+        positions = self._positions.members[starts[deletions.start + 1] : starts[deletions.stop + 1]]
+        np.subtract.at(counts, (self.of_position[positions] - deletions.start, whole.picks[0, positions]), 1)
+        return counts
 
     def labels(self, design: Design) -> list[str]:
         used = self.of_position >= 0

@@ -9,16 +9,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
 Output = TypeVar("Output")
 Submit = Callable[[range], Callable[[], Any]]
 """Starts a batch, and gives a function that waits for its output."""
 
 _WORTH_THREADS = 0.05
 """Seconds of work left."""
-_KEPT_BYTES = 32_000_000
-"""Once glibc has freed a block this large, it keeps each batch's memory, and does not map it afresh page by page."""
 
 
 class Pool(Protocol):
@@ -60,7 +56,6 @@ class Threads:
 def in_batches(task: Callable[[range], Output], numbers: range, pool: Pool, largest: int) -> Iterator[Output]:
     """The task's outputs for consecutive batches. Batches are sized by the clock, so no output may depend on them."""
     size, fastest = 1, float("inf")
-    np.empty(_KEPT_BYTES, np.uint8)
     while numbers:
         began = time.perf_counter()
         batch, numbers = numbers[:size], numbers[size:]

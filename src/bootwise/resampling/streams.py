@@ -1,16 +1,17 @@
 """Random numbers that depend only on the seed, their purpose and the replicate's number.
 
-Each replicate has a SplitMix64 generator of its own (Steele, Lea and Flood 2014). Its i-th word is a function of i, so
-many words are made at once. Indices and deviates are derived here from raw bits, so no library's version changes them.
+Each replicate has a SplitMix64 generator of its own (Steele, Lea and Flood 2014). Indices and deviates are derived
+here from raw bits, so no library's version changes them.
 """
 
 import hashlib
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from bootwise.compiled.kernels import entry, kernel
+from bootwise.compiled.kernels import entry, inlined, kernel
 from bootwise.resampling.design import Groups
 
 GENERATOR = "SplitMix64, a stream per replicate, keyed by SHA-256 of the seed and the purpose"
@@ -53,14 +54,20 @@ class Streams:
     def with_replacement(self, groups: Groups) -> np.ndarray:
         """From each group in turn, as many of its members as it has."""
         picks = np.empty((len(self.replicates), len(groups.members)), np.int32)
-        _fill_positions(self.key, self.replicates.start, groups.starts, picks)
+        _list_picks(self.key, self.replicates.start, groups.starts, picks)
         return picks if len(groups.sizes) == 1 else groups.members[picks]
 
-    def sums_with_replacement(self, groups: Groups, values: np.ndarray) -> np.ndarray:
-        """`sum_picked` of those same picks, which are made one row at a time and never leave the cache."""
-        sums = np.empty(len(self.replicates))
-        in_order = values if len(groups.sizes) == 1 else values[np.append(0, groups.members + 1)]
-        _sum_positions(self.key, self.replicates.start, groups.starts, in_order, sums)
+    def counts(self, groups: Groups) -> np.ndarray:
+        """How often those same picks hold each member. A byte will do: 256 times has a chance under 1e-500."""
+        counts = np.empty((len(self.replicates), len(groups.members)), np.uint8)
+        _count_picks(self.key, self.replicates.start, groups.starts, counts)
+        return counts if len(groups.sizes) == 1 else counts.take(groups.positions, axis=1)
+
+    def sums(self, groups: Groups, values: np.ndarray) -> np.ndarray:
+        """The sum of the members' values over those same picks."""
+        sums = np.zeros(len(self.replicates))
+        in_order = values if len(groups.sizes) == 1 else values[groups.members]
+        _sum_picks(self.key, self.replicates.start, groups.starts, in_order, sums)
         return sums
 
 
@@ -71,7 +78,7 @@ def mix(z: np.uint64) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@kernel
+@inlined
 def _word(state: np.uint64, index: int) -> np.uint64:
     return mix(state + np.uint64(index + 1) * _GOLDEN)
 
@@ -84,49 +91,71 @@ def _fill_raw(key: np.uint64, first: int, out: np.ndarray) -> None:
             out[row, i] = _word(state, i)
 
 
-@entry
-def _fill_positions(key: np.uint64, first: int, starts: np.ndarray, out: np.ndarray) -> None:
-    words = np.empty((out.shape[1] + 1) // 2, np.uint64)
-    for row in range(len(out)):
-        _positions(_word(key, first + row), starts, words, words.view(np.uint32), out[row])
+class _Group(NamedTuple):
+    """One group in one replicate's stream."""
+
+    state: np.uint64
+    size: np.uint64
+    biased: np.uint32
+
+
+@inlined
+def _group(state: np.uint64, starts: np.ndarray, index: int) -> _Group:
+    size = starts[index + 1] - starts[index]
+    return _Group(state + np.uint64(starts[index] + 1) * _GOLDEN, np.uint64(size), np.uint32((1 << 32) % size))
+
+
+@inlined
+def _two_picks(group: _Group, pair: int) -> tuple[np.uint64, np.uint64]:
+    """Exactly uniform, by multiplying each half of a word by the size and rejecting a rare few (Lemire 2019)."""
+    word = mix(group.state + np.uint64(pair) * _GOLDEN)
+    while True:
+        low, high = (word & _LOW_HALF) * group.size, (word >> _HALF) * group.size
+        if np.uint32(low) >= group.biased and np.uint32(high) >= group.biased:
+            return low >> _HALF, high >> _HALF
+        word = _word(word, 0)
 
 
 @entry
-def _sum_positions(key: np.uint64, first: int, starts: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    words, picks = np.empty((starts[-1] + 1) // 2, np.uint64), np.empty(starts[-1], np.int32)
+def _list_picks(key: np.uint64, first: int, starts: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
-        _positions(_word(key, first + row), starts, words, words.view(np.uint32), picks)
-        out[row] = sum_picked(picks, values)
+        state = _word(key, first + row)
+        for index in range(len(starts) - 1):
+            group, begin, picks = (
+                _group(state, starts, index),
+                starts[index],
+                out[row, starts[index] : starts[index + 1]],
+            )
+            for pair in range(len(picks) // 2):
+                a, b = _two_picks(group, pair)
+                picks[2 * pair], picks[2 * pair + 1] = begin + np.int64(a), begin + np.int64(b)
+            if len(picks) % 2:
+                picks[-1] = begin + np.int64(_two_picks(group, len(picks) // 2)[0])
 
 
-@kernel
-def _positions(state: np.uint64, starts: np.ndarray, words: np.ndarray, halves: np.ndarray, out: np.ndarray) -> None:
-    """Exactly uniform positions, by multiplying 32 bits by the size and rejecting a rare few (Lemire 2019)."""
-    spare = len(words)
-    for i in range(len(words)):
-        words[i] = _word(state, i)
-    for group in range(len(starts) - 1):
-        begin, end = starts[group], starts[group + 1]
-        bits, picks, size = halves[begin:end], out[begin:end], np.uint32(end - begin)
-        biased, least = np.uint32((1 << 32) % (end - begin)), np.uint32(_LOW_HALF)
-        for i in range(len(bits)):
-            product = np.uint64(bits[i]) * np.uint64(size)
-            picks[i], least = begin + np.int64(product >> _HALF), min(least, np.uint32(product))
-        for i in range(len(bits) if least < biased else 0):
-            product = np.uint64(bits[i]) * np.uint64(size)
-            while np.uint32(product) < biased:
-                product, spare = (_word(state, spare) & _LOW_HALF) * np.uint64(size), spare + 1
-                picks[i] = begin + np.int64(product >> _HALF)
+@entry
+def _count_picks(key: np.uint64, first: int, starts: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        state, out[row] = _word(key, first + row), 0
+        for index in range(len(starts) - 1):
+            group, counts = _group(state, starts, index), out[row, starts[index] : starts[index + 1]]
+            for pair in range(len(counts) // 2):
+                a, b = _two_picks(group, pair)
+                counts[a] += 1
+                counts[b] += 1
+            if len(counts) % 2:
+                counts[_two_picks(group, len(counts) // 2)[0]] += 1
 
 
-@kernel
-def sum_picked(picks: np.ndarray, values: np.ndarray) -> float:
-    """Pick p has the value at p + 1. Four strands, so that one addition need not wait for the last."""
-    a = b = c = d = 0.0
-    for quarter in range(len(picks) // 4):
-        i = 4 * quarter
-        a, b = a + values[np.uint32(picks[i] + 1)], b + values[np.uint32(picks[i + 1] + 1)]
-        c, d = c + values[np.uint32(picks[i + 2] + 1)], d + values[np.uint32(picks[i + 3] + 1)]
-    for i in range(len(picks) // 4 * 4, len(picks)):
-        a += values[picks[i] + 1]
-    return (a + b) + (c + d)
+@entry
+def _sum_picks(key: np.uint64, first: int, starts: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        state, even, odd = _word(key, first + row), 0.0, 0.0
+        for index in range(len(starts) - 1):
+            group, own = _group(state, starts, index), values[starts[index] : starts[index + 1]]
+            for pair in range(len(own) // 2):
+                a, b = _two_picks(group, pair)
+                even, odd = even + own[a], odd + own[b]
+            if len(own) % 2:
+                even += own[_two_picks(group, len(own) // 2)[0]]
+        out[row] = even + odd

@@ -113,13 +113,13 @@ class _Prepared:
 
 
 class StatisticsFit(Fitted):
+    batch_cells = 1_600_000
+
     def __init__(self, formulas: dict[str, Node], study: Study, texts: Sequence[str]) -> None:
         self.formulas, self.study, self.table = formulas, study, study.table
         self.calls = {node: call_of(node) for node in walk(formulas.values()) if is_summary(node)}
         self.prepared = {n: _Prepared.of(call, study, {}) for n, call in self.calls.items() if not call.inner}
         self.used = [[part for part in walk([node]) if part in self.calls] for node in formulas.values()]
-        if all(SUMMARIES[call.op].function is None for call in self.calls.values()):
-            self.batch_cells *= 4  # means need no weights
         self.title = f"Bootstrap of {listing(formulas, 3)}"
         self.procedure = f"The analysis estimated {listing(texts, 8)}."
         original = self.refit(Draws.original(study.design))

@@ -37,7 +37,7 @@ def window_means(
     """Lay the sorted values along a line, each over the length of its weight, and average from `low` to `high`."""
     out = np.empty(len(weights))
     for row in range(len(weights)):
-        w, i, reached = weights[row], 0, weights[row, order[0]]
+        w, i, reached = weights[row], 0, 0 + weights[row, order[0]]
         while reached <= low[row] and i < len(order) - 1:
             i += 1
             reached += w[order[i]]
