@@ -140,3 +140,9 @@ def test_the_commands_add_pages_and_never_overwrite(cli):
 def test_a_statistic_has_no_coverage_study():
     with pytest.raises(bw.InputError, match="no model to simulate"):
         bw.bootstrap([1, 2, 3], "mean").coverage()
+
+
+def test_influence_names_a_cluster_whatever_it_is_called():
+    data = {"site": np.repeat([f"group {k}" for k in range(10)], 3), "y": [*np.arange(27) % 4, 40, 41, 42]}
+    found = bw.bootstrap(data, "mean(y)", cluster="site", replicates=199, seed=1).check(seeds=0).summary()
+    assert found["influence_where"] == 'site != "group 9"'

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
 from bootwise.curves.shapes import Shape
-from bootwise.resampling.distribution import Findings
+from bootwise.resampling.distribution import Findings, Row
 from bootwise.resampling.intervals import quantiles
 from bootwise.resampling.streams import Streams
 from bootwise.tables.frames import frame_table
 
 _GRID = 100
 _CHUNK = 500
+_SIDES = ("lower", "upper")
 
 
 def spans_decades(x: np.ndarray) -> bool:
@@ -50,50 +52,35 @@ class Bands:
     """Whether the points are those for which the nested intervals were computed."""
 
     def table(self) -> pd.DataFrame:
-        columns = {name: np.full(len(self.points), np.nan) for name in ("fit", "lower", "upper", "below", "above")}
-        prediction, reach = np.full((2, len(self.points)), np.nan), np.zeros(len(self.findings.distribution.ledger))
+        """The simultaneous band is the pointwise one, stretched about the fit until it holds enough whole curves."""
+        ledger, fit = self.findings.distribution.ledger, np.full(len(self.points), np.nan)
+        pointwise, widths, prediction = np.full((3, 2, len(self.points)), np.nan)
+        reach = np.zeros(len(ledger))
         for part, curves, rows in self._chunks():
-            for name, key in (("fit", "estimate"), ("lower", "lower"), ("upper", "upper")):
-                columns[name][part] = [row[key] for row in rows]
-            shown = np.array([row["status"] == "ok" for row in rows])
-            if shown.any():
-                places = np.arange(len(self.points))[part][shown]
-                fit, curves = columns["fit"][places], curves[:, shown]
-                below, above = columns["below"][places], columns["above"][places] = self._widths(
-                    curves, fit, columns, places
-                )
-                with np.errstate(all="ignore"):
-                    reach = np.fmax(
-                        reach, np.fmax.reduce(np.fmax((fit - curves) / below, (curves - fit) / above), axis=1)
-                    )
-                prediction[:, places] = self._prediction(curves, self.noise[places])
-        valid = np.sort(
-            reach[self.findings.distribution.ledger.reasons[:, : len(self.shape.parameters)].max(axis=1) == 0]
-        )
+            fit[part] = [row["estimate"] for row in rows]
+            pointwise[:, part] = [[row[side] for row in rows] for side in _SIDES]
+            shown = np.flatnonzero([row["status"] == "ok" for row in rows])
+            if len(shown):
+                at, curves = part.start + shown, curves[:, shown]
+                widths[:, at] = _widths(curves, fit[at], pointwise[:, at])
+                reach = np.fmax(reach, _reach(curves - fit[at], widths[:, at]))
+                prediction[:, at] = self._prediction(curves, self.noise[at])
+        valid = np.sort(reach[ledger.reasons[:, : len(self.shape.parameters)].max(axis=1) == 0])
         stretch = max(quantiles(valid, np.array([self.findings.rule.level]))[0], 1) if len(valid) else np.nan
-        fit, below, above = columns["fit"], columns.pop("below"), columns.pop("above")
-        columns |= {"simultaneous_lower": fit - stretch * below, "simultaneous_upper": fit + stretch * above}
-        columns |= {"prediction_lower": prediction[0], "prediction_upper": prediction[1]}
+        bands = {"": pointwise, "simultaneous_": fit + stretch * widths * [[-1], [1]], "prediction_": prediction}
+        columns = {"fit": fit} | {kind + side: row for kind, band in bands.items() for side, row in zip(_SIDES, band)}
         named = self.points.rename(columns={name: f"{name} (predictor)" for name in columns})
         return pd.concat([named if self.shape.predictors else named.iloc[:, :0], pd.DataFrame(columns)], axis=1)
 
-    def _chunks(self) -> Iterator[tuple[slice, np.ndarray, list[dict[str, float | str]]]]:
+    def _chunks(self) -> Iterator[tuple[slice, np.ndarray, list[Row]]]:
         for start in range(0, len(self.points), _CHUNK):
             part = slice(start, start + _CHUNK)
-            points = self.points[part]
             along = self.findings.distribution.transformed(
-                lambda values, at=points: curves_at(self.shape, values, at),  # type: ignore[misc]
+                partial(curves_at, self.shape, points=self.points[part]),
                 len(self.shape.parameters),
                 part if self.standard else None,
             )
             yield part, along.ledger.valid_values(), list(along.rows(self.findings.rule).values())
-
-    def _widths(
-        self, curves: np.ndarray, fit: np.ndarray, columns: dict[str, np.ndarray], at: np.ndarray
-    ) -> np.ndarray:
-        """The simultaneous band is the pointwise one, stretched about the fit until it holds enough whole curves."""
-        least = 0.1 * np.nanmedian(np.abs(curves - fit), axis=0) + 1e-13 * np.abs(fit)
-        return np.maximum([fit - columns["lower"][at], columns["upper"][at] - fit], least)
 
     def _prediction(self, curves: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Each replicate gets one quantile of Student's t, the same at every x, so that the band is smooth."""
@@ -102,3 +89,15 @@ class Bands:
         new = np.sort(curves + errors[:, None] * noise, axis=0).T
         limits = np.array([quantiles(column[np.isfinite(column)], self.findings.rule.tails) for column in new]).T
         return np.where(self.findings.rule.wanted[:, None], limits, np.nan)
+
+
+def _widths(curves: np.ndarray, fit: np.ndarray, pointwise: np.ndarray) -> np.ndarray:
+    """How far the pointwise band lies below the fit and above it, but never so near that it cannot be stretched."""
+    least = 0.1 * np.nanmedian(np.abs(curves - fit), axis=0) + 1e-13 * np.abs(fit)
+    return np.maximum([fit - pointwise[0], pointwise[1] - fit], least)
+
+
+@np.errstate(all="ignore")
+def _reach(departures: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Each curve's farthest departure from the fit, in widths."""
+    return np.asarray(np.fmax.reduce(np.fmax(-departures / widths[0], departures / widths[1]), axis=1))

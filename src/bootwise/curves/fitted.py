@@ -28,6 +28,11 @@ from bootwise.resampling.ledger import FLAGS, Ledger, Reason
 from bootwise.resampling.streams import Streams
 from bootwise.tables.frames import as_frame, frame_table
 
+_MISFIT = (
+    "The curve misses the means at each x by more than their replicates explain, so the formula may be wrong. A narrow "
+    "band does not show that it is right."
+)
+
 
 class CurveFit(Fitted):
     views_follow_rule = True
@@ -191,10 +196,7 @@ class CurveFit(Fitted):
             facts["Lack of fit"] = f"F = {test['f']:.3g} on {test['df'][0]} and {test['df'][1]} df, p = {test['p']:.2g}"
         self.facts = facts
         if test is not None and test["p"] < 0.05:
-            warning = (
-                "The curve misses the means at each x by more than their replicates explain, so the formula may be"
-            )
-            self.notes = [*self.notes, f"{warning} wrong. A narrow band does not show that it is right."]
+            self.notes = [*self.notes, _MISFIT]
 
     def _lack_of_fit(self) -> dict[str, Any] | None:
         """Pure error is the scatter among independent rows at one x."""

@@ -76,24 +76,24 @@ class LeastSquares:
 
     def _solver(self) -> tuple[Bound, Solver]:
         if not hasattr(self._own, "solver"):
-            rows, size = len(self.responses), len(self.lower)
-            bound = self.shape.bind(self.table, rows)
-            self._own.solver = (
-                bound,
-                Solver(
-                    points=bound.points,
-                    evaluate=bound.address,
-                    lower=self.lower,
-                    upper=self.upper,
-                    roots=np.zeros(rows + 1),
-                    responses=np.zeros(rows + 1),
-                    x=np.zeros(size),
-                    scale=np.zeros(size),
-                    held=np.zeros(size, np.int64),
-                    upper_factor=np.zeros((size, size + 1)),
-                    stacked=np.zeros((size + 1, 2 * size)),
-                    damped=np.zeros((size, size + 1)),
-                    step=np.zeros(size),
-                ),
-            )
-        return self._own.solver
+            self._own.bound = self.shape.bind(self.table, len(self.responses))
+            self._own.solver = self._new_solver(self._own.bound)
+        return self._own.bound, self._own.solver
+
+    def _new_solver(self, bound: Bound) -> Solver:
+        rows, size = len(self.responses), len(self.lower)
+        return Solver(
+            points=bound.points,
+            evaluate=bound.address,
+            lower=self.lower,
+            upper=self.upper,
+            roots=np.zeros(rows + 1),
+            responses=np.zeros(rows + 1),
+            x=np.zeros(size),
+            scale=np.zeros(size),
+            held=np.zeros(size, np.int64),
+            upper_factor=np.zeros((size, size + 1)),
+            stacked=np.zeros((size + 1, 2 * size)),
+            damped=np.zeros((size, size + 1)),
+            step=np.zeros(size),
+        )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bootwise.curves.shapes import Opaque
+from bootwise.curves.shapes import Expression, Opaque
 from bootwise.curves.solving import LeastSquares
 from bootwise.expressions.evaluation import columns_read
 from bootwise.resampling.ledger import Reason
@@ -79,7 +79,7 @@ def _polish(problem: LeastSquares, starts: np.ndarray) -> list[Solution]:
 def _candidates(problem: LeastSquares, count: int) -> np.ndarray:
     """Each parameter is drawn like 1, a value of x or y, or one over a value of x, with some scatter."""
     shape, size = problem.shape, len(problem.lower)
-    numeric = shape.predictors if isinstance(shape, Opaque) else columns_read([shape.node])[0]  # type: ignore[attr-defined]
+    numeric = columns_read([shape.node])[0] if isinstance(shape, Expression) else shape.predictors
     xs = np.concatenate([[], *(problem.table.numbers(name) for name in numeric)])
     xs = xs[xs != 0] if xs.any() else np.ones(1)
     spans = np.abs(xs - xs.min()) / 3 + 1e-3 * np.abs(xs)

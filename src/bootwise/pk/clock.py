@@ -31,8 +31,7 @@ def times(table: Table, first: np.ndarray, by_nonmem: bool) -> np.ndarray:
     """TIME. Clock times become hours from each subject's `first` record.
 
     Under a control stream, a date column always counts, DATE has the month first, and hours have two decimals.
-    Otherwise a date counts only
-    beside clock times, and its order must be plain from the data.
+    Otherwise a date counts only beside clock times, and its order must be plain from the data.
     """
     time, clocked = hours(table, "TIME"), table.share_of_numbers("TIME") < 1
     column = next((name for name in DATE_ORDERS if table.find(name)), None)
@@ -76,13 +75,10 @@ def _day(cell: str, order: str) -> float:
     parts = re.findall("[0-9]+", re.sub(r"[ T]00:00(:00)?$", "", cell))
     if len(parts) == 1:
         return float(parts[0]) * (-1 if cell.startswith("-") else 1)
-    order = (
-        order.replace("y", "")
-        if len(parts) == 2
-        else "ymd"
-        if parts and len(parts[0]) == 4 and order != "ydm"
-        else order
-    )
+    if len(parts) == 2:
+        order = order.replace("y", "")
+    elif parts and len(parts[0]) == 4 and order != "ydm":
+        order = "ymd"
     named = dict(zip(order, map(int, parts))) if len(parts) == len(order) and not re.search("[A-SU-Za-z]", cell) else {}
     year = named.get("y", 2001)
     try:

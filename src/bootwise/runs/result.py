@@ -17,7 +17,7 @@ from bootwise.report.methods import methods_paragraph
 from bootwise.report.view import Section, overview
 from bootwise.resampling.distribution import Distribution, Findings
 from bootwise.resampling.figures import Figure
-from bootwise.runs import checks
+from bootwise.runs import checks, coverage
 from bootwise.runs.analysis import Analysis
 from bootwise.runs.folder import RunFolder, Start, refuse_occupied
 from bootwise.runs.machine import Machine
@@ -97,7 +97,7 @@ class Result(Shown):
 
     def coverage(self, **options: Any) -> Supplement:
         """How often each interval covers, in simulated studies. The options are `studies`, `replicates` and `seed`."""
-        return checks.coverage(self, Machine.among(options), options)
+        return coverage.coverage(self, Machine.among(options), options)
 
     def save(self, path: str | os.PathLike[str], report: bool = True) -> Path:
         """Write a run folder. One that already holds anything is refused."""

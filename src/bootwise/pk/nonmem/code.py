@@ -64,7 +64,8 @@ class Code:
                 opened.append(_Branch(s, dict(self.variables), self._test(s)))
             elif s.kind in ("else", "elseif", "end"):
                 self._leave(opened[-1], s)
-                self._merge(opened.pop()) if s.kind == "end" else None
+                if s.kind == "end":
+                    self._merge(opened.pop())
             elif s.kind == "other" and (not dead or "PASS" in s.text):
                 raise InputError(f"{s.place}: '{s.text[:40]}' is not supported. Write it as assignments and IFs.")
             elif s.kind == "exit" and not dead:

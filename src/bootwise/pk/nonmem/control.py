@@ -17,8 +17,11 @@ from bootwise.pk.records import AT_FIRST
 from bootwise.pk.uncertainty import Matrix
 from bootwise.tables.files import InputFile
 
-_CHANGING = ("CENTERING", "STIELTJES", "ZERO", "FO", "OMITTED", "LNTWOPI", "OLNTWOPI")
-"""Options of $ESTIMATION that change the objective. All others only tune the search."""
+_SETTINGS = ("METHOD", "MAXEVALS", "INTERACTION", "LAPLACIAN", "LAPLACE", "LIKELIHOOD", "PREDICTION", "FILE")
+_LONGER_SETTINGS = ("NOINTERACTION", "NOLAPLACIAN", "NOLAPLACE", "-2LL", "-2LOGLIKELIHOOD", "-2LLIKELIHOOD")
+"""These take four letters to name."""
+_CHANGING = ("CENTERING", "STIELTJES", "FO", "OMITTED", "LNTWOPI", "OLNTWOPI")
+"""The other options of $ESTIMATION that change the objective, as ZERO=(list) does. The rest only tune the search."""
 
 
 @dataclass
@@ -63,18 +66,11 @@ def _estimation(stream: Stream) -> Estimation:
         options = list(record.options())
         for option, following in zip(options, [*options[1:], None]):
             value = (option.value or (following.key if following else "")).upper()
-            word = option.means(
-                "METHOD", "MAXEVALS", "INTERACTION", "LAPLACIAN", "LAPLACE", "LIKELIHOOD", "PREDICTION", "FILE"
-            )
-            word = word or option.means(
-                "NOINTERACTION", "NOLAPLACIAN", "NOLAPLACE", "-2LL", "-2LOGLIKELIHOOD", "-2LLIKELIHOOD", least=4
-            )
+            word = option.means(*_SETTINGS) or option.means(*_LONGER_SETTINGS, least=4)
             if word == "METHOD":
                 known = abbreviated(value, ("0", "ZERO", "1", "CONDITIONAL"))
-                found.conditional, found.sampling = (
-                    known in ("1", "CONDITIONAL"),
-                    None if known else replace(option, key=f"METHOD={value}"),
-                )
+                found.conditional = known in ("1", "CONDITIONAL")
+                found.sampling = None if known else replace(option, key=f"METHOD={value}")
                 found.laplace &= found.conditional
             elif word == "MAXEVALS":
                 idle[-1] = value == "0"
@@ -86,7 +82,7 @@ def _estimation(stream: Stream) -> Estimation:
                 found.laplace = not word.startswith("NO")
             elif word:
                 found.likelihood = {"L": 1, "-": 2, "P": 0}[word[0]]
-            elif option.means(*_CHANGING, least=4) and option.key != "ZERO"[: len(option.key)] * (option.value is None):
+            elif option.means(*_CHANGING, least=4) or option.key == "ZERO" and option.value is not None:
                 raise option.refuse("ESTIMATION", "Remove it.")
     found.evaluates = bool(idle) and all(idle)
     return found

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
@@ -74,11 +74,8 @@ class DataRules:
         """Where the stream says or, since paths go stale, under the same name beside the stream."""
         path, base = folder / self.path.replace("\\", "/"), PureWindowsPath(self.path).name.casefold()
         try:
-            return (
-                path
-                if path.is_file()
-                else next((p for p in sorted(folder.iterdir()) if p.name.casefold() == base), path)
-            )
+            beside = (other for other in sorted(folder.iterdir()) if other.name.casefold() == base)
+            return path if path.is_file() else next(beside, path)
         except (OSError, ValueError):
             return path
 
@@ -183,15 +180,10 @@ class DataRules:
         text = re.sub(r"(?i)\.OR\.", ",", text)
         while text.strip():
             match = _CONDITION.match(text)
-            item, test, value = (
-                (match[1].upper(), match[2].strip().upper(), match[3].strip("\"'")) if match else ("", "?", "")
-            )
-            if (
-                not match
-                or ".AND." in value.upper()
-                or test not in _TEXT_TESTS
-                and (test not in _NUMBER_TESTS or np.isnan(_number(value, "0")))
-            ):
+            item, test, value = match.groups() if match else ("", "?", "")
+            item, test, value = item.upper(), test.strip().upper(), value.strip("\"'")
+            readable = test in _TEXT_TESTS or test in _NUMBER_TESTS and not np.isnan(_number(value, "0"))
+            if not match or not readable or ".AND." in value.upper():
                 raise InputError(
                     f"{place}: cannot read the condition '{text.strip()[:40]}' in $DATA. Write it as in ID.EQ.1."
                 )
@@ -215,8 +207,6 @@ def _column(cells: np.ndarray, null: str) -> tuple[np.ndarray | None, np.ndarray
     """The numbers, if all are, and the text, with each number written one way."""
     codes, distinct = pd.factorize(cells)
     numbers = _numbers(distinct, null)
-    texts: Sequence[str] = [
-        f"'{cell}'" * (cell in ("NA", "#N/A")) or cell if np.isnan(n) else label(n)
-        for cell, n in zip(distinct, numbers)
-    ]
+    words = [f"'{cell}'" if cell in ("NA", "#N/A") else cell for cell in distinct]  # NONMEM has no missing value
+    texts = [word if np.isnan(number) else label(number) for word, number in zip(words, numbers)]
     return None if np.isnan(numbers).any() else numbers[codes], np.array(texts, dtype=object)[codes]

@@ -59,7 +59,6 @@ class StreamFit(PKFit):
             warning = (
                 f"WARNING: at NONMEM's estimates our objective differs from NONMEM's by {ours - theirs.ofv:+.3f}. "
                 "That is expected if the data, the method or the stream have changed since that run, or TOL was "
-                "low. If "
-                "not, compare individuals.csv with NONMEM's .phi file before you trust these results."
+                "low. If not, compare individuals.csv with NONMEM's .phi file before you trust these results."
             )
             self.notes = [warning, *self.notes]

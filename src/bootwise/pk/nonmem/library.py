@@ -90,14 +90,10 @@ class Library:
         fraction = next((own[key] for key in ("F0", "FO", f"F{count + 1}") if key in own), ONE)
         parts = []
         for i, (label, slope) in enumerate(zip(self.names, slopes), 1):
-            keys = {
-                f"ALAG{i}": ZERO,
-                f"F{i}": ONE,
-                f"R{i}": ZERO,
-                f"D{i}": ZERO,
-                f"A_0({i})": own.get(f"A_INITIAL({i})", ZERO),
-            }
-            parts.append(Compartment(label, slope, *(own.get(k, v) for k, v in keys.items()), i - 1 in self.off))  # type: ignore[call-arg, arg-type]
+            keys = {"lag": f"ALAG{i}", "bioavailability": f"F{i}", "rate": f"R{i}", "duration": f"D{i}"}
+            keys["initial"] = f"A_0({i})" if f"A_0({i})" in own else f"A_INITIAL({i})"
+            given = {part: own[key] for part, key in keys.items() if key in own}
+            parts.append(Compartment(label, slope, **given, starts_off=i - 1 in self.off))
         return [*parts, Compartment("OUTPUT", build("*", build("neg", fraction), total(slopes)), starts_off=True)]
 
     def prediction(self, code: Code) -> Node:

@@ -16,8 +16,6 @@ _ALIASES = {
     "ESTIMATE": "ESTIMATION",
     "COVR": "COVARIANCE",
     "SUBS": "SUBROUTINES",
-}
-_ALIASES |= {
     "THTA": "THETA",
     "THETAS": "THETA",
     "OMEGAS": "OMEGA",

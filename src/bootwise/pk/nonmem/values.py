@@ -18,8 +18,8 @@ _TOKEN = re.compile(
     r"|(?P<skipped>NAMES?\s*\([^()]*\)|NUM\w*\s*=\s*[0-9]+|&)|(?P<name>[A-Z]\w*)\s*="
     r"|(?P<sized>BLO[CK]*|DIA[GONAL]*|SAME|VAL[UES]*)\s*\((?P<size>[^()]*)\)|(?P<word>[A-Z]+)|(?P<mark>\S)"
 )
-_WORDS = ("FIXED", "SD", "STANDARD", "VARIANCE", "CORRELATION", "COVARIANCE", "CHOLESKY", "SAME", "BLOCK", "DIAGONAL")
-_WORDS += ("VALUES", "ABORT", "NOABORT", "NOABORTFIRST")  # type: ignore[assignment]
+_WORDS = ["FIXED", "SD", "STANDARD", "VARIANCE", "CORRELATION", "COVARIANCE", "CHOLESKY", "SAME", "BLOCK", "DIAGONAL"]
+_WORDS += ["VALUES", "ABORT", "NOABORT", "NOABORTFIRST"]
 
 
 @dataclass
@@ -92,7 +92,8 @@ def _groups(record: Record) -> tuple[list[_Group], dict[str, str]]:
         elif token["times"] and groups:
             groups[-1].times = int(token["times"])
         elif token["mark"] == ",":
-            groups[-1].numbers.extend([None] * (last in ",(")) if inside else None
+            if inside and last in ",(":
+                groups[-1].numbers.append(None)
         elif token["mark"] == "()"[inside]:
             inside = not inside
         else:
