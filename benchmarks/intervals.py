@@ -1,6 +1,6 @@
 """How often each interval holds the truth, in seeded simulated studies, beside SciPy's default (BCa on the rows).
 
-python benchmarks/intervals.py                  every case, in about 20 minutes on two cores
+python benchmarks/intervals.py                  every case, in about 40 minutes on two cores
 python benchmarks/intervals.py --studies 200 --nested 0 SD
 """
 
@@ -103,14 +103,11 @@ CASES = {
         saturation, bw.Curve("y ~ x / (k + x) * top", {"k": 5, "top": 100}), 5, half_point
     ),
 }
+SPARSE = "TIME > 0.4 and TIME < 0.8 or TIME > 3 and TIME < 4.2 or TIME > 20"
 PK_CASES = {
     "Theophylline": ("theophylline.toml", None, 12),
-    "Theophylline, 3 samples each": (
-        "theophylline.toml",
-        "TIME > 0.4 and TIME < 0.8 or TIME > 3 and TIME < 4.2 or TIME > 20",
-        12,
-    ),
-    "Infusion": ("infusion_two.toml", None, 24),
+    "Theophylline, 3 samples each": ("theophylline.toml", SPARSE, 12),
+    "Four compartments": ("infusion_four.toml", None, 24),
 }
 
 
@@ -120,9 +117,10 @@ def limits(name: str, n: int, nested: int, study: int) -> dict[str, np.ndarray]:
     data = case.sample(rng, n)
     run = partial(bw.bootstrap, data, case.statistic, seed=study, workers=1, **case.options)
     result = run(replicates=1999)
-    tables = {method: result.table(interval=method) for method in METHODS}
-    tables |= {method: run(replicates=399, interval=method, inner=99).table() for method in NESTED if study < nested}
-    found = {method: table[["lower", "upper"]].to_numpy()[0] for method, table in tables.items()}
+    findings = {method: result.findings(interval=method) for method in METHODS}
+    findings |= {m: run(replicates=399, interval=m, inner=99).findings() for m in NESTED if study < nested}
+    rows = {method: next(iter(each.rows.values())) for method, each in findings.items()}
+    found = {method: np.array([row["lower"], row["upper"]]) for method, row in rows.items()}
     samples = [data[key] for key in "xy" if key in data]
     if "treated" in data:
         samples = [data["x"][data["treated"] == arm] for arm in (1, 0)]
@@ -169,13 +167,14 @@ def pk_table(studies: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=[""], help="the beginnings of cases' names, or PK")
-    parser.add_argument("--studies", type=int, default=1000, help="PK cases have half as many")
-    parser.add_argument("--nested", type=int, default=200, help="studies for studentized and double")
+    parser.add_argument("--studies", type=int, default=1000)
+    parser.add_argument("--pk-studies", type=int, default=400)
+    parser.add_argument("--nested", type=int, default=100, help="studies for studentized and double")
     options = parser.parse_args()
     if names := [name for name in CASES if name.startswith(tuple(options.cases))]:
         print(plain_table(names, options.studies, options.nested), end="\n\n", flush=True)
     if "PK".startswith(tuple(options.cases)):
-        print(pk_table(options.studies // 2))
+        print(pk_table(options.pk_studies))
 
 
 if __name__ == "__main__":

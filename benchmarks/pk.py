@@ -21,6 +21,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from measuring import markdown
+
 import bootwise as bw
 
 HERE = Path(__file__).resolve().parent
@@ -72,8 +74,7 @@ def table(
             ours = _time_bootwise(case, data)
             theirs = _time_nlmixr2(case, data, Path(scratch), rscript) if peer else None
             timings.append(_cells(case, ours, theirs))
-    rows = [list(timings[0]), ["---"] + ["---:"] * (len(timings[0]) - 1), *(row.values() for row in timings)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown(list(timings[0]), [list(row.values()) for row in timings])
 
 
 def _cells(case: str, ours: Timing, theirs: Timing | None) -> dict[str, str]:
