@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -142,7 +143,9 @@ def test_a_statistic_has_no_coverage_study():
         bw.bootstrap([1, 2, 3], "mean").coverage()
 
 
-def test_influence_names_a_cluster_whatever_it_is_called():
-    data = {"site": np.repeat([f"group {k}" for k in range(10)], 3), "y": [*np.arange(27) % 4, 40, 41, 42]}
-    found = bw.bootstrap(data, "mean(y)", cluster="site", replicates=199, seed=1).check(seeds=0).summary()
-    assert found["influence_where"] == 'site != "group 9"'
+@pytest.mark.parametrize("name", ["group", "St Mary's", 'the "annex"', "$(ward)"])
+def test_the_offered_command_leaves_out_a_cluster_whatever_it_is_called(name):
+    data = {"site": np.repeat([f"{name} {k}" for k in range(10)], 3), "y": [*np.arange(27) % 4, 40, 41, 42]}
+    checked = bw.bootstrap(data, "mean(y)", cluster="site", replicates=199, seed=1).check(seeds=0)
+    [where] = shlex.split(checked.sections()[1].notes[0].partition("--where")[2])
+    assert bw.bootstrap(data, "max(y)", cluster="site", where=where, replicates=0).table().estimate.item() == 3

@@ -1,6 +1,7 @@
 """A fitted PK model, as the bootstrap sees it."""
 
 import copy
+import shlex
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,7 @@ class PKFit(Fitted):
         level, natural = self.refitter.lowest_from(starts)
         if not level < point.level - 0.05:
             return []
-        better = " ".join(f"--start '{name}={x:.5g}'" for name, x in zip(layout.names, layout.results(natural)))
+        better = shlex.join(f"--start={name}={x:.5g}" for name, x in zip(layout.names, layout.results(natural)))
         return [
             f"The original fit is not the optimum. From one replicate's estimates, the original data reach an "
             f"objective {point.level - level:.2f} lower. Run again with: {better}"

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,8 +41,16 @@ def exclusion(column: str, labels: Sequence[str], where: str | None) -> str:
     plain = all(
         read_number(label, ".") is not None and f"{float(label):g}" == label for label in labels if "," not in label
     )
-    tests = [f"{name} != {label}" if plain and "," not in label else f'{name} != "{label}"' for label in labels]
+    tests = [f"{name} != {label if plain and ',' not in label else _quoted(label)}" for label in labels]
     return " and ".join([f"({where})"] * bool(where) + tests)
+
+
+def how_to_exclude(where: str) -> str:
+    return f"Nothing is left out. To run again without them, give: --where {shlex.quote(where)}"
+
+
+def _quoted(label: str) -> str:
+    return f"'{label}'" if '"' in label else f'"{label}"'
 
 
 def influence(distribution: Distribution, covariance: np.ndarray | None, word: str) -> tuple[Check, list[int]]:

@@ -10,7 +10,7 @@ from pydantic import Field
 from bootwise.errors import InputError
 from bootwise.report.terminal import progress_bar
 from bootwise.report.view import Grid, Section
-from bootwise.resampling.checking import Check, exclusion, influence, seed_sensitivity
+from bootwise.resampling.checking import Check, exclusion, how_to_exclude, influence, seed_sensitivity
 from bootwise.resampling.estimator import CheckRequest
 from bootwise.resampling.streams import Streams
 from bootwise.runs.machine import Machine
@@ -81,7 +81,7 @@ def _influence(result: "Result") -> Check:
     where = exclusion(column, names, result.settings.where)
     return replace(
         found,
-        remarks=[f"Nothing is left out. To run again without them, give: --where '{where}'"],
+        remarks=[how_to_exclude(where)],
         more={"influence_where": where},
     )
 

@@ -46,7 +46,8 @@ def _section(content: dict[str, Any], own: str) -> Section:
     shares, given, level = content["coverage"], content["intervals"], content["level"]
     studies, failed = content["studies"], content["failed_studies"]
     rows = [
-        {"Result": name} | {m: f"{100 * shares[m][name]:.0f}" if given[m][name] else ABSENT for m in shares}
+        {"Result": name}
+        | {m.replace("-", " ", 1): f"{100 * shares[m][name]:.0f}" if given[m][name] else ABSENT for m in shares}
         for name in shares[own]
     ]
     error = (level * (1 - level) / studies) ** 0.5

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -16,7 +15,7 @@ from bootwise.resampling.runner import Pool
 from bootwise.runs import audit
 from bootwise.runs.analysis import Analysis, prepare
 from bootwise.runs.blocks import Blocks, remove_blocks
-from bootwise.runs.folder import RunFolder, Start, refuse_occupied
+from bootwise.runs.folder import RunFolder, Start, refuse_occupied, resuming
 from bootwise.runs.machine import Machine
 from bootwise.runs.plan import Plan, of_function
 from bootwise.runs.provenance import now, provenance
@@ -84,7 +83,7 @@ def _result(analysis: Analysis, distribution: Distribution, record: Mapping[str,
 
 @contextmanager
 def _resumable(folder: RunFolder, blocks: Blocks, plan: Plan) -> Iterator[None]:
-    remedy = f"Finish the run with: bootwise resume {shlex.quote(str(folder.path))}"
+    remedy = f"Finish the run with: {resuming(folder.path)}"
     if of_function(plan.estimator.plan()):
         remedy = f"Finish the run with: bw.resume({str(folder.path)!r}, data, function)"
     try:

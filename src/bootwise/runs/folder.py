@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -79,7 +80,7 @@ class RunFolder:
 
     def summary(self) -> dict[str, Any]:
         if not self.finished:
-            raise InputError(f"The run in {self.path} did not finish. Finish it with: bootwise resume {self.path}")
+            raise InputError(f"The run in {self.path} did not finish. Finish it with: {resuming(self.path)}")
         with self.reading():
             summary = dict(json.loads((self.path / "summary.json").read_bytes()))
         with located(str(self.path)):
@@ -91,8 +92,9 @@ class RunFolder:
         try:
             yield
         except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            plan = shlex.quote(str(self.path / "plan.toml"))
             raise InputError(
-                f"The run in {self.path} is damaged ({error}). Make it again with: bootwise run {self.path}/plan.toml"
+                f"The run in {self.path} is damaged ({error}). Make it again with: bootwise run {plan}"
             ) from None
 
     def addition(self, kind: str, stem: str) -> "RunFolder":
@@ -110,8 +112,13 @@ class RunFolder:
 def refuse_occupied(path: str | os.PathLike[str] | None) -> None:
     if path is not None and Path(path).exists() and (not Path(path).is_dir() or any(Path(path).iterdir())):
         unfinished = Path(path, _START).is_file() and not RunFolder(Path(path)).finished
-        other = f", or finish its run with: bootwise resume {path}" if unfinished else "."
+        other = f", or finish its run with: {resuming(path)}" if unfinished else "."
         raise InputError(f"{path} already holds something, and a run never overwrites. Choose a new folder{other}")
+
+
+def resuming(path: str | os.PathLike[str]) -> str:
+    """The command that finishes a run."""
+    return f"bootwise resume {shlex.quote(str(path))}"
 
 
 def json_text(content: Any) -> str:

@@ -13,7 +13,7 @@ from bootwise.pk.checks.visual import Observations, prediction_error, visual_che
 from bootwise.pk.diagnostics import Diagnostics
 from bootwise.pk.engine.workspace import Workspace
 from bootwise.pk.simulation import Simulator, simulation_obstacle
-from bootwise.resampling.checking import Check, exclusion
+from bootwise.resampling.checking import Check, exclusion, how_to_exclude
 from bootwise.resampling.estimator import CheckRequest
 from bootwise.resampling.ledger import Reason
 from bootwise.resampling.streams import Streams
@@ -118,5 +118,5 @@ class Suite:
         ]
         where = exclusion("line", list(map(str, found.line[:20])), self.request.where) if len(found) else None
         content = {"observations": found.to_dict("records"), "where": where}
-        remarks = [f"Nothing is left out. To run again without them, give: --where '{where}'"] * bool(where)
+        remarks = [how_to_exclude(where)] if where else []
         return Check("outliers", "Goodness of fit", content, verdict, rows, [self.diagnostics.figure()], remarks)
