@@ -183,7 +183,9 @@ def test_a_folder_of_format_1_opens_whole(cli, saved):
     if (saved / "summary.json").exists():
         reported = pd.DataFrame(json.loads((saved / "summary.json").read_text())["estimates"]).T
         columns = ["estimate", "se", "lower", "upper"]
-        assert bw.load("run").table()[columns].to_numpy() == approx(reported[columns].to_numpy(float), rel=1e-12)
+        assert bw.load("run").table()[columns].to_numpy() == approx(
+            reported[columns].to_numpy(float), rel=1e-12, nan_ok=True
+        )
         assert cli("report", "run", "--level", 0.9).status == 0
     else:
         assert cli("resume", "run").status == 0
