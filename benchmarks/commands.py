@@ -45,7 +45,17 @@ def table(large_model: Path | None = None) -> str:
         run = row("`agree`, 1,000 features", "agree", features, "--unit", "subject", "--occasion", "visit", out=True)
         row(f"`report` of that ({(run / 'report.html').stat().st_size / 1e6:.1f} MB)", "report", run)
         if large_model:
-            row(f"{large_model}, 1,000 replicates", "pk", large_model, "-B", 1000, "--seed", 1, tries=1, out=True)
+            row(
+                f"`{large_model.parent.name}/{large_model.name}`, 1,000 replicates",
+                "pk",
+                large_model,
+                "-B",
+                1000,
+                "--seed",
+                1,
+                tries=1,
+                out=True,
+            )
     return markdown(["Command", "Seconds", "Peak MB"], rows)
 
 

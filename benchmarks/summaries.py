@@ -1,4 +1,7 @@
-"""Time statistics beside SciPy and foostrap (pip install foostrap), with BCa and B = 9,999 on one core."""
+"""Time statistics beside SciPy and foostrap (pip install foostrap), with BCa and B = 9,999 on one core.
+
+SciPy needs about 13 GB for the CCC.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -36,28 +39,26 @@ def plain(x: np.ndarray) -> float:
 
 
 def table() -> str:
-    """SciPy works in batches of 20, which fit the cache."""
+    """SciPy is fastest in batches of 20, which fit the cache. By default it holds every resample at once."""
     from foostrap import foostrap
 
     numba.set_num_threads(1)
     agreement = bw.Agreement(occasion="visit", metrics=["ccc"])
+    pairs = partial(scipys, (FIRST, SECOND), ccc, paired=True, axis=-1)
     cases = {
-        "Mean of 10,000 values": (ours(VALUES, "mean"), scipys((VALUES,), np.mean, batch=20), "mean"),
-        "Median of 10,000 values": (ours(VALUES, "median"), scipys((VALUES,), np.median, batch=20), "quantile"),
-        "CCC of 1,000 features on 40 subjects": (
-            ours(LONG, agreement, unit="subject"),
-            scipys((FIRST, SECOND), ccc, paired=True, axis=-1, batch=20),
-            None,
-        ),
-        "A Python function of 100 values": (ours(VALUES[:100], plain), scipys((VALUES[:100],), plain), None),
-        "A Python function of 10,000 values": (ours(VALUES, plain), scipys((VALUES,), plain, batch=20), None),
+        "Mean of 10,000 values": (ours(VALUES, "mean"), partial(scipys, (VALUES,), np.mean), "mean"),
+        "Median of 10,000 values": (ours(VALUES, "median"), partial(scipys, (VALUES,), np.median), "quantile"),
+        "CCC of 1,000 features on 40 subjects": (ours(LONG, agreement, unit="subject"), pairs, None),
+        "A Python function of 100 values": (ours(VALUES[:100], plain), partial(scipys, (VALUES[:100],), plain), None),
+        "A Python function of 10,000 values": (ours(VALUES, plain), partial(scipys, (VALUES,), plain), None),
     }
     rows = []
     for name, (own, peer, built_in) in cases.items():
         other = [partial(foostrap, VALUES, statistic=built_in, boot_samples=9999, parallel=False)] if built_in else []
-        a, b, *c = seconds(own, peer, *other)
-        rows.append([name, f"{a:.2f}", f"{b:.2f}", f"{b / a:.1f}", f"{c[0]:.2f}" if c else "–"])
-    return markdown(["Work", "bootwise, s", "SciPy, s", "Ratio", "foostrap, s"], rows)
+        with np.errstate(invalid="ignore"):  # foostrap's jackknife of a median
+            a, *theirs = seconds(own, peer(), peer(batch=20), *other, rounds=3)
+        rows.append([name, f"{a:.2f}", *(f"{b:.2f} ({b / a:.1f}×)" for b in theirs), *["–"] * (not other)])
+    return markdown(["Seconds", "bootwise", "SciPy", "SciPy, `batch=20`", "foostrap"], rows)
 
 
 if __name__ == "__main__":

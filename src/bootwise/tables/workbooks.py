@@ -34,8 +34,7 @@ def read_workbook(file: InputFile, wanted: Collection[str], name: str | None) ->
     try:
         zipped = file.content.startswith(b"PK")
         book = CalamineWorkbook.from_filelike(_unpacked(file) if zipped else io.BytesIO(file.content))
-        merges = b"opendocument" not in file.content[:128]
-        sheets = [_read_sheet(book, each, wanted, merges) for each in _candidates(book, file, name)]
+        sheets = [_read_sheet(book, each, wanted) for each in _candidates(book, file, name)]
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(
             f"{file.path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV, with no password."
@@ -64,9 +63,9 @@ def _candidates(book: Any, file: InputFile, name: str | None) -> list[str]:
     return [known[fold(name)]]
 
 
-def _read_sheet(book: Any, name: str, wanted: Collection[str], merges: bool) -> _Sheet:
+def _read_sheet(book: Any, name: str, wanted: Collection[str]) -> _Sheet:
     """Cells that are merged down a column, as a subject's label often is, all get its value."""
-    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    sheet = book.get_sheet_by_name(name)
     rows = sheet.to_python(skip_empty_area=False)
     top = [(i, list(map(label, row))) for i, row in enumerate(rows[:SEARCHED_LINES])]
     header = best_header({"": [(i, cells) for i, cells in top if any(cells)]}, wanted)
