@@ -20,8 +20,8 @@ from summaries import ccc
 
 import bootwise as bw
 
-DEFAULT = "expanded-bca-chi2"
-METHODS = {DEFAULT: "Default", "expanded-bca": "e-bca", "expanded-percentile": "e-perc", "bca": "bca", "bc": "bc"}
+DEFAULT = "auto"
+METHODS = {DEFAULT: "auto", "expanded-bca": "e-bca", "expanded-percentile": "e-perc", "bca": "bca", "bc": "bc"}
 METHODS |= {"percentile": "perc", "basic": "basic", "normal": "normal"}
 NESTED = {"studentized": "stud", "double": "double"}
 Columns = dict[str, np.ndarray]

@@ -1,4 +1,4 @@
-"""The chi-square floor on a spread's upper limit, and the notes where coverage is short."""
+"""The floors in the default interval, and the notes where coverage is short."""
 
 import numpy as np
 import pytest
@@ -76,3 +76,30 @@ def test_the_output_says_where_coverage_is_short(values, statistic, options, phr
     notes = bw.bootstrap(values, statistic, seed=1, **options).summary()["estimates"][statistic]["notes"]
     short = [note for note in notes if note.startswith("Coverage may be short")]
     assert [phrase in note for note in short] == [True] * bool(phrase)
+
+
+def test_a_difference_of_very_small_groups_has_welchs_interval():
+    a, b = np.array([1.0, 7, 13, 19]), np.linspace(0, 3, 8)
+    data, effect = {"y": [*a, *b], "g": [1] * 4 + [0] * 8}, "mean(y[g == 1]) - mean(y[g == 0])"
+    result = bw.bootstrap(data, effect, strata="g", replicates=99_999, seed=1)
+    row, welch = result.summary()["estimates"][effect], stats.ttest_ind(a, b, equal_var=False).confidence_interval()
+    assert [row["lower"], row["upper"]] == approx(welch, abs=0.1)
+    assert (row["method"], row["tail_limited"]) == ("expanded-bca-t", False) and "Student's t" in result.methods()
+    assert result.table(side="lower", level=0.975).lower.item() == approx(row["lower"])
+    assert result.table(interval="expanded-bca").lower.item() > row["lower"] + 2
+
+
+def test_a_difference_of_larger_groups_has_no_floor():
+    data = {"y": np.arange(16.0), "g": [0, 1] * 8}
+    result = bw.bootstrap(data, "mean(y[g == 1]) - mean(y[g == 0])", strata="g", seed=1)
+    assert result.table().equals(result.table(interval="expanded-bca"))
+
+
+def test_a_large_study_is_warned_only_where_few_units_decide():
+    def notes(data, statistic, **options):
+        return " ".join(bw.bootstrap(data, f"x = {statistic}", seed=1, **options).summary()["estimates"]["x"]["notes"])
+
+    shares = (np.arange(60) + 0.5) / 60
+    data = {"light": stats.norm.ppf(shares), "heavy": stats.lognorm.ppf(shares, 1), "g": np.arange(60) % 20 == 0}
+    assert "Coverage" not in notes(data, "sd(light)") and "few large values" in notes(data, "sd(heavy)")
+    assert "very small group" in notes(data, "median(light[g == 1]) - median(light[g == 0])", strata="g")

@@ -42,7 +42,7 @@ RULE = {
         str,
         "M",
         "expanded-bca, bca, bc, percentile, expanded-percentile, basic, normal, studentized or double. The default, "
-        "expanded-bca-chi2, is expanded-bca with a safer upper limit for variances and standard deviations.",
+        "auto, is expanded-bca, made wider for spreads and for differences between very small groups.",
     ),
     "level": _option(float, "L", "The intervals' level. The default is 0.95."),
     "side": _option(str, "both|lower|upper", "Give only a lower or an upper limit."),

@@ -2,7 +2,7 @@
 
 from bootwise.errors import counted, listing
 from bootwise.report.numbers import percent
-from bootwise.report.view import Summary
+from bootwise.report.view import Summary, split_floor
 
 _DRAWS = {
     "case": "drew {n} with replacement{within}",
@@ -21,6 +21,12 @@ _INTERVALS = {
     "normal": "normal, with the bootstrap standard error",
     "studentized": "studentized (bootstrap-t), with jackknife standard errors",
     "double": "percentile, calibrated by a double bootstrap with {inner} inner replicates",
+}
+_FLOORS = {
+    "chi2": "For the measures of spread ({}), the upper limit is the higher of that limit and a chi-square limit, "
+    "whose degrees of freedom pool the bootstrap's with those of normal theory.",
+    "t": "For {}, where few degrees of freedom remain, each limit is the farther of that limit and Student's t limit "
+    "with the bootstrap standard error.",
 }
 
 
@@ -81,10 +87,13 @@ def _failures(summary: Summary) -> list[str]:
 
 
 def _intervals(summary: Summary) -> list[str]:
-    rule, by_method, withheld = summary["interval"], dict[str, list[str]](), []
+    rule, withheld = summary["interval"], []
+    by_method, by_floor = dict[str, list[str]](), dict[str | None, list[str]]()
     for name, row in summary["estimates"].items():
         if row["status"] == "ok":
-            by_method.setdefault(row["method"].removesuffix("-chi2"), []).append(name)
+            method, floor = split_floor(row["method"])
+            by_method.setdefault(method, []).append(name)
+            by_floor.setdefault(floor, []).append(name)
         else:
             withheld.append(name)
     sentences: list[str] = []
@@ -96,9 +105,5 @@ def _intervals(summary: Summary) -> list[str]:
             f"For {listing(by_method[method])} they" if sentences else f"The {sides}{percent(rule['level'])} intervals"
         )
         sentences.append(f"{opening} are {words}.")
-    if raised := [name for name, row in summary["estimates"].items() if (row["method"] or "").endswith("-chi2")]:
-        sentences.append(
-            f"For the measures of spread ({listing(raised, 8)}), the upper limit is the higher of that limit and a "
-            "chi-square limit, whose degrees of freedom pool the bootstrap's with those of normal theory."
-        )
+    sentences += [_FLOORS[floor].format(listing(names, 8)) for floor, names in by_floor.items() if floor]
     return sentences + [f"No interval is given for {listing(withheld)}."] * bool(withheld)

@@ -19,6 +19,10 @@ SCHEMES = {
     "residual": "kept, with responses made from the fit and resampled residuals",
     "wild": "kept, with the residuals of each given a random sign",
 }
+_FLOORS = {
+    "chi2": "spreads have a chi-square floor on the upper limit",
+    "t": "differences of means are no narrower than Student's t",
+}
 _CHOICES = {
     "replicates": "number of replicates",
     "strata": "stratification",
@@ -133,10 +137,16 @@ def attempts(summary: Summary) -> str:
 def intervals(summary: Summary) -> str:
     rule = summary["interval"]
     methods = [row["method"] for row in summary["estimates"].values() if row["method"]]
-    used = dict.fromkeys(method.removesuffix("-chi2") for method in methods)
-    raised = "; spreads have a chi-square floor on the upper limit" * any(m.endswith("-chi2") for m in methods)
+    used = dict.fromkeys(split_floor(method)[0] for method in methods)
+    raised = "".join(f"; {text}" for floor, text in _FLOORS.items() if any(split_floor(m)[1] == floor for m in methods))
     sides = "" if rule["side"] == "both" else f", one-sided ({rule['side']} limit)"
     return f"{percent(rule['level'])}{sides}, {' or '.join(used) or 'none could be given'}{raised}"
+
+
+def split_floor(method: str) -> tuple[str, str | None]:
+    """The bootstrap's method, and any floor that normal theory set on it."""
+    plain, _, floor = method.rpartition("-")
+    return (plain, floor) if floor in _FLOORS else (method, None)
 
 
 def all_notes(summary: Summary, most: int = 12) -> list[str]:

@@ -53,6 +53,7 @@ class Distribution:
             nested.get("ranks"),
             estimate.spread,
             sum(self.stratum_sizes),
+            estimate.is_difference,
         )
 
     def transformed(

@@ -46,6 +46,8 @@ class Estimate:
     notes: Sequence[str] = ()
     spread: Spread | None = None
     """If it is a variance or a standard deviation."""
+    is_difference: bool = False
+    """Whether it is one mean minus another."""
     shortfall: str | None = None
     """Why its interval covers too seldom when the units are few, if it does."""
 

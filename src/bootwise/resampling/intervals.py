@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri, stdtrit
 from bootwise.resampling.spreads import Spread
 
 Method = Literal[
-    "expanded-bca-chi2",
+    "auto",
     "expanded-bca",
     "bca",
     "bc",
@@ -22,8 +22,9 @@ Method = Literal[
     "studentized",
     "double",
 ]
-DEFAULT: Method = "expanded-bca-chi2"
-"""It is expanded-bca for every result but a variance or a standard deviation."""
+DEFAULT: Method = "auto"
+"""It is expanded-bca, with a floor for a spread, or for a difference of two means on few degrees of freedom."""
+FEW_DEGREES = 7
 NESTED = {"studentized": "errors", "double": "ranks"}
 """The methods that refit within each replicate, and what they add to the ledger."""
 Side = Literal["both", "lower", "upper"]
@@ -75,6 +76,7 @@ class Sample:
     """For each replicate, the share of its inner bootstrap that lay below t."""
     spread: Spread | None = None
     units: int = 0
+    is_difference: bool = False
 
     @cached_property
     def ordered(self) -> np.ndarray:
@@ -148,10 +150,10 @@ def quantiles(ordered: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 def _interval(sample: Sample, rule: Rule) -> Interval:
     t, z = sample.estimate, ndtri(rule.tails)
-    if rule.method == "expanded-bca-chi2":
-        return _with_chi_square(sample, replace(rule, method="expanded-bca"))
+    if rule.method == "auto":
+        return _automatic(sample, replace(rule, method="expanded-bca"))
     if rule.method == "normal":
-        return Interval("normal", t + z * sample.se, abs(z) * sample.se / math.sqrt(2 * len(sample.values) - 2 or 1))
+        return _symmetric("normal", sample, z)
     if rule.method == "basic":
         return _pivotal("basic", sample.ordered - t, t, 1.0, rule)
     if rule.method == "studentized":
@@ -159,8 +161,7 @@ def _interval(sample: Sample, rule: Rule) -> Interval:
     if rule.method == "double":
         return _double(sample, rule)
     prefix = "expanded-" if rule.method.startswith("expanded") else ""
-    if prefix:  # Hesterberg 2015
-        z = math.sqrt(sample.inflation) * stdtrit(sample.freedom, rule.tails)
+    z = _expanded(sample, rule) if prefix else z
     if rule.method.endswith("percentile"):
         return _at_levels(rule.method, sample.ordered, ndtr(z), rule.wanted)
     return _bias_corrected(sample, rule, z, prefix)
@@ -186,18 +187,36 @@ def _bias_corrected(sample: Sample, rule: Rule, z: np.ndarray, prefix: str) -> I
     return _fallback(prefix + "percentile", sample, ndtr(z), rule, obstacle)
 
 
-def _with_chi_square(sample: Sample, rule: Rule) -> Interval:
-    """A spread's upper limit is the higher of the bootstrap's and chi-square's."""
+def _automatic(sample: Sample, rule: Rule) -> Interval:
+    """Resamples cannot go beyond the data. Where that is known to matter, normal theory sets a floor on the width."""
+    if sample.spread is not None and rule.side != "lower":
+        upper, error = sample.spread.upper_limit(sample.estimate, sample.values, sample.units, rule.tail)
+        return _at_least(sample, rule, Interval("chi2", np.array([np.nan, upper]), np.full(2, error)))
+    if sample.is_difference and sample.freedom < FEW_DEGREES:
+        return _at_least(sample, rule, _symmetric("t", sample, _expanded(sample, rule)))
+    return _interval(sample, rule)
+
+
+def _at_least(sample: Sample, rule: Rule, floor: Interval) -> Interval:
+    """Each limit is the farther out of the rule's and the floor's. A limit that gives way takes its notes with it."""
     found = _interval(sample, rule)
-    if sample.spread is None or rule.side == "lower":
-        return found
-    upper, error = sample.spread.upper_limit(sample.estimate, sample.values, sample.units, rule.tail)
-    if upper > found.limits[1]:
+    farther = ((floor.limits - found.limits) * [-1, 1] > 0) & rule.wanted
+    if farther.any():
         found = Interval(rule.method, np.zeros(2), np.zeros(2))
-        if rule.side == "both":
-            found = _interval(sample, replace(rule, side="lower", level=1 - rule.tail))
-        found.limits[1], found.errors[1] = upper, error
-    return replace(found, method=f"{found.method}-chi2")
+        if rule.side == "both" and not farther.all():
+            found = _interval(sample, replace(rule, side="lower" if farther[1] else "upper", level=1 - rule.tail))
+        found.limits[farther], found.errors[farther] = floor.limits[farther], floor.errors[farther]
+    return replace(found, method=f"{found.method}-{floor.method}")
+
+
+def _expanded(sample: Sample, rule: Rule) -> np.ndarray:
+    """In place of the normal quantiles (Hesterberg 2015)."""
+    return np.asarray(math.sqrt(sample.inflation) * stdtrit(sample.freedom, rule.tails))
+
+
+def _symmetric(method: str, sample: Sample, z: np.ndarray) -> Interval:
+    errors = abs(z) * sample.se / math.sqrt(2 * len(sample.values) - 2 or 1)
+    return Interval(method, sample.estimate + z * sample.se, errors)
 
 
 def _studentized(sample: Sample, rule: Rule) -> Interval:

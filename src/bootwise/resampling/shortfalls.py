@@ -3,33 +3,42 @@
 from bootwise.resampling.intervals import Sample
 
 FEW = 40
-"""From this many units on, the default covered about 90% or more in every case that was studied."""
+"""From this many units on, the default covered 92% or more in every case studied but the SD of very skewed values."""
 _UNEXPANDED = ("bca", "bc", "percentile", "basic", "normal")
-_OPENING = "Coverage may be short: "
-SKEWED_MEAN = "the values are skewed. For 12 lognormal values, a mean's 95% interval covers about 91%."
-LIMIT_OF_AGREEMENT = (
-    "with 12 subjects, the 95% interval of a limit of agreement covers about 89%, and with 40 about 92%."
-)
+SKEWED_MEAN = "the values are skewed. For 12 lognormal values, a mean's 95% interval covers about 90%."
+LIMIT_OF_AGREEMENT = "with 12 subjects, the 95% interval of a limit of agreement covers about 90%."
 FROM_A_SPREAD = "it is computed from a spread, but has no chi-square floor. Use the limits of the spread itself."
 
 
 def shortfalls(sample: Sample, method: str, own: str | None) -> list[str]:
     """`own` is the estimator's reason for this result, which holds while the units are few."""
+    reason = _of_spread(sample, method) if sample.spread else _of_small_group(sample, method)
+    if reason is None and sample.units < FEW and not sample.spread:
+        narrow = "with 12 units, such a 95% interval often covers 90% or less. The default interval does better."
+        reason = narrow if method in _UNEXPANDED else own
+    return [f"Coverage may be short: {reason}"] if reason else []
+
+
+def _of_spread(sample: Sample, method: str) -> str | None:
+    assert sample.spread is not None
     if sample.units >= FEW:
-        return []
-    if sample.spread and method.endswith("chi2"):
-        reason = (
-            "this interval for a spread from few units holds if the tails are normal. With heavier tails, a 95% "
-            "interval from 12 units covers 80 to 93%."
+        heavy = sample.spread.freedom_seen(sample.estimate, sample.values) < FEW / 2
+        return (
+            "a few large values decide it. For 40 exponential values, an SD's 95% interval covers 88%."
+            if heavy
+            else None
         )
-    elif sample.spread:
-        reason = "for a spread from 12 units, such a 95% interval covers 75 to 93%. The default interval does better."
-    elif method in _UNEXPANDED:
-        reason = "with 12 units, such a 95% interval covers about 90% or less. The default interval does better."
-    elif sample.freedom < 5 and sample.units >= 8:
-        reason = "most of the variation comes from a very small group. With one of 4, a 95% interval covers about 91%."
-    elif own:
-        reason = own
-    else:
-        return []
-    return [_OPENING + reason]
+    if method.endswith("-chi2") or method == "studentized":
+        return (
+            "this interval for a spread from few units holds if the tails are normal. With much heavier tails, a 95% "
+            "interval from 12 units can cover under 90%."
+        )
+    return "for the SD of 12 normal values, such a 95% interval covers 79 to 90%. The default interval does better."
+
+
+def _of_small_group(sample: Sample, method: str) -> str | None:
+    if method.endswith("-t"):
+        return "this interval from very small groups holds if the values are not skewed."
+    if sample.freedom < 5 and sample.units >= 8 and method not in _UNEXPANDED:
+        return "most of the variation comes from a very small group. With one of 4, a 95% interval covers about 90%."
+    return None

@@ -36,6 +36,11 @@ class Spread:
         count = max(units, 2 * (estimate / se) ** 2)
         return cls(count - 1, count, offset=max(se * math.sqrt(count / 2) - estimate, 0))
 
+    def freedom_seen(self, estimate: float, replicates: np.ndarray) -> float:
+        """The degrees of freedom of a chi-square that varies as the replicates do."""
+        variance = float(np.var(replicates**self.power))
+        return 2 * (estimate**self.power + self.offset) ** 2 / variance if variance else math.inf
+
     def upper_limit(self, estimate: float, replicates: np.ndarray, units: int, tail: float) -> tuple[float, float]:
         """The limit, and its Monte Carlo error."""
         total = estimate**self.power + self.offset

@@ -130,6 +130,7 @@ class StatisticsFit(Fitted):
                 reason,
                 notes=self._notes(used),
                 spread=self._spread(node, value),
+                is_difference=node.op == "-" and all(side.op == "mean" for side in node.args),
                 shortfall=self._shortfall(used),
             )
             for (key, node), value, reason, used in zip(
