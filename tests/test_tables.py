@@ -182,6 +182,11 @@ def test_a_label_that_is_merged_down_belongs_to_each_row():
     assert read_table(saved(book), "id").labels("id").tolist() == ["a", "a", "b"]
 
 
+def test_an_accent_is_the_same_however_it_is_composed():
+    book = workbook(data=[["site", "y"], ["Orl\u00e9ans", 1], ["Orle\u0301ans", 2]])
+    assert read_table(saved(book), "site").labels("site").tolist() == ["Orl\u00e9ans"] * 2
+
+
 def test_a_stray_far_cell_is_refused_before_it_takes_the_memory():
     book = workbook(A=[["x"], [1]])
     book["A"]["XFD1048576"] = 1

@@ -1,5 +1,6 @@
 """Data that is already in memory, as a table."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -72,7 +73,7 @@ def label(cell: Any) -> str:
     if isinstance(cell, timedelta) and cell >= timedelta(0):
         minutes, seconds = divmod(cell.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
-    return str(cell).strip()
+    return unicodedata.normalize("NFC", str(cell).strip())
 
 
 @dataclass
