@@ -30,8 +30,8 @@ def _of_spread(sample: Sample, method: str) -> str | None:
         )
     if method.endswith("-chi2") or method == "studentized":
         return (
-            "this interval for a spread from few units holds if the tails are normal. With much heavier tails, a 95% "
-            "interval from 12 units can cover under 90%."
+            "for a spread from few units, a 95% interval can cover under 90% if the tails are much heavier than "
+            "normal, or a model has few observations for each unit."
         )
     return "for the SD of 12 normal values, such a 95% interval covers 79 to 90%. The default interval does better."
 

@@ -65,7 +65,7 @@ def _candidates(book: Any, file: InputFile, name: str | None) -> list[str]:
 
 def _read_sheet(book: Any, name: str, wanted: Collection[str]) -> _Sheet:
     """Cells that are merged down a column, as a subject's label often is, all get its value."""
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     rows = sheet.to_python(skip_empty_area=False)
     top = [(i, list(map(label, row))) for i, row in enumerate(rows[:SEARCHED_LINES])]
     header = best_header({"": [(i, cells) for i, cells in top if any(cells)]}, wanted)
