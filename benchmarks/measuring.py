@@ -1,6 +1,5 @@
 """Timing, and printing tables."""
 
-import os
 import subprocess
 import sys
 import time
@@ -8,6 +7,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+_WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""A small process to start the command from, since a child's peak memory begins at its parent's."""
 
 
 def seconds(
@@ -25,14 +31,9 @@ def seconds(
 
 def bootwise(*words: object, **options: object) -> tuple[float, float]:
     """The wall seconds and peak megabytes of a whole command, on Linux."""
-    command = [sys.executable, "-m", "bootwise", *map(str, words)]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, **options)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    command = [sys.executable, "-c", _WATCHER, sys.executable, "-m", "bootwise", *map(str, words)]
+    took, kilobytes = subprocess.check_output(command, text=True, **options).split()
+    return float(took), int(kilobytes) / 1024
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

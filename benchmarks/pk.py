@@ -54,7 +54,7 @@ CASES = {
     "remifentanil": Case(bootwise=200, nlmixr2=1),
     "four_compartments": Case(bootwise=200, nlmixr2=1),
     "michaelis_menten": Case(bootwise=200, nlmixr2=3),
-    "binding": Case(bootwise=8, nlmixr2=1),
+    "binding": Case(bootwise=25, nlmixr2=1),
 }
 
 

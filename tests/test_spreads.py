@@ -67,7 +67,7 @@ def test_a_random_effects_limit_is_that_of_the_one_way_analysis_of_variance(betw
         (LIGHT, "mean", {}, None),
         (np.exp(5 * LIGHT), "mean", {}, "skewed"),
         (LIGHT, "mean", {"interval": "percentile"}, "default interval does better"),
-        (LIGHT, "sd", {}, "heavier tails"),
+        (LIGHT, "sd", {}, "heavier than normal"),
         (LIGHT, "2 * sd(x)", {}, "computed from a spread"),
         (np.linspace(0, 1, 60), "sd", {}, None),
     ],

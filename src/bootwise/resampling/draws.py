@@ -1,6 +1,7 @@
 """A batch of replicates, as weights on the units and as the copies that were drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +14,13 @@ from bootwise.resampling.streams import Streams
 
 _CACHED_BLOCKS = 200_000
 """Beyond this many, their sums do not fit the processor's cache, and are quicker to read in order than as picked."""
+
+
+def _cached(method: Callable[[Any], np.ndarray]) -> "cached_property[np.ndarray]":
+    """Python 3.11's `cached_property` has one lock for all instances, at which the workers would queue."""
+    cached = cached_property(method)
+    vars(cached)["lock"] = nullcontext()
+    return cached
 
 
 class Copies(NamedTuple):
@@ -59,14 +67,14 @@ class Draws:
             return len(self.streams.replicates)
         return next(len(part) for part in (self.given_picks, self.given_counts, self.given_weights) if part is not None)
 
-    @cached_property
+    @_cached
     def picks(self) -> np.ndarray:
         """The blocks drawn, stratum by stratum: a row per replicate."""
         picks = self.given_picks if self.streams is None else self.streams.with_replacement(self.design.strata)
         assert picks is not None, "counts and weights have no order"
         return picks
 
-    @cached_property
+    @_cached
     def counts(self) -> np.ndarray:
         """How often each block was drawn, in bytes where they suffice."""
         if self.given_counts is not None:
@@ -76,14 +84,14 @@ class Draws:
         counts = _count(np.ascontiguousarray(self.picks, dtype=np.int32))
         return counts.astype(np.min_scalar_type(counts.max()))
 
-    @cached_property
+    @_cached
     def weights(self) -> np.ndarray:
         """A row per replicate, and a column per unit."""
         if self.given_weights is not None:
             return np.ascontiguousarray(self.given_weights, dtype=float)
         return self.counts.take(self.design.unit_block, axis=1) if self.design.clustered else self.counts
 
-    @cached_property
+    @_cached
     def row_weights(self) -> np.ndarray:
         rows = self.design.row_unit
         return self.weights if len(rows) == self.design.units else self.weights.take(rows, axis=1)
