@@ -92,7 +92,7 @@ def test_initial_values_in_every_form():
 
 
 TWO, THREE = np.array([[-0.8, 0.2], [0.5, -0.2]]), np.array([[-1.2, 0.2, 0.05], [0.5, -0.2, 0], [0.4, 0, -0.05]])
-RATES2, RATES3 = (np.sort(-np.linalg.eigvals(matrix))[::-1] for matrix in (TWO, THREE))
+RATES2, RATES3 = (np.sort(-np.linalg.eigvals(matrix).real)[::-1] for matrix in (TWO, THREE))
 
 
 @pytest.mark.parametrize(
