@@ -149,3 +149,11 @@ def test_the_offered_command_leaves_out_a_cluster_whatever_it_is_called(name):
     checked = bw.bootstrap(data, "mean(y)", cluster="site", replicates=199, seed=1).check(seeds=0)
     [where] = shlex.split(checked.sections()[1].notes[0].partition("--where")[2])
     assert bw.bootstrap(data, "max(y)", cluster="site", where=where, replicates=0).table().estimate.item() == 3
+
+
+@pytest.mark.parametrize("first, last", [("09", "9"), ("A0", "9"), ("0", "1 234")])
+def test_the_offered_test_leaves_out_only_that_unit_among_labels_like_numbers(first, last):
+    data = {"id": [first, *"12345678", last], "y": [*np.arange(9) % 4, 40]}
+    checked = bw.bootstrap(data, "mean(y)", unit="id", replicates=199, seed=1).check(seeds=0)
+    rest = bw.bootstrap(data, "max(y)", unit="id", where=checked.summary()["influence_where"], replicates=0)
+    assert (rest.summary()["design"]["units"], rest.table().estimate.item()) == (9, 3)

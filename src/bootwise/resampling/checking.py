@@ -35,14 +35,18 @@ class Check:
     """Further entries for JSON."""
 
 
-def exclusion(column: str, labels: Sequence[str], where: str | None) -> str:
-    """The --where that would run again without these."""
+def exclusion(column: str, labels: Sequence[str], where: str | None, among: Sequence[str] = ()) -> str:
+    """The --where that would run again without these. They are text unless all that they are `among` are numbers."""
     name = column if re.fullmatch(r"[A-Za-z_]\w*", column) else f"`{column}`"
-    plain = all(
-        read_number(label, ".") is not None and f"{float(label):g}" == label for label in labels if "," not in label
-    )
-    tests = [f"{name} != {label if plain and ',' not in label else _quoted(label)}" for label in labels]
+    numeric = all(_is_plain_number(label) for label in among)
+    tests = [f"{name} != {label if numeric else _quoted(label)}" for label in labels]
     return " and ".join([f"({where})"] * bool(where) + tests)
+
+
+def _is_plain_number(label: str) -> bool:
+    """Whether no other label can be the same number, as 01 is beside 1."""
+    number = read_number(label, ".")
+    return number is not None and f"{number:g}" == label
 
 
 def how_to_exclude(where: str) -> str:

@@ -77,8 +77,8 @@ def _influence(result: "Result") -> Check:
         return found
     names: Sequence[str] = [labels[i] for i in flagged[:20]]
     if column == "row":
-        column, names = "line", [str(result.analysis.study.table.line(int(name) - 1)) for name in names]
-    where = exclusion(column, names, result.settings.where)
+        column, names, labels = "line", [str(result.analysis.study.table.line(int(name) - 1)) for name in names], ()
+    where = exclusion(column, names, result.settings.where, labels)
     return replace(
         found,
         remarks=[how_to_exclude(where)],
