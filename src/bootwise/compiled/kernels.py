@@ -60,11 +60,12 @@ def entry(function: Function) -> Function:
 
 
 class _QuickCache(FunctionCache):
-    """Numba's own first loads all that it needs to compile, which is a fifth of a small command's time."""
+    """Numba's own first loads all that it needs to compile, which is a tenth of a small command's time."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class Routine:
