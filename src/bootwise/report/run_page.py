@@ -7,7 +7,6 @@ from bootwise.report.failures import absent_patterns, pattern_notes
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import percent, two_digits
 from bootwise.report.view import (
-    SCHEMES,
     Grid,
     Section,
     Summary,
@@ -16,7 +15,7 @@ from bootwise.report.view import (
     headline_facts,
     read,
     result_row,
-    units,
+    units_as_drawn,
 )
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.ledger import EXPLANATIONS
@@ -63,8 +62,7 @@ def _drawn(summary: Summary) -> Section:
         "Strata": f"{' and '.join(design['strata_columns'])}: {listing(strata, 20)}" if strata else "none",
     }
     if summary["replicates"]["attempted"]:
-        how = f"drawn as listed in {design['resamples']}" if design["resamples"] else SCHEMES[design["scheme"]]
-        facts["Scheme"] = f"{design['scheme']}: {units(design)}, {'the clusters ' * bool(design['cluster'])}{how}"
+        facts["Scheme"] = f"{design['scheme']}: {units_as_drawn(design)}"
         facts["Refitted"] = "every estimated quantity, in every replicate"
     if "fixed" in fit:
         fixed = ", ".join(f"{name} = {value:g}" for name, value in fit["fixed"].items())

@@ -10,7 +10,7 @@ from bootwise.report.numbers import ABSENT, percent, rounded, span, two_digits
 from bootwise.resampling.figures import Figure
 
 Summary = Mapping[str, Any]
-SCHEMES = {
+_SCHEMES = {
     "case": "drawn with replacement",
     "balanced": "drawn with replacement, each equally often over the run",
     "bayesian": "given Dirichlet weights",
@@ -116,13 +116,17 @@ def read(design: Summary) -> str:
 
 def drawn(summary: Summary) -> str:
     design = summary["design"]
-    text = units(design)
-    if summary["replicates"]["attempted"]:
-        how = f"drawn as listed in {design['resamples']}" if design["resamples"] else SCHEMES[design["scheme"]]
-        text += f", {'the clusters ' * bool(design['cluster'])}{how}"
-        if design["strata"]:
-            text += f", within {len(design['strata']):,} strata of {' and '.join(design['strata_columns'])}"
+    if not summary["replicates"]["attempted"]:
+        return units(design)
+    text = units_as_drawn(design)
+    if design["strata"]:
+        text += f", within {len(design['strata']):,} strata of {' and '.join(design['strata_columns'])}"
     return text
+
+
+def units_as_drawn(design: Summary) -> str:
+    how = f"drawn as listed in {design['resamples']}" if design["resamples"] else _SCHEMES[design["scheme"]]
+    return f"{units(design)}, {'the clusters ' * bool(design['cluster'])}{how}"
 
 
 def attempts(summary: Summary) -> str:

@@ -46,7 +46,8 @@ class _File(Schema):
 
 def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
     """The model, and the path of the data that it names."""
-    document = read_toml(file.text().replace("\N{NO-BREAK SPACE}", " "), file.path)
+    written = file.text()
+    document = read_toml(written.replace("\N{NO-BREAK SPACE}", " "), file.path)
     with located(str(file.path)):
         content = checked(_File, document)
         parameters = [Parameter(name, **given.model_dump()) for name, given in content.parameters.items()]
@@ -55,7 +56,7 @@ def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
         omega = _blocks(content)
     declared = {name: theta(i) for i, name in enumerate(content.parameters)}
     declared |= {name: eta(i) for i, name in enumerate(content.random)}
-    equations, first = Equations(dict(declared)), _first_line(file.text())
+    equations, first = Equations(dict(declared)), _first_line(written)
     equations.read({f"{file.path}, line {first + line}": text for line, text in statements(content.model)})
     with located(str(file.path)):
         observation = equations.observation()
