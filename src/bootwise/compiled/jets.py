@@ -119,6 +119,12 @@ def is_zero(typing: Any, x: Any) -> Any:
 
 
 @intrinsic
+def squared(typing: Any, x: Any) -> Any:
+    """The square of each number in the jet x, apart from the others."""
+    return jet_type(jet_type), lambda context, builder, signature, given: builder.fmul(*given, *given)
+
+
+@intrinsic
 def largest(typing: Any, x: Any, scales: Any) -> Any:
     """The largest absolute number in the jet x, after each is multiplied by its counterpart in `scales`."""
 

@@ -2,19 +2,17 @@
 
 import math
 
-from bootwise.compiled.jets import partial, seeded, value
+from bootwise.compiled.jets import constant, revalued, seeded, squared, value
 from bootwise.compiled.kernels import Routine, call, kernel
 from bootwise.compiled.matrices import copy, dot, fill
 from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Struct
 from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.core.reasons import Reason
-
-_DEPENDENT = 1e-11
-"""A column of the Jacobian is dependent when the others explain all but this share of it."""
+from bootwise.curves.factoring import Rows, multiply, orthogonalise, place_of
 
 
 class Points(Struct):
-    """The curve at the rows that have weight. Its first `count` columns are in use."""
+    """The curve at the rows that have weight. The first `count` rows of its table are in use."""
 
     slots: Jets
     """The parameters, then the curve's value, then what depends on the parameters alone."""
@@ -24,8 +22,7 @@ class Points(Struct):
     x: Floats
     rows: Ints
     count: int = 0
-    table: Floats2
-    """A row of derivatives for each parameter, and then a row of values."""
+    table: Rows
 
 
 class Solver(Struct):
@@ -48,7 +45,7 @@ class Solver(Struct):
     held: Ints
     upper_factor: Floats2
     """R, with Q'r as its last column."""
-    stacked: Floats2
+    stacked: Rows
     damped: Floats2
     step: Floats
     rank: int = 0
@@ -69,19 +66,15 @@ class Fits(Struct):
 
 @Routine
 def evaluate_compiled(points: Points) -> None:
-    size, slots, table, columns, rows = len(points.x), points.slots, points.table, points.columns, points.rows
-    for first in range(0, size, DIRECTIONS):
+    size, slots, columns, rows = len(points.x), points.slots, points.columns, points.rows
+    for turn in range(len(points.table.jets)):
         for k in range(size):
-            slots[k] = seeded(points.x[k], k - first)
+            slots[k] = seeded(points.x[k], k - turn * DIRECTIONS)
         call(points.prepare, slots, columns[0])
-        curve, seeds = points.curve, min(DIRECTIONS, size - first)
+        curve, table = points.curve, points.table.jets[turn]
         for i in range(points.count):
             call(curve, slots, columns[rows[i]])
-            table[size, i] = value(slots[size])
-            # With a fixed count the loop is unrolled, and the place of each derivative is worked out only once.
-            for k in range(DIRECTIONS):
-                if k < seeds:
-                    table[first + k, i] = partial(slots, size * DIRECTIONS + k)
+            table[i] = slots[size]
 
 
 @Routine
@@ -132,19 +125,19 @@ def _minimise(s: Solver, pinned: Ints) -> int:
 def _sum_of_squares(s: Solver) -> float:
     """At `points.x`. It leaves the weighted Jacobian and residuals in the table."""
     call(s.evaluate, s.points)
-    table, size, count, roots, responses = s.points.table, len(s.x), s.points.count, s.roots, s.responses
-    rss = slopes = 0.0
-    for i in range(count):
-        residual = roots[i] * (responses[i] - table[size, i])
-        table[size, i] = residual
-        rss += residual**2
-    for k in range(size):
-        column = table[k]
+    rows, count, roots, responses = s.points.table, s.points.count, s.roots, s.responses
+    for turn in range(len(rows.jets)):
+        table, squares = rows.jets[turn], constant(0.0)
         for i in range(count):
-            column[i] *= roots[i]
-        s.squares[k] = _inner(column, column, count)
+            row = revalued(table[i], responses[i] - value(table[i]), 0) * roots[i]
+            table[i] = row
+            squares += squared(row)
+        rows.sums[turn] = squares
+    slopes = 0.0
+    for k in range(len(s.x)):
+        s.squares[k] = rows.sum_numbers[place_of(k)]
         slopes += s.squares[k]
-    return rss if slopes < math.inf else math.nan
+    return rows.sum_numbers[0, 0] if slopes < math.inf else math.nan
 
 
 @kernel
@@ -154,36 +147,19 @@ def _factorise(s: Solver, pinned: Ints) -> float:
     held = 0
     for k in range(size):
         s.scale[k] = max(s.scale[k], math.sqrt(s.squares[k]))
-        bounded = s.x[k] <= s.lower[k] or s.x[k] >= s.upper[k]
-        pull = _inner(table[k], table[size], count) if bounded else 0.0
+        (turn, lane), pull = place_of(k), 0.0
+        if s.x[k] <= s.lower[k] or s.x[k] >= s.upper[k]:
+            multiply(table, count, k)
+            pull = table.sum_numbers[turn, 0]
         s.held[k] = int(pinned[k] or pull < 0 and s.x[k] <= s.lower[k] or pull > 0 and s.x[k] >= s.upper[k])
         held += s.held[k]
         for i in range(count if s.held[k] else 0):
-            table[k, i] = 0.0
-    s.rank = held + _orthogonalise(table, count, s.upper_factor)
+            table.numbers[turn, i, lane] = 0.0
+    s.rank = held + orthogonalise(table, count, s.upper_factor)
     fall = 0.0
     for k in range(size):
         fall += s.upper_factor[k, size] ** 2
     return fall
-
-
-@kernel
-def _orthogonalise(table: Floats2, count: int, factor: Floats2) -> int:
-    """Modified Gram-Schmidt on the table's rows. A dependent one gets a row of zeros in R. Gives the rank."""
-    rank = 0
-    for k in range(len(factor)):
-        fill(factor[k], 0.0)
-        rest = explained = _inner(table[k], table[k], count)
-        for j in range(k):
-            explained += factor[j, k] ** 2
-        if rest > _DEPENDENT**2 * explained:
-            rank, factor[k, k] = rank + 1, math.sqrt(rest)
-            for j in range(k + 1, len(table)):
-                share = _inner(table[k], table[j], count) / rest
-                factor[k, j] = share * factor[k, k]
-                for i in range(count):
-                    table[j, i] -= share * table[k, i]
-    return rank
 
 
 @kernel
@@ -223,16 +199,27 @@ def _step_within(s: Solver, radius: float) -> None:
     low, high = 0.0, math.sqrt(s.rss * size) / radius
     for _ in range(60):
         damping = math.sqrt(low * high) if low else 1e-3 * high
-        for j in range(size + 1):
-            for k in range(size):
-                s.stacked[j, k] = s.upper_factor[k, j]
-                s.stacked[j, size + k] = math.sqrt(damping) * s.scale[k] if j == k else 0.0
-        _orthogonalise(s.stacked, 2 * size, s.damped)
+        _stack(s, math.sqrt(damping))
+        orthogonalise(s.stacked, 2 * size, s.damped)
         _solve(s.damped, s.step)
         length = _length(s, s.step)
         if abs(length - radius) <= 0.1 * radius:
             return
         low, high = (damping, high) if length > radius else (low, damping)
+
+
+@kernel
+def _stack(s: Solver, damping: float) -> None:
+    """Put R above the diagonal matrix that damps the step."""
+    size, table = len(s.x), s.stacked.jets
+    for turn in range(len(table)):
+        for k in range(size):
+            table[turn, k] = constant(s.upper_factor[k, size])
+            table[turn, size + k] = seeded(0.0, k - turn * DIRECTIONS) * (damping * s.scale[k])
+    for j in range(size):
+        turn, lane = place_of(j)
+        for k in range(j + 1):
+            s.stacked.numbers[turn, k, lane] = s.upper_factor[k, j]
 
 
 @kernel
@@ -251,11 +238,3 @@ def _length(s: Solver, x: Floats) -> float:
     for k in range(len(x)):
         total += (s.scale[k] * x[k]) ** 2
     return math.sqrt(total)
-
-
-@kernel
-def _inner(a: Floats, b: Floats, count: int) -> float:
-    even = odd = 0.0
-    for i in range(0, count - 1, 2):
-        even, odd = even + a[i] * b[i], odd + a[i + 1] * b[i + 1]
-    return even + odd + (a[count - 1] * b[count - 1] if count % 2 else 0.0)

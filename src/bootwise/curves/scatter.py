@@ -5,6 +5,7 @@ Everything here is of the weighted, linearised fit. `basis` holds orthonormal co
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import softmax
@@ -15,6 +16,8 @@ _LOG_RATIOS = np.array([sign * size for sign in (-1, 1) for size in (0.4, 0.8, 1
 """Of the SD at one end of a trend to that at the other."""
 _CONSTANT, _RATIO_SD = 0.6, 1.5
 """The prior chance that the spread is constant, and the prior SD of the log ratio if it is not."""
+_CELLS = 100_000
+"""How many numbers are worked on at once."""
 _MANY_BLOCKS = 300
 """Beyond this many, the corrections for few blocks are negligible."""
 
@@ -47,21 +50,11 @@ class Independent(Scatter):
     def __init__(self, basis: np.ndarray, residuals: np.ndarray, along: np.ndarray) -> None:
         self._low, self._span = along.min(axis=1, keepdims=True), np.ptp(along, axis=1, keepdims=True)
         self._left = len(basis) - basis.shape[1]
-        self._patterns = [(k, ratio) for k in np.flatnonzero(self._span > 0) for ratio in _LOG_RATIOS]
-        prior = np.exp(-0.5 * (np.array([ratio for _, ratio in self._patterns]) / _RATIO_SD) ** 2)
+        self._trends = np.flatnonzero(self._span > 0)
+        prior = np.tile(np.exp(-0.5 * (_LOG_RATIOS / _RATIO_SD) ** 2), len(self._trends))
         prior = np.append(_CONSTANT, (1 - _CONSTANT) * prior / prior.sum())
-        scales, likelihoods, covariances = [], [], []
-        for pattern in range(len(prior)):
-            sd = self._relative_sd(pattern, along)
-            scaled, standard = basis / sd[:, None], residuals / sd
-            information = scaled.T @ scaled
-            rest = standard - scaled @ np.linalg.solve(information, scaled.T @ standard)
-            scales.append(max(rest @ rest / self._left, 1e-300))
-            likelihoods.append(
-                -np.log(sd).sum() - (np.linalg.slogdet(information)[1] + self._left * np.log(scales[-1])) / 2
-            )
-            covariances.append(scales[-1] * (basis.T * sd**2) @ basis)
-        self._scales, self._covariances = np.array(scales), np.array(covariances)
+        parts = [self._fit(sd, basis, residuals) for sd in self._relative_sds(along, basis.shape[1])]
+        self._scales, likelihoods, self._covariances = map(np.concatenate, zip(*parts))
         self._chances = softmax(np.log(prior) + likelihoods)
         self.covariance = np.tensordot(self._chances, self._covariances, 1)
 
@@ -69,15 +62,26 @@ class Independent(Scatter):
         return self._freedom(((directions @ self._covariances) * directions).sum(axis=2))
 
     def noise(self, along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        variances = np.array([scale * self._relative_sd(k, along) ** 2 for k, scale in enumerate(self._scales)])
+        variances = self._scales[:, None] * np.vstack(list(self._relative_sds(along, 1))) ** 2
         return np.sqrt(self._chances @ variances), self._freedom(variances)
 
-    def _relative_sd(self, pattern: int, along: np.ndarray) -> np.ndarray:
-        """Pattern 0 is the constant one. A trend stays level beyond the data."""
-        if pattern == 0:
-            return np.ones(along.shape[1])
-        k, ratio = self._patterns[pattern - 1]
-        return np.asarray(1 + np.expm1(ratio) * np.clip((along[k] - self._low[k]) / self._span[k], 0, 1))
+    def _relative_sds(self, along: np.ndarray, width: int) -> Iterator[np.ndarray]:
+        """Give a row for each pattern, a few at a time. The first is constant. A trend stays level beyond the data."""
+        yield np.ones((1, along.shape[1]))
+        together = max(_CELLS // max(along.shape[1] * width, 1), 1)
+        for k in self._trends:
+            place = np.clip((along[k] - self._low[k]) / self._span[k], 0, 1)
+            for first in range(0, len(_LOG_RATIOS), together):
+                yield 1 + np.expm1(_LOG_RATIOS[first : first + together, None]) * place
+
+    def _fit(self, sd: np.ndarray, basis: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For each row of relative SDs: the residual variance, the restricted log likelihood and the covariance."""
+        scaled, standard = basis / sd[..., None], (residuals / sd)[..., None]
+        information = scaled.mT @ scaled
+        rest = (standard - scaled @ np.linalg.solve(information, scaled.mT @ standard))[..., 0]
+        scales = np.maximum(np.vecdot(rest, rest) / self._left, 1e-300)
+        likelihoods = -np.log(sd).sum(axis=1) - (np.linalg.slogdet(information)[1] + self._left * np.log(scales)) / 2
+        return scales, likelihoods, scales[:, None, None] * (basis.T * sd[:, None] ** 2) @ basis
 
     def _freedom(self, variances: np.ndarray) -> np.ndarray:
         """On d degrees of freedom, a variance's logarithm has a variance of about 2 / d."""

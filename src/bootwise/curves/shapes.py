@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from bootwise.compiled.structs import jets
+from bootwise.compiled.vectors import DIRECTIONS
+from bootwise.curves.factoring import new_rows
 from bootwise.curves.marquardt import Points, evaluate_compiled
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import Columns, evaluate
@@ -57,7 +59,7 @@ class Shape(ABC):
             x=np.zeros(len(self.parameters)),
             rows=np.arange(rows + 1),
             count=rows,
-            table=np.zeros((len(self.parameters) + 1, rows)),
+            table=new_rows(rows, len(self.parameters)),
         )
 
 
@@ -115,12 +117,12 @@ class Opaque(Shape):
         points, predictors = self._points(rows), self.arguments(data)
 
         def fill_table(address: int) -> None:
-            used, table = points.rows[: points.count], points.table[:, : points.count]
-            table[-1] = self._call(predictors, points.x)[used]
+            used, table = points.rows[: points.count], points.table.numbers[:, : points.count]
+            table[:, :, 0] = self._call(predictors, points.x)[used]
             for k, step in enumerate(np.diag(6e-6 * np.where(points.x == 0, 1, np.abs(points.x)))):
                 with np.errstate(all="ignore"):
                     rise = self._call(predictors, points.x + step) - self._call(predictors, points.x - step)
-                    table[k] = rise[used] / (2 * step[k])
+                    table[k // DIRECTIONS, :, k % DIRECTIONS + 1] = rise[used] / (2 * step[k])
 
         callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(fill_table)
         return Bound(points, int(ctypes.cast(callback, ctypes.c_void_p).value or 0), callback)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bootwise.compiled.kernels import call_address
 from bootwise.compiled.structs import PerThread
+from bootwise.curves.factoring import jacobian_of, new_rows
 from bootwise.curves.marquardt import Fits, Solver, fit_all
 from bootwise.curves.shapes import Bound, Shape
 from bootwise.tables.table import Table
@@ -74,7 +75,7 @@ class LeastSquares:
         points = bound.points
         points.x[:], points.rows[:], points.count = x, np.arange(len(points.rows)), len(self.responses)
         call_address(bound.address, points)
-        return points.table[-1].copy(), points.table[:-1].T.copy()
+        return points.table.numbers[0, :, 0].copy(), jacobian_of(points.table, len(x))
 
     def _solver(self) -> tuple[Bound, Solver]:
         if not hasattr(self._own, "solver"):
@@ -96,7 +97,7 @@ class LeastSquares:
             scale=np.zeros(size),
             held=np.zeros(size, np.int64),
             upper_factor=np.zeros((size, size + 1)),
-            stacked=np.zeros((size + 1, 2 * size)),
+            stacked=new_rows(2 * size, size),
             damped=np.zeros((size, size + 1)),
             step=np.zeros(size),
         )

@@ -61,12 +61,12 @@ def straightest_scales(
     sizes = np.bincount(jackknife.stratum)[jackknife.stratum]
     predictor = (1 - weights) * (sizes - 1) / sizes
     plain = both - estimates
-    least = _unexplained(plain, predictor)
+    least = _unexplained(np.ascontiguousarray(plain.T), predictor)
     scales, best = [Scale(estimate) for estimate in estimates.tolist()], least / 2
     logged = np.where(both / estimates > 0, np.sign(estimates) * np.log(both / estimates), np.nan)
-    for origin, x in ((0.0, logged), (None, plain)):
-        usable = np.flatnonzero((least > EXACT) & np.isfinite(x[len(values) :]).all(axis=0))
-        kappa, missed = _best_kappa(x[:, usable], predictor) if len(usable) else (usable, usable)
+    for origin, x in ((0.0, logged.T), (None, plain.T)):
+        usable = np.flatnonzero((least > EXACT) & np.isfinite(x[:, len(values) :]).all(axis=1))
+        kappa, missed = _best_kappa(np.ascontiguousarray(x[usable]), predictor) if len(usable) else (usable, usable)
         for k, power, share in zip(usable, kappa.tolist(), missed):
             if share < best[k]:
                 scales[k], least[k], best[k] = Scale(float(estimates[k]), power, origin), share, share / 2
@@ -74,27 +74,27 @@ def straightest_scales(
 
 
 def _unexplained(mapped: np.ndarray, predictor: np.ndarray) -> np.ndarray:
-    """1 - R², over the replicates that are finite. The rows after theirs are the jackknife's."""
-    seen, predicted = mapped[: len(predictor)], predictor @ mapped[len(predictor) :]
-    finite = np.isfinite(seen)
-    count = finite.sum(axis=0)
-    seen, predicted = (
-        np.where(finite, part - np.where(finite, part, 0).sum(axis=0) / count, 0) for part in (seen, predicted)
-    )
-    seen, predicted = (part / np.abs(part, order="F").max(axis=0) for part in (seen, predicted))
-    fit = (seen * predicted).sum(axis=0) ** 2 / (seen**2).sum(axis=0) / (predicted**2).sum(axis=0)
+    """1 - R² for each row, over the replicates that are finite. The columns after theirs are the jackknife's."""
+    pair = np.array([mapped[:, : len(predictor)], mapped[:, len(predictor) :] @ predictor.T])
+    left_out = ~np.isfinite(pair[0])
+    np.copyto(pair, 0, where=left_out)
+    pair -= pair.sum(axis=2, keepdims=True) / (len(predictor) - left_out.sum(axis=1, keepdims=True))
+    np.copyto(pair, 0, where=left_out)
+    pair /= np.abs(pair).max(axis=2, keepdims=True)
+    fit = np.vecdot(*pair) ** 2 / np.vecdot(pair, pair).prod(axis=0)
     return np.where(np.isnan(fit), 1.0, 1 - fit)
 
 
 def _best_kappa(x: np.ndarray, predictor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Find κ by golden section, for all results at once. Over one SD of x, the slope may change up to e²-fold."""
-    spread = np.ma.masked_invalid(x[: len(predictor)]).std(axis=0).filled(np.nan)
-    standard = x / spread
+    """Find κ by golden section, for all rows at once. Over one SD of x, the slope may change up to e²-fold."""
+    seen = x[:, : len(predictor)]
+    spread = seen.std(axis=1, where=np.isfinite(seen) | ~np.isfinite(seen).any(axis=1, keepdims=True))
+    standard = x / spread[:, None]
 
     def missed(kappa: np.ndarray) -> np.ndarray:
-        return _unexplained(np.expm1(kappa * standard), predictor)
+        return _unexplained(np.expm1(kappa[:, None] * standard), predictor)
 
-    near, far = np.full(x.shape[1], -2.0), np.full(x.shape[1], 2.0)
+    near, far = np.full(len(x), -2.0), np.full(len(x), 2.0)
     inner = far + _GOLDEN * (near - far)
     lowest = missed(inner)
     for _ in range(28):
