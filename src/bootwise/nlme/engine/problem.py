@@ -68,6 +68,11 @@ class Problem:
     def program(self) -> Program:
         return compile_program(self.layout, self.records)
 
+    @property
+    def record_cost(self) -> int:
+        """Roughly how long a record takes to solve, against one of a linear model."""
+        return 1 if self.program.linear else 25
+
     @cached_property
     def ties(self) -> dict[int, Tie]:
         """The parameters that are mu-referenced. There are none without interaction, where θ acts also at η = 0."""

@@ -23,8 +23,6 @@ from bootwise.nlme.engine.workspace import Workspace
 
 _LEAST_WORK, _WORK_IN_A_BLOCK = 8000, 12_000
 """In records times random effects. Under the first, handing work to a thread takes as long as doing it."""
-_NUMERICAL_COST = 30
-"""How many times more an integrated record counts."""
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -37,7 +35,7 @@ class _Failure(NamedTuple):
 
 def blocks_of(problem: Problem) -> list[np.ndarray]:
     """Each block's subjects. A small problem has one block."""
-    work = len(problem.records.table) * (1 + problem.effects) * (1 if problem.program.linear else _NUMERICAL_COST)
+    work = len(problem.records.table) * (1 + problem.effects) * problem.record_cost
     subjects = np.flatnonzero(problem.weights)
     count = 1 if work < _LEAST_WORK else 2 ** math.ceil(math.log2(min(max(work / _WORK_IN_A_BLOCK, 2), 32)))
     return [subjects[first::count] for first in range(min(count, len(subjects)))]

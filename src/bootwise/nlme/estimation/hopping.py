@@ -36,7 +36,6 @@ _REACHES = (1.0, 2.0, 0.5, 3.0)
 """The lengths of the random hops, in standard errors."""
 _RECORDS_IN_A_SECOND = 3e6
 """The engine's rough speed, for a linear model with one turn of the jets."""
-_NUMERICAL_COST = 25
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def visits_in_a_second(space: Workspace) -> float:
     problem = space.problem
     events = (len(problem.records.table) + problem.doses["additional"].sum()) / problem.subjects
     width = len(space.likelihood.term) * max(1, len(problem.model.compartments) / 2)
-    return float(_RECORDS_IN_A_SECOND / (events * width * (1 if problem.program.linear else _NUMERICAL_COST)))
+    return float(_RECORDS_IN_A_SECOND / (events * width * problem.record_cost))
 
 
 @dataclass(frozen=True, eq=False)
