@@ -1,4 +1,4 @@
-"""What makes a refit cheap: amounts that are reused, and cliffs that are followed."""
+"""What makes a refit cheap: reused amounts, a loosened solver, values alone, and cliffs that are followed."""
 
 import numpy as np
 import pandas as pd
@@ -7,9 +7,10 @@ from helpers import fitted, pk_model, positive
 from pytest import approx
 
 from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.optimiser.objective import VALUE, evaluate_objective
 from bootwise.nlme.engine.optimiser.sliding import slide
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import evaluate_at
+from bootwise.nlme.estimation.fitting import evaluate_at, remember_modes
 from bootwise.nlme.estimation.refitting import Refitter
 
 LAGGED = """
@@ -89,3 +90,33 @@ def test_a_cliff_met_in_one_refit_leaves_no_trace_in_the_next(lagged):
     forward, backward = (following_cliffs(fit).refit(rows) for rows in (weights, weights[::-1]))
     assert forward.flags["stalled"].any()
     np.testing.assert_array_equal(forward.values, backward.values[::-1])
+
+
+def test_a_value_alone_is_the_full_objective_whichever_subject_is_first(lagged):
+    fit, _ = lagged
+    point = fit.optimum.point
+    space = Workspace(fit.problem, point.coordinates)
+    expected, objective = evaluate_at(space, point.x + 0.01, point), space.objective
+    remember_modes(space, point)
+    for objective.probed in (0, 5):
+        evaluate_objective(objective, VALUE)
+        assert space.total.ofv == approx(expected.ofv, abs=1e-4)
+    objective.ceiling = expected.subject_ofv[5] - 0.01
+    evaluate_objective(objective, VALUE)
+    assert np.isnan(space.total.ofv)
+
+
+def test_a_loosened_solver_changes_the_way_to_a_minimum_but_not_the_minimum():
+    rng = np.random.default_rng(3)
+    data = study(np.array([0.5, 2, 5]), lambda t: 10 / (1 + rng.uniform(0.2, 0.6) * t) + rng.normal(0, 0.2, 3))
+    equations = "d/dt(body) = -k * exp(eta) * body^2\nDV ~ normal(body, sd)"
+    fit = fitted(data, pk_model(equations, positive(k=0.04, sd=0.2), "eta = 0.1"))
+    weights = rng.multinomial(SUBJECTS, np.full(SUBJECTS, 1 / SUBJECTS), 30).astype(float)
+    loosened, exact = (Refitter(fit.problem, fit.optimum) for _ in range(2))
+    exact._prepared()[0].descent.rough_fall = np.inf
+    found, expected = loosened.refit(weights), exact.refit(weights)
+    assert not np.array_equal(found.values, expected.values)
+    assert found.values == approx(expected.values, rel=2e-3)
+    assert found.ofv == approx(expected.ofv, abs=1e-5)
+    assert loosened.space.system.tolerance == fit.problem.solver.tolerance
+    np.testing.assert_array_equal(loosened.refit(weights[::-1]).values[::-1], found.values)

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 from bootwise.compiled.structs import PerThread
+from bootwise.nlme.engine.optimiser.objective import ROUGH
 from bootwise.nlme.engine.optimiser.search import Batch, Original, Search, refit
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watching import run
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import Optimum, positive_definite, remember_modes
+from bootwise.nlme.estimation.fitting import Optimum, evaluate_at, positive_definite, remember_modes
 from bootwise.nlme.estimation.hopping import corner_parameters
+
+_MOST_ROUGH_ERROR = 0.02
+"""In the objective. With more, too few steps can use a loosened solver to pay for those that it spoils."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,5 +79,22 @@ class Refitter:
                 corner_parameters(self.problem)
             )
             own.search = self.space.search(np.zeros((1, self.problem.effects)), sliding)
+            self.space.descent.rough_fall = self._rough_fall()
         remember_modes(self.space, point)
         return own.search, own.original
+
+    def _rough_fall(self) -> float:
+        """The fall for which a loosened solver serves, from its error at the original fit.
+
+        The next step gains about a tenth as much, and that must still show through the error.
+        """
+        if self.problem.program.linear:
+            return np.inf
+        point, objective = self.optimum.point, self.space.objective
+        objective.looseness = ROUGH
+        try:
+            rough = evaluate_at(self.space, point.x, point)
+        finally:
+            objective.looseness = 1.0
+        error = float(self.problem.weights @ np.abs(rough.subject_ofv - point.subject_ofv))
+        return max(30 * error, 0.1) if rough.failed_subject is None and error < _MOST_ROUGH_ERROR else np.inf

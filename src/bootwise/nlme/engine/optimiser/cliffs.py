@@ -11,7 +11,7 @@ from bootwise.compiled.matrices import copy, dot
 from bootwise.compiled.structs import Floats, Floats2, Struct
 from bootwise.nlme.engine.optimiser.objective import PROBE, Objective
 
-_LEAST_JUMP = 0.01
+LEAST_JUMP = 0.01
 _NEAR = 0.25
 """A squared distance, in standard errors."""
 
@@ -33,6 +33,8 @@ class Cliffs(Struct):
     subject: int = -1
     beyond: Floats
     """These two are the subject that last jumped, or -1, and the point at which it did."""
+    suspect: int = -1
+    """The subject that did most to spoil the last point that was no better, or -1."""
     met: int = 0
     """How many jumps have been seen."""
     probes: int = 0
@@ -87,7 +89,7 @@ def probe_known(cliffs: Cliffs, curved: float) -> float:
         if cliffs.jumps[subject] or o.weights[subject] and not o.memory.usable[o.reading * len(o.weights) + subject]:
             excess = probe(cliffs, subject)
             if excess == math.inf and curved < _NEAR:
-                excess = max(cliffs.jumps[subject], 2 * _LEAST_JUMP + 4 * curved)
+                excess = max(cliffs.jumps[subject], 2 * LEAST_JUMP + 4 * curved)
             total += excess
             if _note(cliffs, subject, excess, curved):
                 break
@@ -97,14 +99,30 @@ def probe_known(cliffs: Cliffs, curved: float) -> float:
 @kernel
 def look_for_jump(cliffs: Cliffs) -> None:
     """After an evaluation of every subject, see whether one alone has left its tangent."""
-    curved, worst, most, total = measure_offset(cliffs), 0, 0.0, 0.0
+    curved, worst, most, total = measure_offset(cliffs), -1, 0.0, 0.0
     for subject in range(len(cliffs.jumps)):
         excess = _excess(cliffs, subject) if cliffs.objective.weights[subject] else 0.0
         total += excess
         if excess > most:
             worst, most = subject, excess
-    if most > 0.5 * total:
-        _note(cliffs, worst, most, curved)
+    if worst >= 0 and most > 0.5 * total:
+        cliffs.suspect = worst
+        if cliffs.sought:
+            _note(cliffs, worst, most, curved)
+
+
+@kernel
+def watch_suspect(cliffs: Cliffs, gradient: Floats) -> float:
+    """Let a VALUE end at the `suspect`, if it rises by far more than the others' tangents can make up for.
+
+    Gives the rise in the objective that is then exceeded.
+    """
+    o, subject, rise = cliffs.objective, cliffs.suspect, LEAST_JUMP + measure_offset(cliffs)
+    o.probed, o.ceiling = max(subject, 0), math.inf
+    if subject >= 0 and not cliffs.sought:
+        tangent = cliffs.subject_ofv[subject] + dot(cliffs.offset, cliffs.scores[subject])
+        o.ceiling = tangent + (rise - dot(cliffs.offset, gradient)) / o.weights[subject]
+    return rise
 
 
 @kernel
@@ -117,7 +135,7 @@ def _excess(cliffs: Cliffs, subject: int) -> float:
 @kernel
 def _note(cliffs: Cliffs, subject: int, excess: float, curved: float) -> bool:
     """Remember a jump, if the excess is far more than curvature explains."""
-    if not _LEAST_JUMP + 4 * curved < excess < math.inf:
+    if not LEAST_JUMP + 4 * curved < excess < math.inf:
         return False
     cliffs.jumps[subject], cliffs.subject, cliffs.met = excess, subject, cliffs.met + 1
     copy(cliffs.objective.x, cliffs.beyond)

@@ -5,14 +5,25 @@ import math
 from bootwise.compiled.kernels import call, kernel
 from bootwise.compiled.matrices import copy, dot, factorise, solve
 from bootwise.compiled.structs import Floats, Floats2, Ints, Struct
-from bootwise.nlme.engine.optimiser.cliffs import Cliffs, keep_parts, look_for_jump, measure_offset, probe_known
-from bootwise.nlme.engine.optimiser.objective import WARM, Objective
+from bootwise.nlme.engine.optimiser.cliffs import (
+    LEAST_JUMP,
+    Cliffs,
+    keep_parts,
+    look_for_jump,
+    measure_offset,
+    probe_known,
+    watch_suspect,
+)
+from bootwise.nlme.engine.optimiser.objective import ROUGH, VALUE, WARM, Objective
+from bootwise.nlme.model.methods import LAPLACIAN
 
 TOLERANCE = 1e-6
 """A descent ends at this predicted fall in the objective: the squared distance to the minimum in standard errors."""
 NEGLIGIBLE_AT_CLIFF = 1e-4
 """A fall that is not worth creeping closer to a cliff for."""
 _EXACT_MODES = 1e-10
+_VALUE_ERROR = 1e-4
+"""What a VALUE may lack, with exact modes."""
 _PLUNGES = 12
 """The objective has no minimum if it falls by over 1 this often, each time half way to a point where it is undefined.
 
@@ -31,6 +42,14 @@ class Descent(Struct):
     """Whether this is a refit, which keeps the subjects' parts in `cliffs`."""
     wary: bool = False
     """Whether a descent ends when it has twice run into a cliff, and leaves the rest to a slide along it."""
+    rough_fall: float = math.inf
+    """The predicted fall above which a ROUGH solution serves, since the step gains far more than its error."""
+    rough: bool = False
+    """Whether the solver may still be loosened."""
+    inexact: bool = False
+    """Whether it was loosened at x. A descent never ends so."""
+    misses: int = 0
+    """Rises with each trial point that is no better, and falls with each that is."""
     lower: Floats
     upper: Floats
     curved: Ints
@@ -83,9 +102,26 @@ def try_near_cliffs(d: Descent, expected_fall: float, polling: bool) -> float:
         estimate = d.ofv + dot(cliffs.offset, d.gradient) + 0.25 * curved + probe_known(cliffs, curved)
         if d.ofv < estimate < math.inf and (polling or cliffs.met > met):
             return estimate
-    ofv = try_point(d, WARM, expected_fall)
-    if cliffs.sought and d.ofv < ofv < math.inf:
+    if not d.refitting:
+        return try_point(d, WARM, expected_fall)
+    ofv = _try_value(d) if (polling or d.misses >= 2) and not o.likelihood.method & LAPLACIAN else math.inf
+    if not d.ofv + _VALUE_ERROR < ofv < math.inf:
+        ofv = try_point(d, WARM, expected_fall)
+    if d.ofv < o.total.ofv < math.inf:
         look_for_jump(cliffs)
+    d.misses = max(d.misses - 1, 0) if ofv < d.ofv else min(d.misses + 1, 4)
+    return ofv
+
+
+@kernel
+def _try_value(d: Descent) -> float:
+    """The objective without its gradient, which costs several times as much, or a low estimate that is no better."""
+    o, rise = d.objective, watch_suspect(d.cliffs, d.gradient)
+    ofv = try_point(d, VALUE, 0.0)
+    if math.isnan(ofv):
+        ofv = d.ofv + rise + o.weights[o.probed] * (o.subject_ofv[o.probed] - o.ceiling)
+    # A point that goes on to be evaluated in full is charged only once.
+    d.budget += not d.ofv + _VALUE_ERROR < ofv < math.inf
     return ofv
 
 
@@ -101,7 +137,7 @@ def accept(d: Descent) -> None:
     o = d.objective
     copy(o.x, d.x)
     copy(o.total.gradient, d.gradient)
-    d.ofv, o.reading = o.total.ofv, o.writing
+    d.ofv, o.reading, d.inexact = o.total.ofv, o.writing, o.looseness > 1
     if d.refitting:
         keep_parts(d.cliffs, o.subject_ofv, o.scores)
 
@@ -111,15 +147,42 @@ def descend(d: Descent) -> None:
     """Go down from x until the predicted fall is negligible, no step helps, or the budget is spent."""
     for k in range(len(d.x)):
         copy(d.initial_hessian[k], d.hessian[k])
-    blocked = 0
-    while d.budget > 0:
+    blocked = _approach(d) if d.rough else 0
+    while d.budget > 0 and d.ofv < math.inf:
         before, met, d.fall = d.ofv, d.cliffs.met, newton_step(d, d.hessian)
-        if not d.fall > TOLERANCE or not _line_search(d, d.fall):
+        if not d.fall > TOLERANCE or not _line_search(d, d.fall, 0.1 * TOLERANCE):
             return
         blocked += d.cliffs.met > met
         if d.cliffs.met > met and (d.wary and blocked == 2 or before - d.ofv < NEGLIGIBLE_AT_CLIFF):
             return
         _update_hessian(d)
+
+
+@kernel
+def _approach(d: Descent) -> int:
+    """Take the first, long steps with a loosened solver. Gives how many of them ran into a cliff."""
+    o, met = d.objective, d.cliffs.met
+    while d.rough:
+        d.fall = newton_step(d, d.hessian)
+        looseness = ROUGH * min(d.fall / d.rough_fall, 1.0) ** 2
+        o.looseness = looseness if looseness > 3 else 1.0
+        moved = d.fall > TOLERANCE and (d.inexact or o.looseness > 1) and _line_search(d, d.fall, d.rough_fall)
+        if moved:
+            _update_hessian(d)
+        d.rough = moved and d.inexact and d.cliffs.met == met and d.budget > 0
+    o.looseness = 1.0
+    if d.inexact:
+        evaluate_here(d, WARM)
+    return int(d.cliffs.met > met)
+
+
+@kernel
+def evaluate_here(d: Descent, task: int) -> bool:
+    """Evaluate afresh at the descent's own x, and give whether the objective is finite."""
+    copy(d.x, d.objective.x)
+    try_point(d, task, 0.0)
+    accept(d)
+    return d.ofv < math.inf
 
 
 @kernel
@@ -166,14 +229,17 @@ def _limits(d: Descent) -> tuple[float, float]:
 
 
 @kernel
-def _line_search(d: Descent, fall: float) -> bool:
-    """Move along the step, and give whether the objective fell (Lewis and Overton 2013)."""
+def _line_search(d: Descent, fall: float, least_fall: float) -> bool:
+    """Move along the step, and give whether the objective fell (Lewis and Overton 2013).
+
+    It does not narrow down on a part of the step that promises less than `least_fall`.
+    """
     o, before, slope = d.objective, d.ofv, -2 * fall
     copy(d.x, d.origin)
     copy(d.gradient, d.change)
     step_length, most = _limits(d)
     short, long, moved, met = 0.0, math.inf, False, d.cliffs.met
-    undefined, plunges = False, 0
+    undefined, jumped, plunges = False, False, 0
     for _ in range(20):
         for k in range(len(d.x)):
             o.x[k] = min(max(d.origin[k] + step_length * d.step[k], d.lower[k]), d.upper[k])
@@ -189,10 +255,10 @@ def _line_search(d: Descent, fall: float) -> bool:
             short, moved = step_length, True
             step_length = 0.5 * (short + long) if long < math.inf else min(3 * step_length, most)
         else:
-            undefined = not ofv < math.inf
+            undefined, jumped = not ofv < math.inf, d.refitting and before + LEAST_JUMP < ofv < math.inf
             long, parabola = step_length, -0.5 * slope * step_length / (ofv - before - slope * step_length)
             step_length = 0.5 * (short + long) if moved else step_length * min(0.5, max(0.1, parabola))
-        if (long - short) * fall < 0.1 * TOLERANCE:
+        if (long - short) * fall < max(least_fall, 0.3 * NEGLIGIBLE_AT_CLIFF if jumped else 0.0):
             break
         if d.cliffs.met > met and (moved and d.wary or (long - short) * fall < 0.3 * NEGLIGIBLE_AT_CLIFF):
             break

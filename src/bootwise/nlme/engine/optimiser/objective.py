@@ -7,7 +7,7 @@ rejected point leaves no trace. Slot 0 holds the modes that Python gave, such as
 import math
 
 from bootwise.compiled.jets import partial
-from bootwise.compiled.kernels import Routine, kernel
+from bootwise.compiled.kernels import Routine, inlined, kernel
 from bootwise.compiled.matrices import copy, dot, factorise, fill, solve
 from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints, Struct
 from bootwise.core.reasons import Reason
@@ -18,6 +18,7 @@ from bootwise.nlme.engine.subject.modes import (
     CORNER,
     FAILED,
     FOUND,
+    KNOWN,
     Mode,
     clear_correction,
     find_mode,
@@ -27,13 +28,19 @@ from bootwise.nlme.engine.subject.modes import (
 from bootwise.nlme.engine.subject.subject_ofv import SubjectOfv, compute_subject_ofv
 from bootwise.nlme.model.methods import LAPLACIAN
 
-COLD, WARM, CHECK, PROBE = range(4)
+COLD, WARM, CHECK, PROBE, VALUE = range(5)
 """Seek the modes from zero; from those remembered; or from `mode_start`, only to see whether any is better.
 
 A PROBE is WARM for the one subject that is `probed`, and gives only its `subject_ofv`. That is ∞ if the search
 fails, or runs into a corner that the remembered mode was not at.
+
+A VALUE is WARM with no gradient, and remembers no mode. It lacks the correction for each mode's last Newton step, and
+is not for Laplace's method. It begins with the subject that is `probed`, and ends there with a total of NaN if that
+subject's part is above the `ceiling`.
 """
 SLOTS = 3
+ROUGH = 100.0
+"""How much looser the solver's tolerance is where only the way to a minimum is wanted. That about halves its steps."""
 _NON_FINITE, _FLAT_MODE = int(Reason.non_finite), int(Reason.flat_mode)
 
 
@@ -78,7 +85,10 @@ class Objective(Struct):
     mode_start: Floats
     """The u from which a CHECK seeks every mode."""
     probed: int = 0
+    ceiling: float = math.inf
     mode_tolerance: float = 1e-10
+    looseness: float = 1.0
+    """A factor on the solver's tolerance."""
     x: Floats
 
     total: Total
@@ -98,24 +108,42 @@ class Objective(Struct):
 
 @Routine
 def evaluate_objective(o: Objective, task: int) -> None:
-    """Evaluate at `x`. The task is one of the four above, and a subject whose warm start fails is tried from cold."""
+    """Evaluate at `x`. The task is one of the five above, and a subject whose warm start fails is tried from cold."""
+    tolerance = o.system.tolerance
+    o.system.tolerance *= o.looseness
+    _evaluate_subjects(o, task)
+    o.system.tolerance = tolerance
+
+
+@inlined
+def _evaluate_subjects(o: Objective, task: int) -> None:
     mode = o.mode
     begin_total(o.total, o.x)
     _set_parameters(o)
     o.improved, mode.checking, mode.tolerance = 0, task == CHECK, o.mode_tolerance
-    for subject in range(o.probed if task == PROBE else 0, o.probed + 1 if task == PROBE else len(o.weights)):
+    first = o.probed if task == PROBE or task == VALUE else 0
+    for turn in range(1 if task == PROBE else len(o.weights)):
+        subject = (first + turn) % len(o.weights)
         if o.weights[subject] == 0:
             continue
         begin_subject(o.likelihood, subject)
         remembered, ending = o.reading * len(o.weights) + subject, FAILED
         mode.hasty = task == PROBE and o.memory.usable[remembered] != 0
-        for attempt in range(2 if task == WARM else 1):
+        if task == CHECK and o.likelihood.numerical and _returns_to_mode(o, remembered):
+            continue
+        for attempt in range(2 if task == WARM or task == VALUE else 1):
             _choose_start(o, remembered, COLD if attempt else task)
             ending = find_mode(mode)
             if ending != FAILED:
                 break
         if task == CHECK:
             _keep_if_better(o, remembered, ending)
+        elif task == VALUE:
+            o.subject_ofv[subject] = math.inf if ending == FAILED else _mode_ofv(mode)
+            o.total.ofv += o.weights[subject] * o.subject_ofv[subject]
+            if turn == 0 and o.ceiling < o.subject_ofv[subject] < math.inf:
+                o.total.ofv = math.nan
+                return
         elif mode.hasty and ending == CORNER:
             o.subject_ofv[subject] = math.inf
         elif task == PROBE and not o.likelihood.method & LAPLACIAN:
@@ -126,6 +154,17 @@ def evaluate_objective(o: Objective, task: int) -> None:
             flat = ending != FAILED and math.isnan(o.subject.flatness)
             o.failure = o.system.failure or (_FLAT_MODE if flat else _NON_FINITE)
             return
+
+
+@kernel
+def _returns_to_mode(o: Objective, remembered: int) -> bool:
+    """Whether a rough search from `mode_start` heads for the remembered mode, as nearly all do."""
+    tolerance = o.system.tolerance
+    o.system.tolerance, o.mode.hasty = ROUGH * tolerance, True
+    _choose_start(o, remembered, CHECK)
+    ending = find_mode(o.mode)
+    o.system.tolerance, o.mode.hasty = tolerance, False
+    return ending == KNOWN
 
 
 @kernel

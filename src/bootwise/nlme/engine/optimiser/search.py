@@ -12,6 +12,7 @@ from bootwise.nlme.engine.optimiser.descent import (
     Descent,
     accept,
     descend,
+    evaluate_here,
     newton_step,
     standard_error,
     try_near_cliffs,
@@ -78,7 +79,7 @@ def minimise(search: Search, cold: int) -> None:
     """Minimise from `descent.x`. Unless `cold`, the objective, gradient and modes there are already in place."""
     d = search.descent
     search.reason = _NOT_CONVERGED
-    if cold and not _evaluate_here(d, COLD):
+    if cold and not evaluate_here(d, COLD):
         search.reason = d.objective.failure
         return
     for _ in range(_ROUNDS):
@@ -134,6 +135,7 @@ def _minimise_refit(search: Search, cold: int, following: bool) -> None:
     """
     d, cliffs = search.descent, search.descent.cliffs
     d.refitting, d.wary, cliffs.sought, cliffs.subject, search.sliding.settled = True, following, following, -1, False
+    d.rough, d.misses, cliffs.suspect = d.rough_fall < math.inf and not cold, 0, -1
     fill(cliffs.jumps, 0.0)
     call(search.minimise, search, cold)
     d.wary = cliffs.sought = False
@@ -199,20 +201,11 @@ def _start_warm(d: Descent, original: Original, same_responses: bool) -> None:
 
 
 @kernel
-def _evaluate_here(d: Descent, task: int) -> bool:
-    """Evaluate afresh at the descent's own x, and give whether the objective is finite."""
-    copy(d.x, d.objective.x)
-    try_point(d, task, 0.0)
-    accept(d)
-    return d.ofv < math.inf
-
-
-@kernel
 def _has_flat_mode(search: Search) -> bool:
     """Laplace's log|H| falls without limit as a mode turns flat, and that draws the search in."""
     d, o = search.descent, search.objective
     if search.method & LAPLACIAN:
-        _evaluate_here(d, WARM)
+        evaluate_here(d, WARM)
         for subject in range(len(o.weights)):
             if o.weights[subject] and not o.flatness[subject] < FLAT:
                 return True
@@ -272,10 +265,10 @@ def _find_better_modes(search: Search) -> bool:
     if not search.method & CONDITIONAL:
         return False
     if o.reading == 0:
-        _evaluate_here(d, WARM)
+        evaluate_here(d, WARM)
     for mode_start in range(len(search.mode_starts)):
         copy(d.x, o.x)
         copy(search.mode_starts[mode_start], o.mode_start)
         try_point(d, CHECK, 0.0)
         improved += o.improved
-    return improved > 0 and _evaluate_here(d, WARM)
+    return improved > 0 and evaluate_here(d, WARM)

@@ -15,8 +15,8 @@ from bootwise.nlme.engine.subject.likelihood import Likelihood, effect_turns, ev
 FOUND, CORNER, FAILED, KNOWN = range(4)
 """How a search ends. At a corner no step goes down, though the gradient is not zero."""
 _MAX_STEPS = 200
-_SLOW = 8
-"""A search of more steps than this is taken to be on a shoulder, where a mode has nearly formed or just vanished."""
+_SLOW = 3
+"""A search of more steps than this may be on a shoulder, where a mode has nearly formed or just vanished."""
 _HASTY_STEPS, _HASTY_RETREATS = 30, 6
 
 
@@ -71,7 +71,10 @@ def find_mode(mode: Mode) -> int:
             return KNOWN
         if not _line_search(mode, fall):
             return FOUND if fall < 1e-7 else CORNER
-        _update_correction(mode, fall < 1, steps >= _SLOW)
+        if steps >= _SLOW and fall < 1:
+            _update_matrix(mode)
+        else:
+            _update_correction(mode, fall < 1)
     return CORNER
 
 
@@ -167,21 +170,13 @@ def _line_search(mode: Mode, fall: float) -> bool:
 
 
 @kernel
-def _update_correction(mode: Mode, near: bool, slow: bool) -> None:
-    """Learn from the last step, if it was `near` the mode and met positive curvature. Otherwise start afresh.
-
-    H alone would creep down a shoulder, so a `slow` search takes negative curvature as a fifth of what was expected.
-    """
+def _update_correction(mode: Mode, near: bool) -> None:
+    """Learn from the last step, if it was `near` the mode and met positive curvature. Otherwise start afresh."""
     size, step, change, residue = len(mode.u), mode.step, mode.change, mode.residue
     for a in range(size):
         change[a] = mode.gradient[a] - change[a]
         residue[a] = change[a] - dot(step, mode.fisher[a]) - dot(step, mode.correction[a])
     curvature, missed = dot(step, change), dot(step, residue)
-    if slow and curvature <= 0 < curvature - missed:
-        blend = 0.8 * (curvature - missed) / -missed
-        for a in range(size):
-            change[a], residue[a] = change[a] - (1 - blend) * residue[a], blend * residue[a]
-        curvature, missed = dot(step, change), dot(step, residue)
     if not near or not curvature > 0:
         clear_correction(mode)
         return
@@ -189,3 +184,27 @@ def _update_correction(mode: Mode, near: bool, slow: bool) -> None:
         for b in range(size):
             both = residue[a] * change[b] + change[a] * residue[b]
             mode.correction[a, b] += (both - missed * change[a] * change[b] / curvature) / curvature
+
+
+@kernel
+def _update_matrix(mode: Mode) -> None:
+    """Make a damped BFGS update of the last step's whole matrix, and keep as `correction` what H lacks of the result.
+
+    On a shoulder the true curvature is far below H. The usual update is slow to learn that, and any change in H
+    swamps what it has learnt, so the search would creep.
+    """
+    size, step, change, pushed = len(mode.u), mode.step, mode.change, mode.residue
+    for a in range(size):
+        change[a], pushed[a] = mode.gradient[a] - change[a], 0.0
+        for b in range(size):
+            pushed[a] += mode.matrix[max(a, b), min(a, b)] * step[b]
+    expected, found = dot(step, pushed), dot(step, change)
+    if found < 0.2 * expected:
+        blend = 0.8 * expected / (expected - found)
+        for a in range(size):
+            change[a] = blend * change[a] + (1 - blend) * pushed[a]
+        found = 0.2 * expected
+    for a in range(size):
+        for b in range(a + 1):
+            updated = mode.matrix[a, b] + change[a] * change[b] / found - pushed[a] * pushed[b] / expected
+            mode.correction[a, b] = mode.correction[b, a] = updated - mode.fisher[a, b]
