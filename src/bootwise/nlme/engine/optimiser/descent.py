@@ -120,8 +120,8 @@ def _try_value(d: Descent) -> float:
     ofv = try_point(d, VALUE, 0.0)
     if math.isnan(ofv):
         ofv = d.ofv + rise + o.weights[o.probed] * (o.subject_ofv[o.probed] - o.ceiling)
-    # A point that goes on to be evaluated in full is charged only once.
-    d.budget += not d.ofv + _VALUE_ERROR < ofv < math.inf
+    # Only full evaluations are charged. Every move needs one, so a search still ends.
+    d.budget += 1
     return ofv
 
 
