@@ -3,10 +3,10 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 
 from bootwise.compiled.halting import OutOfTime, run_haltable
 from bootwise.compiled.kernels import Routine, call_address
-from bootwise.core.pool import allowed_cores, available_cores
+from bootwise.core.pool import Output, Threads, allowed_cores, available_cores
 from bootwise.nlme.engine.optimiser.objective import evaluate_objective
 from bootwise.nlme.engine.optimiser.search import minimise
 from bootwise.nlme.engine.problem import Problem
@@ -65,6 +65,14 @@ def sharing_cores() -> Iterator[None]:
             yield
         finally:
             _cores.reset(token)
+
+
+def on_cores(task: Callable[[int], Output], count: int) -> list[Output]:
+    """Run numbered tasks side by side, each on one core. They must share no workspace."""
+    cores, context = _cores.get(), copy_context()
+    context.run(_cores.set, None)
+    with Threads(cores.count if cores else 1).serving(lambda batch: context.copy().run(task, batch[0])) as submit:
+        return [wait() for wait in [submit(range(k, k + 1)) for k in range(count)]]
 
 
 @contextmanager

@@ -16,6 +16,8 @@ from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
 from bootwise.nlme.engine.predicting import linearise
 from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.sharing import twin
+from bootwise.nlme.engine.watching import on_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import Optimum, Point, evaluate_at, fit, quick_fit
 from bootwise.nlme.estimation.hopping import FLIP_FLOP, MATERIAL, flip_flops, lowest_near
@@ -103,13 +105,17 @@ class _Explorer:
         from scipy.optimize import least_squares
 
         count, descent = len(self.problem.layout.parameters), self.space.descent
-        bounds, centre, found = (descent.lower[:count], descent.upper[:count]), self.start.x[:count], []
+        bounds, centre = (descent.lower[:count], descent.upper[:count]), self.start.x[:count]
         lags = np.isin(np.arange(count), leaves([part.lag for part in self.model.compartments], "natural"))
-        for index, scatter in enumerate(Streams(0, range(_POOLED_STARTS), "pooled").normal(count)):
-            pooled = _Pooled(self.space, self.start)
-            x = np.clip(centre + 1.5 * scatter * pooled.used * (index > 1) - 3 * lags * (index % 2), *bounds)
+        scatter = Streams(0, range(_POOLED_STARTS), "pooled").normal(count)
+
+        def solve(index: int) -> tuple[float, np.ndarray]:
+            pooled = _Pooled(twin(self.space), self.start)
+            x = np.clip(centre + 1.5 * scatter[index] * pooled.used * (index > 1) - 3 * lags * (index % 2), *bounds)
             solved = least_squares(pooled.residuals, x, pooled.jacobian, bounds, ftol=1e-5, max_nfev=40)
-            found.append((solved.cost, solved.x))
+            return solved.cost, solved.x
+
+        found = on_cores(solve, _POOLED_STARTS)
         kept: list[np.ndarray] = []
         for cost, x in sorted(found, key=lambda pair: pair[0]):
             if cost < 1.2 * min(pair[0] for pair in found) and all(np.abs(x - other).max() > 0.3 for other in kept):
