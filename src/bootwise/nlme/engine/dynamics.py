@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bootwise.compiled.structs import Struct, jets, named_jets, named_zeros
 from bootwise.compiled.vectors import LANES
 from bootwise.expressions.machine import MachineCode, compile_functions
+from bootwise.nlme.engine.equations.program import Program
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.solvers.eigen import Eigensystem, diagonalise
 from bootwise.nlme.engine.solvers.exponential import advance_exactly, new_exponential
@@ -25,6 +27,8 @@ from bootwise.nlme.engine.subject.steady import Steady, new_steady, reach_steady
 _MAX_OVERLAP = 1000
 """Infusions that can run at once, beyond one for each dose record."""
 _TAPE_LENGTH = 200_000
+_CODE: WeakKeyDictionary[Program, MachineCode] = WeakKeyDictionary()
+"""Shared by every thread. It is kept apart from the programs, which can be pickled."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,10 @@ class Dynamics:
 
     @cached_property
     def code(self) -> MachineCode:
-        return compile_functions(list(self.problem.program.functions.values()))
+        program = self.problem.program
+        if program not in _CODE:
+            _CODE.setdefault(program, compile_functions(list(program.functions.values())))
+        return _CODE[program]
 
     @cached_property
     def compiled(self) -> dict[str, Any]:

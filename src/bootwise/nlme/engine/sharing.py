@@ -41,13 +41,6 @@ def blocks_of(problem: Problem) -> list[np.ndarray]:
     return [subjects[first::count] for first in range(min(count, len(subjects)))]
 
 
-def twin(space: Workspace) -> Workspace:
-    """Give a workspace for another thread. It shares only the model's machine code."""
-    other = Workspace(space.problem, space.coordinates)
-    vars(other)["code"] = space.code
-    return other
-
-
 @dataclass(frozen=True, eq=False)
 class Cores:
     count: int
@@ -141,7 +134,7 @@ class Crew:
         shared = {name: part for name, part in shared.items() if isinstance(part, np.ndarray) or name == "memory"}
         del shared["weights"], shared["shift"]
         for _ in range(min(self.cores.count, len(self.blocks))):
-            space = twin(self.space)
+            space = Workspace(self.space.problem, self.space.coordinates)
             hands.append((space, replace(space.objective, **shared)))
         return hands
 

@@ -16,7 +16,6 @@ from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
 from bootwise.nlme.engine.predicting import linearise
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.sharing import twin
 from bootwise.nlme.engine.watching import on_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import Optimum, Point, evaluate_at, fit, quick_fit
@@ -110,7 +109,7 @@ class _Explorer:
         scatter = Streams(0, range(_POOLED_STARTS), "pooled").normal(count)
 
         def solve(index: int) -> tuple[float, np.ndarray]:
-            pooled = _Pooled(twin(self.space), self.start)
+            pooled = _Pooled(Workspace(self.problem, self.start.coordinates), self.start)
             x = np.clip(centre + 1.5 * scatter[index] * pooled.used * (index > 1) - 3 * lags * (index % 2), *bounds)
             solved = least_squares(pooled.residuals, x, pooled.jacobian, bounds, ftol=1e-5, max_nfev=40)
             return solved.cost, solved.x

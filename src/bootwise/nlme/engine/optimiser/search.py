@@ -28,6 +28,8 @@ FLAT = 4.0
 """A mode is flat where |H| is under exp(-4), a 55th, of its value from first derivatives."""
 _ROUNDS = 12
 _NEGLIGIBLE = 1e-5
+_WELL_ABOVE = 1.0
+"""The rise in the objective over one standard error."""
 
 
 class Search(Struct):
@@ -105,7 +107,10 @@ def minimise(search: Search, cold: int) -> None:
 
 @Routine
 def refit(search: Search, original: Original, batch: Batch) -> None:
-    """Fit each row of the batch from the original fit, and then from each of its `restarts` until one succeeds."""
+    """Fit each row of the batch from the original fit, and then from each of its `restarts` until one succeeds.
+
+    A minimum well above where the first attempt stopped is no success. The last attempt then goes on from there.
+    """
     d, o = search.descent, search.objective
     for row in range(len(batch.weights)):
         copy(batch.weights[row], o.weights)
@@ -113,11 +118,18 @@ def refit(search: Search, original: Original, batch: Batch) -> None:
             for part in range(2):
                 copy(batch.responses[row, part], o.likelihood.responses[part])
         _start_warm(d, original, len(batch.responses) == 0)
-        for attempt in range(len(original.restarts) + 1):
+        ceiling, too_high, restarts = math.inf, False, len(original.restarts)
+        for attempt in range(restarts + 2):
+            if attempt > restarts and not too_high:
+                break
             if attempt:
-                copy(original.restarts[attempt - 1], d.x)
+                copy(original.restarts[attempt - 1] if attempt <= restarts else batch.x[row], d.x)
             d.budget, batch.restarted[row] = 200 + 20 * len(d.x), attempt
             _minimise_refit(search, attempt + len(batch.responses), attempt == 0 and search.slide != 0)
+            if attempt == 0 and search.reason == _NOT_CONVERGED:
+                ceiling = d.ofv + _WELL_ABOVE
+            if search.reason == _OK and d.ofv > ceiling:
+                too_high, search.reason = True, _NOT_CONVERGED
             if attempt == 0 or search.reason == _OK:
                 copy(d.x, batch.x[row])
                 batch.ofvs[row], batch.reasons[row] = d.ofv, search.reason
