@@ -8,7 +8,7 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build, total
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import ZERO, depending, leaves, name, number, substitute, walk
+from bootwise.expressions.nodes import ZERO, depending, name, number, substitute, walk
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import Model, eta
@@ -51,15 +51,14 @@ def _specialised(model: Model, records: Records) -> Model:
         values = np.unique(np.broadcast_to(evaluate(test, records), len(records.table))[records.observed])
         if len(values) == 1 and np.isfinite(values[0]):
             known[test] = number(values[0])
-    mean, variance, kind = (substitute(node, known, build) for node in outputs)
-    return replace(model, observation=replace(model.observation, mean=mean, variance=variance, kind=kind))
+    mean, variance, kind, *traced = (substitute(node, known, build) for node in outputs)
+    observation = replace(model.observation, mean=mean, variance=variance, kind=kind)
+    return replace(model, observation=observation, traced=traced)
 
 
 def _without_idle(model: Model, records: Records) -> Model:
     """A compartment that nothing reads, such as one that adds up an AUC, need not be solved."""
-    read = set(leaves([*model.outputs(), *model.carried], "amount"))
-    while more := set(leaves([model.compartments[i].slope for i in read], "amount")) - read:
-        read |= more
+    read = model.needed_compartments()
     parts = [part if i in read else replace(part, slope=ZERO) for i, part in enumerate(model.compartments)]
     named = np.abs(records.compartment_numbers(model)) if parts else np.zeros(0)
     if len(parts) > 1 and parts[-1].starts_off and len(parts) - 1 not in read and len(parts) not in named:

@@ -103,7 +103,21 @@ class Layout:
 
     def natural(self, results: Iterable[float]) -> np.ndarray:
         """The natural vector that has these results."""
-        return Layout(self.model.starting_at(dict(zip(self.names, results)))).start()
+        return np.asarray(self.naturals(np.array([list(results)], dtype=float))[0])
+
+    def naturals(self, results: np.ndarray) -> np.ndarray:
+        """The natural vector for each row of results, which came from fits and so hold covariance matrices."""
+        natural = results.copy()
+        for k, entry in sorted(enumerate(self.entries, len(self.parameters)), key=lambda at: (at[1].column, at[1].row)):
+            (i, j), block = (entry.row, entry.column), entry.block
+            pairs = [(self._element(block, i, m), self._element(block, j, m)) for m in range(j)]
+            rest = results[:, k] - sum(natural[:, a] * natural[:, b] for a, b in pairs if min(a, b) >= 0)
+            if i == j:
+                natural[:, k] = np.sqrt(np.maximum(rest, 0))
+            else:
+                pivot = natural[:, self._element(block, j, j)]
+                natural[:, k] = np.divide(rest, pivot, out=np.zeros(len(rest)), where=pivot > 0)
+        return natural
 
     def _element(self, block: Block, row: int, column: int) -> int:
         free = not block.fixed and (row, column) in block.names

@@ -13,7 +13,7 @@ import numpy as np
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.expressions.algebra import build
-from bootwise.expressions.nodes import ONE, ZERO, Node, substitute
+from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, substitute
 from bootwise.nlme.model.methods import Method
 
 Matrix = Literal["sandwich", "R", "S"]
@@ -26,6 +26,8 @@ NORMAL, GIVEN, TRUNCATED, CENSORED = range(4)
 
 For GIVEN, the model's mean is minus twice the log likelihood.
 """
+FIRST_TRACED = 3
+"""Where the traced expressions begin, among a model's outputs."""
 BELOW, ABOVE = 1, -1
 """An observation's censoring: the side of its DV on which the true value lies. It is 0 if DV is the value itself."""
 
@@ -137,16 +139,32 @@ class Model:
     """The user's own named quantities."""
     mentions: Mapping[str, str] = field(default_factory=dict)
     """Where each name that must be a column first appears."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """The units of measurement of some variables and columns."""
+    traced: Sequence[Node] = ()
+    """Further expressions for the engine to compute, wherever it computes an observation."""
 
     def dynamics(self) -> list[Node]:
         return [getattr(part, name) for part in self.compartments for name in ("slope", *DOSING_PROPERTIES)]
 
     def outputs(self) -> list[Node]:
-        return [self.observation.mean, self.observation.variance, self.observation.kind]
+        return [self.observation.mean, self.observation.variance, self.observation.kind, *self.traced]
 
     def roots(self) -> list[Node]:
         """Every expression that the engine evaluates."""
         return [*self.dynamics(), *self.outputs(), *self.carried]
+
+    def observed_curves(self) -> list[Node]:
+        """The prediction of DV on its own scale, if every observation has the same one."""
+        mean = self.observation.mean
+        return [mean.args[0] if self.observation.logged is ONE else mean] * (self.observation.kind is ZERO)
+
+    def needed_compartments(self) -> set[int]:
+        """The compartments that the outputs read, directly or through others."""
+        read = set(leaves([*self.outputs(), *self.carried], "amount"))
+        while more := set(leaves([self.compartments[i].slope for i in read], "amount")) - read:
+            read |= more
+        return read
 
     def mapped(self, change: Callable[[Node], Any]) -> "Model":
         """The model with every expression changed."""
@@ -156,6 +174,7 @@ class Model:
             compartments=[replace(c, **{p: change(getattr(c, p)) for p in properties}) for c in self.compartments],
             observation=Observation(*map(change, vars(self.observation).values())),
             carried=[change(node) for node in self.carried],
+            traced=[change(node) for node in self.traced],
             variables={name: change(node) for name, node in self.variables.items()},
         )
 

@@ -34,6 +34,9 @@ class Course(Struct):
     """The address of `reach_steady_state`, or 0 if the data have no steady-state dose."""
     steady_state: int
     """The address of that routine's struct."""
+    follow: int = 0
+    tracer: int = 0
+    """The addresses of `follow` and of its struct, if the curves between the records are wanted."""
 
 
 @Routine
@@ -53,6 +56,8 @@ def predict(course: Course, subject: int) -> None:
             resume(flow)
             if queue.length:
                 revise_rates(queue)
+        if course.follow:
+            call(course.follow, course.tracer, record)
         for turn in range(2 if actions & (DOSES | STEADIES) else 1):
             if turn and actions & STEADIES:
                 call(course.steady, course.steady_state, record)

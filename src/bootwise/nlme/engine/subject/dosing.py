@@ -1,5 +1,7 @@
 """Doses, and the queue of what is still to happen: lagged and additional doses, and the ends of infusions."""
 
+import math
+
 from bootwise.compiled.jets import Jet, constant, is_zero, value
 from bootwise.compiled.kernels import kernel
 from bootwise.compiled.structs import Floats, Ints, Jets, Struct
@@ -116,6 +118,12 @@ def sum_infusions(queue: Queue) -> None:
         if queue.given[at] == ENDING:
             infusion[queue.doses.compartment[queue.record[at]]] += queue.detail[at]
     take_inflow(queue.flow)
+
+
+@kernel
+def next_due(queue: Queue) -> float:
+    """Give the time of the next event, which is infinite if there is none."""
+    return value(queue.due[_earliest(queue)]) if queue.length else math.inf
 
 
 @kernel
