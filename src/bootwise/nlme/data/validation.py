@@ -9,6 +9,7 @@ from bootwise.expressions.nodes import ZERO, leaves
 from bootwise.nlme.data.conventions import check_conventions, convention_notes, infusions, response_limits
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.model.definition import Model
+from bootwise.tables.table import Table
 
 MAX_DOSES, MAX_INFUSIONS = 100_000, 1000
 _ABSURD = 1e30
@@ -16,10 +17,11 @@ _ABSURD = 1e30
 _RXODE2_EVENTS = {5: "replaces an amount", 6: "multiplies an amount", 7: "is a phantom dose, for transit()"}
 
 
-def validate(model: Model, records: Records) -> None:
+def validate(model: Model, records: Records, study: Table | None = None) -> None:
     if model.compartments:
         records.table.column("TIME")
     _check_columns(model, records)
+    _check_labels(model, records, study)
     _check_events(records)
     _check_sizes(model, records)
     _check_observations(model, records)
@@ -40,13 +42,23 @@ def _check_columns(model: Model, records: Records) -> None:
                 f"{place}: '{name}' is not defined in the model, and is not a column of {records.table.source}. "
                 + suggestion(name, [*filter(None, known), *(part.name for part in model.compartments)])
             )
-    refuse_absent_texts([*model.roots(), model.observation.endpoint, *model.variables.values()], records.table)
     everywhere = leaves([*model.dynamics(), *model.carried], "name") + [b.per for b in model.omega if b.per]
     for name in everywhere + leaves([*model.outputs(), model.observation.endpoint], "name"):
         records.refuse(
             records.missing(name) & (records.is_observed | (name in everywhere)),
             f"{name} is missing, and the model needs it here. Fill it in: a missing covariate is never taken as 0.",
         )
+
+
+def _check_labels(model: Model, records: Records, study: Table | None) -> None:
+    """A label that is misspelt, in the model or in a design, would send every row one way."""
+    roots = [*model.roots(), model.observation.endpoint, *model.variables.values()]
+    refuse_absent_texts(roots, study or records.table)
+    for column in filter(records.table.find, columns_read(roots)[1]) if study else ():
+        assert study is not None
+        known, labels = study.levels(column), records.labels(column)
+        for unknown in set(labels) - {"", *known}:
+            records.refuse(labels == unknown, f"the study has no {column} '{unknown}'. {suggestion(unknown, known)}")
 
 
 def _check_events(records: Records) -> None:

@@ -43,6 +43,7 @@ class _File(Schema):
     correlated: list[list[str]] = []
     model: str
     covariances: dict[str, float] = {}
+    units: dict[str, str] = {}
     parameters: dict[str, Annotated[_Parameter, BeforeValidator(_as_table)]]
     random: dict[str, Annotated[_Effect, BeforeValidator(_as_table)]] = {}
 
@@ -72,6 +73,7 @@ def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
         observation=observation,
         method=Method.named(content.method) if content.method else None,
         variables=equations.variables,
+        units=content.units,
         mentions=equations.mentions | {b.per: f"{file.path}, [random]" for b in omega if b.per},
     )
     with located(f"{file.path}, [covariances]"):

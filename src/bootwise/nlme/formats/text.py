@@ -61,8 +61,11 @@ class ModelText:
         records = Records(table, self._dialect)
         return self.stream.completed(records) if self.stream else records
 
-    def design(self, source: Source) -> Records:
-        """Doses and sampling times, with a header and no need of DV. Every row that could be an observation is one."""
+    def design(self, source: Source, study: Table | None = None) -> Records:
+        """Doses and sampling times, with a header and no need of DV. Every row that could be an observation is one.
+
+        Given the study that was fitted, a design may lack some of its labels, but can have no others.
+        """
         table = source.table([*ITEMS, *self.model.mentions])
         frame = table.frame(["ID"]).drop(columns=[table.column(n) for n in ("DV", "CENS") if table.find(n)])
         frame["DV"] = np.where(Records(table, self._dialect).observable, 1.0, np.nan)
@@ -71,7 +74,7 @@ class ModelText:
         blank = replace(frame_table(frame, table.source), lines=table.lines[table.rows], row_word=table.row_word)
         selection = self.stream.taking_part(Selection(blank)) if self.stream else Selection(blank)
         records = self.records(select_records(selection, None, self._dialect).table)
-        validate(self.model, records)
+        validate(self.model, records, study)
         return records
 
     @cached_property

@@ -75,6 +75,11 @@ class ControlStream:
     def dialect(self) -> Dialect:
         return Dialect(True, bool(self.model.compartments), self.data.divisors)
 
+    @property
+    def expressions(self) -> list[Node]:
+        """All that may be computed from the records."""
+        return [*self.model.roots(), *self.model.variables.values(), *(obstacle.test for obstacle in self.obstacles)]
+
     def select(self, file: InputFile) -> Selection:
         """The rows that take part in the fit."""
         covariates = set(leaves(self.model.roots(), "name")) - set(ITEMS)
@@ -93,7 +98,7 @@ class ControlStream:
 
     def completed(self, records: Records) -> Records:
         """The records with the columns that NONMEM supplies. Those that the stream cannot take are refused."""
-        supply(records, [*self.model.roots(), *self.model.variables.values(), *(o.test for o in self.obstacles)])
+        supply(records, self.expressions)
         for obstacle in self.obstacles:
             records.refuse(np.broadcast_to(evaluate(obstacle.test, records) != 0, len(records.table)), obstacle.message)
         if count := len(self.model.compartments):

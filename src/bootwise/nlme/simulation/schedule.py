@@ -1,0 +1,165 @@
+"""A regimen as records, for subjects of given covariates."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bootwise.core.errors import InputError, located, suggestion
+from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import Node, leaves, name, substitute
+from bootwise.nlme.data.records import ITEMS, SUBJECT, Records
+from bootwise.nlme.data.validation import MAX_DOSES
+from bootwise.nlme.engine.binding import bind
+from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
+from bootwise.nlme.formats.text import ModelText
+from bootwise.nlme.model.definition import CLOCK, Model
+from bootwise.nlme.simulation.covariates import Covariates
+from bootwise.nlme.simulation.regimens import Part, Regimen
+from bootwise.tables.frames import frame_table
+
+MAX_RECORDS = 3_000_000
+
+
+class _Row(NamedTuple):
+    """A record that every subject has. With no part, it is an observation."""
+
+    time: float
+    order: int
+    part: Part | None = None
+    additional: int = 0
+    steady: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Scheduler:
+    """Gives a regimen as the study gave its doses, wherever the regimen does not say otherwise."""
+
+    text: ModelText
+    study: Problem
+
+    def problem(self, model: Model, regimen: Regimen, subjects: pd.DataFrame, end: float) -> Problem:
+        """Bind a model to these subjects on this regimen, up to a time after 0."""
+        with located(f"The regimen '{regimen.name}'"):
+            rows = self._rows(model, regimen, end, len(subjects))
+            doses = [self._dose(row.part, subjects) for row in rows]
+            frame = subjects.loc[subjects.index.repeat(len(rows))].reset_index(drop=True)
+            observed = np.tile([row.part is None for row in rows], len(subjects))
+            amount, rate, duration, compartment = (np.column_stack(part).ravel() for part in zip(*doses))
+            shared: dict[str, list[float]] = {
+                "TIME": [row.time for row in rows],
+                "II": [row.part.interval if row.part and (row.additional or row.steady) else 0 for row in rows],
+                "ADDL": [row.additional for row in rows],
+                "SS": [row.steady for row in rows],
+            }
+            frame = frame.assign(
+                **{item: np.tile(values, len(subjects)) for item, values in shared.items()},
+                **dict.fromkeys(("ID", SUBJECT), np.repeat(np.arange(1, len(subjects) + 1), len(rows))),
+                AMT=amount,
+                RATE=rate,
+                EVID=1 - observed,
+                DV=np.where(observed, 1.0, np.nan),
+                CMT=np.where(observed, frame.get("CMT", self._observed_compartment), compartment),
+            )
+            problem = bind(_in_continuous_time(model), self._records(frame), "focei").solved_with(self.study.solver)
+            problem.doses.update(rate=rate, duration=duration)
+            if sum(part.steady for part in regimen.parts) > 1 and not problem.program.linear:
+                raise InputError("Steady states add up only in a linear model. Repeat the parts, as in x 50, not ss.")
+        return problem
+
+    def notes(self, regimen: Regimen) -> list[str]:
+        """Say what was assumed, where the study gave doses in more than one way, or in another."""
+        notes, names = [], [part.name for part in self.text.model.compartments]
+        if len({compartment for compartment, _ in self._routes}) > 1 and not all(p.compartment for p in regimen.parts):
+            notes.append(f"Doses go into {names[self._compartment(None)]}, as most did, unless a part says 'into'.")
+        for compartment in {self._compartment(part.compartment) for part in regimen.parts if part.duration is None}:
+            if self._rate_code(compartment) > 0:
+                notes.append(f"The study infused into {names[compartment]}, but a part with no 'over' is a bolus.")
+        return notes
+
+    def _records(self, frame: pd.DataFrame) -> Records:
+        """A stream's checks of its records may read further columns, which have any of the study's values."""
+        study, stream = self.study.records, self.text.stream
+        if stream:
+            covariates = Covariates(stream.model, study)
+            others = [column for column in covariates.read_by(stream.expressions) if column not in frame]
+            frame = frame.assign(**{column: covariates.baseline(column).iloc[0] for column in others})
+        records = Records(frame_table(frame, "the simulation"), replace(study.dialect, divisors={}))
+        return stream.completed(records) if stream else records
+
+    @cached_property
+    def _routes(self) -> Counter[tuple[int, float]]:
+        """The study's doses by compartment and RATE, in which 1 stands for any positive one."""
+        doses, dosed = self.study.doses, self.study.records.dosed
+        return Counter(zip(doses["compartment"][dosed].tolist(), np.fmin(np.ceil(doses["rate"][dosed]), 1).tolist()))
+
+    @cached_property
+    def _observed_compartment(self) -> float:
+        records, model = self.study.records, self.text.model
+        return abs(float(records.compartment_numbers(model)[records.observed[0]])) if model.compartments else 0.0
+
+    def _rate_code(self, compartment: int) -> float:
+        return next((code for (into, code), _ in self._routes.most_common() if into == compartment), 0.0)
+
+    def _compartment(self, given: str | None) -> int:
+        model = self.text.model
+        if not model.compartments:
+            raise InputError("The model has no compartment to dose. Leave out --regimen, and --set its columns.")
+        if given is None:
+            counts = Counter[int]()
+            for (compartment, _), count in self._routes.items():
+                counts[compartment] += count
+            return max(counts, key=counts.__getitem__, default=model.default_dose)
+        names = [part.name for part in model.compartments]
+        for i, own in enumerate(names):
+            if given.strip("`").casefold() in (own.casefold(), str(i + 1)):
+                return i
+        raise InputError(f"The model has no compartment '{given}'. {suggestion(given, names)}")
+
+    def _dose(self, part: Part | None, subjects: pd.DataFrame) -> np.ndarray:
+        """Give a row of amounts by subject, and then rows of their rates, durations and CMT."""
+        if part is None:
+            return np.zeros((4, len(subjects)))
+        amounts = np.broadcast_to(evaluate(part.amount, frame_table(subjects.assign(ID=0))), len(subjects))
+        if not ((amounts >= 0) & (amounts < 1e30)).all():
+            raise InputError("An amount is negative or undefined for some subjects. Correct its expression.")
+        compartment = self._compartment(part.compartment)
+        code = min(self._rate_code(compartment), 0) if part.duration is None else 0
+        rate = amounts / part.duration if part.duration else code
+        return np.array(np.broadcast_arrays(amounts, rate, part.duration or 0, compartment + 1))
+
+    def _rows(self, model: Model, regimen: Regimen, end: float, subjects: int) -> list[_Row]:
+        """Each dose has a record of its own if the model reads the records, and otherwise the repeats are ADDL."""
+        read = (used.removesuffix(AS_WRITTEN).upper() for used in leaves(model.dynamics(), "name"))
+        spelt_out = bool(model.carried or {*ITEMS, "DOSTIM"}.intersection(read))
+        rows, steady = list[_Row](), [part for part in regimen.parts if part.steady]
+        for part in regimen.parts:
+            self._compartment(part.compartment)
+            count = part.count_until(end)
+            if count > MAX_DOSES or (len(rows) + count * spelt_out + 1) * 2 * subjects > MAX_RECORDS:
+                raise InputError(f"It has too many doses by time {end:g}. Ask for earlier times or fewer subjects.")
+            for k in range(count if spelt_out else min(count, 1)):
+                begins, more = part.steady and not k, 0 if spelt_out else count - 1
+                rows.append(_Row(part.first + k * part.interval, 2 - begins, part, more, 2 * begins))
+        rows.sort(key=lambda row: row[:2])
+        if steady:
+            rows[0] = rows[0]._replace(steady=1)
+        start = min([0.0, *(row.time for row in rows)])
+        times = {row.time for row in rows} ^ {start} | {end}
+        return sorted([*rows, *(_Row(time, 0) for time in times)], key=lambda row: row[:2])
+
+
+def _in_continuous_time(model: Model) -> Model:
+    """TIME runs on between the records, as if they lay ever closer together."""
+    read = leaves(model.roots(), "name")
+    clocks = {name(used): CLOCK for used in read if used.removesuffix(AS_WRITTEN).upper() == "TIME"}
+
+    def timed(node: Node) -> Node:
+        return substitute(node, clocks)
+
+    compartments = [replace(part, slope=timed(part.slope)) for part in model.compartments]
+    return replace(model, compartments=compartments, traced=list(map(timed, model.traced)))

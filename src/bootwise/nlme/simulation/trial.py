@@ -1,0 +1,116 @@
+"""Subjects on a regimen, who are the same whatever the parameters, and what is asked of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bootwise.core.errors import InputError, counted
+from bootwise.core.streams import Streams
+from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import ONE, ZERO, Node, leaves
+from bootwise.nlme.engine.exposing import Tracing, Window
+from bootwise.nlme.engine.subject import tracing
+from bootwise.nlme.model.definition import Compartment, Model, Observation
+from bootwise.nlme.simulation.quantities import Measure
+from bootwise.nlme.simulation.regimens import Regimen
+from bootwise.nlme.simulation.schedule import Scheduler
+
+_KINDS = {"auc": tracing.AUC, "peak": tracing.PEAK, "trough": tracing.TROUGH, "time_above": tracing.TIME_ABOVE}
+
+
+@dataclass(frozen=True, eq=False)
+class Subjects:
+    """Each one's covariates, and its rank among the draws of each random effect, from 0 to 1."""
+
+    covariates: pd.DataFrame
+    ranks: np.ndarray
+
+    @classmethod
+    def typical(cls, covariates: pd.DataFrame, effects: int) -> "Subjects":
+        return cls(covariates, np.full((len(covariates), effects), 0.5))
+
+    @classmethod
+    def drawn(cls, study: pd.DataFrame, effects: int, count: int, seed: int) -> "Subjects":
+        """The study's subjects lend their covariates equally often, and the effects are a Latin hypercube."""
+        streams = Streams(seed, range(effects), "subjects")
+        cells = np.argsort(streams.of("order").uniform(count), axis=1, kind="stable")
+        lenders = np.argsort(Streams(seed, range(1), "lenders").uniform(len(study))[0], kind="stable")
+        return cls(study.iloc[np.resize(lenders, count)], ((cells + streams.uniform(count)) / count).T)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Subjects"]) -> "Subjects":
+        covariates = pd.concat([part.covariates for part in parts], ignore_index=True)
+        return cls(covariates, np.vstack([part.ranks for part in parts]))
+
+
+def tracing_model(model: Model, curves: Sequence[Node]) -> Model:
+    """The model with these curves in place of its observations, and with nothing that they do not need."""
+    model = replace(model, observation=Observation(ZERO, ONE), traced=curves)
+    needed, parts = model.needed_compartments(), list(model.compartments)
+    for i in set(range(len(parts))) - needed:
+        parts[i] = Compartment(parts[i].name, ZERO, bioavailability=ZERO, rate=ONE, starts_off=parts[i].starts_off)
+    return replace(model, compartments=parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """It can be pickled, and run in many threads at once."""
+
+    tracing: Tracing
+    draws: np.ndarray
+    columns: np.ndarray
+    """Where each measure lies, among a subject's readings and then its exposures."""
+
+    @classmethod
+    def of(
+        cls, scheduler: Scheduler, model: Model, measures: Sequence[Measure], regimen: Regimen, subjects: Subjects
+    ) -> "Trial":
+        """`model` is as it was declared. The whole regimen is one occasion."""
+        curves = list(dict.fromkeys(measure.curve for measure in measures))
+        stops = np.unique([0.0, *(time for measure in measures for time in (measure.start, measure.end))])
+        windows: list[Window] = []
+        columns = []
+        for kind, curve, start, end, level in measures:
+            if kind == "at":
+                columns.append(int(np.searchsorted(stops, start)) * len(curves) + curves.index(curve))
+            else:
+                columns.append(len(stops) * len(curves) + len(windows))
+                windows.append(Window(_KINDS[kind], curves.index(curve), start, end, level))
+        model = replace(tracing_model(model, curves), omega=[replace(block, per=None) for block in model.omega])
+        problem = scheduler.problem(model, regimen, subjects.covariates.reset_index(drop=True), stops[-1] or 1.0)
+        kept = [model.effect_names.index(effect) for effect in problem.model.effect_names]
+        return cls(Tracing(problem, stops, windows), ndtri(subjects.ranks[:, kept]), np.array(columns))
+
+    def uses(self) -> np.ndarray:
+        """For each of the model's estimated values, whether the measures can depend on it."""
+        layout = self.tracing.problem.layout
+        roots = layout.model.replacing(layout.inputs()).roots()
+        used = np.isin(np.arange(len(layout.names)), leaves(roots, "natural"))
+        elements = layout.omega_factor()[1][leaves(roots, "eta")] if self.draws.any() else np.zeros(0, int)
+        used[elements[elements >= 0]] = True
+        return used
+
+    def refuse_unsolved(self, estimates: np.ndarray, regimen: Regimen) -> None:
+        """Stop if the subjects cannot be solved even at the estimates."""
+        measured, failures = self.measure(estimates[None])
+        if failures[0]:
+            steady = "If there is no steady state, as above a saturable clearance, give a number of doses for ss. "
+            raise InputError(
+                f"Under the regimen '{regimen.name}', {np.isnan(measured[0]).all(axis=1).sum():,} of "
+                f"{counted(len(self.draws), 'subject')} cannot be solved at the estimates. "
+                f"{steady * any(part.steady for part in regimen.parts)}Check the amounts and the covariates."
+            )
+
+    def measure(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the measures for each row of estimates and each subject, and for each row why any subject failed."""
+        traced = self.tracing.run(self.tracing.problem.layout.naturals(values), self.draws)
+        readings = traced.readings.reshape(*traced.exposures.shape[:2], -1)
+        return np.concatenate([readings, traced.exposures], axis=2)[..., self.columns], traced.failures
+
+
+def quantity_values(node: Node, measured: np.ndarray) -> np.ndarray:
+    """Compute a quantity from the measures, which are on the last axis."""
+    return evaluate(node, known={Node("measure", value=k): measured[..., k] for k in leaves([node], "measure")})
