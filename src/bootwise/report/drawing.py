@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure as Canvas
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from bootwise.resampling.figures import Figure, Layer, Panel
 
@@ -48,14 +48,17 @@ def draw(figure: Figure) -> Any:
     labelled = max(len(panel.row_labels) for panel in figure.panels)
     legend = 0.7 if any(len(layer.label or "") > 25 for panel in figure.panels for layer in panel.layers) else 0.25
     width, height = (7.0 if count == 1 else 9.6), max((4.0, 3.0, 2.3)[columns - 1], 0.17 * labelled + 0.9)
+    if any(panel.row_notes for panel in figure.panels):
+        columns, rows, width, height = 1, count, 7.6, 0.27 * labelled + 1.1
     with mpl.rc_context(_STYLE):
         canvas = Canvas(figsize=(width, rows * height + legend))
         left = 0.8 + 0.068 * max((len(_short(name)) for p in figure.panels for name in p.row_labels), default=0)
+        right = 0.2 + 0.068 * max((len(note) + 2 for p in figure.panels for note in p.row_notes), default=0)
         cell, total = width / columns, rows * height + legend
         for index, panel in enumerate(figure.panels):
             row, column = divmod(index, columns)
             corner = ((column * cell + left) / width, ((rows - 1 - row) * height + 0.52) / total)
-            _draw_panel(canvas.add_axes((*corner, (cell - left - 0.2) / width, (height - 0.8) / total)), panel)
+            _draw_panel(canvas.add_axes((*corner, (cell - left - right) / width, (height - 0.8) / total)), panel)
         entries = {label: mark for axes in canvas.axes for mark, label in zip(*axes.get_legend_handles_labels())}
         if entries:
             canvas.legend(
@@ -96,9 +99,28 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
             _draw_layer(axes, layer)
     if panel.row_labels:
         axes.set_yticks(range(len(panel.row_labels)), [_short(name) for name in panel.row_labels], fontsize=8)
+    if panel.row_notes:
+        axes.set_ylim(-0.6, len(panel.row_notes) - 0.4)
+        axes.tick_params(axis="y", length=0)
+    for row, note in enumerate(panel.row_notes):
+        axes.text(1.03, row, note, transform=axes.get_yaxis_transform(), va="center", fontsize=8)
+    _make_room(axes, Layer("points", panel.x_range, panel.y_range))
     axes.autoscale_view()
+    for axis, logged in ((axes.xaxis, panel.log_x), (axes.yaxis, panel.log_y)):
+        if logged:
+            _mark_logarithms(axis)
     for order, layer in enumerate(endless):
         _draw_to_the_edge(axes, layer, order)
+
+
+def _mark_logarithms(axis: Any) -> None:
+    """An axis of under three decades gets round numbers between the powers of ten."""
+    low, high = axis.get_view_interval()
+    if high < 2.5 * low:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    elif high < 1000 * low:
+        steps = (1, 1.5, 2, 3, 5, 7) if high < 8 * low else (1, 2, 5) if high < 100 * low else (1, 3)
+        axis.set_major_locator(LogLocator(subs=steps, numticks=99))
 
 
 def _coordinates(layer: Layer) -> tuple[np.ndarray, np.ndarray]:
@@ -120,7 +142,11 @@ def _draw_to_the_edge(axes: Any, layer: Layer, order: int) -> None:
             axis.set_ticks([])
     given = _coordinates(layer)
     edged = [np.where(np.isinf(part), np.clip(part, *view), part) for part, view in zip(given, views)]
-    kept = edged if layer.kind in ("band", "strip", "ranges") else [np.where(np.isinf(p), np.nan, p) for p in given]
+    kept = (
+        edged
+        if layer.kind in ("band", "strip", "ranges", "spans")
+        else [np.where(np.isinf(p), np.nan, p) for p in given]
+    )
     _draw_layer(axes, replace(layer, x=None if layer.x is None else kept[0], y=None if layer.y is None else kept[1]))
     if layer.kind in ("vertical", "horizontal"):
         across = int(layer.kind == "vertical")
@@ -155,8 +181,12 @@ def _draw_layer(axes: Any, layer: Layer) -> None:
         axes.fill_between(x, y[0], y[1], alpha=0.6 if layer.role == "faint" else 0.22, lw=0, **style)
     elif layer.kind == "ranges":
         axes.hlines(y, x[0], x[1], lw=1.4, rasterized=y.size > _MANY_MARKS, **style)
+    elif layer.kind == "spans":
+        axes.hlines(y, x[0], x[1], lw=10, zorder=1, **style)
     elif layer.kind == "strip":
         axes.axhspan(y[0], y[1], alpha=0.15, lw=0, **style)
+    elif layer.kind == "zone":
+        axes.axvspan(x[0], x[1], alpha=0.15, lw=0, **style)
     else:
         for position in x if layer.kind == "vertical" else y:
             (axes.axvline if layer.kind == "vertical" else axes.axhline)(position, ls=dashes, lw=1.3, **style)

@@ -27,13 +27,19 @@ _INTERVALS = {
 
 def methods_paragraph(summary: Summary) -> str:
     """Say what was estimated, what was drawn, what failed, and which intervals were given."""
+    intervals = [*interval_sentences(summary), *_infinities(summary)] if summary["replicates"]["attempted"] else []
+    return " ".join([bootstrap_sentences(summary), *intervals])
+
+
+def bootstrap_sentences(summary: Summary) -> str:
+    """Say what was estimated, what was drawn and what failed."""
     record, counts = summary["provenance"], summary["replicates"]
     software = f"bootwise {record['versions']['bootwise']}"
     if not counts["attempted"]:
         return " ".join([summary["procedure"], *_rows(summary), f"The software was {software}. No bootstrap was run."])
     opening = f"Uncertainty was estimated from {counted(counts['attempted'], 'bootstrap replicate')}"
     parts = [summary["procedure"], *_rows(summary), f"{opening} ({software}, seed {record['seed']})."]
-    return " ".join([*parts, _draws(summary), *_failures(summary), *_intervals(summary), *_infinities(summary)])
+    return " ".join([*parts, _draws(summary), *_failures(summary)])
 
 
 def _rows(summary: Summary) -> list[str]:
@@ -87,7 +93,8 @@ def _failures(summary: Summary) -> list[str]:
     return sentences
 
 
-def _intervals(summary: Summary) -> list[str]:
+def interval_sentences(summary: Summary) -> list[str]:
+    """Say which intervals the summary's estimates have."""
     rule, withheld = summary["interval"], []
     by_method: dict[str, list[str]] = {}
     for name, row in summary["estimates"].items():

@@ -99,8 +99,14 @@ class Bootstrap:
         found = Distribution(
             self.estimates, ledger, jackknife, self.scheme.name, sizes, parameters, errors, reasons=self.reasons
         )
-        observer = Observer(found, self.fitted, self.scheme, self.deletions, self._refit, self._largest_batch)
-        return replace(found, behaviours=observer.behaviours())
+        return self.observed(found)
+
+    def observed(self, distribution: Distribution, precision: float = 0) -> Distribution:
+        """Give a distribution from these draws with the behaviour of each of its results."""
+        observer = Observer(
+            distribution, self.fitted, self.scheme, self.deletions, self._refit, self._largest_batch, precision
+        )
+        return replace(distribution, behaviours=observer.behaviours())
 
     def attempt(self, replicates: range) -> Ledger:
         """Draw and refit one batch of replicates, with the refits within each that a nested interval needs."""

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
+Kind = Literal["points", "line", "lines", "bars", "band", "ranges", "spans", "vertical", "horizontal", "strip", "zone"]
 Role = Literal["data", "fit", "interval", "second", "third", "reference", "faint", "failure"]
 
 
@@ -12,12 +15,12 @@ class Layer:
     """One set of marks.
 
     `points` and `line` take x and y; `lines` takes x and a row of y for each line; `bars` takes edges and heights;
-    `band` takes x, and y as (lower, upper); `ranges` takes x as (lower, upper), and y; `vertical` takes x, and
-    `horizontal` y, as the positions of lines; `strip` takes y as (lower, upper). What is infinite runs to
-    the edge of the panel, or is an arrowhead there.
+    `band` takes x, and y as (lower, upper); `ranges` and the thicker `spans` take x as (lower, upper), and y;
+    `vertical` takes x, and `horizontal` y, as the positions of lines; `strip` takes y as (lower, upper), and `zone` x.
+    What is infinite runs to the edge of the panel, or is an arrowhead there.
     """
 
-    kind: Literal["points", "line", "lines", "bars", "band", "ranges", "vertical", "horizontal", "strip"]
+    kind: Kind
     x: Any = None
     y: Any = None
     role: Role = "data"
@@ -36,6 +39,11 @@ class Panel:
     log_y: bool = False
     row_labels: Sequence[str] = ()
     """Names for the positions 0, 1, 2 and on of the vertical axis."""
+    row_notes: Sequence[str] = ()
+    """Text to the right of each of those rows."""
+    x_range: Sequence[float] = ()
+    y_range: Sequence[float] = ()
+    """Values that each axis must reach, so that panels can share a scale."""
 
 
 @dataclass(frozen=True)
@@ -48,3 +56,9 @@ class Figure:
     panels: Sequence[Panel]
     leading: bool = False
     """Whether it comes before the histograms."""
+
+
+def interval_rows(numbers: np.ndarray, role: Role = "fit", label: str | None = None) -> list[Layer]:
+    """Mark estimates and their intervals, from the top row down. `numbers` has the estimates, and then each limit."""
+    rows = np.arange(numbers.shape[1])[::-1]
+    return [Layer("ranges", numbers[1:], rows, role), Layer("points", numbers[0], rows, role, label)]

@@ -48,7 +48,7 @@ class Distribution:
             raise InputError(
                 f"This run did not compute the {rule.method} interval for these results. Choose another interval."
             )
-        return {estimate.name: self._row(i, rule) for i, estimate in enumerate(self.estimates)}
+        return {estimate.name: self.row(i, rule) for i, estimate in enumerate(self.estimates)}
 
     def sample(self, result: int) -> Sample:
         """Gather what the intervals need of one result."""
@@ -124,7 +124,8 @@ class Distribution:
             inflation, freedom = 1 / (shares * (sizes - 1) / sizes).sum(), 1 / (shares**2 / (sizes - 1)).sum()
         return max(inflation, n / left), min(freedom, left)
 
-    def _row(self, result: int, rule: Rule) -> Row:
+    def row(self, result: int, rule: Rule) -> Row:
+        """Give one result's entry of `rows`."""
         estimate = self.estimates[result]
         row = _blank_row(estimate, rule, self.reasons)
         if estimate.reason != Reason.ok or not len(self.ledger):

@@ -10,8 +10,11 @@ _SCREENED = 64
 _FEWEST_VALUES = 3
 
 
-def leaders(values: np.ndarray, preferred: Sequence[int], free: Sequence[int]) -> dict[int, int]:
-    """For each of the `free` results, the first one before it in `preferred` whose replicates have the same order."""
+def leaders(values: np.ndarray, preferred: Sequence[int], free: Sequence[int], precision: float = 0) -> dict[int, int]:
+    """For each of the `free` results, the first one before it in `preferred` whose replicates have the same order.
+
+    `precision` is the relative error of values that come from a numerical method.
+    """
     ranks = np.argsort(np.argsort(values[:_SCREENED, preferred], axis=0, kind="stable"), axis=0).astype(float)
     ranks -= ranks.mean(axis=0)
     found: dict[int, int] = {}
@@ -19,26 +22,27 @@ def leaders(values: np.ndarray, preferred: Sequence[int], free: Sequence[int]) -
         at = preferred.index(result)
         alike = np.abs(ranks[:, at] @ ranks[:, :at]) > 0.6 * ranks[:, at] @ ranks[:, at]
         for leader in (preferred[k] for k in np.flatnonzero(alike).tolist()):
-            if leader not in found and _same_order(values[:, leader], values[:, result]):
+            if leader not in found and _same_order(values[:, leader], values[:, result], precision):
                 found[result] = leader
                 break
     return found
 
 
-def _same_order(x: np.ndarray, y: np.ndarray) -> bool:
-    if not np.array_equal(np.isnan(x[:_SCREENED]), np.isnan(y[:_SCREENED])) or not _rises_with(x[:200], y[:200]):
+def _same_order(x: np.ndarray, y: np.ndarray, precision: float) -> bool:
+    if not _rises_with(x[:200], y[:200], precision) or not np.array_equal(np.isnan(x), np.isnan(y)):
         return False
-    return np.array_equal(np.isnan(x), np.isnan(y)) and _rises_with(x, y) and _rises_with(y, x)
+    return _rises_with(x, y, precision) and _rises_with(y, x, precision)
 
 
 @np.errstate(all="ignore")
-def _rises_with(x: np.ndarray, y: np.ndarray) -> bool:
+def _rises_with(x: np.ndarray, y: np.ndarray, precision: float) -> bool:
     """Whether y only rises, or only falls, as x rises."""
     y = y[np.argsort(x)[: np.count_nonzero(~np.isnan(x))]]
     finite = y[np.isfinite(y)]
     if len(np.unique(finite)) < _FEWEST_VALUES:
         return False
     steps, slack = np.diff(y), 1e-9 * np.ptp(finite) + 1e-13 * np.abs(finite).max()
+    slack += precision * np.nan_to_num(np.minimum(np.abs(y[1:]), np.abs(y[:-1])), posinf=0)
     return not ((steps > slack).any() and (steps < -slack).any())
 
 

@@ -35,6 +35,8 @@ class Observer:
     deletions: Deletions
     refit: Callable[[Draws, Fitted], Ledger]
     largest_batch: int
+    precision: float = 0
+    """The results' relative error, if a numerical method gives them."""
 
     def behaviours(self) -> list[Behaviour]:
         """Give one for each result, or none if there are too few replicates for any interval."""
@@ -124,6 +126,6 @@ class Observer:
 
         preferred = sorted(range(len(found)), key=rank)
         values = self.distribution.ledger.valid_values()
-        for result, leader in leaders(values, preferred, preferred[own:]).items():
+        for result, leader in leaders(values, preferred, preferred[own:], self.precision).items():
             found[result] = replace(found[result], follows=leader)
         return found

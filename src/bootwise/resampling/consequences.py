@@ -1,0 +1,94 @@
+"""Whatever follows from a fit is one more result: at the estimates, at each replicate and at each jackknife fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bootwise.core.pool import Pool, in_batches
+from bootwise.core.progress import progress_bar
+from bootwise.core.reasons import Reason
+from bootwise.resampling.bootstrap import Bootstrap
+from bootwise.resampling.intervals.distribution import Distribution, Row
+from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.methods import Rule
+from bootwise.resampling.ledger import Ledger
+
+
+@dataclass(frozen=True, eq=False)
+class Consequence:
+    """Some further results, as a function of the estimator's own."""
+
+    results: Sequence[Estimate]
+    """Their names and bounds. Their values are found here."""
+    function: Callable[[np.ndarray], Ledger]
+    """Takes rows of the estimator's results. It can be pickled, and a row's outcome depends on that row alone."""
+    uses: np.ndarray
+    """Which of the estimator's results it depends on. It is invalid wherever one of those is."""
+    largest_batch: int = 1000
+    precision: float = 0
+    """Its relative error, if it comes from a numerical method."""
+
+
+@dataclass(frozen=True, eq=False)
+class Extended:
+    """A run's distribution with further results, which begin at `first`."""
+
+    distribution: Distribution
+    first: int
+
+    @property
+    def ledger(self) -> Ledger:
+        whole = self.distribution.ledger
+        return Ledger(whole.values[:, self.first :], whole.reasons[:, self.first :], whole.flags)
+
+    def rows(self, rule: Rule) -> list[Row]:
+        return [self.distribution.row(k, rule) for k in range(self.first, len(self.distribution.estimates))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    function: Callable[[np.ndarray], Ledger]
+    values: np.ndarray
+
+    def __call__(self, rows: range) -> Ledger:
+        return self.function(self.values[rows.start : rows.stop])
+
+
+def extended(bootstrap: Bootstrap, run: Distribution, consequence: Consequence, pool: Pool, title: str) -> Extended:
+    """Compute further results for every fit of a finished run. `title` is for the progress bar."""
+    own, replicates = len(consequence.uses), len(run.ledger)
+    estimates = np.array([estimate.value for estimate in run.estimates[:own]])
+    left_out = run.jackknife.values[:, :own]
+    values = np.vstack([estimates, run.ledger.values[:, :own], left_out])
+    original, lost = [estimate.reason for estimate in run.estimates[:own]], np.isnan(left_out) * Reason.not_converged
+    reasons = np.vstack([original, run.ledger.reasons[:, :own], lost])
+    spoilt = reasons[:, consequence.uses].max(axis=1, initial=0)
+    # An estimate that is not valid is still shown. What the function does not use need only be a number.
+    wanted = np.append(True, spoilt[1:] == Reason.ok)
+    task = _Task(consequence.function, np.where(np.isfinite(values), values, estimates)[wanted])
+    parts = []
+    with progress_bar(title, len(task.values)) as advance:
+        for batch in in_batches(task, range(len(task.values)), pool, consequence.largest_batch):
+            parts.append(batch)
+            advance(len(batch))
+    made, shape = Ledger.joined(parts), (len(values), len(consequence.results))
+    found, why = np.full(shape, np.nan), np.zeros(shape, np.uint8)
+    found[wanted], why[wanted] = made.values, made.reasons
+    why[spoilt != 0] = spoilt[spoilt != 0, None]
+    why[1:, why[0] != Reason.ok] = Reason.not_run
+    results = [replace(e, value=float(v), reason=int(r)) for e, v, r in zip(consequence.results, found[0], why[0])]
+    drawn, deleted = slice(1, 1 + replicates), slice(1 + replicates, None)
+    whole = replace(
+        run,
+        estimates=[*run.estimates, *results],
+        ledger=Ledger(
+            np.hstack([run.ledger.values, found[drawn]]), np.hstack([run.ledger.reasons, why[drawn]]), run.ledger.flags
+        ),
+        jackknife=replace(
+            run.jackknife, values=np.hstack([run.jackknife.values, np.where(why == 0, found, np.nan)[deleted]])
+        ),
+        standard_errors=None,
+        reasons=bootstrap.reasons,
+    )
+    return Extended(bootstrap.observed(whole, consequence.precision), len(run.estimates))
