@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from bootwise.cli import analyses, follow_ups
+from bootwise.cli import analyses, dosing, follow_ups
 from bootwise.cli.command import Command, from_home
 from bootwise.core.errors import InputError, Unfinished
 
@@ -25,6 +25,8 @@ for _command in (
     analyses.agree,
     analyses.curve,
     analyses.new,
+    dosing.simulate,
+    dosing.forest,
     follow_ups.check,
     follow_ups.compare,
     follow_ups.coverage,

@@ -5,10 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bootwise.cli.options import MACHINE, RULE, Json, Seed, ShowLabels, sharing
+from bootwise.cli.options import MACHINE, RULE, Json, Run, Seed, ShowLabels, sharing
 from bootwise.cli.presenting import present, present_run
-
-Run = Annotated[Path, Argument(help="A run folder.")]
 
 
 @sharing(MACHINE)

@@ -12,59 +12,61 @@ from bootwise.core.errors import InputError
 Command = Callable[..., None]
 
 
-def _option(kind: Any, metavar: str, text: str, *flags: str) -> Any:
+def option(kind: Any, metavar: str, text: str, *flags: str) -> Any:
     return Annotated[kind | None, Option(*flags, metavar=metavar, help=text, show_default=False)]
 
 
-Starts = _option(list[str], "NAME=VALUE", "A starting value. Repeat it for others.")
+Starts = option(list[str], "NAME=VALUE", "A starting value. Repeat it for others.")
 DataFile = Annotated[Path, Argument(help="The table of data, or - for standard input.")]
+Run = Annotated[Path, Argument(help="A run folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
-Seed = _option(int, "N", "The seed. By default one is chosen, printed and stored.")
+Seed = option(int, "N", "The seed. By default one is chosen, printed and stored.")
 ShowLabels = Annotated[
     bool | None, Option("--show-labels", help="Give the units' labels in pages and figures, in place of numbers.")
 ]
 
 DESIGN = {
-    "unit": _option(str, "COLUMN", "Rows with one value of this column are drawn together. 'row' says each is alone."),
-    "cluster": _option(str, "COLUMN", "Draw whole clusters of units."),
-    "strata": _option(list[str], "COLUMN", "Draw within strata, keeping each one's size. Repeat it to cross columns."),
-    "where": _option(list[str], "EXPRESSION", 'Keep only these rows, as in "DV > 0". Repeat it for further tests.'),
-    "replicates": _option(int, "N", "How many replicates. 0 fits the original data only.", "-B", "--replicates"),
+    "unit": option(str, "COLUMN", "Rows with one value of this column are drawn together. 'row' says each is alone."),
+    "cluster": option(str, "COLUMN", "Draw whole clusters of units."),
+    "strata": option(list[str], "COLUMN", "Draw within strata, keeping each one's size. Repeat it to cross columns."),
+    "where": option(list[str], "EXPRESSION", 'Keep only these rows, as in "DV > 0". Repeat it for further tests.'),
+    "replicates": option(int, "N", "How many replicates. 0 fits the original data only.", "-B", "--replicates"),
     "seed": Seed,
-    "scheme": _option(
+    "scheme": option(
         str,
         "S",
         "case, balanced, bayesian, two-stage, parametric, residual or wild. The default is case, or residual for a "
         "curve that cannot spare a row.",
     ),
-    "resamples": _option(Path, "FILE", "Use these draws: a line per replicate, with unit labels between commas."),
-    "inner": _option(int, "N", "The inner replicates of the double bootstrap. The default is 199."),
-    "exclude": _option(list[str], "FLAG", "Count replicates flagged at_boundary, restarted or stalled as failed."),
-    "derive": _option(list[str], "'NAME = EXPRESSION'", "A further result, computed from the others."),
-    "unit_of": _option(list[str], "NAME=TEXT", "A result's unit of measurement."),
-    "decimal": _option(str, "point|comma", "The data's decimal mark, where numbers such as 1,234 leave it open."),
-    "sheet": _option(str, "NAME", "A workbook's sheet, by name or number. The default is the one with the columns."),
-    "encoding": _option(str, "NAME", "The data's encoding, such as cp1251, if it is not Unicode or Western European."),
+    "resamples": option(Path, "FILE", "Use these draws: a line per replicate, with unit labels between commas."),
+    "inner": option(int, "N", "The inner replicates of the double bootstrap. The default is 199."),
+    "exclude": option(list[str], "FLAG", "Count replicates flagged at_boundary, restarted or stalled as failed."),
+    "derive": option(list[str], "'NAME = EXPRESSION'", "A further result, computed from the others."),
+    "unit_of": option(list[str], "NAME=TEXT", "A result's unit of measurement."),
+    "decimal": option(str, "point|comma", "The data's decimal mark, where numbers such as 1,234 leave it open."),
+    "sheet": option(str, "NAME", "A workbook's sheet, by name or number. The default is the one with the columns."),
+    "encoding": option(str, "NAME", "The data's encoding, such as cp1251, if it is not Unicode or Western European."),
 }
 RULE = {
-    "interval": _option(
+    "interval": option(
         str,
         "M",
         "expanded-bca, bca, bc, percentile, expanded-percentile, basic, normal, studentized or double. The default, "
         "auto, is expanded-bca, made wider for spreads and for differences between very small groups.",
     ),
-    "level": _option(float, "L", "The intervals' level. The default is 0.95."),
-    "side": _option(str, "both|lower|upper", "Give only a lower or an upper limit."),
-    "null": _option(float, "VALUE", "Say whether each interval excludes this value."),
-    "min_valid": _option(float, "F", "Withhold an interval when a smaller share is valid. The default is 0.8."),
+    "level": option(float, "L", "The intervals' level. The default is 0.95."),
+    "side": option(str, "both|lower|upper", "Give only a lower or an upper limit."),
+    "null": option(float, "VALUE", "Say whether each interval excludes this value."),
+    "min_valid": option(float, "F", "Withhold an interval when a smaller share is valid. The default is 0.8."),
     "show_labels": ShowLabels,
 }
 MACHINE = {
-    "workers": _option(int, "N", "How many cores to use. The default is all."),
-    "scheduler": _option(str, "ADDRESS", "Run on the Dask cluster whose scheduler is here."),
+    "workers": option(int, "N", "How many cores to use. The default is all."),
+    "scheduler": option(str, "ADDRESS", "Run on the Dask cluster whose scheduler is here."),
 }
+FOLLOW_UP = {"interval": RULE["interval"], "level": RULE["level"], "seed": Seed, **MACHINE}
 OUTPUT = {
-    "out": _option(Path, "DIR", "The run folder. The default is a new one under bootwise-runs/."),
+    "out": option(Path, "DIR", "The run folder. The default is a new one under bootwise-runs/."),
     "no_report": Annotated[bool | None, Option("--no-report", help="Skip the HTML report and the figures.")],
     "json": Json,
 }
@@ -90,25 +92,25 @@ def take(options: dict[str, Any], group: dict[str, Any]) -> dict[str, Any]:
     return {name: options.pop(name) for name in group}
 
 
-def pairs(option: str, texts: Iterable[str] | None) -> dict[str, str]:
+def pairs(flag: str, texts: Iterable[str] | None) -> dict[str, str]:
     """Read the NAME=VALUE words of a repeated option."""
     found = {}
     for text in texts or ():
         name, equals, value = text.rpartition("=")
         if not equals or not name.strip():
-            raise InputError(f"{option} '{text}' is not of the form NAME=VALUE. Write it so.")
+            raise InputError(f"{flag} '{text}' is not of the form NAME=VALUE. Write it so.")
         if name.strip() in found:
-            raise InputError(f"{option} is given twice for {name.strip()}, and only one can count. Give it once.")
+            raise InputError(f"{flag} is given twice for {name.strip()}, and only one can count. Give it once.")
         found[name.strip()] = value.strip()
     return found
 
 
-def numbers(option: str, texts: Iterable[str] | None) -> dict[str, float]:
+def numbers(flag: str, texts: Iterable[str] | None) -> dict[str, float]:
     """Read NAME=VALUE words whose values are numbers."""
     found = {}
-    for name, text in pairs(option, texts).items():
+    for name, text in pairs(flag, texts).items():
         try:
             found[name] = float(text)
         except ValueError:
-            raise InputError(f"{option} {name}: '{text}' is not a number. Write it as in {name}=1.5.") from None
+            raise InputError(f"{flag} {name}: '{text}' is not a number. Write it as in {name}=1.5.") from None
     return found

@@ -7,6 +7,7 @@ from typer import Exit
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from bootwise.runs.results.follow_up import FollowUp
     from bootwise.runs.results.result import Result
     from bootwise.runs.results.supplement import Supplement
 
@@ -22,6 +23,14 @@ def present(shown: "Result | Supplement", as_json: bool, saved: "Path | None" = 
         show(shown.sections())
         if saved is not None:
             print(printable(f"\nSaved in {saved}"))
+
+
+def present_follow_up(found: "FollowUp", run: "Path", as_json: bool) -> None:
+    """Save it under the run, and print it with where that is."""
+    from dataclasses import replace
+
+    page = found.save(run)
+    present(replace(found, content={**found.content, "folder": str(page.parent)}), as_json, page)
 
 
 def present_run(result: "Result", as_json: bool) -> None:

@@ -17,6 +17,7 @@ WHO_HAS = {
     "checks": "--ppc is for PK models.",
     "bands": "Only a curve has bands to predict.",
     "objective": "Only fitted PK models and curves can be compared.",
+    "subjects": "This command needs the run of a PK model.",
     "studies": "Coverage needs a PK model, or a curve with independent rows.",
 }
 """For a user who asks an analysis for what it cannot do, a sentence on which ones can."""

@@ -1,9 +1,8 @@
 """`check`: does the model describe the data, and what do the results hang on?"""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 from pydantic import Field
 
@@ -16,28 +15,13 @@ from bootwise.resampling.checking import Check, exclusion, how_to_exclude, influ
 from bootwise.runs.planning.estimators import WHO_HAS
 from bootwise.runs.planning.machine import Machine
 from bootwise.runs.planning.settings import Texts
-from bootwise.runs.records.summary import has_estimate
+from bootwise.runs.results.follow_up import Seeded
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
-from bootwise.tables.documents import Schema, checked
 
 _STABILITY = (
     "A narrow bootstrap shows that the estimates are stable. Only these checks bear on whether the model is right."
 )
-
-
-class Seeded(Schema):
-    """The option that `check` and `coverage` share."""
-
-    seed: int = Field(default_factory=lambda: secrets.randbits(32), ge=0, lt=2**63)
-
-    @classmethod
-    def of(cls, result: Outcome, given: dict[str, Any]) -> Self:
-        if not has_estimate(result.distribution):
-            raise InputError(
-                "This run has no estimate, so there is nothing to check. Get the original fit to converge."
-            )
-        return checked(cls, {key: value for key, value in given.items() if value is not None})
 
 
 class _Options(Seeded):
@@ -49,7 +33,7 @@ class _Options(Seeded):
 
 def check(result: Outcome, machine: Machine, given: dict[str, Any]) -> Supplement:
     """Run the estimator's own checks, and then those of influence and of the seed."""
-    options, distribution = _Options.of(result, given), result.distribution
+    options, distribution = _Options.read(result, given), result.distribution
     request = CheckRequest(distribution, options.seed, options.simulations, options.ppc, result.settings.where)
     fitted = result.analysis.fitted if result.has_fit else None
     checks = fitted.checks(request) if isinstance(fitted, Checkable) else []

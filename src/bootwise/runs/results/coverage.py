@@ -16,7 +16,7 @@ from bootwise.resampling.coverage import ASYMPTOTIC, Studies
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.runs.planning.estimators import WHO_HAS
 from bootwise.runs.planning.machine import Machine
-from bootwise.runs.results.checks import Seeded
+from bootwise.runs.results.follow_up import Seeded
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
 
@@ -28,7 +28,7 @@ class _Options(Seeded):
 
 def coverage(result: Outcome, machine: Machine, given: dict[str, Any]) -> Supplement:
     """Simulate studies from the fit, and report how often each kind of interval holds the truth."""
-    options, settings, bootstrap = _Options.of(result, given), result.settings, result.analysis.bootstrap
+    options, settings, bootstrap = _Options.read(result, given), result.settings, result.analysis.bootstrap
     if not isinstance(bootstrap.fitted, SimulatesStudies):
         raise InputError(f"This analysis has no model to simulate from. {WHO_HAS['studies']}")
     if obstacle := bootstrap.fitted.simulation_obstacle():

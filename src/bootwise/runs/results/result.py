@@ -1,6 +1,7 @@
 """`Result`: what a bootstrap gives back."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from bootwise.core.errors import InputError
 from bootwise.runs.folders.folder import RunFolder, Start
 from bootwise.runs.planning.machine import Machine
 from bootwise.runs.results import checks, coverage
+from bootwise.runs.results.follow_up import FollowUp
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.saving import finish, summarise_again
 from bootwise.runs.results.supplement import Supplement
@@ -30,6 +32,22 @@ class Result(Outcome):
     def coverage(self, **options: Any) -> Supplement:
         """How often each interval covers, in simulated studies. The options are `studies`, `replicates` and `seed`."""
         return coverage.coverage(self, Machine.among(options), options)
+
+    def simulate(self, regimen: str | Sequence[str] = (), **options: Any) -> FollowUp:
+        """Exposures and target attainment under regimens, with `of`, `target`, `set`, `by`, `subjects` and `unit_of`.
+
+        With `design` and `simulations` it gives simulated data sets instead. Both take `seed`, `interval` and `level`.
+        """
+        from bootwise.runs.results.dosing import data_sets, regimens
+
+        command = regimens.simulate if options.get("design") is None else data_sets.simulate
+        return command(self, Machine.among(options), options | {"regimen": regimen or None})
+
+    def forest(self, of: str | Sequence[str], **options: Any) -> FollowUp:
+        """Each covariate's effect as a ratio. The options are `regimen`, `vary`, `set`, `range` and `unit_of`."""
+        from bootwise.runs.results.dosing.forest import forest
+
+        return forest(self, Machine.among(options), options | {"of": of})
 
     def save(self, path: str | os.PathLike[str], report: bool = True) -> Path:
         """Write a run folder. One that already holds anything is refused."""

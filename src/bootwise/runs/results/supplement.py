@@ -77,13 +77,17 @@ class Supplement(Shown):
         """Add a page under a run folder's checks/, beside any earlier ones. Gives its path."""
         from bootwise.report.page import page_files
 
-        saved = RunFolder.open(run)
-        if self.units.columns and not saved.has("units.csv"):
-            saved.write({"units.csv": csv_text(key_table(self.units.labels))})
-        folder = Enclosure(saved.place("checks"))
+        folder = Enclosure(self._opened(run).place("checks"))
         stems = (self.kind + f"-{serial}" * (serial > 1) for serial in count(1))
         stem = next(stem for stem in stems if not folder.has(f"{stem}.json"))
         files = page_files(self.title, self.parts, f"{stem}.html", self.units)
         folder.write({name.replace("figures/", f"figures/{stem}-"): content for name, content in files.items()})
         folder.write({f"{stem}.json": json_text(self.summary())})
         return folder.path / f"{stem}.html"
+
+    def _opened(self, run: Path | str) -> RunFolder:
+        """Open the run's folder, and see that it holds the key to the units' numbers."""
+        saved = RunFolder.open(run)
+        if self.units.columns and not saved.has("units.csv"):
+            saved.write({"units.csv": csv_text(key_table(self.units.labels))})
+        return saved

@@ -1,0 +1,192 @@
+"""`simulate`: exposures and target attainment under new regimens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from bootwise.core.errors import InputError, counted, listing
+from bootwise.core.pool import Pool
+from bootwise.core.reasons import Reason
+from bootwise.nlme.simulation.quantities import Quantities, Quantity
+from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
+from bootwise.nlme.simulation.trial import Subjects, quantity_values
+from bootwise.report.view import Grid, Section
+from bootwise.resampling.intervals.distribution import Row
+from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.runs.planning.machine import Machine
+from bootwise.runs.planning.settings import Texts
+from bootwise.runs.results.dosing import wording
+from bootwise.runs.results.dosing.courses import Group, course_figures, time_courses
+from bootwise.runs.results.dosing.figures import attainment_figure, exposure_figure
+from bootwise.runs.results.dosing.forest import Forest
+from bootwise.runs.results.dosing.source import Options, Source
+from bootwise.runs.results.follow_up import FollowUp
+from bootwise.runs.results.outcome import Outcome
+
+_PERCENTILES = {"p5": 0.05, "median": 0.5, "p95": 0.95}
+_HEADINGS = {"typical": "Typical subject", "p5": "5th percentile", "median": "Median", "p95": "95th percentile"}
+_TWO_SPREADS = (
+    "The percentiles show how subjects differ. The interval in brackets shows how well the study pins down that one "
+    "number. The two are never pooled."
+)
+
+
+class _Options(Options):
+    regimen: Texts = Field([], max_length=50)
+    target: Texts = []
+    by: str | None = None
+    subjects: int = Field(1000, ge=10, le=100_000)
+
+
+@dataclass(frozen=True, eq=False)
+class _Summaries:
+    """Reduces the measures of each group's subjects, of whom the first is the typical one, to the results."""
+
+    quantities: Sequence[Quantity]
+    groups: int
+
+    def names(self) -> list[tuple[Quantity, str]]:
+        """One group's results, in order."""
+        return [(each, summary) for each in self.quantities for summary in (["share"] if each.is_target else _HEADINGS)]
+
+    def __call__(self, measured: np.ndarray) -> np.ndarray:
+        found = []
+        for quantity in self.quantities:
+            values = quantity_values(quantity.node, measured).reshape(len(measured), self.groups, -1)
+            if quantity.is_target:
+                found.append(values[..., 1:].mean(axis=2))
+            else:
+                found += [values[..., 0], *np.quantile(values[..., 1:], [*_PERCENTILES.values()], 2, method="hazen")]
+        return np.stack(found, axis=2).reshape(len(measured), -1)
+
+
+def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowUp:
+    """Simulate the same subjects on each regimen, at every fit of the run."""
+    if given.get("simulations") is not None:
+        raise InputError("--simulations counts the data sets of --design. For a regimen, give --subjects.")
+    options = _Options.read(result, given)
+    source = Source(result, options)
+    quantities = source.quantities(options.target)
+    regimens = chosen_regimens(options.regimen, quantities.needs_doses)
+    read = source.columns_read(quantities, regimens)
+    by = [] if options.by is None else [source.covariates.covariate(source.column(options.by))]
+    if by and (by[0] in source.settings or by[0] in result.labels):
+        raise InputError(f"--by {by[0]} is set, or tells subjects apart. Give a covariate that varies among them.")
+    study = source.covariates.study([*read, *by], source.settings)
+    parts = source.covariates.groups(study, by[0]) if by else {None: study}
+    groups = [_group(source, by, level, rows, options.subjects) for level, rows in parts.items()]
+    with machine.pool(holds_gil=False) as pool:
+        entries = [each for regimen in regimens for each in _entries(source, quantities, regimen, groups, pool)]
+        courses = time_courses(source, quantities, regimens, groups, pool)
+        forest = Forest.of_what_matters(source, quantities, regimens[0], pool)
+    titles = {(r.name, g.level): g.title(r, len(regimens) > 1) for r, g in product(regimens, groups)}
+    named = {f"{e['name']} ({e['summary']}; {titles[e['regimen'], e['group']]})": e for e in entries}
+    notes = source.covariates.notes(study, read, source.settings) + _notes(source, quantities, regimens, parts)
+    notes += wording.entry_notes(source, named) + source.notes()
+    about = Section(
+        f"Simulation from {result.description['title']}",
+        _facts(source, regimens, groups, options) | wording.interval_fact(source, entries),
+        notes=notes,
+        figures=course_figures(source, quantities, courses, titles),
+    )
+    sections = [_section(source, quantities, k, entries, titles) for k in range(len(quantities.listed))]
+    content = {"results": entries, "effects": forest.entries if forest else [], "notes": notes, **options.record()}
+    tables = {"results": wording.entry_table(entries), "curves": courses, **(forest.tables() if forest else {})}
+    sentences = _sentences(source, quantities, regimens, options) + (forest.sentences() if forest else [])
+    return FollowUp(
+        "simulate",
+        about.heading,
+        content,
+        [about, *sections, *(forest.sections() if forest else ())],
+        result.numbering(),
+        {name: table for name, table in tables.items() if len(table)},
+        wording.methods_text(source, sentences, named),
+    )
+
+
+def _group(source: Source, by: Sequence[str], level: str | None, study: pd.DataFrame, count: int) -> Group:
+    drawn = Subjects.drawn(study, len(source.model.effect_names), count, source.options.seed)
+    name = " ".join([*by, level or "", source.unit(by[0]) or "" if by else ""]).strip()
+    return Group(level, name, source.covariates.typical(study), drawn)
+
+
+def _entries(
+    source: Source, quantities: Quantities, regimen: Regimen, groups: Sequence[Group], pool: Pool
+) -> list[Row]:
+    subjects = Subjects.joined([part for group in groups for part in (source.typical([group.typical]), group.drawn)])
+    trial, summaries = source.trial(quantities.measures, regimen, subjects), _Summaries(quantities.listed, len(groups))
+    trial.refuse_unsolved(source.estimates, regimen)
+    keys: list[dict[str, Any]] = [
+        {"regimen": regimen.name, "group": group.level, "name": quantity.name, "summary": summary}
+        for group, (quantity, summary) in product(groups, summaries.names())
+    ]
+    results = [
+        Estimate(key["name"], np.nan, Reason.ok, bounds=(0, 1) if key["summary"] == "share" else (None, None))
+        for key in keys
+    ]
+    return list(map(wording.entry, keys, source.predicted(trial, summaries, results, pool).rows(source.rule)))
+
+
+def _notes(source: Source, quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any, Any]) -> list[str]:
+    notes = [note for regimen in regimens for note in source.scheduler.notes(regimen)]
+    readings = sorted({measure.start for measure in quantities.measures if measure.kind == "at" and measure.start})
+    if times := [f"{time:g}" for time in readings if any(time in r.times_until(2 * time) for r in regimens)]:
+        notes.append(f"A dose falls at time {listing(times)}, and at() gives the value just before it.")
+    if small := [level for level, rows in parts.items() if level is not None and len(rows) < 5]:
+        notes.append(f"Fewer than five of the study's subjects stand behind the group {listing(small)}.")
+    return list(dict.fromkeys(notes))
+
+
+def _facts(source: Source, regimens: Sequence[Regimen], groups: Sequence[Group], options: _Options) -> dict[str, str]:
+    each = f" in each of {len(groups)} groups by {options.by}" * (len(groups) > 1)
+    covariates = f", but {wording.described(source, source.settings)}" * bool(source.settings)
+    facts = {
+        "Regimens": " | ".join(regimen.written for regimen in regimens),
+        "Subjects": f"{options.subjects:,}{each}, with the study's covariates{covariates}; seed {options.seed}",
+    }
+    typical = " | ".join(wording.described(source, group.typical) for group in groups)
+    return facts | ({"Typical": typical} if groups[0].typical else {})
+
+
+def _section(
+    source: Source, quantities: Quantities, index: int, entries: Sequence[Row], titles: dict[Any, str]
+) -> Section:
+    quantity = quantities.listed[index]
+    rows: dict[str, dict[str, Row]] = {}
+    for each in (each for each in entries if each["name"] == quantity.name):
+        rows.setdefault(titles[each["regimen"], each["group"]], {})[each["summary"]] = each
+    if quantity.is_target:
+        shares = {title: row["share"] for title, row in rows.items()}
+        cells = [[title, wording.with_interval(row, 100, "%")] for title, row in shares.items()]
+        figure = attainment_figure(f"attainment-{index + 1}", quantity, shares, source.rule.level)
+        grid = Grid(["Regimen", "On target"], cells)
+        return Section(f"Target: {wording.defined(quantity)}", grid=grid, figures=[figure])
+    unit = wording.quantity_unit(source, quantities, quantity)
+    cells = [[title, *(wording.with_interval(row[key]) for key in _HEADINGS)] for title, row in rows.items()]
+    return Section(
+        wording.with_unit(wording.defined(quantity), unit),
+        grid=Grid(["Regimen", *_HEADINGS.values()], cells),
+        lead="" if index else _TWO_SPREADS,
+        figures=[exposure_figure(f"exposure-{index + 1}", quantity, unit, rows, source.rule.level)],
+    )
+
+
+def _sentences(source: Source, quantities: Quantities, regimens: Sequence[Regimen], options: _Options) -> list[str]:
+    within = f" in each group of {options.by}" * bool(options.by)
+    covariates = f", except for {wording.described(source, source.settings)}" * bool(source.settings)
+    sentences = [
+        f"From this model, {counted(options.subjects, 'subject')}{within} were simulated (seed {options.seed}) under "
+        f"{' and under '.join(f'“{regimen.written}”' for regimen in regimens)}.",
+        f"They had the baseline covariates of the study's subjects{covariates}, and random effects drawn by Latin "
+        "hypercube sampling with the estimated covariance, the whole regimen being one occasion. The typical subject "
+        "had the median or commonest covariates, and random effects of zero.",
+        f"For each subject, {'; '.join(map(wording.defined, quantities.listed))} came from the model's continuous "
+        "curve, with no residual error.",
+    ]
+    error = f"The simulation's own standard error in a share is at most {50 / options.subjects**0.5:.2g} points."
+    return sentences + [error] * bool(options.target)
