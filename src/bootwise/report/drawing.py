@@ -151,7 +151,7 @@ def _draw_to_the_edge(axes: Any, layer: Layer, order: int) -> None:
     if layer.kind in ("vertical", "horizontal"):
         across = int(layer.kind == "vertical")
         edged[across] = np.interp(0.55 + 0.15 * order, [0, 1], views[across])
-    elif layer.kind not in ("points", "ranges"):
+    elif layer.kind not in ("points", "estimates", "ranges"):
         return
     x, y, edge_x, edge_y = np.broadcast_arrays(*given, *edged)
     for marker, at in (("<", x == -np.inf), (">", x == np.inf), ("v", y == -np.inf), ("^", y == np.inf)):
@@ -166,9 +166,10 @@ def _draw_layer(axes: Any, layer: Layer) -> None:
         return
     style: dict[str, Any] = {"color": _COLOURS[layer.role], "label": layer.label}
     dashes = "--" if layer.role in ("interval", "second", "third") else "-"
-    if layer.kind == "points":
+    if layer.kind in ("points", "estimates"):
         many = x.size > _MANY_MARKS
         size, alpha = (2.5, 0.35) if many else (4, 0.75) if x.size > 1 else (8, 1)
+        size, alpha = (5.5, 1) if layer.kind == "estimates" else (size, alpha)
         axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, rasterized=many, zorder=3, **style)
     elif layer.kind == "line":
         axes.plot(x, y, dashes, lw=1 if layer.role == "reference" else 1.6, zorder=4, **style)

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-Kind = Literal["points", "line", "lines", "bars", "band", "ranges", "spans", "vertical", "horizontal", "strip", "zone"]
+Kind = Literal[
+    "points", "estimates", "line", "lines", "bars", "band", "ranges", "spans", "vertical", "horizontal", "strip", "zone"
+]
 Role = Literal["data", "fit", "interval", "second", "third", "reference", "faint", "failure"]
 
 
@@ -14,7 +16,8 @@ Role = Literal["data", "fit", "interval", "second", "third", "reference", "faint
 class Layer:
     """One set of marks.
 
-    `points` and `line` take x and y; `lines` takes x and a row of y for each line; `bars` takes edges and heights;
+    `points`, the bolder `estimates` and `line` take x and y; `lines` takes x and a row of y for each line;
+    `bars` takes edges and heights;
     `band` takes x, and y as (lower, upper); `ranges` and the thicker `spans` take x as (lower, upper), and y;
     `vertical` takes x, and `horizontal` y, as the positions of lines; `strip` takes y as (lower, upper), and `zone` x.
     What is infinite runs to the edge of the panel, or is an arrowhead there.
@@ -61,4 +64,4 @@ class Figure:
 def interval_rows(numbers: np.ndarray, role: Role = "fit", label: str | None = None) -> list[Layer]:
     """Mark estimates and their intervals, from the top row down. `numbers` has the estimates, and then each limit."""
     rows = np.arange(numbers.shape[1])[::-1]
-    return [Layer("ranges", numbers[1:], rows, role), Layer("points", numbers[0], rows, role, label)]
+    return [Layer("ranges", numbers[1:], rows, role), Layer("estimates", numbers[0], rows, role, label)]

@@ -45,5 +45,9 @@ def starter_model(title: str, compartments: int, oral: bool, saturable: bool) ->
         "",
         "[random]  # Starting variances between subjects. 0.1 is a CV of about 30%.",
         *(f"eta_{name} = 0.1" for name in varying),
+        "",
+        "[units]  # Of columns and variables, for the axes of figures.",
+        'TIME = "h"',
+        'DV = "mg/L"',
     ]
     return "\n".join(lines) + "\n"

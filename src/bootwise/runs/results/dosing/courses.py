@@ -72,7 +72,7 @@ def course_figures(
         ]
         caption = (
             "The pale band holds the middle 90% of subjects, at the estimates. The line is the typical subject"
-            + f", and the darker band its {level} interval at each time" * bool(rows.lower.notna().any())
+            + f", and the orange band its {level} interval at each time" * bool(rows.lower.notna().any())
             + ". There is no residual error."
         )
         figures.append(Figure(f"curve-{len(figures) + 1}", f"{name} over time", caption, panels))
@@ -87,9 +87,9 @@ def _layers(rows: pd.DataFrame, level: str, levels: Sequence[float]) -> list[Lay
     time = rows.time.to_numpy()
     return [
         Layer("band", time, rows[["p5", "p95"]].to_numpy().T, "faint", "Middle 90% of subjects"),
-        Layer("band", time, rows[["lower", "upper"]].to_numpy().T, "fit", f"{level} interval"),
+        Layer("band", time, rows[["lower", "upper"]].to_numpy().T, "interval", f"{level} interval"),
         Layer("line", time, rows.typical.to_numpy(), "fit", "Typical subject"),
-        *([Layer("horizontal", y=levels, role="interval")] if levels else []),
+        *([Layer("horizontal", y=levels, role="reference", label="Level")] if levels else []),
     ]
 
 

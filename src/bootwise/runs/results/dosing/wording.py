@@ -10,7 +10,7 @@ from bootwise.core.errors import listing
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.report.methods import bootstrap_sentences, interval_sentences
-from bootwise.report.numbers import ABSENT, percent, rounded, span
+from bootwise.report.numbers import ABSENT, percent, rounded
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.runs.results.dosing.source import Source
 from bootwise.tables.frames import label
@@ -29,17 +29,16 @@ def entry_table(entries: Sequence[Row]) -> pd.DataFrame:
 
 
 def with_interval(row: Row, scale: float = 1, mark: str = "") -> str:
-    """Write an estimate and its interval, such as '104 (88 to 123)'."""
-    estimate, lower, upper = (None if np.isnan(row[key]) else scale * row[key] for key in _KEPT[:3])
-    if estimate is None:
-        return ABSENT
-    # Three digits, however small the standard error is.
-    precision = abs(estimate) or None
+    """Write an estimate and its interval, such as '104 (88.2 to 123)'. A share is given a `mark`."""
+    numbers = [None if np.isnan(row[key]) else scale * row[key] for key in _KEPT[:3]]
     if mark:
-        estimate, lower, upper = (value and round(value, 1) for value in (estimate, lower, upper))
-        limits = " to ".join(f"{value:.1f}" if value is not None else ABSENT for value in (lower, upper))
-        return f"{estimate:.1f}{mark}" + f" ({limits})" * (row["status"] == "ok")
-    return rounded(estimate, precision) + f" ({span(lower, upper, precision)})" * (row["status"] == "ok")
+        estimate, lower, upper = (ABSENT if number is None else f"{number:.1f}" for number in numbers)
+    else:
+        estimate, lower, upper = (rounded(number, number and abs(number)) for number in numbers)
+    if numbers[0] is None or row["status"] != "ok":
+        return estimate + mark * (numbers[0] is not None)
+    limits = f"≤ {upper}" if numbers[1] is None else f"≥ {lower}" if numbers[2] is None else f"{lower} to {upper}"
+    return f"{estimate}{mark} ({limits})"
 
 
 def with_unit(text: str, unit: str | None) -> str:
