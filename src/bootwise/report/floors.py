@@ -19,6 +19,11 @@ FLOORS = {
         "a chi-square floor for a spread",
         "the limit on the side of greater spread, and for a PK model each limit, is no nearer than a chi-square limit",
     ),
+    "mover": Floor(
+        "allowing for the variances' chi-square limits",
+        "the interval was widened by what chi-square limits add to those of the between-subject variances, by the "
+        "method of variance estimates recovery (MOVER)",
+    ),
     "skew": Floor(
         "allowing for skew",
         "the limit on the long side of the skewed distribution allows for a standard error that grows with the "

@@ -11,7 +11,7 @@ from bootwise.core.reasons import Reason
 from bootwise.resampling.bootstrap import Bootstrap
 from bootwise.resampling.intervals.distribution import Distribution, Row
 from bootwise.resampling.intervals.estimate import Estimate
-from bootwise.resampling.intervals.methods import Rule
+from bootwise.resampling.intervals.methods import DEFAULT, Rule, interval
 from bootwise.resampling.ledger import Ledger
 
 
@@ -28,6 +28,8 @@ class Consequence:
     largest_batch: int = 1000
     precision: float = 0
     """Its relative error, if it comes from a numerical method."""
+    covariances: Sequence[tuple[int, int, int]] = ()
+    """Where each covariance lies among the estimator's results, and then its two variances."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Extended:
 
     distribution: Distribution
     first: int
+    consequence: Consequence
 
     @property
     def ledger(self) -> Ledger:
@@ -43,7 +46,39 @@ class Extended:
         return Ledger(whole.values[:, self.first :], whole.reasons[:, self.first :], whole.flags)
 
     def rows(self, rule: Rule) -> list[Row]:
-        return [self.distribution.row(k, rule) for k in range(self.first, len(self.distribution.estimates))]
+        """Give each further result's row. The default interval takes in the floors of the variances that it uses."""
+        whole, further = self.distribution, range(self.first, len(self.distribution.estimates))
+        points = self._at_limits(rule) if rule.method == DEFAULT else []
+        if not points:
+            return [whole.row(k, rule) for k in further]
+        moved = self.consequence.function(np.array(points)).valid_values().T.reshape(len(further), -1, 2, 2)
+        whole = replace(whole, moved=dict(zip(further, moved)))
+        rows = [whole.row(k, rule) for k in further]
+        for row, own in zip(rows, moved):
+            if row["status"] == "ok" and np.isnan(own).any():
+                row["notes"].append("It has no value at the limit of a variance, so the interval may be too narrow.")
+        return rows
+
+    def _at_limits(self, rule: Rule) -> list[np.ndarray]:
+        """The estimates with each variance in turn at its two limits, before its floor and then after it."""
+        whole, uses = self.distribution, self.consequence.uses
+        estimates = np.array([estimate.value for estimate in whole.estimates[: len(uses)]])
+        both, points = replace(rule, side="both", level=1 - 2 * rule.tail), []
+        for k in np.flatnonzero(uses).tolist():
+            if whole.estimates[k].spread is None or len((sample := whole.sample(k)).values) < rule.least_replicates:
+                continue
+            limits = [interval(sample, replace(both, method=method)).limits for method in ("expanded-bca", DEFAULT)]
+            points += [self._with_variance(estimates, k, limit) for limit in np.ravel(limits).tolist()]
+        return points
+
+    def _with_variance(self, estimates: np.ndarray, k: int, variance: float) -> np.ndarray:
+        """Correlations are held, so that the matrix stays a covariance matrix."""
+        point = estimates.copy()
+        point[k] = variance
+        for covariance, *variances in self.consequence.covariances:
+            if k in variances and estimates[k] > 0:
+                point[covariance] *= np.sqrt(variance / estimates[k])
+        return point
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,4 +126,4 @@ def extended(bootstrap: Bootstrap, run: Distribution, consequence: Consequence, 
         standard_errors=None,
         reasons=bootstrap.reasons,
     )
-    return Extended(bootstrap.observed(whole, consequence.precision), len(run.estimates))
+    return Extended(bootstrap.observed(whole, consequence.precision), len(run.estimates), consequence)

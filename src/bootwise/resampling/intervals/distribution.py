@@ -1,6 +1,6 @@
 """A finished bootstrap, and what it says of each result under a rule for intervals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -40,6 +40,8 @@ class Distribution:
     """One for each result, or none if they were not observed."""
     reasons: Reasons = field(default_factory=SHARED_REASONS.copy)
     """The estimator's words for why a result is invalid."""
+    moved: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """`Sample.moved` for some results. It holds for one level alone."""
 
     def rows(self, rule: Rule) -> dict[str, Row]:
         """Give each result's standard error, interval and notes under this rule, by its name."""
@@ -71,6 +73,7 @@ class Distribution:
             self.behaviours[result] if self.behaviours else Behaviour(),
             self.jackknife.of(result),
             estimate.bounds,
+            self.moved.get(result),
         )
 
     def transformed(

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
+from bootwise.resampling.intervals.carrying import carried_limits
 from bootwise.resampling.intervals.floors import floors
 from bootwise.resampling.intervals.sample import Sample, quantiles
 from bootwise.resampling.intervals.scales import EXACT
@@ -147,6 +148,11 @@ def _automatic(sample: Sample, rule: Rule) -> Interval:
         limits[farther], errors[farther] = floor.limits[farther], floor.errors[farther]
         if farther.any() or floor.always_named and not np.isnan(floor.limits[rule.wanted]).all():
             names += f"-{floor.name}"
+    if sample.moved is not None:
+        carried = carried_limits(sample.estimate, limits, sample.moved, sample.bounds)
+        farther = (carried * outward > limits * outward) & rule.wanted
+        limits[farther] = carried[farther]
+        names += "-mover" * bool(farther.any())
     infinite = np.array([np.mean(sample.values == end) > rule.tail for end in (-math.inf, math.inf)])
     limits[infinite], errors[infinite] = math.inf * outward[infinite], math.nan
     kept = (limits == plain.limits) & rule.wanted

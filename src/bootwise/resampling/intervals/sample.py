@@ -37,6 +37,8 @@ class Sample:
     jackknife: Jackknife | None = None
     """The leave-one-out values of this result alone."""
     bounds: Sequence[float | None] = (None, None)
+    moved: np.ndarray | None = None
+    """Its values at the limits of the variances that it follows from, as `carried_limits` takes them."""
 
     @cached_property
     def ordered(self) -> np.ndarray:

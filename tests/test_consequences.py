@@ -1,0 +1,150 @@
+"""Results that follow from a fit, and the variances' floors that the default interval carries into them."""
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy.special import ndtr
+
+import bootwise as bw
+from bootwise.core.reasons import Reason
+from bootwise.resampling.consequences import Consequence, extended
+from bootwise.resampling.intervals.carrying import carried_limits
+from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.methods import Rule
+from bootwise.resampling.ledger import Ledger
+from bootwise.runs.planning.machine import Machine
+
+MODEL = '''
+model = """
+conc = central / (tvv * exp(eta_v))
+d/dt(central) = -tvcl * exp(eta_cl) * conc
+DV ~ lognormal(conc, log_sd)
+"""
+correlated = [["eta_cl", "eta_v"]]
+[parameters]
+tvcl = { start = 2, lower = 0 }
+tvv = { start = 20, lower = 0 }
+log_sd = { start = 0.1, lower = 0 }
+[random]
+eta_cl = 0.09
+eta_v = 0.06
+'''
+CL, VARIANCE, OTHER, COVARIANCE = "tvcl", "var(eta_cl)", "var(eta_v)", "cov(eta_cl,eta_v)"
+FREE = (None, None)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    rng, time = np.random.default_rng(3), np.array([0, 0.5, 3, 8, 24])
+    shared = rng.normal(0, 0.2, (12, 1))
+    cl, v = (typical * rng.lognormal(shared, 0.2) for typical in (2, 20))
+    seen = np.where(time, 100 / v * np.exp(-cl / v * time) * rng.lognormal(0, 0.1, (12, 5)), np.nan).ravel()
+    data = {"ID": np.repeat(range(12), 5), "TIME": np.tile(time, 12), "AMT": np.tile(100 * (time == 0), 12), "DV": seen}
+    (path := tmp_path_factory.mktemp("consequences") / "model.toml").write_text(MODEL)
+    return bw.bootstrap(data, bw.PKModel.read(path), replicates=199, seed=1, workers=1)
+
+
+def follow(run, function, *used, bounds=FREE):
+    """Extend the run by one function of the named results."""
+    names = [estimate.name for estimate in run.distribution.estimates]
+    places = [names.index(name) for name in used]
+    consequence = Consequence(
+        [Estimate("new", np.nan, bounds=bounds)],
+        lambda values: Ledger.of(function(*values.T[places])[:, None], np.zeros((len(values), 1), np.uint8)),
+        np.isin(names, used),
+        largest_batch=64,
+        covariances=[tuple(map(names.index, (COVARIANCE, VARIANCE, OTHER)))],
+    )
+    with Machine.among({"workers": 1}).pool(holds_gil=False) as pool:
+        return extended(run.analysis.bootstrap, run.distribution, consequence, pool, "Following")
+
+
+def limits(found, *rule, **options):
+    (row,) = found.rows(Rule(*rule, **options))
+    return np.array([row["lower"], row["upper"]])
+
+
+def high_area(cl, variance):
+    return 100 / cl * np.exp(1.645 * np.sqrt(variance))
+
+
+def own(run, name, method="auto"):
+    row = run.distribution.rows(Rule(method))[name]
+    return np.array([row["lower"], row["upper"]])
+
+
+def test_the_percentile_interval_is_that_of_the_replicates(run):
+    found = follow(run, high_area, CL, VARIANCE)
+    names = [estimate.name for estimate in run.distribution.estimates]
+    values = high_area(*run.distribution.ledger.valid_values().T[[names.index(CL), names.index(VARIANCE)]])
+    assert limits(found, "percentile") == approx(np.nanquantile(values, [0.025, 0.975], method="weibull"))
+
+
+def test_a_monotone_function_of_one_parameter_keeps_its_limits(run):
+    assert limits(follow(run, lambda cl: 100 / cl, CL)) == approx(100 / own(run, CL)[::-1], rel=1e-3)
+    fold = follow(run, lambda variance: np.exp(-np.sqrt(variance)), VARIANCE)
+    assert limits(fold) == approx(np.exp(-np.sqrt(own(run, VARIANCE)))[::-1], rel=2e-3)
+
+
+def test_a_result_of_typical_values_is_not_widened(run):
+    found = follow(run, np.divide, CL, "tvv")
+    assert limits(found).tolist() == limits(found, "expanded-bca").tolist()
+
+
+def test_a_percentile_of_subjects_gains_what_the_floor_adds_to_its_variance(run):
+    found = follow(run, high_area, CL, VARIANCE)
+    (row,) = found.rows(Rule())
+    sd = np.sqrt(run.distribution.rows(Rule())[VARIANCE]["estimate"])
+    after, before = (1.645 * (np.sqrt(own(run, VARIANCE, method)[1]) - sd) for method in ("auto", "expanded-bca"))
+    reach = np.log(limits(found, "expanded-bca")[1] / row["estimate"])
+    assert after > before and row["method"].endswith("-mover")
+    assert np.log(row["upper"] / row["estimate"]) == approx(np.sqrt(reach**2 + after**2 - before**2))
+
+
+def test_a_one_sided_limit_is_that_of_the_interval_with_its_tail(run):
+    found = follow(run, high_area, CL, VARIANCE)
+    assert limits(found, level=0.95, side="upper") == approx([np.nan, limits(found, level=0.9)[1]], nan_ok=True)
+
+
+def test_a_share_and_its_complement_agree(run):
+    def share(sign):
+        return lambda cl, variance: ndtr(sign * np.log(3 / cl) / np.sqrt(variance + 1e-12))
+
+    on, off = (limits(follow(run, share(sign), CL, VARIANCE, bounds=(0, 1))) for sign in (1, -1))
+    assert on == approx(1 - off[::-1]) and 0 <= on[0] < on[1] <= 1
+
+
+def test_a_variance_moves_with_its_correlations_held(run):
+    seen = []
+
+    def correlation(covariance, first, second):
+        seen.append(covariance / np.sqrt(first * second))
+        return seen[-1]
+
+    (row,) = follow(run, correlation, COVARIANCE, VARIANCE, OTHER).rows(Rule())
+    assert seen[-1] == approx([row["estimate"]] * 8) and "mover" not in row["method"]
+
+
+def test_replicates_with_no_value_are_counted(run):
+    edge = own(run, CL, "percentile")[1]
+    found = follow(run, lambda cl: np.where(cl > edge, np.nan, cl), CL)
+    (row,) = found.rows(Rule())
+    lost = np.count_nonzero(found.ledger.reasons == Reason.non_finite)
+    assert lost in (4, 5) and row["failed"]["non_finite"] == lost and row["conditional"]
+
+
+def test_no_value_at_a_variances_limit_is_said(run):
+    edge = 0.999 * own(run, VARIANCE)[1]
+    found = follow(run, lambda cl, variance: np.where(variance > edge, np.nan, high_area(cl, variance)), CL, VARIANCE)
+    assert any("no value at the limit of a variance" in note for note in found.rows(Rule())[0]["notes"])
+
+
+@pytest.mark.parametrize("least", [-3, 0, 0.01])
+def test_carrying_never_narrows_and_keeps_a_sign(least):
+    rng = np.random.default_rng(1)
+    for _ in range(100):
+        lower, estimate, upper = np.sort(rng.uniform(max(least, 0.01), 5, 3))
+        moved = np.maximum(rng.uniform(-3, 8, (3, 2, 2)), least)
+        found = carried_limits(estimate, np.array([lower, upper]), moved, FREE)
+        assert found[0] <= lower and found[1] >= upper and (least < 0 or found[0] >= 0)
+        assert carried_limits(-estimate, -np.array([upper, lower]), -moved, FREE) == approx(-found[::-1])
