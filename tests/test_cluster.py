@@ -95,3 +95,12 @@ def test_a_scheduler_that_has_gone_is_named_and_nothing_is_written(cli, monkeypa
     monkeypatch.setattr(clusters, "_PATIENCE", 0.2)
     done = cli("pk", THEOPHYLLINE, "--scheduler", address)
     assert (done.status, list(Path().iterdir())) == (2, []) and address in done.err
+
+
+def test_a_simulation_gives_the_local_bytes(client, theophylline):
+    design = pd.DataFrame({"ID": 1, "TIME": np.arange(500), "AMT": np.r_[300, np.zeros(499)]})
+    regimen = {"regimen": "4 * WT every 12 ss", "of": "a = auc(conc, 0, 12)", "target": "a > 99", "subjects": 500}
+    for options in (regimen, {"design": design, "simulations": 500}):
+        here, there = (theophylline.simulate(**options, seed=1, **on) for on in ({"workers": 1}, {"client": client}))
+        for name, table in here.tables.items():
+            pd.testing.assert_frame_equal(table, there.tables[name], check_exact=True)

@@ -180,4 +180,5 @@ class Covariates:
         if not self._is_numeric(column) or not given.any():
             return False
         ratios = self._cells(column).to_numpy()[given] / amounts[given]
-        return bool(np.allclose(ratios, 1) or np.ptp(amounts[given]) > 0 and np.allclose(ratios, ratios[0], rtol=1e-3))
+        in_step = np.ptp(amounts[given]) > 0 and ratios[0] > 0 and np.allclose(ratios / ratios[0], 1, rtol=1e-3)
+        return bool(in_step or np.allclose(ratios, 1))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bootwise.core.errors import InputError, located, suggestion
-from bootwise.expressions.nodes import COMPARISONS, ZERO, Node, depending, frontier, leaves, name, substitute
+from bootwise.expressions.evaluation import compares_text
+from bootwise.expressions.nodes import COMPARISONS, ZERO, Node, depending, frontier, leaves, name, substitute, walk
 from bootwise.expressions.parsing import FUNCTIONS, parse, split_definition
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.model.definition import Model, amount, eta, theta
@@ -77,6 +78,10 @@ class Quantities:
         if title in earlier:
             raise InputError(f"'{title}' is defined twice. Give each a name of its own.")
         written = _parsed(source)
+        for node in walk([written]):
+            loose = not compares_text(node) and any(arg.op == "text" for arg in node.args)
+            if loose or written.op == "text":
+                raise InputError('A text in quotes is not a number. Compare it with a column, as in SEX == "f".')
         root = substitute(written, {name(key): node for key, node in earlier.items()})
         root = substitute(root, {}, self._built)
         # What is left of the model's names is read at time 0.
@@ -112,7 +117,10 @@ class Quantities:
 
     def _resolved(self, written: Node) -> Node:
         known = _model_names(self.model)
-        return substitute(written, {name(used): self._meaning(used, known) for used in leaves([written], "name")})
+        root = substitute(written, {name(used): self._meaning(used, known) for used in leaves([written], "name")})
+        if any({arg.op for arg in node.args} != {"name", "text"} for node in walk([root]) if compares_text(node)):
+            raise InputError('A text in quotes can only be compared with a column, as in SEX == "f".')
+        return root
 
     def _meaning(self, used: str, known: Mapping[str, Node]) -> Node:
         """A control stream's names are in capitals, however they were typed."""

@@ -42,7 +42,10 @@ class Part:
     @property
     def first(self) -> float:
         """The time of its first dose or, at steady state, of its last that is not after time 0."""
-        return 0.0 - -self.time % self.interval if self.steady else self.time
+        if not self.steady:
+            return self.time
+        share = -self.time / self.interval % 1
+        return 0.0 - -self.time % self.interval if 1e-9 < share < 1 - 1e-9 else 0.0
 
     def count_until(self, end: float) -> int:
         """How many doses it gives from the first, up to but not at this time."""

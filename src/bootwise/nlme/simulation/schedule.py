@@ -10,7 +10,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, located, suggestion
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import Node, leaves, name, substitute
+from bootwise.expressions.nodes import Node, leaves, substitute, walk
 from bootwise.nlme.data.records import ITEMS, SUBJECT, Records
 from bootwise.nlme.data.validation import MAX_DOSES
 from bootwise.nlme.engine.binding import bind
@@ -19,6 +19,7 @@ from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import CLOCK, Model
 from bootwise.nlme.simulation.covariates import Covariates
+from bootwise.nlme.simulation.features import is_time, repeats_after
 from bootwise.nlme.simulation.regimens import Part, Regimen
 from bootwise.tables.frames import frame_table
 
@@ -129,7 +130,7 @@ class Scheduler:
             raise InputError("An amount is negative or undefined for some subjects. Correct its expression.")
         compartment = self._compartment(part.compartment)
         code = min(self._rate_code(compartment), 0) if part.duration is None else 0
-        rate = amounts / part.duration if part.duration else code
+        rate = amounts / part.duration if part.duration else code * (amounts > 0)
         return np.array(np.broadcast_arrays(amounts, rate, part.duration or 0, compartment + 1))
 
     def _rows(self, model: Model, regimen: Regimen, end: float, subjects: int) -> list[_Row]:
@@ -139,6 +140,11 @@ class Scheduler:
         rows, steady = list[_Row](), [part for part in regimen.parts if part.steady]
         for part in regimen.parts:
             self._compartment(part.compartment)
+            if part.steady and not repeats_after(model, [each.slope for each in model.compartments], part.interval):
+                raise InputError(
+                    f"The model has a rhythm in time that does not repeat every {part.interval:g}, so no interval is "
+                    "like the last. In place of ss, give a number of doses, as in x 50, and ask about the last ones."
+                )
             count = part.count_until(end)
             if count > MAX_DOSES or (len(rows) + count * spelt_out + 1) * 2 * subjects > MAX_RECORDS:
                 raise InputError(f"It has too many doses by time {end:g}. Ask for earlier times or fewer subjects.")
@@ -155,8 +161,7 @@ class Scheduler:
 
 def _in_continuous_time(model: Model) -> Model:
     """TIME runs on between the records, as if they lay ever closer together."""
-    read = leaves(model.roots(), "name")
-    clocks = {name(used): CLOCK for used in read if used.removesuffix(AS_WRITTEN).upper() == "TIME"}
+    clocks = dict.fromkeys(filter(is_time, walk(model.roots())), CLOCK)
 
     def timed(node: Node) -> Node:
         return substitute(node, clocks)

@@ -14,6 +14,7 @@ from bootwise.expressions.nodes import ONE, ZERO, Node, leaves
 from bootwise.nlme.engine.exposing import Tracing, Window
 from bootwise.nlme.engine.subject import tracing
 from bootwise.nlme.model.definition import Compartment, Model, Observation
+from bootwise.nlme.simulation.features import guides
 from bootwise.nlme.simulation.quantities import Measure
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.schedule import Scheduler
@@ -70,6 +71,9 @@ class Trial:
     ) -> "Trial":
         """`model` is as it was declared. The whole regimen is one occasion."""
         curves = list(dict.fromkeys(measure.curve for measure in measures))
+        followed = {measure.curve for measure in measures if measure.kind != "at"}
+        aids = [list(guides(curve)) if curve in followed else [] for curve in curves]
+        curves = list(dict.fromkeys([*curves, *(guide for own in aids for _, guide in own)]))
         stops = np.unique([0.0, *(time for measure in measures for time in (measure.start, measure.end))])
         windows: list[Window] = []
         columns = []
@@ -79,6 +83,10 @@ class Trial:
             else:
                 columns.append(len(stops) * len(curves) + len(windows))
                 windows.append(Window(_KINDS[kind], curves.index(curve), start, end, level))
+        asked = len(windows)
+        for each in windows[:asked]:
+            windows += [Window(kind, curves.index(guide), each.start, each.end) for kind, guide in aids[each.curve]]
+        windows[asked:] = dict.fromkeys(windows[asked:])
         model = replace(tracing_model(model, curves), omega=[replace(block, per=None) for block in model.omega])
         problem = scheduler.problem(model, regimen, subjects.covariates.reset_index(drop=True), stops[-1] or 1.0)
         kept = [model.effect_names.index(effect) for effect in problem.model.effect_names]

@@ -19,13 +19,16 @@ from bootwise.nlme.engine.subject.dosing import next_due, run_until
 from bootwise.nlme.engine.subject.quintic import fit_line, fit_quintic, height, length_above, mean_of, turn_within
 from bootwise.nlme.model.definition import FIRST_TRACED
 
-AUC, PEAK, TROUGH, TIME_ABOVE = range(4)
+AUC, PEAK, TROUGH, TIME_ABOVE, SWITCH = range(5)
+"""A switch measures nothing. Steps close in on each time at which its curve passes zero."""
 _TOLERANCE = 1e-3
 """On a cubic's relative error over a step. That of the quintic, which is used, is then about a millionth."""
 _NEGLIGIBLE = 1e-4
 """Below this share of its greatest size, a curve's error is absolute."""
 _SHORTEST = 1e-8
-"""A step's least length, as a share of the time between two events."""
+"""A step's least length, as a share of the time between two events, or of that in which a dose has long gone."""
+_FEWEST_LINES = 500
+"""Between two events, where no quintic will do."""
 _MOST_STEPS = 100_000
 
 
@@ -159,8 +162,10 @@ def _trace(tracer: Tracer, goal: float) -> None:
     system, flow = tracer.system, tracer.flow
     state = flow.modal if flow.eigen.found else system.amounts
     now = value(system.clock[0])
-    least = shortest = max(_SHORTEST * (goal - now), 1e-12 * abs(goal))
-    step = max(_begin(tracer), shortest)
+    span, step = goal - now, _begin(tracer)
+    least = _SHORTEST * min(span, max(1e4 * step, 1e-6 * span))
+    shortest = max(least, 1e-12 * abs(now))
+    step = max(step, shortest)
     for _ in range(_MOST_STEPS):
         end = goal if 1.1 * step >= goal - now else now + step
         length = end - now
@@ -173,7 +178,8 @@ def _trace(tracer: Tracer, goal: float) -> None:
         if error <= 1 or step <= shortest:
             _add_step(tracer, length / 2, error <= 1)
             # Where a curve is only rounding error, or undefined, no step would do. So the least one grows.
-            now, shortest = end, least if error <= 1 else 2 * shortest
+            shortest = least if error <= 1 else min(2 * shortest, span / _FEWEST_LINES)
+            now, shortest = end, max(shortest, 1e-12 * abs(end))
         else:
             copy(tracer.saved, state)
             system.clock[0] = seeded(now, 0)
@@ -220,13 +226,16 @@ def _error(tracer: Tracer, half: float) -> float:
     """Fit the open windows' curves over the step, and give the worst error as a share of what is allowed."""
     windows, worst = tracer.windows, 0.0
     for window in range(len(tracer.exposures)):
-        if _is_open(tracer, window):
+        if _is_open(tracer, window) and not math.isnan(tracer.exposures[window]):
             curve = windows.curve[window]
             values, c = tracer.values[curve], tracer.coefficients[curve]
             fit_quintic(values, tracer.slopes[curve], half, c)
             floor = min(_NEGLIGIBLE * tracer.greatest[curve], abs(windows.level[window]) or math.inf)
             size = max(abs(values[0]), abs(values[1]), abs(values[2]), floor, 1e-300)
             error = (abs(c[4]) + abs(c[5])) / (_TOLERANCE * size)
+            if windows.kind[window] == SWITCH:
+                # One that is undefined lies in a branch that is not taken.
+                error = 0.0 if not error < math.inf else max(error, 16.0) if 1e-7 < _above(c, 0.0) < 2 - 1e-7 else error
             worst = max(worst, error) if error < math.inf else math.inf
     return worst
 
@@ -235,7 +244,7 @@ def _error(tracer: Tracer, half: float) -> float:
 def _add_step(tracer: Tracer, half: float, smooth: bool) -> None:
     windows, exposures = tracer.windows, tracer.exposures
     for window in range(len(exposures)):
-        if _is_open(tracer, window):
+        if _is_open(tracer, window) and windows.kind[window] != SWITCH:
             values, c = tracer.values[windows.curve[window]], tracer.coefficients[windows.curve[window]]
             if not smooth:
                 fit_line(values, c)
@@ -245,6 +254,14 @@ def _add_step(tracer: Tracer, half: float, smooth: bool) -> None:
         tracer.values[curve, 0], tracer.slopes[curve, 0] = tracer.values[curve, 2], tracer.slopes[curve, 2]
 
 
+@kernel
+def _above(c: Floats, level: float) -> float:
+    """Measure the part of a step, whose length is 2, that lies above a level."""
+    early, late = turn_within(c, -1.0, 0.0), turn_within(c, 0.0, 1.0)
+    above = length_above(c, level, -1.0, early) + length_above(c, level, early, late)
+    return above + length_above(c, level, late, 1.0)
+
+
 @inlined
 def _measured(kind: int, so_far: float, values: Floats, c: Floats, half: float, level: float) -> float:
     """Give an exposure with one more step in it."""
@@ -252,10 +269,9 @@ def _measured(kind: int, so_far: float, values: Floats, c: Floats, half: float, 
         return math.nan
     if kind == AUC:
         return so_far + 2 * half * mean_of(c)
-    early, late = turn_within(c, -1.0, 0.0), turn_within(c, 0.0, 1.0)
     if kind == TIME_ABOVE:
-        above = length_above(c, level, -1.0, early) + length_above(c, level, early, late)
-        return so_far + half * (above + length_above(c, level, late, 1.0))
+        return so_far + half * _above(c, level)
+    early, late = turn_within(c, -1.0, 0.0), turn_within(c, 0.0, 1.0)
     sign = 1.0 if kind == PEAK else -1.0
     so_far = max(sign * so_far, sign * values[0], sign * values[2])
     if early < 0:

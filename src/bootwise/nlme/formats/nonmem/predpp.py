@@ -64,6 +64,7 @@ class Predpp:
         code.given["F"] = library.prediction(items, parameters)
         code.variables.pop("F", None)
         self._run_error(build("==", _DOSE_TIME, ZERO) if calling == AT_DOSES else ONE)
+        code.variables.setdefault("F", code.given["F"])
         needed = self._needed([*model.dynamics(), code.variables.get("Y", ZERO), code.variables["F_FLAG"]])
         used = [node for key, node in parameters.items() if node in needed and not key.startswith("A_0(")]
         if calling == AT_DOSES:

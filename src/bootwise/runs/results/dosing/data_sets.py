@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bootwise.core.errors import InputError, counted
+from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import Reason
@@ -113,6 +113,13 @@ def _notes(source: Source, design: Records, failed: int, replicates: int) -> lis
         values = covariates.values_in(design, column)
         for value in values if covariates.is_categorical(column) else dict.fromkeys(values[:1] + values[-1:]):
             notes += covariates.extrapolation(column, value)
+    if source.scheduler.study.records.dosed.any() and not design.dosed.any():
+        notes.append("WARNING: the design gives no dose. Doses go in a column named AMT.")
+    own = source.result.distribution.estimates[: len(source.estimates)]
+    if doubtful := [estimate.name for estimate in own if estimate.reason != Reason.ok]:
+        notes.append(
+            f"The run has no valid estimate of {listing(doubtful)}. All data sets take the same value."
+        )
     if failed:
         notes.append(f"In {counted(failed, 'simulation')}, a subject could not be solved. Its values are left empty.")
     if not replicates:
