@@ -1,5 +1,6 @@
 """What `simulate` and `forest` read, what they refuse, and what they do with covariates and designs."""
 
+import io
 import shutil
 
 import numpy as np
@@ -211,6 +212,33 @@ $ESTIMATION METHOD=1 MAXEVAL=0
     assert typical(found) == approx([np.trapezoid(curve.PRED, curve.TIME), curve.PRED.iloc[-1]], rel=1e-4)
 
 
+def test_a_streams_occasions_and_urine():
+    stream = """$PROBLEM
+$INPUT ID TIME AMT DV EVID CMT OCC
+$DATA none IGNORE=@
+$SUBROUTINES ADVAN1
+$PK
+K = THETA(1) * EXP(ETA(1) + ETA(2) * (2 - OCC) + ETA(3) * (OCC - 1))
+$ERROR
+Y = F + EPS(1)
+$THETA (0, 1)
+$OMEGA 0.1
+$OMEGA BLOCK(1) 0.3
+$OMEGA BLOCK(1) SAME
+$SIGMA 1
+$ESTIMATION METHOD=1 MAXEVAL=0
+"""
+    data = "ID,TIME,AMT,DV,EVID,CMT,OCC\n" + "".join(
+        f"{k},0,0,0,2,2,2\n{k},0,9,0,1,1,2\n{k},1,0,3,0,1,2\n{k},2,0,7,0,2,1\n" for k in (1, 2, 3)
+    )
+    result = bw.bootstrap(pd.read_csv(io.StringIO(data)), bw.PKModel(memory_file(stream, "run.mod")), replicates=0)
+    found = result.simulate("100", of="log(K)", subjects=4000, seed=1)
+    assert found.table().estimate.iloc[-1] == approx(1.645 * 0.4**0.5, rel=0.04)
+    assert "OUTPUT stays off" in " ".join(found.summary()["notes"])
+    urine = result.simulate("100; 0 into 2 at 1", of="at(A(2), 50)", subjects=10)
+    assert typical(urine) == approx([100 / np.e])
+
+
 def test_a_model_with_no_compartments_takes_no_regimen():
     data = pd.DataFrame({"ID": np.repeat([1, 2, 3], 2), "TIME": [0, 1] * 3, "DV": [1, 2] * 3})
     model = pk_model("size = a * exp(eta) * TIME\nDV ~ normal(size, 1)", positive(a=2), "eta = 0.1", evaluate=True)
@@ -218,6 +246,19 @@ def test_a_model_with_no_compartments_takes_no_regimen():
     assert typical(result.simulate(of=["at(size, 3)", "auc(size, 1, 3)"], subjects=10)) == approx([6, 8])
     with pytest.raises(bw.InputError, match="no compartment to dose"):
         result.simulate("100", of="at(size, 3)")
+
+
+def test_a_model_that_reads_id_reads_the_studys():
+    data = pd.DataFrame({"id": [1, 2, 3, 501], "DV": 1.0})
+    equations = "size = a * exp(eta) + 100 * (ID > 500)\nDV ~ normal(size, 1)"
+    model = pk_model(equations, {"a": 1}, "eta = 0.1", evaluate=True)
+    found = bw.bootstrap(data, model, replicates=0).simulate(target="size > 50", subjects=100)
+    assert found.table().estimate.tolist() == [0.25]
+
+
+def test_a_design_with_no_dose_is_pointed_out(study):
+    design = pd.DataFrame({"ID": [1], "TIME": 1, "DOSE": 100, "WT": 70, "ILL": 0, "SEX": "f"})
+    assert "gives no dose" in study.simulate(design=design, simulations=1).summary()["notes"][0]
 
 
 def test_a_streams_prediction_is_f():

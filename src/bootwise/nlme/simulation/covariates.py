@@ -17,6 +17,8 @@ from bootwise.nlme.model.definition import Model
 from bootwise.tables.frames import label
 from bootwise.tables.numbers import read_number
 
+_EVENT_ITEMS = set(ITEMS) - {"ID"}
+"""A model may tell studies apart by ID, which is then lent with the covariates."""
 _FEW_LEVELS, MAX_GROUPS = 5, 12
 """A column of whole numbers with no more levels than the first is taken as categories."""
 
@@ -33,7 +35,7 @@ class Covariates:
         find = self.records.table.find
         # A column that is made from another, such as "first record's WT", ends in that one's name.
         found = (find(used) or find(used.rpartition(" ")[2]) for used in leaves(roots, "name"))
-        return [column for column in dict.fromkeys(found) if column and column.upper() not in ITEMS]
+        return [column for column in dict.fromkeys(found) if column and column.upper() not in _EVENT_ITEMS]
 
     def baseline(self, column: str) -> pd.Series:
         """Each subject's first value that is not missing. What tells the endpoint comes from its first observation."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, located, suggestion
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import Node, leaves, substitute, walk
+from bootwise.expressions.nodes import Node, leaves, name, substitute, walk
 from bootwise.nlme.data.records import ITEMS, SUBJECT, Records
 from bootwise.nlme.data.validation import MAX_DOSES
 from bootwise.nlme.engine.binding import bind
@@ -24,6 +24,7 @@ from bootwise.nlme.simulation.regimens import Part, Regimen
 from bootwise.tables.frames import frame_table
 
 MAX_RECORDS = 3_000_000
+_LENDER = "lender's ID"
 
 
 class _Row(NamedTuple):
@@ -46,6 +47,7 @@ class Scheduler:
     def problem(self, model: Model, regimen: Regimen, subjects: pd.DataFrame, end: float) -> Problem:
         """Bind a model to these subjects on this regimen, up to a time after 0."""
         with located(f"The regimen '{regimen.name}'"):
+            model, subjects = self._with_lenders(model, subjects)
             rows = self._rows(model, regimen, end, len(subjects))
             doses = [self._dose(row.part, subjects) for row in rows]
             frame = subjects.loc[subjects.index.repeat(len(rows))].reset_index(drop=True)
@@ -80,7 +82,15 @@ class Scheduler:
         for compartment in {self._compartment(part.compartment) for part in regimen.parts if part.duration is None}:
             if self._rate_code(compartment) > 0:
                 notes.append(f"The study infused into {names[compartment]}, but a part with no 'over' is a bolus.")
+        for i in self._turned_on - {self._compartment(part.compartment) for part in regimen.parts}:
+            notes.append(f"{names[i]} stays off, and empty. A part such as '0 into {i + 1} at 0' turns it on.")
         return notes
+
+    def _with_lenders(self, model: Model, subjects: pd.DataFrame) -> tuple[Model, pd.DataFrame]:
+        """Where the model reads ID, it reads that of the study's subject who lent the covariates."""
+        find = self.study.records.table.find
+        own = {name(used): name(_LENDER) for used in leaves(model.roots(), "name") if find(used) == find("ID")}
+        return model.replacing(own), subjects.rename(columns={find("ID"): _LENDER})
 
     def _records(self, frame: pd.DataFrame) -> Records:
         """A stream's checks of its records may read further columns, which have any of the study's values."""
@@ -97,6 +107,14 @@ class Scheduler:
         """The study's doses by compartment and RATE, in which 1 stands for any positive one."""
         doses, dosed = self.study.doses, self.study.records.dosed
         return Counter(zip(doses["compartment"][dosed].tolist(), np.fmin(np.ceil(doses["rate"][dosed]), 1).tolist()))
+
+    @cached_property
+    def _turned_on(self) -> set[int]:
+        """The compartments that start off, and that the study turned on with no dose, as for a collection of urine."""
+        records, model = self.study.records, self.text.model
+        named = records.compartment_numbers(model)[records.event == 2] if model.compartments else ()
+        off = {i for i, part in enumerate(model.compartments) if part.starts_off and i + 1 in named}
+        return off - {compartment for compartment, _ in self._routes}
 
     @cached_property
     def _observed_compartment(self) -> float:

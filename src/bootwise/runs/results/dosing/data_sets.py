@@ -117,9 +117,7 @@ def _notes(source: Source, design: Records, failed: int, replicates: int) -> lis
         notes.append("WARNING: the design gives no dose. Doses go in a column named AMT.")
     own = source.result.distribution.estimates[: len(source.estimates)]
     if doubtful := [estimate.name for estimate in own if estimate.reason != Reason.ok]:
-        notes.append(
-            f"The run has no valid estimate of {listing(doubtful)}. All data sets take the same value."
-        )
+        notes.append(f"The run has no valid estimate of {listing(doubtful)}. All data sets take the same value.")
     if failed:
         notes.append(f"In {counted(failed, 'simulation')}, a subject could not be solved. Its values are left empty.")
     if not replicates:

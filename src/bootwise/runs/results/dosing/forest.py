@@ -186,7 +186,7 @@ def _varied(source: Source, given: Mapping[str, Sequence[Any]]) -> dict[str, lis
 
 def _every_covariate(source: Source) -> dict[str, list[Any]]:
     covariates = source.covariates
-    others = [*covariates.endpoint_columns, *source.result.labels]
+    others = [*covariates.endpoint_columns, *source.result.labels, source.column("ID")]
     columns = [column for column in covariates.read_by(source.model.roots()) if column not in others]
     return {column: values for column in columns if len(values := covariates.extremes(column)) > 1}
 
