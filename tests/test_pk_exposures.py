@@ -268,3 +268,19 @@ def test_correlated_effects_and_occasions_add_their_variances():
     spread = stats.norm(0, np.sqrt(0.2 + 0.1 + 2 * 0.1 + 0.15))
     expected = [1, *np.exp(spread.ppf([0.05, 0.5, 0.95])), spread.sf(np.log(2))]
     assert found.tables["results"].estimate.tolist() == approx(expected, rel=0.04)
+
+
+@pytest.mark.parametrize(
+    "inflow, total", [("(10 if TIME > 70 and TIME < 72 else 0)", 20), ("exp(-(TIME - 70)^2)", np.pi**0.5)]
+)
+@pytest.mark.parametrize("base", [0, 1])
+def test_a_brief_input_that_is_soon_gone_is_not_stepped_over(inflow, total, base):
+    result = run(f"d/dt(central) = {base} + {inflow} - k * central\ninitial(central) = {base}", k=1)
+    assert typical(result, "0", "auc(central, 0, 1000)") == approx([1000 * base + total], rel=1e-5)
+
+
+@pytest.mark.parametrize("end", [500, 1e5])
+def test_a_response_that_returns_to_its_baseline_is_not_stepped_over(end):
+    result = run(f"{ORAL}\nd/dt(r) = 1 + central^2 - r\ninitial(r) = 1", ka=2, k=1)
+    found = typical(result, "100 at 7", f"auc(r, 0, {end}) - {end}")
+    assert found == approx([200**2 * (1 / 2 - 2 / 3 + 1 / 4)], rel=1e-4)

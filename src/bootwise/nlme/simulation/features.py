@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import ONE, Node, depending, number, walk
+from bootwise.expressions.nodes import ONE, Node, depending, leaves, number, walk
 from bootwise.nlme.engine.subject import tracing
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.nlme.model.definition import CLOCK, Model, theta
@@ -32,6 +32,12 @@ def guides(curve: Node) -> Iterator[tuple[int, Node]]:
         elif node.op in _CYCLES:
             # Out of phase, so that it is not level where the curve is.
             yield tracing.AUC, Node("sin", Node("+", node.args[0], ONE))
+
+
+def input_guides(model: Model) -> list[tuple[int, Node]]:
+    """Those of the equations that move with time alone, since a brief input may be gone again by the next look."""
+    found = (each for part in model.compartments for each in guides(part.slope))
+    return [(kind, guide) for kind, guide in found if not leaves([guide], "amount")]
 
 
 def repeats_after(model: Model, roots: Sequence[Node], interval: float) -> bool:

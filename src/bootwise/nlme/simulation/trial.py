@@ -14,7 +14,7 @@ from bootwise.expressions.nodes import ONE, ZERO, Node, leaves
 from bootwise.nlme.engine.exposing import Tracing, Window
 from bootwise.nlme.engine.subject import tracing
 from bootwise.nlme.model.definition import Compartment, Model, Observation
-from bootwise.nlme.simulation.features import guides
+from bootwise.nlme.simulation.features import guides, input_guides
 from bootwise.nlme.simulation.quantities import Measure
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.schedule import Scheduler
@@ -72,7 +72,8 @@ class Trial:
         """`model` is as it was declared. The whole regimen is one occasion."""
         curves = list(dict.fromkeys(measure.curve for measure in measures))
         followed = {measure.curve for measure in measures if measure.kind != "at"}
-        aids = [list(guides(curve)) if curve in followed else [] for curve in curves]
+        inputs = input_guides(tracing_model(model, curves))
+        aids = [[*guides(curve), *inputs] if curve in followed else [] for curve in curves]
         curves = list(dict.fromkeys([*curves, *(guide for own in aids for _, guide in own)]))
         stops = np.unique([0.0, *(time for measure in measures for time in (measure.start, measure.end))])
         windows: list[Window] = []
