@@ -95,7 +95,7 @@ def _parameters(source: Source, options: _Options) -> pd.DataFrame:
 def _data_sets(table: Table, records: Records, parts: list[Simulation]) -> pd.DataFrame:
     """The design as it was written, once for each simulation. Only its observations get values."""
     stale = {table.find(column) for column in (*_ADDED, "CENS")}
-    frame = table.frame(["ID"]).drop(columns=list(stale - {None}))
+    frame = table.frame(["ID"]).drop(columns=list(stale - {None})).convert_dtypes()
     count = sum(len(part.responses) for part in parts)
     rows = np.searchsorted(table.lines[table.rows], records.table.lines[records.table.rows[records.observed]])
     whole = frame.iloc[np.tile(np.arange(len(frame)), count)].reset_index(drop=True)

@@ -87,7 +87,7 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
     titles = {(r.name, g.level): g.title(r, len(regimens) > 1) for r, g in product(regimens, groups)}
     named = {f"{e['name']} ({e['summary']}; {titles[e['regimen'], e['group']]})": e for e in entries}
     notes = source.covariates.notes(study, read, source.settings) + _notes(source, quantities, regimens, parts)
-    notes += wording.entry_notes(source, named) + source.notes()
+    remarks = wording.entry_notes(source, named) + source.notes()
     about = Section(
         f"Simulation from {result.description['title']}",
         _facts(source, regimens, groups, options) | wording.interval_fact(source, entries),
@@ -95,14 +95,19 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
         figures=course_figures(source, quantities, courses, titles),
     )
     sections = [_section(source, quantities, k, entries, titles) for k in range(len(quantities.listed))]
-    content = {"results": entries, "effects": forest.entries if forest else [], "notes": notes, **options.record()}
+    content = {
+        "results": entries,
+        "effects": forest.entries if forest else [],
+        "notes": notes + remarks,
+        **options.record(),
+    }
     tables = {"results": wording.entry_table(entries), "curves": courses, **(forest.tables() if forest else {})}
     sentences = _sentences(source, quantities, regimens, options) + (forest.sentences() if forest else [])
     return FollowUp(
         "simulate",
         about.heading,
         content,
-        [about, *sections, *(forest.sections() if forest else ())],
+        [about, *sections, *(forest.sections() if forest else ()), Section("On the intervals", notes=remarks)],
         result.numbering(),
         {name: table for name, table in tables.items() if len(table)},
         wording.methods_text(source, sentences, named),

@@ -132,8 +132,20 @@ class Source:
     ) -> Extended:
         """Summarise a trial's measures at every fit of the run."""
         largest = max(1, _CELLS // (len(trial.draws) * len(trial.columns)))
-        consequence = Consequence(results, _Prediction(trial, summarise), trial.uses(), largest, _PRECISION)
+        prediction = _Prediction(trial, summarise)
+        consequence = Consequence(results, prediction, trial.uses(), largest, _PRECISION, self._covariances)
         return extended(self.result.analysis.bootstrap, self.result.distribution, consequence, pool, "Simulating")
+
+    @cached_property
+    def _covariances(self) -> list[tuple[int, int, int]]:
+        """Where each covariance lies among the estimates, and then its two variances."""
+        layout = self.scheduler.study.layout
+        place = layout.names.index
+        return [
+            (k, place(entry.block.names[entry.row, entry.row]), place(entry.block.names[entry.column, entry.column]))
+            for k, entry in enumerate(layout.entries, len(layout.parameters))
+            if entry.row != entry.column
+        ]
 
     def unit(self, key: str) -> str | None:
         """The unit of a variable, a column or a quantity: from the options, or else from the model."""
