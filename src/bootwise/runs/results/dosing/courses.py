@@ -13,6 +13,7 @@ from bootwise.expressions.nodes import Node, walk
 from bootwise.nlme.simulation.quantities import Measure, Quantities
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.trial import Subjects
+from bootwise.pk.endpoints import with_unit
 from bootwise.report.numbers import percent
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.estimate import Estimate
@@ -60,8 +61,8 @@ def course_figures(
         if not len(rows):
             continue
         axes = (
-            wording.with_unit("Time", source.unit("TIME")),
-            wording.with_unit(name, wording.curve_unit(source, quantities, curve)),
+            with_unit("Time", source.unit("TIME")),
+            with_unit(name, wording.curve_unit(source, quantities, curve)),
         )
         shown = rows[["p5", "p95", "lower", "upper"]].replace([np.inf, -np.inf], np.nan)
         reach = (shown.min().min(), shown.max().max())

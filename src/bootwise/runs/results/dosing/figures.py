@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bootwise.nlme.simulation.quantities import Quantity
+from bootwise.pk.endpoints import with_unit
 from bootwise.report.numbers import percent
 from bootwise.resampling.figures import Figure, Layer, Panel, interval_rows
 from bootwise.resampling.intervals.distribution import Row
@@ -35,7 +36,7 @@ def exposure_figure(
     layers += interval_rows(_numbers(median), "fit", "Median")
     layers += interval_rows(_numbers(low), "data", "5th and 95th percentiles") + interval_rows(_numbers(high), "data")
     notes = [wording.with_interval(row) for row in median[::-1]]
-    panel = Panel(wording.with_unit(quantity.name, unit), "", layers, row_labels=list(rows)[::-1], row_notes=notes)
+    panel = Panel(with_unit(quantity.name, unit), "", layers, row_labels=list(rows)[::-1], row_notes=notes)
     caption = f"Percentiles of {quantity.text} over subjects{_bars(median, level)}. The numbers are medians."
     return Figure(name, f"{quantity.name} by regimen", caption, [panel])
 

@@ -15,6 +15,7 @@ from bootwise.core.reasons import Reason
 from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
 from bootwise.nlme.simulation.trial import Subjects, quantity_values
+from bootwise.pk.endpoints import with_unit
 from bootwise.report.view import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
@@ -174,7 +175,7 @@ def _section(
     unit = wording.quantity_unit(source, quantities, quantity)
     cells = [[title, *(wording.with_interval(row[key]) for key in _HEADINGS)] for title, row in rows.items()]
     return Section(
-        wording.with_unit(wording.defined(quantity), unit),
+        with_unit(wording.defined(quantity), unit),
         grid=Grid(["Regimen", *_HEADINGS.values()], cells),
         lead="" if index else _TWO_SPREADS,
         figures=[exposure_figure(f"exposure-{index + 1}", quantity, unit, rows, source.rule.level)],

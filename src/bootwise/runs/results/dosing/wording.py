@@ -41,10 +41,6 @@ def with_interval(row: Row, scale: float = 1, mark: str = "") -> str:
     return f"{estimate}{mark} ({limits})"
 
 
-def with_unit(text: str, unit: str | None) -> str:
-    return f"{text} ({unit})" if unit else text
-
-
 def curve_unit(source: Source, quantities: Quantities, curve: Node) -> str | None:
     """A curve that is what the model observes has the unit of DV."""
     names = [quantities.names.get(curve, ""), *(key for key, node in source.model.variables.items() if node is curve)]

@@ -1,0 +1,29 @@
+"""The time since each record's last dose."""
+
+import numpy as np
+import pandas as pd
+
+from bootwise.nlme.data.records import Records
+
+
+def time_after_dose(records: Records) -> np.ndarray:
+    """By record, counting additional doses. It is NaN if the data have no TIME.
+
+    Before a subject's first dose, or its first since a reset, it is the time until that, as a negative number. With no
+    dose at all, it is the time since the subject's first record or the reset.
+    """
+    if not records.table.find("TIME"):
+        return np.full(len(records.table), np.nan)
+    time, steady = pd.Series(records.time), records.item("SS")
+    given = records.dosed & ((records.item("AMT") > 0) | (steady > 0))
+    period = np.cumsum(records.first | records.resets)
+    dose_times = time.where(given).groupby(period)
+    last = dose_times.ffill().fillna(dose_times.transform("first")).fillna(time.groupby(period).transform("first"))
+    latest, series = last.to_numpy(copy=True), np.cumsum(records.first | records.resets | given & (steady == 1))
+    more, interval = records.item("ADDL"), records.item("II")
+    repeated = np.flatnonzero(given & (more > 0) & (interval > 0))
+    for row, end in zip(repeated, np.searchsorted(series, series[repeated], "right")):
+        start, later = records.time[row], records.time[row:end]
+        count = np.minimum(np.floor((later + 1e-13 * np.abs(later) - start) / interval[row]), more[row])
+        latest[row:end] = np.maximum(latest[row:end], np.minimum(start + count * interval[row], later))
+    return np.asarray(records.time - latest)
