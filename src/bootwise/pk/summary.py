@@ -7,13 +7,13 @@ import numpy as np
 from bootwise.core.errors import listing
 from bootwise.nlme.engine.optimiser.descent import TOLERANCE
 from bootwise.nlme.estimation.fit import Fit
+from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.model.edits import held_values
 from bootwise.resampling.capabilities import FitSummary
 
 METHOD_NAMES = {"fo": "FO", "foce": "FOCE", "focei": "FOCE-I", "laplace": "Laplace"}
 
 
-@np.errstate(all="ignore")
 class PKSummary(FitSummary):
     """What a PK model adds to the summary's `fit`."""
 
@@ -21,13 +21,16 @@ class PKSummary(FitSummary):
     at_boundary: bool
     subjects: int
     shrinkage: dict[str, float]
+    condition_number: float | None
+    """The greatest eigenvalue of the estimates' asymptotic correlation matrix, over the least."""
     solver: NotRequired[dict[str, float | None]]
     """The solver's tolerance, and how far a finer solution moves the objective."""
     nonmem: NotRequired[dict[str, Any]]
     """NONMEM's objective beside ours, where its output was found."""
 
 
-def summary_of(fit: Fit) -> PKSummary:
+@np.errstate(all="ignore")
+def summary_of(fit: Fit, matrix: Matrix = "sandwich") -> PKSummary:
     problem = fit.problem
     summary: PKSummary = {
         "method": str(problem.method),
@@ -43,6 +46,7 @@ def summary_of(fit: Fit) -> PKSummary:
         "fixed": held_values(problem.model),
         "solver": {"tolerance": problem.solver.tolerance, "difference": fit.solver_difference},
         "shrinkage": fit.diagnostics.shrinkage(),
+        "condition_number": _condition_number(fit.covariance(matrix)),
         "convergence": f"A fit has converged when the predicted fall in the objective is under {TOLERANCE:g}, no "
         "value on a boundary does better inside it, and no subject has a better mode when sought again from zero. "
         "One that predicts a larger fall, where no step along the search or in any single parameter finds it, is "
@@ -53,13 +57,23 @@ def summary_of(fit: Fit) -> PKSummary:
     return summary
 
 
+def _condition_number(covariance: np.ndarray | None) -> float | None:
+    """Values on a boundary have no variance, and are left out. There is none for a matrix that is singular."""
+    if covariance is None or not np.isfinite(covariance).all() or not (varying := np.diag(covariance) > 0).any():
+        return None
+    errors = np.sqrt(np.diag(covariance)[varying])
+    sizes = np.linalg.eigvalsh(covariance[np.ix_(varying, varying)] / np.outer(errors, errors))
+    return float(sizes[-1] / sizes[0]) if sizes[0] > 1e-13 * sizes[-1] else None
+
+
 def facts_of(summary: PKSummary) -> dict[str, str]:
     state = "converged" if summary["converged"] else "NOT converged"
     state = "not fitted, only evaluated" if summary["evaluated_only"] else state
     shrinkage = {name: share for name, share in summary["shrinkage"].items() if np.isfinite(share)}
+    condition = summary["condition_number"]
     facts = {
         "Fit": f"{METHOD_NAMES[summary['method']]} on {summary['observations']:,} observations, "
-        f"objective {summary['ofv']:.3f}, {state}",
+        f"objective {summary['ofv']:.3f}, {state}" + (f"; condition number {condition:,.0f}" if condition else ""),
         "Held fixed": ", ".join(f"{name} = {value:g}" for name, value in summary["fixed"].items()),
         "Shrinkage": listing((f"{name} {round(100 * share)}%" for name, share in shrinkage.items()), 12),
     }
