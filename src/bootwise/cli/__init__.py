@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from bootwise.cli import analyses, dosing, follow_ups
+from bootwise.cli import analyses, dosing, follow_ups, manuscript
 from bootwise.cli.command import Command, from_home
 from bootwise.core.errors import InputError, Unfinished
 
@@ -28,6 +28,7 @@ for _command in (
     dosing.simulate,
     dosing.forest,
     follow_ups.check,
+    manuscript.table,
     follow_ups.compare,
     follow_ups.coverage,
     follow_ups.report,

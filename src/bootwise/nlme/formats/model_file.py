@@ -24,12 +24,14 @@ class _Parameter(Schema):
     upper: float = math.inf
     fixed: bool = False
     unit: str | None = None
+    label: str | None = None
 
 
 class _Effect(Schema):
     start: float = Field(ge=0, allow_inf_nan=False)
     fixed: bool = False
     per: str | None = None
+    label: str | None = None
 
 
 def _as_table(given: Any) -> Any:
@@ -148,7 +150,9 @@ def _block(indices: list[int], order: list[str], content: _File) -> Block:
         raise InputError(f"The correlated effects {', '.join(names)} differ in 'fixed' or 'per'. Make them agree.")
     entries = {(i, i): f"var({name})" for i, name in enumerate(names)}
     entries |= {(i, j): f"cov({names[j]},{names[i]})" for i in range(len(names)) for j in range(i)}
-    return Block([indices], np.diag([effect.start for effect in effects]), entries, effects[0].fixed, effects[0].per)
+    labels = {f"var({name})": effect.label for name, effect in zip(names, effects) if effect.label}
+    starts = np.diag([effect.start for effect in effects])
+    return Block([indices], starts, entries, effects[0].fixed, effects[0].per, labels)
 
 
 def _refuse_unused(model: Model, estimated: dict[str, Node], path: Path) -> None:

@@ -97,7 +97,7 @@ class Outcome(Shown):
         design = self.description["design"]
         return Numbering(self.labels, design["strata_columns"], design["strata"] or ())
 
-    def table(self, **rule: Any) -> pd.DataFrame:
+    def estimates_table(self, **rule: Any) -> pd.DataFrame:
         """Give a row per result, with its estimate, standard error, bias and interval."""
         rows = tested(self.findings(**rule).rows, self.settings.under(rule).null)
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")

@@ -23,6 +23,20 @@ class Result(Outcome):
     Methods with `**rule` take `interval`, `level`, `side`, `null` and `min_valid`, and refit nothing.
     """
 
+    def table(self, format: str | None = None, to: str | os.PathLike[str] | None = None, **rule: Any) -> Any:
+        """Give a pandas table with a row per result: its estimate, standard error, bias and interval.
+
+        With a `format` (csv, markdown, latex, docx or xlsx) it is the table of a manuscript instead, as text or bytes.
+        With `to`, that is written to a new file, whose path is given.
+        """
+        if format is None and to is None:
+            return self.estimates_table(**rule)
+        from bootwise.runs.results.table import Document
+
+        path = None if to is None else Path(to).expanduser()
+        made = Document.of(self, format, path, rule)
+        return made.write(path) if path else made.text or made.content
+
     def check(self, **options: Any) -> Supplement:
         """Model checks, influence and seed sensitivity. The options are `ppc`, `simulations`, `seeds`, `seed` and
         `show_labels`.

@@ -1,0 +1,62 @@
+"""`table`: a run's results as the table of a manuscript."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bootwise.core.errors import InputError, suggestion
+from bootwise.report.documents import ENDINGS, TEXT_FORMATS, document
+from bootwise.report.manuscript import Manuscript, plain_manuscript
+from bootwise.runs.folders.folder import RunFolder
+from bootwise.runs.results.outcome import Outcome
+from bootwise.tables.writing import write_atomically
+
+
+@dataclass(frozen=True)
+class Document:
+    """The table in one format."""
+
+    table: Manuscript
+    kind: str
+    content: bytes
+
+    @classmethod
+    def of(cls, result: Outcome, kind: str | None, to: Path | None, rule: Mapping[str, Any]) -> "Document":
+        """With no format given, it is that of the file's ending, or Markdown if there is no file."""
+        by_ending = {ending: name for name, ending in ENDINGS.items()}.get(to.suffix.lower()) if to else "markdown"
+        if kind is None and by_ending is None:
+            raise InputError(f"The format cannot be told from {to}. End it in {', '.join(ENDINGS.values())}.")
+        kind = kind or by_ending
+        if kind not in ENDINGS:
+            raise InputError(f"'{kind}' is not a format. {suggestion(str(kind), ENDINGS)}")
+        if to and by_ending not in (None, kind):
+            raise InputError(f"{to} would not open, since the format is {kind}. End its name in {ENDINGS[kind]}.")
+        table = _manuscript(result, rule).mapped(result.numbering(rule.get("show_labels")).text)
+        return cls(table, kind, document(table, kind))
+
+    @property
+    def text(self) -> str | None:
+        """None for Word and Excel."""
+        return self.content.decode("utf-8-sig") if self.kind in TEXT_FORMATS else None
+
+    def write(self, path: Path) -> Path:
+        """A file that is there may have been edited by hand, so it is never replaced."""
+        if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == self.content):
+            raise InputError(f"{path} already exists. Give another name, or delete it first.")
+        write_atomically(path, self.content)
+        return path
+
+    def save(self, run: Path) -> Path:
+        """Add it to a new folder under the run's follow-ups/."""
+        saved = RunFolder.open(run)
+        return self.write(saved.place(f"{saved.claim('follow-ups/table')}/table{ENDINGS[self.kind]}"))
+
+
+def _manuscript(result: Outcome, rule: Mapping[str, Any]) -> Manuscript:
+    if result.description["analysis"] != "pk":
+        return plain_manuscript(result.summary(**rule))
+    from bootwise.runs.results.parameter_table import ParameterTable
+
+    return ParameterTable(result, rule).manuscript()
