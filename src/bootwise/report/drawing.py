@@ -2,7 +2,9 @@
 
 import io
 import math
+import textwrap
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +25,7 @@ _COLOURS = {
     "reference": "#7b8794",
     "faint": "#b8cfe5",
     "failure": "#c0152f",
+    "trend": "#d55e00",
 }
 _STYLE = {
     "font.size": 9,
@@ -48,6 +51,8 @@ def draw(figure: Figure) -> Any:
     labelled = max(len(panel.row_labels) for panel in figure.panels)
     legend = 0.7 if any(len(layer.label or "") > 25 for panel in figure.panels for layer in panel.layers) else 0.25
     width, height = (7.0 if count == 1 else 9.6), max((4.0, 3.0, 2.3)[columns - 1], 0.17 * labelled + 0.9)
+    if figure.square:
+        width, height = (4.6, 7.2, 9.6)[columns - 1], (3.8, 3.2, 2.85)[columns - 1]
     if any(panel.row_notes for panel in figure.panels):
         columns, rows, width, height = 1, count, 7.6, 0.27 * labelled + 1.1
     with mpl.rc_context(_STYLE):
@@ -99,6 +104,8 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
             _draw_layer(axes, layer)
     if panel.row_labels:
         axes.set_yticks(range(len(panel.row_labels)), [_short(name) for name in panel.row_labels], fontsize=8)
+    if panel.column_labels:
+        _name_columns(axes, panel.column_labels)
     if panel.row_notes:
         axes.set_ylim(-0.6, len(panel.row_notes) - 0.4)
         axes.tick_params(axis="y", length=0)
@@ -111,6 +118,14 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
             _mark_logarithms(axis)
     for order, layer in enumerate(endless):
         _draw_to_the_edge(axes, layer, order)
+
+
+def _name_columns(axes: Any, labels: Sequence[str]) -> None:
+    """Each name is folded into its share of the axis."""
+    room = max(38 // len(labels), 4)
+    names = [textwrap.fill(_short(name, 2 * room), room, max_lines=2, placeholder="…") for name in labels]
+    axes.set_xticks(range(len(labels)), names, fontsize=8)
+    axes.set_xlim(-0.6, len(labels) - 0.4)
 
 
 def _mark_logarithms(axis: Any) -> None:
@@ -184,6 +199,10 @@ def _draw_layer(axes: Any, layer: Layer) -> None:
         axes.hlines(y, x[0], x[1], lw=1.4, rasterized=y.size > _MANY_MARKS, **style)
     elif layer.kind == "spans":
         axes.hlines(y, x[0], x[1], lw=10, zorder=1, **style)
+    elif layer.kind == "boxes":
+        axes.bar(x, y[2] - y[0], 0.6, y[0], fill=False, edgecolor=style["color"], lw=1, zorder=4)
+        axes.hlines(y[1], x - 0.3, x + 0.3, lw=2, zorder=4, **style)
+        axes.use_sticky_edges = False
     elif layer.kind == "strip":
         axes.axhspan(y[0], y[1], alpha=0.15, lw=0, **style)
     elif layer.kind == "zone":

@@ -136,6 +136,7 @@ class Numbering:
             y_label=self.text(panel.y_label),
             title=self.text(panel.title[:cut]) + self._strata.shown.get(panel.title[cut:], ""),
             row_labels=list(map(self._under(panel.y_label), panel.row_labels)),
+            column_labels=list(map(self._under(panel.x_label), panel.column_labels)),
             layers=[replace(layer, label=layer.label and self.text(layer.label)) for layer in panel.layers],
         )
 

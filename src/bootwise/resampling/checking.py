@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bootwise.core.errors import counted, listing
 from bootwise.resampling.figures import Figure, Layer, Panel
@@ -36,6 +37,8 @@ class Check:
     remarks: Sequence[str] = ()
     more: Mapping[str, Any] = field(default_factory=dict)
     """Further entries for the top level of the JSON."""
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """Tables to save beside the page, by file name without its ending."""
 
 
 def exclusion(column: str, labels: Sequence[str], where: str | None, among: Sequence[str] = ()) -> str:

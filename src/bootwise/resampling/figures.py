@@ -7,9 +7,21 @@ from typing import Any, Literal
 import numpy as np
 
 Kind = Literal[
-    "points", "estimates", "line", "lines", "bars", "band", "ranges", "spans", "vertical", "horizontal", "strip", "zone"
+    "points",
+    "estimates",
+    "line",
+    "lines",
+    "bars",
+    "band",
+    "ranges",
+    "spans",
+    "vertical",
+    "horizontal",
+    "strip",
+    "zone",
+    "boxes",
 ]
-Role = Literal["data", "fit", "interval", "second", "third", "reference", "faint", "failure"]
+Role = Literal["data", "fit", "interval", "second", "third", "reference", "faint", "failure", "trend"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +32,7 @@ class Layer:
     `bars` takes edges and heights;
     `band` takes x, and y as (lower, upper); `ranges` and the thicker `spans` take x as (lower, upper), and y;
     `vertical` takes x, and `horizontal` y, as the positions of lines; `strip` takes y as (lower, upper), and `zone` x.
+    `boxes` takes x, and y as (lower quartiles, medians, upper quartiles).
     What is infinite runs to the edge of the panel, or is an arrowhead there.
     """
 
@@ -47,6 +60,8 @@ class Panel:
     x_range: Sequence[float] = ()
     y_range: Sequence[float] = ()
     """Values that each axis must reach, so that panels can share a scale."""
+    column_labels: Sequence[str] = ()
+    """Names for the positions 0, 1, 2 and on of the horizontal axis."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +74,8 @@ class Figure:
     panels: Sequence[Panel]
     leading: bool = False
     """Whether it comes before the histograms."""
+    square: bool = False
+    """Whether its panels are about as tall as they are wide, as suits scatter plots."""
 
 
 def interval_rows(numbers: np.ndarray, role: Role = "fit", label: str | None = None) -> list[Layer]:
