@@ -1,7 +1,7 @@
 """A fitted PK model, as the bootstrap sees it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,13 @@ from bootwise.nlme.estimation.fit import Fit, fit_near, improved
 from bootwise.nlme.estimation.refitting import Refitter
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
+from bootwise.pk.checks.npde import npde_check
+from bootwise.pk.checks.plotted import plotted_checks
 from bootwise.pk.checks.suite import Suite
-from bootwise.pk.figures import goodness_of_fit
 from bootwise.pk.notes import boundary_notes, fit_notes
+from bootwise.pk.observations import prediction_table
+from bootwise.pk.plots.goodness import goodness_of_fit
+from bootwise.pk.plots.sheet import Sheet
 from bootwise.pk.residuals import Residuals
 from bootwise.pk.spreads import covariance_error, is_negligible, spreads
 from bootwise.pk.summary import PKSummary, facts_of, procedure_of, summary_of
@@ -28,6 +32,7 @@ from bootwise.resampling.capabilities import (
     Described,
     Illustrated,
     Improvable,
+    Measured,
     SimulatesStudies,
     Values,
 )
@@ -45,13 +50,15 @@ from bootwise.resampling.ledger import FLAGS, Ledger
 _SECOND_LOOKS = 6
 
 
-class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated):
+class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Measured):
     """`profiled` says whether the spreads' limits are wanted, which take a few more fits each."""
 
     fit: PKSummary
+    given_units: Mapping[str, str] = {}
 
     def __init__(self, found: Fit, design: Design, matrix: Matrix, profiled: bool) -> None:
         self.matrix, self.profiled, self.title = matrix, profiled, found.problem.model.title
+        self.design = design
         self.subject_unit = design.row_unit[found.problem.records.first]
         self.subject_stratum = design.stratum_labels[design.block_stratum[design.unit_block[self.subject_unit]]]
         self._adopt(found)
@@ -100,9 +107,22 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated):
         return study
 
     def checks(self, request: CheckRequest) -> list[Check]:
-        return Suite(
+        sheet = self._sheet()
+        suite = Suite(
             self.diagnostics, Workspace(self.problem, self.optimum.point.coordinates), request, self.subject_stratum
         ).run()
+        npde = npde_check(sheet, request.seed, request.simulations)
+        return [*(each for each in suite if each.key != "outliers"), npde, *plotted_checks(sheet, request.where)]
+
+    def measured_names(self) -> list[str]:
+        model, columns = self.problem.model, self.problem.records.table.names
+        names = ["TIME", "DV", *self.problem.endpoints, *model.variables, *(part.name for part in model.compartments)]
+        return list(filter(None, dict.fromkeys([*names, *columns])))
+
+    def with_units(self, units: Mapping[str, str]) -> "PKFit":
+        other = copy.copy(self)
+        other.given_units = units
+        return other
 
     def promising_starts(self, ledger: Ledger) -> list[Values]:
         """The replicates that ended farthest away are the likeliest to have found another minimum."""
@@ -130,10 +150,13 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated):
         return better
 
     def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
-        return {"predictions": self.diagnostics.predictions, "individuals": self.diagnostics.individuals()}
+        return {"predictions": prediction_table(self.diagnostics), "individuals": self.diagnostics.individuals()}
 
     def figures(self, findings: Findings) -> list[Figure]:
-        return [goodness_of_fit(self.diagnostics.predictions)]
+        return goodness_of_fit(self._sheet())
+
+    def _sheet(self) -> Sheet:
+        return Sheet(self.diagnostics, self.design, self.given_units)
 
     def _estimates(self, own: Sequence[Spread | None]) -> list[Estimate]:
         found, layout = self.found, self.problem.layout

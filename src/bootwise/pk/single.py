@@ -12,6 +12,7 @@ from bootwise.core.errors import InputError
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.pk.estimator import PKModel
 from bootwise.pk.notes import boundary_notes, fit_notes
+from bootwise.pk.observations import prediction_table
 from bootwise.pk.summary import facts_of, summary_of
 from bootwise.tables.frames import label
 from bootwise.tables.reading import Source
@@ -46,7 +47,7 @@ class ModelFit:
 
     @property
     def predictions(self) -> pd.DataFrame:
-        return self.fit.diagnostics.predictions.copy()
+        return prediction_table(self.fit.diagnostics)
 
     @property
     def individuals(self) -> pd.DataFrame:

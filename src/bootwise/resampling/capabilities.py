@@ -134,6 +134,18 @@ class Illustrated(Fitted):
         """Give the tables for the run folder, by file name without its ending."""
 
 
+class Measured(Fitted):
+    """Its figures have axes whose units of measurement the user can give."""
+
+    @abstractmethod
+    def measured_names(self) -> list[str]:
+        """List what can have a unit, besides the results."""
+
+    @abstractmethod
+    def with_units(self, units: Mapping[str, str]) -> Fitted:
+        """Give the same fit, whose figures show these units."""
+
+
 class Exporting(Fitted):
     """It writes files for other programs."""
 

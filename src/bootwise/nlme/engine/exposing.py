@@ -1,7 +1,7 @@
 """The readings and exposures of a model's traced expressions, for many subjects at many sets of parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,11 +43,13 @@ class Tracing:
     stops: np.ndarray
     """Rising times from 0, among which are the ends of every window."""
     windows: Sequence[Window]
+    starts: np.ndarray | None = None
+    """To follow only some records: the first of each stretch, which is a reset, and then the end of the last."""
     _own: PerThread = field(default_factory=PerThread)
 
     def run(self, natural: np.ndarray, draws: np.ndarray) -> Traced:
         """`natural` has a row for each set of parameters, and `draws` each subject's standardised random effects."""
-        problem, shape = self.problem, (len(natural), self.problem.subjects)
+        problem, shape = self.problem, (len(natural), len(draws))
         factors, read = problem.layout.omega_factor_at(natural), len(self.stops) * len(problem.model.traced)
         cohorts = Cohorts(
             thetas=natural[:, : problem.layout.thetas].copy(),
@@ -65,6 +67,7 @@ class Tracing:
 
     def _tracer(self, dynamics: Dynamics) -> Tracer:
         course, curves = dynamics.course, len(self.problem.model.traced)
+        course = course if self.starts is None else replace(course, starts=self.starts)
         kind, curve, start, end, level = np.array(self.windows, float).reshape(-1, 5).T
         windows = Windows(
             kind=kind.astype(np.int64),

@@ -83,7 +83,7 @@ class Diagnostics:
 
     def shrinkage(self) -> dict[str, float]:
         """1 - SD(η) / ω for each effect, and 1 - SD(IWRES), as NONMEM gives them. An effect that is exactly zero
-        had no data, and is left out. Occasions are pooled.
+        had no data, and is left out. Occasions are pooled. Several endpoints have a residual shrinkage each, as well.
         """
         spreads = np.linalg.norm(self.factor, axis=1)
         pairs = zip(self.problem.model.effect_names, self.effects.T, spreads)
@@ -92,7 +92,9 @@ class Diagnostics:
             if spread > 0:
                 standardised.setdefault(name.partition("[")[0], []).extend(column[column != 0] / spread)
         found = {name: 1 - pd.Series(values, dtype=float).std() for name, values in standardised.items()}
-        return found | {"residual": 1 - self.predictions.IWRES.std()}
+        own = self.predictions.IWRES.groupby(self.problem.endpoints).std()
+        found["residual"] = 1 - self.predictions.IWRES.std()
+        return found | {f"residual ({label})": 1 - spread for label, spread in own.items() if label}
 
     def _conditional_residuals(self, subject: int, rows: np.ndarray) -> np.ndarray:
         """C^(-1/2) e, with C = GΩG' + R and e = y - f + Gη (Hooker, Staatz and Karlsson 2007)."""

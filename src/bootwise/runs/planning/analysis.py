@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.resampling.bootstrap import Bootstrap
-from bootwise.resampling.capabilities import Improvable, Values, scheduling
+from bootwise.resampling.capabilities import Improvable, Measured, Values, scheduling
 from bootwise.resampling.derived import Derived
 from bootwise.resampling.drawing.resamples import read_resamples
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES, Scheme
@@ -85,7 +85,9 @@ def prepare(plan: Plan) -> Analysis:
     if given is not None and replicates != len(given):
         raise InputError(f"--resamples sets B to {len(given):,}, but -B is {replicates:,}. Leave out -B.")
     estimator.check_replicates(replicates)
-    fitted = estimator.fit(study)
+    fitted, measured = estimator.fit(study), []
+    if isinstance(fitted, Measured):
+        measured, fitted = fitted.measured_names(), fitted.with_units(settings.unit_of)
     if settings.scheme is None and settings.interval == DEFAULT and given is None:
         name = estimator.default_scheme(fitted)
     scheme = Scheme(name, study.design, settings.seed or 0, replicates, given)
@@ -95,8 +97,9 @@ def prepare(plan: Plan) -> Analysis:
     )
     names = [estimate.name for estimate in bootstrap.estimates]
     _refuse_too_many(replicates, len(names))
-    if unknown := [key for key in settings.unit_of if key not in names]:
-        raise InputError(f"--unit-of names '{unknown[0]}', which is not a result. {suggestion(unknown[0], names)}")
+    if unknown := [key for key in settings.unit_of if key not in names + measured]:
+        kinds, hint = "a result" + ", a column or a variable" * bool(measured), suggestion(unknown[0], names + measured)
+        raise InputError(f"--unit-of names '{unknown[0]}', which is not {kinds}. {hint}")
     return Analysis(plan.with_settings(replicates=replicates, scheme=scheme.name), study, bootstrap)
 
 

@@ -51,7 +51,8 @@ def check(result: Outcome, machine: Machine, given: dict[str, Any]) -> Supplemen
     title = f"Checks of {result.description['title']}"
     parts = [Section(c.title, grid=Grid.of(c.rows), lead=c.verdict, notes=c.remarks, figures=c.figures) for c in checks]
     about = Section("About", {"Seed": str(options.seed)}, lead=_STABILITY)
-    return Supplement("check", title, content, [about, *parts], result.numbering(options.show_labels))
+    tables = {name: table for each in checks for name, table in each.tables.items()}
+    return Supplement("check", title, content, [about, *parts], result.numbering(options.show_labels), tables)
 
 
 def _influence(result: Outcome) -> Check:

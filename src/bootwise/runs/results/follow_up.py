@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -41,8 +41,6 @@ class Seeded(Schema):
 class FollowUp(Supplement):
     """Further results from a run. Begin with `table`, `plot`, `methods` and `summary`."""
 
-    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    """By file name, without its ending."""
     paragraph: str = ""
 
     def table(self, name: str | None = None) -> pd.DataFrame:

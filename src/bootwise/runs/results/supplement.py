@@ -1,10 +1,12 @@
 """What `check`, `coverage` and `compare` give back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.report.numbering import Numbering
@@ -58,6 +60,8 @@ class Supplement(Shown):
     content: dict[str, Any]
     parts: Sequence[Section]
     units: Numbering = field(default_factory=Numbering)
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """What is saved as CSV, by file name without its ending."""
 
     def summary(self) -> dict[str, Any]:
         """What the command prints with --json."""
@@ -82,6 +86,8 @@ class Supplement(Shown):
         stem = next(stem for stem in stems if not folder.has(f"{stem}.json"))
         files = page_files(self.title, self.parts, f"{stem}.html", self.units)
         folder.write({name.replace("figures/", f"figures/{stem}-"): content for name, content in files.items()})
+        serial = stem.removeprefix(self.kind)
+        folder.write({f"{name}{serial}.csv": csv_text(table) for name, table in self.tables.items()})
         folder.write({f"{stem}.json": json_text(self.summary())})
         return folder.path / f"{stem}.html"
 

@@ -1,0 +1,144 @@
+"""The check by normalised prediction distribution errors, which are standard normal if the model is right."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.simulation.discrepancies import discrepancies, simulate_uncensored
+from bootwise.nlme.simulation.responses import simulation_obstacle
+from bootwise.pk.endpoints import Endpoint
+from bootwise.pk.plots.panels import Axis, quantile_panel, residual_panel
+from bootwise.pk.plots.sheet import Sheet, off_the_scale
+from bootwise.resampling.checking import Check
+from bootwise.resampling.figures import Figure
+
+_TITLE = "Normalised prediction distribution errors (NPDE)"
+_LEVEL, _MOST_BINS, _LEAST_IN_BIN, _FEWEST = 0.05, 10, 10, 20
+_SMALL = 0.2
+"""A shift of the mean, or a change of the variance, that is too small to matter even if it is beyond chance."""
+
+
+@dataclass(frozen=True)
+class Departure:
+    """One way in which the NPDE might differ from a standard normal."""
+
+    words: str
+    size: float
+    p: float
+
+
+def npde_check(sheet: Sheet, seed: int, simulations: int) -> Check:
+    problem, point = sheet.problem, sheet.diagnostics.point
+    columns = ["line", "ID", "TIME", "TAD", "endpoint", "DV", "PRED", "IPRED", "IWRES", "CWRES"]
+    table = sheet.table[columns].assign(censored=(problem.censoring != 0).astype(int), NPD=np.nan, NPDE=np.nan)
+    if simulation_obstacle(problem):
+        verdict = "There are no NPDE, since this model cannot be simulated."
+        return Check("npde", _TITLE, None, verdict, tables={"residuals": table})
+    simulated = simulate_uncensored(Workspace(problem, point.coordinates), point.natural, seed, simulations)
+    if len(simulated) < _FEWEST:
+        verdict = "There are no NPDE, since too few simulations could be solved. Check what η can do to the model."
+        return Check("npde", _TITLE, None, verdict, tables={"residuals": table})
+    found = discrepancies(problem, simulated, seed)
+    verdict, endpoints = judged(sheet, found.npde)
+    rows = [
+        ({"Endpoint": each["endpoint"]} if len(endpoints) > 1 else {})
+        | {
+            "Observations": f"{each['observations']:,}",
+            "Mean (0)": f"{each['mean']:.2f}",
+            "SD (1)": f"{each['sd']:.2f}",
+            "Beyond ±1.96 (5%)": f"{each['outside']:.1%}",
+        }
+        for each in endpoints
+    ]
+    fewer = (
+        f"The NPDE come from {found.simulations:,} of the {simulations:,} simulations asked for. The others could "
+        "not be solved, or would not fit in memory."
+    )
+    return Check(
+        "npde",
+        _TITLE,
+        {"simulations": found.simulations, "endpoints": endpoints},
+        verdict,
+        rows,
+        [_figure(sheet, endpoint, found.npde[endpoint.rows], found.simulations) for endpoint in sheet.plotted],
+        [fewer] * (found.simulations < simulations),
+        tables={"residuals": table.assign(NPD=found.npd, NPDE=found.npde)},
+    )
+
+
+def judged(sheet: Sheet, npde: np.ndarray) -> tuple[str, list[dict[str, Any]]]:
+    """Give the verdict, and each endpoint's numbers. The tests share one level, by Bonferroni's rule."""
+    departures = [_departures(sheet, endpoint, npde[endpoint.rows]) for endpoint in sheet.endpoints]
+    tests, content, faults, slight = sum(map(len, departures)), [], [], False
+    for endpoint, own in zip(sheet.endpoints, departures):
+        values, clear = npde[endpoint.rows], sorted((d for d in own if d.p * tests < _LEVEL), key=lambda d: d.p)
+        large = [each.words for each in clear if each.size > _SMALL]
+        faults += [f"for {endpoint.title}, " * bool(endpoint.title) + ", and ".join(large[:2])] * bool(large)
+        slight |= bool(clear)
+        content.append(
+            {
+                "endpoint": endpoint.label or "DV",
+                "observations": len(values),
+                "mean": values.mean(),
+                "sd": pd.Series(values).std(),
+                "outside": np.mean(np.abs(values) > 1.96),
+                "p": min(1.0, tests * min(each.p for each in own)),
+                "departures": large,
+            }
+        )
+    if faults:
+        return f"The NPDE show a misfit: {'; '.join(faults)}.", content
+    if slight:
+        return "The NPDE depart from a standard normal by more than chance, but by too little to matter.", content
+    return "The NPDE show no misfit: their mean, spread and trends are within what chance would give.", content
+
+
+def _departures(sheet: Sheet, endpoint: Endpoint, npde: np.ndarray) -> list[Departure]:
+    subjects, mean, square = sheet.problem.observation_subject[endpoint.rows], npde.mean(), np.mean(npde**2)
+    spread = (
+        f"the data vary {'more' if square > 1 else 'less'} than the model says (root mean square {square**0.5:.2f})"
+    )
+    found = [
+        Departure(f"the model predicts {_side(mean)} overall (mean {mean:+.2f})", abs(mean), _p(npde, subjects, 1)),
+        Departure(spread, abs(square - 1), _p(npde**2 - 1, subjects, 2)),
+    ]
+    for axis in sheet.predictors(endpoint):
+        bins = min(_MOST_BINS, np.isfinite(axis.values).sum() // _LEAST_IN_BIN)
+        places = np.ceil(pd.Series(axis.values).rank(pct=True) * bins)
+        for rows in places.groupby(places).indices.values() if places.nunique() > 1 else ():
+            ends = dict.fromkeys(map(_digits, (axis.values[rows].min(), axis.values[rows].max())))
+            mean, where = npde[rows].mean(), f"{axis.title[0].lower()}{axis.title[1:]} is {' to '.join(ends)}"
+            words = f"the model predicts {_side(mean)} where the {where} (mean {mean:+.2f})"
+            found.append(Departure(words, abs(mean), _p(npde[rows], subjects[rows], 1)))
+    return found
+
+
+def _p(values: np.ndarray, subjects: np.ndarray, variance: float) -> float:
+    """Test for a mean of zero. Decorrelation leaves some dependence, so the subjects' own scatter counts if larger."""
+    totals = np.bincount(subjects, values - values.mean())
+    return float(2 * ndtr(-abs(values.sum()) / np.sqrt(max(variance * len(values), totals @ totals))))
+
+
+def _side(mean: float) -> str:
+    return "too low" if mean > 0 else "too high"
+
+
+def _digits(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else np.format_float_positional(value, 3, fractional=False, trim="-")
+
+
+def _figure(sheet: Sheet, endpoint: Endpoint, npde: np.ndarray, simulations: int) -> Figure:
+    predictors, censored = sheet.predictors(endpoint), sheet.censored(endpoint)
+    panels = [quantile_panel("NPDE", npde, endpoint.title)]
+    panels += [residual_panel(x, Axis("NPDE", npde), endpoint.title, censored) for x in predictors]
+    caption = (
+        f"Normalised prediction distribution errors, from {simulations:,} simulations. Under a good model they are "
+        "standard normal: the quantiles follow the line within its pointwise 95% band, the orange loess smoother "
+        "stays level at zero, and about 95% lie in the grey band."
+    )
+    caption += " Those of censored values are imputed." * bool(censored.any()) + off_the_scale(predictors)
+    return sheet.figure("npde", "NPDE", caption, panels, endpoint)

@@ -1,0 +1,1 @@
+"""The standard plots of a fitted model."""
