@@ -99,9 +99,8 @@ def judged(sheet: Sheet, npde: np.ndarray) -> tuple[str, list[dict[str, Any]]]:
 
 def _departures(sheet: Sheet, endpoint: Endpoint, npde: np.ndarray) -> list[Departure]:
     subjects, mean, square = sheet.problem.observation_subject[endpoint.rows], npde.mean(), np.mean(npde**2)
-    spread = (
-        f"the data vary {'more' if square > 1 else 'less'} than the model says (root mean square {square**0.5:.2f})"
-    )
+    more = "more" if square > 1 else "less"
+    spread = f"the data vary {more} than the model says (root mean square {square**0.5:.2f})"
     found = [
         Departure(f"the model predicts {_side(mean)} overall (mean {mean:+.2f})", abs(mean), _p(npde, subjects, 1)),
         Departure(spread, abs(square - 1), _p(npde**2 - 1, subjects, 2)),

@@ -21,10 +21,9 @@ def ranked_subjects(sheet: Sheet, endpoint: Endpoint) -> tuple[np.ndarray, bool]
     """Subjects from the closest fit to the worst, and whether those with few observations were passed over."""
     squares = (sheet.table.IWRES.iloc[endpoint.rows] ** 2).groupby(sheet.problem.observation_subject[endpoint.rows])
     misfit, rich = squares.mean(), squares.count() >= _ENOUGH
-    narrowed = SHOWN <= rich.sum() < len(rich)
-    return (misfit[rich] if narrowed else misfit).sort_values(
-        kind="stable", na_position="first"
-    ).index.to_numpy(), narrowed
+    narrowed = bool(SHOWN <= rich.sum() < len(rich))
+    misfit = misfit[rich] if narrowed else misfit
+    return misfit.sort_values(kind="stable", na_position="first").index.to_numpy(), narrowed
 
 
 def _figure(sheet: Sheet, endpoint: Endpoint) -> Figure:
