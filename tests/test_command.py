@@ -21,7 +21,7 @@ def test_a_run_prints_its_design_and_writes_a_whole_folder(cli):
     replicates, people = pd.read_csv("run/replicates.csv"), pd.read_csv("run/individuals.csv")
     assert replicates.half_life.tolist() == approx(0.6931471805599453 * replicates.tvv / replicates.tvcl)
     assert people.ofv.sum() == approx(json.loads(Path("run/summary.json").read_text())["fit"]["ofv"])
-    assert list(pd.read_csv("run/predictions.csv")) == ["ID", "TIME", "DV", "PRED", "IPRED", "IWRES", "CWRES"]
+    assert list(pd.read_csv("run/predictions.csv"))[:7] == ["ID", "TIME", "DV", "PRED", "IPRED", "IWRES", "CWRES"]
 
 
 def test_json_is_the_summary_and_workers_change_nothing(cli):

@@ -52,7 +52,7 @@ def draw(figure: Figure) -> Any:
     legend = 0.7 if any(len(layer.label or "") > 25 for panel in figure.panels for layer in panel.layers) else 0.25
     width, height = (7.0 if count == 1 else 9.6), max((4.0, 3.0, 2.3)[columns - 1], 0.17 * labelled + 0.9)
     if figure.square:
-        width, height = (4.6, 7.2, 9.6)[columns - 1], (3.8, 3.2, 2.85)[columns - 1]
+        width, height, legend = (4.6, 7.2, 9.6)[columns - 1], (3.8, 3.2, 2.85)[columns - 1], legend + 0.1
     if any(panel.row_notes for panel in figure.panels):
         columns, rows, width, height = 1, count, 7.6, 0.27 * labelled + 1.1
     with mpl.rc_context(_STYLE):
@@ -95,6 +95,8 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
             axis.set_minor_locator(NullLocator())
         else:
             axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
+    if panel.root_x:
+        axes.set_xscale("function", functions=(lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x)))
     endless = []
     for layer in panel.layers:
         if any(np.isinf(part).any() for part in _coordinates(layer)):
@@ -116,6 +118,8 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
     for axis, logged in ((axes.xaxis, panel.log_x), (axes.yaxis, panel.log_y)):
         if logged:
             _mark_logarithms(axis)
+    if panel.root_x:
+        _mark_roots(axes)
     for order, layer in enumerate(endless):
         _draw_to_the_edge(axes, layer, order)
 
@@ -128,14 +132,25 @@ def _name_columns(axes: Any, labels: Sequence[str]) -> None:
     axes.set_xlim(-0.6, len(labels) - 0.4)
 
 
+def _mark_roots(axes: Any) -> None:
+    """Round numbers, about evenly spaced along a square-root axis."""
+    low, high = axes.get_xlim()
+    far = max(-low, high)
+    sizes = [float(f"{share * far:.1g}") for share in (0.04, 0.18, 0.42, 0.8)]
+    ticks = [tick for tick in (*(-size for size in sizes), 0, *sizes) if low <= tick <= high]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+
+
 def _mark_logarithms(axis: Any) -> None:
     """An axis of under three decades gets round numbers between the powers of ten."""
     low, high = axis.get_view_interval()
     if high < 2.5 * low:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    elif high < 1000 * low:
+    elif high < (100 if axis.axis_name == "x" and high > 1000 else 1000) * low:
         steps = (1, 1.5, 2, 3, 5, 7) if high < 8 * low else (1, 2, 5) if high < 100 * low else (1, 3)
         axis.set_major_locator(LogLocator(subs=steps, numticks=99))
+    elif high < 1e5 * low:
+        axis.set_major_locator(LogLocator(numticks=99))
 
 
 def _coordinates(layer: Layer) -> tuple[np.ndarray, np.ndarray]:
@@ -185,7 +200,9 @@ def _draw_layer(axes: Any, layer: Layer) -> None:
         many = x.size > _MANY_MARKS
         size, alpha = (2.5, 0.35) if many else (4, 0.75) if x.size > 1 else (8, 1)
         size, alpha = (5.5, 1) if layer.kind == "estimates" else (size, alpha)
-        axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, rasterized=many, zorder=3, **style)
+        axes.plot(
+            x, y, "o", ms=size, mew=0, alpha=alpha, rasterized=many, zorder=3 + 2 * (layer.kind == "estimates"), **style
+        )
     elif layer.kind == "line":
         axes.plot(x, y, dashes, lw=1 if layer.role == "reference" else 1.6, zorder=4, **style)
     elif layer.kind == "lines":

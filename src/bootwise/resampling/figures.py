@@ -62,6 +62,8 @@ class Panel:
     """Values that each axis must reach, so that panels can share a scale."""
     column_labels: Sequence[str] = ()
     """Names for the positions 0, 1, 2 and on of the horizontal axis."""
+    root_x: bool = False
+    """Whether the horizontal axis has a square-root scale, which spreads early times and can show zero."""
 
 
 @dataclass(frozen=True)

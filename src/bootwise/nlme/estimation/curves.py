@@ -64,6 +64,8 @@ class Curves:
         read, own = np.interp(known.times[between], times, individual), known.individual[between]
         if not np.allclose(read, own, rtol=1e-2, atol=1e-3 * np.abs(known.individual).max()):
             return known
+        unlisted = self._before_steady_state(times, begin, end)
+        typical[unlisted] = individual[unlisted] = np.nan
         early = known.times < start
         parts = (np.append(given[early], traced) for given, traced in zip(known[:3], (times, typical, individual)))
         return Curve(next(parts), next(parts), next(parts), True)
@@ -92,6 +94,15 @@ class Curves:
         model, records = self._problem.model, self._problem.records
         read = filter(None, map(records.table.find, leaves(model.traced, "name")))
         return not model.compartments and any(len(set(records.table.cells(c)[begin:end])) > 1 for c in read)
+
+    def _before_steady_state(self, times: np.ndarray, begin: int, end: int) -> np.ndarray:
+        """A steady-state record stands for doses that are not listed, and without which the curve would wash out."""
+        time, doses, found = self._problem.records.time, self._problem.doses, np.zeros(len(times), bool)
+        listed = self._dose_times(begin, end)
+        for row in begin + 1 + np.flatnonzero(doses["steady"][begin + 1 : end] == 1):
+            known = max(time[row - 1], listed[listed < time[row]].max(initial=-np.inf) + doses["interval"][row])
+            found |= (times > known) & (times <= time[row])
+        return found
 
     def _dose_times(self, begin: int, end: int) -> np.ndarray:
         records, doses = self._problem.records, self._problem.doses

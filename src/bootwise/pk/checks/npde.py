@@ -12,7 +12,7 @@ from bootwise.nlme.simulation.discrepancies import discrepancies, simulate_uncen
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.endpoints import Endpoint
 from bootwise.pk.plots.panels import Axis, quantile_panel, residual_panel
-from bootwise.pk.plots.sheet import Sheet, off_the_scale
+from bootwise.pk.plots.sheet import Sheet, scale_notes
 from bootwise.resampling.checking import Check
 from bootwise.resampling.figures import Figure
 
@@ -107,10 +107,16 @@ def _departures(sheet: Sheet, endpoint: Endpoint, npde: np.ndarray) -> list[Depa
     ]
     for axis in sheet.predictors(endpoint):
         bins = min(_MOST_BINS, np.isfinite(axis.values).sum() // _LEAST_IN_BIN)
-        places = np.ceil(pd.Series(axis.values).rank(pct=True) * bins)
+        ranks, name = pd.Series(axis.values).rank(pct=True), axis.title[0].lower() + axis.title[1:]
+        if ranks.nunique() > 1:
+            products = npde * ((ranks - ranks.mean()) / ranks.std(ddof=0)).fillna(0).to_numpy()
+            words = f"they {'rise' if products.mean() > 0 else 'fall'} with the {name}"
+            # From the lowest rank to the middle one is √3 standard deviations.
+            found.append(Departure(words, 3**0.5 * abs(products.mean()), _p(products, subjects, 1)))
+        places = np.ceil(ranks * bins)
         for rows in places.groupby(places).indices.values() if places.nunique() > 1 else ():
             ends = dict.fromkeys(map(_digits, (axis.values[rows].min(), axis.values[rows].max())))
-            mean, where = npde[rows].mean(), f"{axis.title[0].lower()}{axis.title[1:]} is {' to '.join(ends)}"
+            mean, where = npde[rows].mean(), f"{name} is {' to '.join(ends)}"
             words = f"the model predicts {_side(mean)} where the {where} (mean {mean:+.2f})"
             found.append(Departure(words, abs(mean), _p(npde[rows], subjects[rows], 1)))
     return found
@@ -118,8 +124,8 @@ def _departures(sheet: Sheet, endpoint: Endpoint, npde: np.ndarray) -> list[Depa
 
 def _p(values: np.ndarray, subjects: np.ndarray, variance: float) -> float:
     """Test for a mean of zero. Decorrelation leaves some dependence, so the subjects' own scatter counts if larger."""
-    totals = np.bincount(subjects, values - values.mean())
-    return float(2 * ndtr(-abs(values.sum()) / np.sqrt(max(variance * len(values), totals @ totals))))
+    scatter = float(np.sum(np.bincount(subjects, values - values.mean()) ** 2))
+    return float(2 * ndtr(-abs(values.sum()) / np.sqrt(max(variance * len(values), scatter))))
 
 
 def _side(mean: float) -> str:
@@ -139,5 +145,5 @@ def _figure(sheet: Sheet, endpoint: Endpoint, npde: np.ndarray, simulations: int
         "standard normal: the quantiles follow the line within its pointwise 95% band, the orange loess smoother "
         "stays level at zero, and about 95% lie in the grey band."
     )
-    caption += " Those of censored values are imputed." * bool(censored.any()) + off_the_scale(predictors)
+    caption += " Those of censored values are imputed." * bool(censored.any()) + scale_notes(predictors)
     return sheet.figure("npde", "NPDE", caption, panels, endpoint)

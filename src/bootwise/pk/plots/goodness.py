@@ -4,7 +4,7 @@ import numpy as np
 
 from bootwise.pk.endpoints import Endpoint
 from bootwise.pk.plots.panels import Axis, quantile_panel, residual_panel, scatter
-from bootwise.pk.plots.sheet import Sheet, off_the_scale
+from bootwise.pk.plots.sheet import Sheet, scale_notes
 from bootwise.resampling.figures import Figure, Layer, Panel
 
 
@@ -26,7 +26,11 @@ def residual_distributions(sheet: Sheet) -> list[Figure]:
             panels = [quantile_panel(name, values, endpoint.title) for name, values in residuals.items()]
             times = sheet.predictors(endpoint)[-2:-1]
             panels += [residual_panel(x, Axis("IWRES", residuals["IWRES"]), endpoint.title) for x in times]
-            figures.append(sheet.figure("residuals", "Distribution of the residuals", caption, panels, endpoint))
+            figures.append(
+                sheet.figure(
+                    "residuals", "Distribution of the residuals", caption + scale_notes(times), panels, endpoint
+                )
+            )
     return figures
 
 
@@ -49,5 +53,5 @@ def _goodness(sheet: Sheet, endpoint: Endpoint) -> Figure:
         "grey band."
     )
     caption += " Censored values are drawn at their limit, and have no residual." * bool(sheet.censored(endpoint).any())
-    caption += off_the_scale([observed, own, *predictors])
+    caption += scale_notes([observed, own, *predictors])
     return sheet.figure("goodness-of-fit", "Goodness of fit", caption, panels, endpoint)

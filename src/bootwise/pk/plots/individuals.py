@@ -42,6 +42,8 @@ def _figure(sheet: Sheet, endpoint: Endpoint) -> Figure:
     )
     caption += f" These {SHOWN} are evenly spaced in that order." * (len(subjects) > SHOWN)
     caption += " Where the model has no curve between records, the predictions are joined by lines." * (not traced)
+    if (sheet.problem.records.item("SS") == 1).any():
+        caption += " A curve breaks off before a steady-state record, where the data do not list the doses."
     return sheet.figure("individual-fits", "Individual fits", caption, panels, endpoint)
 
 
@@ -52,14 +54,14 @@ def _panel(sheet: Sheet, endpoint: Endpoint, subject: int, curves: list[Curve], 
     # A curve that starts from nothing would stretch a logarithmic axis without end.
     floor = values.min() / 10 if logged else -np.inf
     x = _joined([curve.times for curve in curves])
-    typical, individual = (_joined([curve[part] for curve in curves]) for part in (1, 2))
+    typical, individual = _joined([c.typical for c in curves]), _joined([c.individual for c in curves])
     layers = [
-        Layer("points", times[~censored], values[~censored], label="Observed"),
+        Layer("estimates", times[~censored], values[~censored], label="Observed"),
         Layer("line", x, np.where(individual > floor, individual, np.nan), "fit", "Individual prediction"),
         Layer("line", x, np.where(typical > floor, typical, np.nan), "reference", "Population prediction"),
     ]
     if censored.any():
-        layers.append(Layer("points", times[censored], values[censored], "second", "Censored, at the limit"))
+        layers.append(Layer("estimates", times[censored], values[censored], "second", "Censored, at the limit"))
     if lone := [curve for curve in curves if len(curve.times) == 1]:
         layers.append(Layer("points", [c.times[0] for c in lone], [c.individual[0] for c in lone], "fit"))
     y_label = endpoint.axis(endpoint.variable or "DV")

@@ -19,20 +19,23 @@ class Axis(NamedTuple):
     title: str
     values: np.ndarray
     logged: bool = False
+    rooted: bool = False
 
     @property
     def places(self) -> np.ndarray:
         """Where the values lie along the axis, which is nowhere for those that its scale cannot show."""
+        if self.rooted:
+            return np.asarray(np.sign(self.values) * np.sqrt(np.abs(self.values)))
         return np.log(np.where(self.values > 0, self.values, np.nan)) if self.logged else self.values
 
     def at(self, places: np.ndarray) -> np.ndarray:
-        return np.exp(places) if self.logged else places
+        return np.exp(places) if self.logged else places * np.abs(places) if self.rooted else places
 
 
-def wants_logarithms(values: np.ndarray) -> bool:
-    """Whether a linear axis would crowd half of the values into its first eighth, and nearly all are positive."""
+def is_crowded(values: np.ndarray) -> bool:
+    """Whether a linear axis would crowd half of the values into its first eighth."""
     values = values[np.isfinite(values)]
-    return bool(len(values) and np.mean(values > 0) >= 0.98 and values.max() > 8 * np.median(values))
+    return bool(len(values) and values.max() > 8 * np.median(values) >= 0)
 
 
 def scatter(x: Axis, y: Axis, guides: Sequence[Layer], title: str = "", censored: np.ndarray | None = None) -> Panel:
@@ -45,7 +48,7 @@ def scatter(x: Axis, y: Axis, guides: Sequence[Layer], title: str = "", censored
         layers.append(Layer("points", x.values[marked], y.values[marked], "second", "Censored"))
     along, heights = local_line(x.places, y.places)
     layers.append(Layer("line", x.at(along), y.at(heights), "trend"))
-    return Panel(x.title, y.title, layers, title, x.logged, y.logged)
+    return Panel(x.title, y.title, layers, title, x.logged, y.logged, root_x=x.rooted)
 
 
 def residual_panel(x: Axis, y: Axis, title: str = "", censored: np.ndarray | None = None) -> Panel:

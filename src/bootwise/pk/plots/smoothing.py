@@ -2,28 +2,29 @@
 
 import numpy as np
 
-_SPAN, _POINTS = 0.6, 60
+_SPAN, _LEAST_NEAR, _LEAST_REACH, _POINTS = 0.6, 50, 0.3, 40
 _FEWEST, _FEWEST_PLACES = 10, 4
 
 
 def local_line(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Local linear regression with tricube weights on the nearest 60% of the points, as in loess of degree 1.
 
-    It is empty if there are too few points. It stops short of the outermost 1% on each side, where it would follow
-    single points.
+    Lest it follow single points, its window holds at least 50 of them and reaches over 30% of their range, and it is
+    read only where there are data, short of the outermost few. It is empty if there are too few points.
     """
     kept = np.isfinite(x) & np.isfinite(y)
     x, y = x[kept], y[kept]
     if len(x) < _FEWEST or len(np.unique(x)) < _FEWEST_PLACES:
         return np.zeros(0), np.zeros(0)
-    places = np.quantile(x, np.linspace(0.01, 0.99, _POINTS // 2), method="nearest")
-    grid = np.unique([*places, *np.linspace(places[0], places[-1], _POINTS // 2)])
-    return grid, np.array([_height(x - at, y) for at in grid])
+    ordered, outer = np.sort(x), max(len(x) // 100, 1 + (len(x) > 20))
+    low, high = ordered[outer], ordered[-1 - outer]
+    grid = np.unique(ordered[np.searchsorted(ordered, np.linspace(low, high, _POINTS))])
+    return grid, np.array([_height(x - at, y, _LEAST_REACH * (high - low)) for at in grid])
 
 
-def _height(offsets: np.ndarray, y: np.ndarray) -> float:
-    distances, nearest = np.abs(offsets), int(_SPAN * len(y))
-    reach = 1.001 * np.partition(distances, nearest)[nearest]
+def _height(offsets: np.ndarray, y: np.ndarray, least: float) -> float:
+    distances, nearest = np.abs(offsets), min(max(int(_SPAN * len(y)), _LEAST_NEAR), len(y) - 1)
+    reach = max(1.001 * np.partition(distances, nearest)[nearest], least)
     if reach == 0:
         return float(y[distances == 0].mean())
     near = distances < reach
