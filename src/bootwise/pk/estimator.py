@@ -28,6 +28,7 @@ from bootwise.resampling.drawing.design import ROW, Grouping, form_design
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Request, Study
 from bootwise.tables.files import InputFile
+from bootwise.tables.reading import Source
 from bootwise.tables.table import Table
 
 
@@ -35,6 +36,7 @@ from bootwise.tables.table import Table
 class _Study(Study):
     simulates: bool
     drawn: bool
+    source: Source
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,12 @@ class PKModel(Estimator):
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], **options: Any) -> "PKModel":
-        """Read a model file or a control stream. The options are `method`, `start`, `evaluate` and `time_limit`."""
+        """Read a model file, a control stream or NONMEM's printed output.
+
+        The options are `method`, `start`, `evaluate` and `time_limit`.
+        """
         model = cls(InputFile.read(path), **options)
-        output = model.stream and find_output(model.model.path, model.stream.estimation.output)
+        output = model.stream and find_output(model.model, model.stream.estimation.output)
         return replace(model, nonmem_output=output) if output else model
 
     @classmethod
@@ -146,7 +151,8 @@ class PKModel(Estimator):
             np.append(False, np.diff(design.row_unit) != 0) & ~records.first,
             f"{grouping.unit} changes within a subject, whose rows must be drawn together. Leave out --unit.",
         )
-        return _Study(selection.table, design, selection.left_out, request.scheme not in DRAWING_SCHEMES, request.drawn)
+        simulates = request.scheme not in DRAWING_SCHEMES
+        return _Study(selection.table, design, selection.left_out, simulates, request.drawn, request.source)
 
     def fit(self, study: Study) -> PKFit:
         assert isinstance(study, _Study)
@@ -157,7 +163,7 @@ class PKModel(Estimator):
             raise InputError(f"{obstacle} Use --scheme case.")
         if self.stream is None:
             return PKFit(self.fitted(problem), study.design, self.matrix, study.drawn)
-        return StreamFit(self.fitted(problem), study.design, study.drawn, self.text_form, self._nonmem)
+        return StreamFit(self.fitted(problem), study.design, study.drawn, self.text_form, study.source, self._nonmem)
 
     def problem(self, table: Table) -> Problem:
         return bind(self.form, self.text_form.records(table), self.method)
@@ -175,7 +181,8 @@ class PKModel(Estimator):
     def _nonmem(self) -> NonmemResult | None:
         if self.stream is None or self.nonmem_output is None:
             return None
-        return NonmemResult.read(self.nonmem_output, self.stream.estimation.steps)
+        steps = self.stream.estimation.steps or len(self.stream.tabled.stream.all("ESTIMATION")) or 1
+        return NonmemResult.read(self.nonmem_output, steps)
 
     @property
     def _evaluates(self) -> bool:

@@ -1,21 +1,29 @@
-"""The two files of PsN's bootstrap that people's scripts read."""
+"""The files of PsN's bootstrap that people's scripts read."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from bootwise.core.reasons import Reason
-from bootwise.nlme.model.definition import Model
+from bootwise.nlme.formats.nonmem.labels import psn_label
+from bootwise.nlme.formats.nonmem.stream import Stream
+from bootwise.nlme.formats.nonmem.values import read_blocks, read_thetas
 from bootwise.pk.summary import PKSummary
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.resampling.intervals.methods import Method, Rule, interval
+from bootwise.resampling.intervals.sample import Sample, quantiles
 from bootwise.resampling.ledger import FLAGS
-from bootwise.tables.writing import csv_text
+from bootwise.tables.writing import defused
 
+_PERCENTILES = (0.05, 0.5, 2.5, 5, 95, 97.5, 99.5, 99.95)
 _UNKNOWN = "significant_digits condition_number est_methods model_run_time subprob_est_time subprob_cov_time"
 _NEVER = "rounding_errors zero_gradients final_zero_gradients hessian_reset s_matrix_singular"
 
 
-def raw_results(model: Model, distribution: Distribution, fit: PKSummary) -> str:
+def raw_results(stream: Stream, distribution: Distribution, fit: PKSummary) -> pd.DataFrame:
     """Model 0 is the original fit. A failed replicate has its last values, and minimization_successful 0."""
     ledger, estimates = distribution.ledger, {e.name: (k, e) for k, e in enumerate(distribution.estimates)}
     count, errors = len(ledger) + 1, any(e.asymptotic for e in distribution.estimates)
@@ -37,7 +45,7 @@ def raw_results(model: Model, distribution: Distribution, fit: PKSummary) -> str
         *((name, fit["method"].upper() if name == "est_methods" else np.nan) for name in _UNKNOWN.split()),
         ("ofv", np.append(np.array(fit["ofv"], float), ledger.extras.get("ofv", []))),
     ]
-    parameters = _parameters(model)
+    parameters = _parameters(stream)
     for label, name, start in parameters:
         known = name in estimates
         columns.append(
@@ -46,10 +54,53 @@ def raw_results(model: Model, distribution: Distribution, fit: PKSummary) -> str
     for label, name, _ in parameters:
         usual = estimates[name][1].asymptotic if name in estimates else None
         columns.append((f"se{label}", first_only(usual.se if usual else np.nan)))
-    columns += [(f"shrinkage_eta{i + 1}(%)", np.nan) for i in range(len(model.effect_names))]
+    effects = sum(len(copy) for block in read_blocks(stream.all("OMEGA")) for copy in block.effects)
+    columns += [(f"shrinkage_eta{i + 1}(%)", np.nan) for i in range(effects)]
     columns += [("shrinkage_iwres(%)", np.nan), *((f"EI{k + 1}", np.nan) for k in range(fit["parameters"]))]
     frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))
-    return csv_text(frame.set_axis([name for name, _ in columns], axis=1), missing="NA")
+    return frame.set_axis([name for name, _ in columns], axis=1)
+
+
+def bootstrap_results(raw: pd.DataFrame, distribution: Distribution) -> str:
+    """PsN's summary of `raw_results`, over the valid replicates. Its intervals are the normal and percentile ones."""
+    at, ledger = list(raw.columns).index("ofv"), distribution.ledger
+    values = raw.iloc[:, at:].to_numpy(float)
+    valid = values[1:][ledger.statuses() == Reason.ok]
+    samples = [Sample(first, rest[np.isfinite(rest)]) for first, rest in zip(values[0], valid.T)]
+
+    def row(measure: Callable[[Sample], float]) -> list[float]:
+        return [measure(sample) if len(sample.values) else np.nan for sample in samples]
+
+    def limits(method: Method) -> dict[str, list[float]]:
+        return {f"{p:g}%": row(partial(_limit, method, p / 100, len(ledger))) for p in _PERCENTILES}
+
+    sections = {
+        "means": {"": row(lambda sample: sample.estimate + sample.bias)},
+        "bias": {"": row(lambda sample: sample.bias)},
+        "standard.error.confidence.intervals": limits("normal"),
+        "standard.errors": {"": row(lambda sample: sample.se)},
+        "medians": {"": row(lambda sample: float(quantiles(sample.ordered, np.array([0.5]))[0]))},
+        "percentile.confidence.intervals": limits("percentile"),
+    }
+    flags = raw.iloc[1:, 3:at].apply(pd.to_numeric, errors="coerce").mean()
+    text = _section("diagnostic.means", [name.replace("_", ".") for name in flags.index], {"": flags.tolist()})
+    return text + "".join(_section(title, list(raw.columns[at:]), rows) for title, rows in sections.items())
+
+
+def _limit(method: Method, share: float, attempts: int, sample: Sample) -> float:
+    rule = Rule(method, abs(1 - 2 * share))
+    needed = max(rule.min_valid * attempts, rule.least_replicates if method == "percentile" else 2)
+    return float(interval(sample, rule).limits[int(share > 0.5)]) if len(sample.values) >= needed else np.nan
+
+
+def _section(title: str, headings: list[str], rows: dict[str, list[float]]) -> str:
+    def quoted(text: str) -> str:
+        return '"' + defused(text).replace('"', '""').rjust(14 if text else 0) + '"'
+
+    lines = [title, ",".join(map(quoted, ["", *headings]))]
+    for name, values in rows.items():
+        lines.append(",".join([quoted(name), *(f"{v:14.7g}" if np.isfinite(v) else "NA".rjust(14) for v in values)]))
+    return "".join(f"{line}\n" for line in lines)
 
 
 def included_individuals(draws: Draws) -> str:
@@ -57,11 +108,11 @@ def included_individuals(draws: Draws) -> str:
     return "".join(",".join(labels[draws.copies(row).units]) + "\n" for row in range(len(draws)))
 
 
-def _parameters(model: Model) -> list[tuple[str, str, float]]:
+def _parameters(stream: Stream) -> list[tuple[str, str, float]]:
     """In PsN's order, fixed ones and SAME copies too: the heading, the result that it shows, and its start."""
-    found = [(p.label or p.name, p.name, p.start) for p in model.parameters]
-    for kind, blocks in (("OMEGA", model.omega), ("SIGMA", model.sigma)):
-        for block, copy in ((each, copy) for each in blocks for copy in each.effects):
+    found = [(p.label or p.name, p.name, p.start) for p in read_thetas(stream.all("THETA"), psn_label)]
+    for kind in ("OMEGA", "SIGMA"):
+        for block, copy in ((each, copy) for each in read_blocks(stream.all(kind), psn_label) for copy in each.effects):
             for (i, j), name in block.names.items():
                 own = f"{kind}({copy[i] + 1},{copy[j] + 1})"
                 found.append((block.labels.get(own, own), name, block.start[i, j]))

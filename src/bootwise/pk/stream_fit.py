@@ -2,17 +2,22 @@
 
 import math
 
+import numpy as np
+
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.fitting import evaluate_at, with_best_modes
 from bootwise.nlme.formats.nonmem.output import NonmemResult
 from bootwise.nlme.formats.text import ModelText
 from bootwise.pk.fitted import PKFit
-from bootwise.pk.psn import included_individuals, raw_results
+from bootwise.pk.psn import bootstrap_results, included_individuals, raw_results
+from bootwise.pk.stream_tables import table_files, table_notes
 from bootwise.resampling.capabilities import Exporting
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.schemes import Scheme
 from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.tables.reading import Source
+from bootwise.tables.writing import csv_text
 
 _AGREEMENT = 0.05
 """NONMEM prints six digits of each estimate, and solves equations to its own tolerance."""
@@ -20,19 +25,25 @@ _AGREEMENT = 0.05
 
 class StreamFit(PKFit, Exporting):
     def __init__(
-        self, found: Fit, design: Design, profiled: bool, text: ModelText, theirs: NonmemResult | None
+        self, found: Fit, design: Design, profiled: bool, text: ModelText, source: Source, theirs: NonmemResult | None
     ) -> None:
         assert text.stream is not None
         self.written, self.stem, self.theirs = text.model, text.file.path.stem, theirs
+        self.text, self.source, self.tabled = text, source, text.stream.tabled
         super().__init__(found, design, text.stream.matrix, profiled)
 
     def _describe(self) -> None:
         super()._describe()
+        self.notes = [*self.notes, *table_notes(self.tabled)]
         if self.theirs is not None:
             self._cross_check(self.theirs)
 
     def exports(self, distribution: Distribution, scheme: Scheme) -> dict[str, str]:
-        files = {f"raw_results_{self.stem}.csv": raw_results(self.written, distribution, self.fit)}
+        raw = raw_results(self.tabled.stream, distribution, self.fit)
+        files = {f"raw_results_{self.stem}.csv": csv_text(raw, missing="NA")}
+        files |= table_files(self.tabled, self.diagnostics, lambda: self.text.tabled_records(self.source))
+        if len(distribution.ledger):
+            files["bootstrap_results.csv"] = bootstrap_results(raw, distribution)
         if len(distribution.ledger) and scheme.name in ("case", "balanced", "two-stage"):
             files["included_individuals1.csv"] = included_individuals(
                 scheme.draw(range(len(distribution.ledger)), self)
@@ -53,10 +64,16 @@ class StreamFit(PKFit, Exporting):
         ours = with_best_modes(space, from_zero, self.optimum.point).ofv
         self.fit["nonmem"] = {"file": theirs.name, "ofv": theirs.ofv, "our_ofv": ours}
         text = f"objective {theirs.ofv:.3f} in {theirs.name}; ours at its estimates is {ours:.3f}"
+        text += ", from the three digits that it prints" * theirs.rounded
         self.facts = {**self.facts, "NONMEM": text}
         if math.isclose(ours, theirs.ofv, abs_tol=_AGREEMENT):
             return
-        if math.isclose(from_zero.ofv, theirs.ofv, abs_tol=_AGREEMENT):
+        if theirs.rounded and math.isclose(self.fit["ofv"], theirs.ofv, abs_tol=_AGREEMENT):
+            return
+        allowed = _AGREEMENT + self._effect_of_rounding(theirs, starts, space, from_zero.ofv, abs(ours - theirs.ofv))
+        if math.isclose(ours, theirs.ofv, abs_tol=allowed):
+            return
+        if math.isclose(from_zero.ofv, theirs.ofv, abs_tol=allowed):
             note = (
                 f"NONMEM's objective is ours when each subject's mode is sought from zero ({from_zero.ofv:.3f}). "
                 f"Some subjects have a better mode than that, which gives {ours:.3f}."
@@ -69,3 +86,20 @@ class StreamFit(PKFit, Exporting):
                 "low. If not, compare individuals.csv with NONMEM's .phi file before you trust these results."
             )
             self.notes = [warning, *self.notes]
+
+    def _effect_of_rounding(
+        self, theirs: NonmemResult, starts: dict[str, float], space: Workspace, ofv: float, enough: float
+    ) -> float:
+        """The sum of what each estimate's rounding can do to the objective. It stops once that is `enough`."""
+        layout, total = self.problem.layout, 0.0
+        bounds = {p.name: (p.lower, p.upper) for p in layout.parameters}
+        for name in filter(theirs.rounding, layout.names):
+            changes = [0.0]
+            for step in (-theirs.rounding(name), theirs.rounding(name)):
+                moved = starts | {name: float(np.clip(starts[name] + step, *bounds.get(name, (-np.inf, np.inf))))}
+                x = self.optimum.point.coordinates.x(layout.natural([moved[key] for key in layout.names]))
+                changes.append(abs(evaluate_at(space, x).ofv - ofv))
+            total += max(filter(math.isfinite, changes))
+            if total >= enough:
+                break
+        return total

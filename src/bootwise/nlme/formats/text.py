@@ -10,6 +10,7 @@ import numpy as np
 from bootwise.nlme.data.records import ITEMS, SUBJECT, Dialect, Records, select_records
 from bootwise.nlme.data.validation import validate
 from bootwise.nlme.formats.model_file import model_file_text, read_model_file
+from bootwise.nlme.formats.nonmem import listing
 from bootwise.nlme.formats.nonmem.control import ControlStream
 from bootwise.nlme.formats.nonmem.output import SUFFIXES
 from bootwise.nlme.formats.nonmem.writing import stream_text
@@ -34,7 +35,7 @@ class ModelText:
     def stream(self) -> ControlStream | None:
         """None for a model file."""
         suffix = self.file.path.suffix.lower()
-        is_stream = suffix in SUFFIXES or suffix != ".toml" and _is_stream(self.file.text())
+        is_stream = suffix in (*SUFFIXES, *listing.SUFFIXES) or suffix != ".toml" and _is_stream(self.file.text())
         return ControlStream.read(self.file) if is_stream else None
 
     @property
@@ -56,6 +57,10 @@ class ModelText:
         validate(self.model, records)
         notes = [*records.table.notes, *(self.stream.notes(records) if self.stream else ())]
         return replace(selection, table=replace(records.table, notes=notes))
+
+    def tabled_records(self, source: Source) -> Records:
+        """Every record that a stream's tables show, with those that take no part in a fit."""
+        return self.records(self._rows(source, (), for_tables=True).table)
 
     def records(self, table: Table) -> Records:
         records = Records(table, self._dialect)
@@ -87,13 +92,13 @@ class ModelText:
     def _dialect(self) -> Dialect:
         return self.stream.dialect if self.stream else Dialect()
 
-    def _rows(self, source: Source, columns: Collection[str]) -> Selection:
+    def _rows(self, source: Source, columns: Collection[str], for_tables: bool = False) -> Selection:
         if self.stream is None:
             return Selection(source.table([*ITEMS, *self.model.mentions, *columns]))
         file = source.file
         if source.kind != "text":
             file = replace(file, content=b"#" + frame_text(source.table(self.stream.data.items).frame()).encode())
-        return self.stream.select(file)
+        return self.stream.select(file, for_tables)
 
 
 def _is_stream(text: str) -> bool:

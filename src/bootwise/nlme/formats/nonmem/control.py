@@ -23,6 +23,7 @@ from bootwise.nlme.formats.nonmem.passes import ignored_rows, initial_values, ow
 from bootwise.nlme.formats.nonmem.predpp import OF_THE_DOSE, Predpp
 from bootwise.nlme.formats.nonmem.repeats import with_repeats
 from bootwise.nlme.formats.nonmem.stream import Stream
+from bootwise.nlme.formats.nonmem.tabled import Tabled
 from bootwise.nlme.formats.nonmem.values import read_blocks, read_thetas
 from bootwise.nlme.model.definition import Matrix, Model, Observation, eta, theta
 from bootwise.tables.files import InputFile
@@ -44,6 +45,7 @@ class ControlStream:
     """Whether $PK must run at additional doses."""
     carried: Mapping[str, str]
     """Where each of the model's carried variables first appears."""
+    tabled: Tabled
 
     @classmethod
     def read(cls, file: InputFile) -> "ControlStream":
@@ -66,10 +68,12 @@ class ControlStream:
         if "Y" not in code.variables:
             raise InputError(f"{stream.source} never assigns Y. Assign it in $ERROR or $PRED.")
         early = [blocks[key] for key in ("INFN", "PRED", "PK", "ERROR") if key in blocks]
-        model, carried = _observed(model, code, estimation, initial_values(code, early, data.items))
+        initial = initial_values(code, early, data.items)
+        tabled = Tabled(stream, code, model, early, initial, data.items, abbreviations.replacements)
+        model, carried = _observed(model, code, estimation, initial)
         if not estimation.method.conditional and estimation.interaction and is_random(model.observation.variance):
             estimation.foreign = estimation.foreign or replace(estimation.interaction, key="METHOD=0 INTERACTION")
-        return cls(model, data, estimation, matrix, ignored_rows(code, early), obstacles, repeats, carried)
+        return cls(model, data, estimation, matrix, ignored_rows(code, early), obstacles, repeats, carried, tabled)
 
     @property
     def dialect(self) -> Dialect:
@@ -80,17 +84,18 @@ class ControlStream:
         """All that may be computed from the records."""
         return [*self.model.roots(), *self.model.variables.values(), *(obstacle.test for obstacle in self.obstacles)]
 
-    def select(self, file: InputFile) -> Selection:
-        """The rows that take part in the fit."""
+    def select(self, file: InputFile, for_tables: bool = False) -> Selection:
+        """The rows that take part in the fit, or in the tables, which have those with MDV 100 or 101 too."""
         covariates = set(leaves(self.model.roots(), "name")) - set(ITEMS)
-        return self.taking_part(self.data.select(file, covariates, len(self.model.compartments)))
+        return self.taking_part(self.data.select(file, covariates, len(self.model.compartments)), for_tables)
 
-    def taking_part(self, selection: Selection) -> Selection:
+    def taking_part(self, selection: Selection, for_tables: bool = False) -> Selection:
         """Without the rows that the code or MDV takes out, and with additional doses as rows if $PK needs that."""
         records = supply(Records(selection.table, self.dialect), [self.ignored])
         ignored = np.broadcast_to(evaluate(self.ignored, records) != 0, len(selection.table))
         selection = selection.without(ignored, "PRED_IGNORE_DATA")
-        selection = selection.without(np.isin(Records(selection.table).item("MDV"), (100, 101)), "MDV 100 or 101")
+        if not for_tables:
+            selection = selection.without(np.isin(Records(selection.table).item("MDV"), (100, 101)), "MDV 100 or 101")
         if not self.repeats:
             return selection
         own = [key for key, column in self.data.items.items() if column in OF_THE_DOSE]

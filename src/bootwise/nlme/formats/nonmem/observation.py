@@ -28,15 +28,20 @@ def covariance(sigma: Sequence[Block], i: int, j: int) -> Node:
 
 def linearised(y: Node, flag: Node, sigma: Sequence[Block]) -> Observation:
     """Y is linearised in EPS. With F_FLAG 1 it is a likelihood, and with 2 it is minus twice the log of one."""
+    parts = error_terms(y, sigma)
+    mean = build("if", build("==", flag, ONE), _deviance(y), y)
+    return Observation(mean, total(map(square, parts)), build("if", build("==", flag, ZERO), ZERO, number(GIVEN)))
+
+
+def error_terms(y: Node, sigma: Sequence[Block]) -> list[Node]:
+    """Y's slope by each of as many independent errors, of variance 1, as there are EPS."""
     copies = [copy for block in sigma for copy in block.effects]
     slopes = {i: derivative(y, eps(i)) for copy in copies for i in copy}
-    parts = [
+    return [
         total(build("*", slopes[i], Node("sigma", value=(i, k))) for i in copy if i >= k)
         for copy in copies
         for k in copy
     ]
-    mean = build("if", build("==", flag, ONE), _deviance(y), y)
-    return Observation(mean, total(map(square, parts)), build("if", build("==", flag, ZERO), ZERO, number(GIVEN)))
 
 
 def limited(plain: Observation, limits: Mapping[str, Node], estimation: Estimation, place: str) -> Observation:

@@ -1,13 +1,14 @@
-"""NONMEM's own result, from the .ext file beside a control stream."""
+"""NONMEM's own result, from the .ext file or the printed output beside a control stream."""
 
 import re
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 import numpy as np
 
+from bootwise.nlme.formats.nonmem import listing
 from bootwise.nlme.model.coordinates import Layout
-from bootwise.nlme.model.definition import Model
+from bootwise.nlme.model.definition import Block, Model
 from bootwise.tables.files import InputFile
 from bootwise.tables.numbers import read_number
 
@@ -15,14 +16,24 @@ SUFFIXES = (".mod", ".ctl")
 _CLASSICAL = ("First Order", "Laplacian")
 
 
-def find_output(stream: Path, named: str | None) -> InputFile | None:
-    """The one that $ESTIMATION names, the one with the stream's name, or the only one beside the only stream."""
-    beside = sorted(stream.parent.iterdir())
-    outputs = [path for path in beside if path.suffix.lower() == ".ext" and path.is_file()]
-    names = (f"{stream.stem}.ext".casefold(), PureWindowsPath(named or "").name.casefold())
-    found = [path for wanted in names for path in outputs if path.name.casefold() == wanted]
-    alone = len(outputs) == sum(path.suffix.lower() in SUFFIXES for path in beside) == 1
-    return InputFile.read((found or outputs)[0]) if found or alone else None
+def find_output(stream: InputFile, named: str | None) -> InputFile | None:
+    """The one with the stream's name, the one that $ESTIMATION names, or the only one beside the only stream.
+
+    An .ext file comes first, since it has more digits. A printed output that serves as the stream is its own.
+    """
+    beside = [path for path in sorted(stream.path.parent.iterdir()) if path.is_file()]
+    by_name = {path.name.casefold(): path for path in beside}
+    stem, only_stream = stream.path.stem.casefold(), sum(path.suffix.lower() in SUFFIXES for path in beside) == 1
+    if listing.is_listing(stream):
+        return InputFile.read(by_name[f"{stem}.ext"]) if f"{stem}.ext" in by_name else stream
+    given = PureWindowsPath(named or "").name.casefold()
+    for suffixes in ((".ext",), listing.SUFFIXES):
+        outputs = [name for name in by_name if name.endswith(suffixes)]
+        names = [*(stem + suffix for suffix in suffixes), given, *outputs * (only_stream and len(outputs) == 1)]
+        for file in (InputFile.read(by_name[name]) for name in names if name in outputs):
+            if suffixes == (".ext",) or listing.is_listing(file):
+                return file
+    return None
 
 
 @dataclass(frozen=True)
@@ -31,16 +42,22 @@ class NonmemResult:
     estimates: dict[str, float]
     ofv: float | None
     """None after a sampling method, whose objective is another quantity."""
+    rounded: bool = False
+    """Whether the estimates have only the three digits of the printed output."""
 
     @classmethod
-    def read(cls, file: InputFile, steps: int | None = None) -> "NonmemResult":
+    def read(cls, file: InputFile, steps: int) -> "NonmemResult":
         """The first problem's last estimation, among its first `steps`. It has no estimates if none finished."""
+        if listing.is_listing(file):
+            method, estimates, ofv = listing.last_estimation(file.text(), steps)
+            classical = not method or any(name in method for name in _CLASSICAL)
+            return cls(file.path.name, estimates, ofv if classical else None, rounded=True)
         found, title, header, seen = cls(file.path.name, {}, None), "", [""], 0
         for line in file.text().split("\n"):
             words = re.findall(r"\w+\([^)]*\)|[^\s,]+", line)
             if line.startswith("TABLE"):
                 title, seen = line, seen + 1
-                if steps is not None and seen > steps:
+                if seen > steps:
                     break
             elif words[:1] == ["ITERATION"]:
                 header = words
@@ -58,4 +75,32 @@ class NonmemResult:
         if thetas != len(model.parameters) or not set(layout.names) <= set(self.estimates):
             return {}
         bounded = {p.name: float(np.clip(self.estimates[p.name], p.lower, p.upper)) for p in layout.parameters}
-        return {name: self.estimates[name] for name in layout.names} | bounded
+        starts = {name: self.estimates[name] for name in layout.names} | bounded
+        if not self.rounded:
+            return starts
+        own = dict(zip(layout.names, layout.results(layout.start()).tolist()))
+        if all(abs(own[name] - self.estimates[name]) <= 1.001 * self.rounding(name) for name in own):
+            return own
+        for block in (block for block in (*model.omega, *model.sigma) if not block.fixed):
+            if (entries := _definite(block, starts)) is None:
+                return {}
+            starts |= entries
+        return starts
+
+    def rounding(self, name: str) -> float:
+        """How far NONMEM's estimate can lie from the printed one."""
+        value = abs(self.estimates[name])
+        return 0.005 * 10.0 ** int(f"{value:e}".partition("e")[2]) if self.rounded and value else 0.0
+
+
+def _definite(block: Block, values: dict[str, float]) -> dict[str, float] | None:
+    """Rounding can take a matrix that was nearly singular past it. Its covariances then shrink until it is not."""
+    for share in (1, 0.999, 0.998, 0.996, 0.992, 0.984, 0.968):
+        entries = {name: values[name] * (1 if i == j else share) for (i, j), name in block.names.items()}
+        matrix = np.zeros_like(block.start)
+        for place, name in block.names.items():
+            matrix[place] = entries[name]
+        varying = np.diag(matrix) != 0
+        if (np.linalg.eigvalsh(matrix[varying][:, varying]) > 0).all():
+            return entries
+    return None

@@ -28,7 +28,7 @@ def initial_values(code: Code, blocks: Sequence[Sequence[Statement]], items: Col
     """The variables that are assigned only before the fit. `code` has been run, and `items` names every column."""
     later, initial = {id(s) for s, _ in code.reached}, {}
     for call in (0, 1):
-        early = _run(code, blocks, {"ICALL": number(call)})
+        early = run_again(code, blocks, {"ICALL": number(call)})
         for s, key in early.reached:
             if id(s) in later:
                 continue
@@ -48,7 +48,9 @@ def ignored_rows(code: Code, blocks: Sequence[Sequence[Statement]]) -> Node:
     places = [s.place for block in blocks for s in block if s.target is name(_IGNORE)]
     if not places:
         return ZERO
-    test = _run(code, blocks, {"ICALL": number(-1), f"{_IGNORE}_TEST": ONE, _IGNORE: ZERO}).variables.get(_IGNORE, ZERO)
+    test = run_again(code, blocks, {"ICALL": number(-1), f"{_IGNORE}_TEST": ONE, _IGNORE: ZERO}).variables.get(
+        _IGNORE, ZERO
+    )
     if any(not node.args and node.op not in ("number", "name") for node in walk([test])):
         raise InputError(f"{places[0]}: {_IGNORE} is supported where it depends on the row's data alone. Rewrite it.")
     return test
@@ -58,7 +60,8 @@ def own_items(items: dict[str, str]) -> list[str]:
     return [key for key, column in items.items() if column in ITEMS]
 
 
-def _run(code: Code, blocks: Sequence[Sequence[Statement]], given: dict[str, Node]) -> Code:
+def run_again(code: Code, blocks: Sequence[Sequence[Statement]], given: dict[str, Node]) -> Code:
+    """The code from its start, with other values for some of NONMEM's variables."""
     other = replace(Code(code.given | given), predpp=code.predpp, protect=code.protect, integers=code.integers)
     for block in blocks:
         other.run(block)

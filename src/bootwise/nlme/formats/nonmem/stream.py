@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from bootwise.core.errors import InputError
+from bootwise.nlme.formats.nonmem.listing import is_listing
 from bootwise.tables.files import InputFile
 
 MAX_LENGTH = 1_000_000
@@ -34,6 +35,9 @@ _REMEDIES = {
     "LEV": "Remove it, and use --cluster to draw whole sites.",
 }
 _RECORD = re.compile(r"\s*\$([A-Z]*)(.*)", re.IGNORECASE | re.DOTALL)
+_AFTER_STREAM = re.compile(
+    r"(?m)^[ \t]*(?:NM-TRAN MESSAGES|WARNINGS AND ERRORS|License Registered|1?NONLINEAR MIXED|\*{20})"
+)
 _OPTION = re.compile(r"""([^\s,=()]+)\s*(?:=?\s*(\([^()]*\))|=\s*("[^"]*"|'[^']*'|[^\s,]+))?|(\([^()]*\))|[^\s,]""")
 
 
@@ -93,10 +97,8 @@ class Stream:
 
     @classmethod
     def read(cls, file: InputFile) -> "Stream":
-        if len(file.content) > MAX_LENGTH:
-            raise InputError(f"{file.path} is over the limit of 1 MB for a control stream. Check that it is one.")
         records: list[Record] = []
-        for number, text in enumerate(file.text().replace("\x1a", "").split("\n"), 1):
+        for number, text in enumerate(stream_lines(file), 1):
             place = f"{file.path}, line {number}"
             if match := _RECORD.fullmatch(text):
                 name, text = _record_name(match[1].upper(), place), match[2]
@@ -121,6 +123,21 @@ class Stream:
         if not self.all(name):
             raise InputError(f"{self.source} has no ${name} record. Add one.")
         return self.joined(name)
+
+
+def stream_lines(file: InputFile) -> list[str]:
+    """NONMEM's printed output begins with the stream, which ends at NM-TRAN's first message."""
+    printed = is_listing(file)
+    text = file.text().replace("\x1a", "") if printed or len(file.content) <= MAX_LENGTH else None
+    if text is not None and printed:
+        if not (start := re.search(r"(?im)^[ \t]*\$PROB", text)):
+            raise InputError(
+                f"{file.path} is NONMEM's output, but does not hold the stream. Give the .mod or .ctl file."
+            )
+        text = text[: start.end()] + _AFTER_STREAM.split(text[start.end() :], maxsplit=1)[0]
+    if text is None or len(text) > MAX_LENGTH:
+        raise InputError(f"{file.path} is over the limit of 1 MB for a control stream. Check that it is one.")
+    return text.split("\n")
 
 
 def abbreviated(word: str, words: Iterable[str], least: int = 3) -> str | None:

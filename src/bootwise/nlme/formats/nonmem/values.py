@@ -2,16 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bootwise.core.errors import InputError, located
+from bootwise.nlme.formats.nonmem.labels import label_and_unit
 from bootwise.nlme.formats.nonmem.stream import Line, Record, abbreviated
 from bootwise.nlme.model.definition import Block, Parameter
 from bootwise.nlme.model.limits import MAX_EFFECTS, MAX_PARAMETERS
 
+Splitting = Callable[[str], tuple[str | None, str | None]]
+"""From a comment to a label and a unit."""
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[ED][+-]?[0-9]+)?"
 _TOKEN = re.compile(
     rf"(?P<number>[+-]?(?:{NUMBER}|INF(?:INITY)?\b))|(?<=\))\s*X\s*(?P<times>[0-9]{{1,9}})"
@@ -36,7 +39,7 @@ def fortran_number(text: str) -> float:
     return float(text.upper().replace("D", "E"))
 
 
-def read_thetas(records: list[Record]) -> list[Parameter]:
+def read_thetas(records: list[Record], split: Splitting = label_and_unit) -> list[Parameter]:
     parameters: list[Parameter] = []
     for group in (group for record in records for group in _named_groups(record)):
         given = [math.copysign(math.inf, n) if n is not None and abs(n) == 1e6 else n for n in group.numbers]
@@ -48,13 +51,12 @@ def read_thetas(records: list[Record]) -> list[Parameter]:
             start = group.numbers[min(len(given) - 1, 1)]
             for _ in range(group.times):
                 name, first = f"THETA{len(parameters) + 1}", (lower + upper) / 2 if start is None else start
-                parameters.append(
-                    Parameter(name, first, lower, upper, "FIXED" in group.words, label=_label(group.line))
-                )
+                label, unit = split(group.line.comment)
+                parameters.append(Parameter(name, first, lower, upper, "FIXED" in group.words, unit, label))
     return parameters
 
 
-def read_blocks(records: list[Record]) -> list[Block]:
+def read_blocks(records: list[Record], split: Splitting = label_and_unit) -> list[Block]:
     blocks: list[Block] = []
     for record in records:
         groups, sized = _groups(record)
@@ -63,11 +65,11 @@ def read_blocks(records: list[Record]) -> list[Block]:
             if "SAME" in words:
                 _repeat_last(blocks, _whole(sized.get("SAME") or "1"), record.name)
             elif "BLOCK" in words:
-                blocks.append(_block(record.name, _count(blocks), groups, sized, words))
+                blocks.append(_block(record.name, _count(blocks), groups, sized, words, split))
             for group in groups if not words & {"SAME", "BLOCK"} else ():
                 for value in group.numbers * min(group.times, 10 * MAX_EFFECTS):
                     alone = replace(group, numbers=[value], times=1)
-                    blocks.append(_block(record.name, _count(blocks), [alone], {"BLOCK": "1"}, group.words))
+                    blocks.append(_block(record.name, _count(blocks), [alone], {"BLOCK": "1"}, group.words, split))
     return blocks
 
 
@@ -126,7 +128,9 @@ def _tokens(record: Record) -> Iterator[tuple[Line, re.Match[str]]]:
     )
 
 
-def _block(kind: str, first: int, groups: list[_Group], sized: dict[str, str], words: set[str]) -> Block:
+def _block(
+    kind: str, first: int, groups: list[_Group], sized: dict[str, str], words: set[str], split: Splitting
+) -> Block:
     size = _whole(sized.get("BLOCK", ""))
     if first + size > 10 * MAX_EFFECTS:
         raise InputError(f"${kind} has too many random effects. The limit is {MAX_EFFECTS}.")
@@ -141,9 +145,8 @@ def _block(kind: str, first: int, groups: list[_Group], sized: dict[str, str], w
     matrix[tuple(zip(*places))] = values
     start, fixed = _covariance(matrix, words), "FIXED" in words or not matrix.any()
     names = {(i, j): f"{kind}({first + i + 1},{first + j + 1})" for i, j in places if start[i, j] or i == j}
-    labels = {names[at]: text for at, (_, line) in zip(places, listed) if at in names and (text := _label(line))}
-    ends = {_label(line): at for at, (_, line) in zip(places, listed)}
-    labels = {name: text for name, text in labels.items() if name == names.get(ends[text])}
+    ends = {(line.number, line.comment): at for at, (_, line) in zip(places, listed)}
+    labels = {names[at]: text for (_, comment), at in ends.items() if at in names and (text := split(comment)[0])}
     block = Block([range(first, first + size)], start, names, fixed, labels=labels)
     if any(block.factor()[at] for at in places if at not in names) and not fixed:
         raise InputError(f"The zeros in this ${kind} block do not form a band. Reorder its effects, or fill them in.")
@@ -175,7 +178,3 @@ def _whole(text: str) -> int:
     if not re.fullmatch(r"\s*0*[1-9][0-9]{0,5}\s*", text):
         raise InputError(f"'{text}' is not a size. Write one as in BLOCK(2).")
     return int(text)
-
-
-def _label(line: Line) -> str | None:
-    return " ".join(line.comment.split())[:40] or None

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from bootwise.nlme.formats.nonmem.abbreviations import named_values
-from bootwise.nlme.formats.nonmem.stream import Stream
+from bootwise.nlme.formats.nonmem.stream import Stream, stream_lines
 from bootwise.nlme.model.definition import Block, Model, Parameter
 from bootwise.tables.files import InputFile
 
@@ -17,7 +17,7 @@ def stream_text(file: InputFile, written: Model, edited: Model) -> str:
     """Records of a kind in which any value changed are written anew, where the first of them stood."""
     before, after = _records(written), _records(edited)
     changed = {kind: lines for kind, lines in after.items() if lines != before[kind]}
-    stream, lines = Stream.read(file), [[line] for line in file.text().split("\n")]
+    stream, lines = Stream.read(file), [[line] for line in stream_lines(file)]
     for kind, new in changed.items():
         numbers = [line.number for line in stream.joined(kind).lines if line.code.strip()]
         numbers += [record.lines[0].number for record in stream.all(kind)]
@@ -43,7 +43,7 @@ def _theta(p: Parameter) -> str:
     bounded = [p.lower, p.start, p.upper][: 2 + math.isfinite(p.upper)]
     plain = p.fixed or math.isinf(p.lower) and math.isinf(p.upper)
     value = _number(p.start) if plain else f"({', '.join(map(_number, bounded))})"
-    return f"$THETA {value}{' FIX' * p.fixed}{_comment(p.label)}"
+    return f"$THETA {value}{' FIX' * p.fixed}{_comment(p.label)}{_comment(p.unit)}"
 
 
 def _block(kind: str, block: Block) -> list[str]:
