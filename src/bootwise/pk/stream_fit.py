@@ -68,7 +68,7 @@ class StreamFit(PKFit, Exporting):
         self.facts = {**self.facts, "NONMEM": text}
         if math.isclose(ours, theirs.ofv, abs_tol=_AGREEMENT):
             return
-        if theirs.rounded and math.isclose(self.fit["ofv"], theirs.ofv, abs_tol=_AGREEMENT):
+        if theirs.rounded and math.isclose(self.fit["ofv"] or math.inf, theirs.ofv, abs_tol=_AGREEMENT):
             return
         allowed = _AGREEMENT + self._effect_of_rounding(theirs, starts, space, from_zero.ofv, abs(ours - theirs.ofv))
         if math.isclose(ours, theirs.ofv, abs_tol=allowed):

@@ -136,12 +136,12 @@ class _Columns:
 
     def _weighted(self, errors: np.ndarray, own: Linearisation, about: str, interaction: bool) -> np.ndarray:
         problem = self.diagnostics.problem
-        interaction = interaction or problem.method.interaction
-        variance = (own if interaction else self.diagnostics.typical).variance
+        variance = (own if interaction or problem.method.interaction else self.diagnostics.typical).variance
         if "I" in about:
             return np.asarray(errors / np.sqrt(variance))
-        if interaction and about != "C" and np.any(own.variance_slopes[:, : problem.effects]):
-            variance = variance + self._interaction_variance
+        crossed = interaction or not about and problem.method.interaction
+        if crossed and np.any(own.variance_slopes[:, : problem.effects]):
+            variance = variance + self._interaction_variance(self._effects * (about == "C"))
         loadings = own.mean_slopes[:, : problem.effects] @ self.diagnostics.factor
         by_cholesky = any("WRESCHOL" in request.flags for request in self.tabled.requests)
         found, plain = np.full(len(errors), np.nan), own.has_residual
@@ -151,12 +151,11 @@ class _Columns:
                 found[rows] = (_in_turn if by_cholesky else decorrelated)(errors[rows], variance[rows], loadings[rows])
         return found
 
-    @cached_property
-    def _interaction_variance(self) -> np.ndarray:
-        """What the products of η and ε add to each observation's variance, when Y is expanded about η = 0."""
+    def _interaction_variance(self, effects: np.ndarray) -> np.ndarray:
+        """What the products of η and ε add to each observation's variance, when Y is expanded about these η."""
         terms, total = list(self.tabled.error_terms), np.zeros(len(self.records.table))
         for direction in self.diagnostics.factor.T:
-            above, below = (self._tabulation.states(0 * self._effects + s * direction, terms) for s in (_STEP, -_STEP))
+            above, below = (self._tabulation.states(effects + s * direction, terms) for s in (_STEP, -_STEP))
             for term in terms:
                 total += ((self._tabulation.value(term, above) - self._tabulation.value(term, below)) / 2 / _STEP) ** 2
         return np.asarray(total[self._observed])

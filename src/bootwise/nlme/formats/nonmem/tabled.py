@@ -58,7 +58,7 @@ class Tabled:
 
     @cached_property
     def model(self) -> Model:
-        """Its variables are Y, its error terms and the items that the data and the code give, with every EPS at zero."""
+        """Its variables are Y, its error terms and the items that the data and code give, with every EPS at zero."""
         found = {item: node for item in self.items if (node := self._expression(item)) is not None}
         found |= {"Y": self.code.variables["Y"], **self.error_terms}
         previous, carried = resolve(self.code, [*self.declared.dynamics(), *found.values()], self.initial)
