@@ -28,6 +28,7 @@ for _command in (
     dosing.simulate,
     dosing.forest,
     follow_ups.check,
+    follow_ups.vpc,
     manuscript.table,
     follow_ups.compare,
     follow_ups.coverage,

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bootwise.cli.options import MACHINE, RULE, Json, Run, Seed, ShowLabels, sharing
-from bootwise.cli.presenting import present, present_run
+from bootwise.cli.options import MACHINE, RULE, Json, Run, Seed, ShowLabels, pairs, sharing
+from bootwise.cli.presenting import present, present_follow_up, present_run
 
 
 @sharing(MACHINE)
@@ -29,6 +29,37 @@ def check(
         ppc=ppc, simulations=simulations, seeds=seeds, seed=seed, show_labels=show_labels, **machine
     )
     present(checked, json, checked.save(run))
+
+
+@sharing(MACHINE)
+def vpc(
+    run: Run,
+    x: Annotated[
+        str | None,
+        Option("--x", metavar="AXIS", help="time, tad (after dose), tfd (after the first), pred or a column."),
+    ] = None,
+    bins: Annotated[int | None, Option(metavar="N", help="How many bins.")] = None,
+    edges: Annotated[str | None, Option(metavar="A,B,...", help="The edges of bins, closed on the left.")] = None,
+    by: Annotated[list[str] | None, Option(metavar="COLUMN", help="A panel for each level. Repeat to cross.")] = None,
+    percentiles: Annotated[str | None, Option(metavar="A,B,C", help="Such as 5,50,95.")] = None,
+    correct: Annotated[bool | None, Option("--correct/--no-correct", help="Prediction correction.")] = None,
+    log_y: Annotated[bool | None, Option("--log-y/--no-log-y", help="A logarithmic scale.")] = None,
+    simulations: Annotated[int | None, Option(metavar="N", help="The default is 250.")] = None,
+    unit_of: Annotated[
+        list[str] | None, Option(metavar="NAME=TEXT", help="The unit of TIME, DV, a variable or a column.")
+    ] = None,
+    seed: Seed = None,
+    json: Json = False,
+    **machine: Any,
+) -> None:
+    """Do the model's simulations look like the data? What you leave open is chosen to suit the design."""
+    from bootwise.runs.results.loading import load
+
+    layout = {"x": x, "bins": bins, "edges": edges, "by": by, "log_y": log_y, "unit_of": pairs("--unit-of", unit_of)}
+    found = load(run).vpc(
+        percentiles=percentiles, correct=correct, simulations=simulations, seed=seed, **layout, **machine
+    )
+    present_follow_up(found, run, json)
 
 
 @sharing(MACHINE)

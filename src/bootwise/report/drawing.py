@@ -55,6 +55,7 @@ def draw(figure: Figure) -> Any:
         width, height, legend = (4.6, 7.2, 9.6)[columns - 1], (3.8, 3.2, 2.85)[columns - 1], legend + 0.1
     if any(panel.row_notes for panel in figure.panels):
         columns, rows, width, height = 1, count, 7.6, 0.27 * labelled + 1.1
+    height += 0.9 * any(panel.beneath for panel in figure.panels)
     with mpl.rc_context(_STYLE):
         canvas = Canvas(figsize=(width, rows * height + legend))
         left = 0.8 + 0.068 * max((len(_short(name)) for p in figure.panels for name in p.row_labels), default=0)
@@ -63,7 +64,7 @@ def draw(figure: Figure) -> Any:
         for index, panel in enumerate(figure.panels):
             row, column = divmod(index, columns)
             corner = ((column * cell + left) / width, ((rows - 1 - row) * height + 0.52) / total)
-            _draw_panel(canvas.add_axes((*corner, (cell - left - right) / width, (height - 0.8) / total)), panel)
+            _place(canvas, (*corner, (cell - left - right) / width, (height - 0.8) / total), panel)
         entries = {label: mark for axes in canvas.axes for mark, label in zip(*axes.get_legend_handles_labels())}
         if entries:
             canvas.legend(
@@ -83,6 +84,19 @@ def as_svg(figure: Figure) -> bytes:
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
         draw(figure).savefig(buffer, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Type")))
     return buffer.getvalue()
+
+
+def _place(canvas: Any, box: tuple[float, float, float, float], panel: Panel) -> None:
+    """The lowest quarter of the box goes to any panel that lies beneath."""
+    (left, bottom, width, height), share = box, 0.3 * bool(panel.beneath)
+    axes = canvas.add_axes((left, bottom + share * height, width, (1 - share) * height))
+    _draw_panel(axes, panel)
+    if panel.beneath:
+        lower = canvas.add_axes((left, bottom, width, height / 4))
+        _draw_panel(lower, replace(panel.beneath, x_range=axes.dataLim.intervalx))
+        lower.set_xlim(axes.get_xlim())
+        axes.set_xlabel("")
+        axes.tick_params(labelbottom=False)
 
 
 def _draw_panel(axes: Any, panel: Panel) -> None:
@@ -181,11 +195,11 @@ def _draw_to_the_edge(axes: Any, layer: Layer, order: int) -> None:
     if layer.kind in ("vertical", "horizontal"):
         across = int(layer.kind == "vertical")
         edged[across] = np.interp(0.55 + 0.15 * order, [0, 1], views[across])
-    elif layer.kind not in ("points", "estimates", "ranges"):
+    elif layer.kind not in ("points", "specks", "estimates", "ranges"):
         return
     x, y, edge_x, edge_y = np.broadcast_arrays(*given, *edged)
     for marker, at in (("<", x == -np.inf), (">", x == np.inf), ("v", y == -np.inf), ("^", y == np.inf)):
-        size = 7 if np.count_nonzero(at) < 40 else 4
+        size = 7 if np.count_nonzero(at) < 40 and layer.kind != "specks" else 4
         style = {"color": _COLOURS[layer.role], "rasterized": np.count_nonzero(at) > _MANY_MARKS}
         axes.plot(edge_x[at], edge_y[at], marker, ms=size, mew=0, clip_on=False, zorder=5, **style)
 
@@ -203,6 +217,13 @@ def _draw_layer(axes: Any, layer: Layer) -> None:
         axes.plot(
             x, y, "o", ms=size, mew=0, alpha=alpha, rasterized=many, zorder=3 + 2 * (layer.kind == "estimates"), **style
         )
+    elif layer.kind == "specks":
+        many = x.size > _MANY_MARKS
+        axes.plot(
+            x, y, "o", ms=2 if many else 3, mew=0, alpha=0.3 if many else 0.55, rasterized=many, zorder=0, **style
+        )
+    elif layer.kind == "dashes":
+        axes.plot(x, y, "--", lw=1.2, zorder=4, **style)
     elif layer.kind == "line":
         axes.plot(x, y, dashes, lw=1 if layer.role == "reference" else 1.6, zorder=4, **style)
     elif layer.kind == "lines":

@@ -20,6 +20,8 @@ Kind = Literal[
     "strip",
     "zone",
     "boxes",
+    "specks",
+    "dashes",
 ]
 Role = Literal["data", "fit", "interval", "second", "third", "reference", "faint", "failure", "trend"]
 
@@ -33,6 +35,7 @@ class Layer:
     `band` takes x, and y as (lower, upper); `ranges` and the thicker `spans` take x as (lower, upper), and y;
     `vertical` takes x, and `horizontal` y, as the positions of lines; `strip` takes y as (lower, upper), and `zone` x.
     `boxes` takes x, and y as (lower quartiles, medians, upper quartiles).
+    `specks` are points that lie faintly behind all else, and `dashes` is a broken line.
     What is infinite runs to the edge of the panel, or is an arrowhead there.
     """
 
@@ -64,6 +67,8 @@ class Panel:
     """Names for the positions 0, 1, 2 and on of the horizontal axis."""
     root_x: bool = False
     """Whether the horizontal axis has a square-root scale, which spreads early times and can show zero."""
+    beneath: "Panel | None" = None
+    """A low panel under this one, on the same horizontal axis."""
 
 
 @dataclass(frozen=True)

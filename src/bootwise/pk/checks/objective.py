@@ -16,12 +16,12 @@ def objective_check(space: Workspace, optimum: Point, naturals: np.ndarray) -> C
     shares = (np.arange(len(rises)) + 0.5) / len(rises)
     median, expected = float(np.median(rises)), float(chdtri(freedom, 0.5))
     beyond = float(np.mean(rises > chdtri(freedom, 0.05)))
-    verdict = (
-        f"The median dOFV is {median:.1f} against chi-square's {expected:.1f}, and {beyond:.0%} of the replicates lie "
-        f"beyond its 95th percentile"
-    )
     alike = 0.015 <= beyond <= 0.15 and 2 / 3 <= median / expected <= 3 / 2
-    verdict += "." if alike else ", so the bootstrap and the likelihood disagree on the uncertainty."
+    verdict = (
+        f"The bootstrap and the likelihood {'agree' if alike else 'disagree'} on the uncertainty. At the replicates' "
+        f"estimates the objective rises by a median of {median:,.1f}, where chi-square expects {expected:.1f}, and "
+        f"{beyond:.0%} of them pass its 95th percentile."
+    )
     shown = shares <= 0.975
     layers = [
         Layer("line", shares[shown], chdtri(freedom, 1 - shares[shown]), "reference", f"Chi-square, {freedom} df"),

@@ -1,105 +1,70 @@
 """The posterior predictive check (Yano, Beal and Sheiner 2001), with the bootstrap distribution as the posterior."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bootwise.core.errors import InputError, listing
+from bootwise.core.errors import InputError
+from bootwise.pk.checks.profiles import Profile, default_statistics
+from bootwise.pk.checks.wording import in_words, positional
 from bootwise.resampling.checking import Check
 from bootwise.resampling.figures import Figure, Layer, Panel
 
-_NUMBER = r"([0-9]*\.?[0-9]+)"
-_STATISTIC = re.compile(rf"auc\({_NUMBER},{_NUMBER}\)|conc\({_NUMBER}\)|cmax")
 _MOST_NOT_POSITIVE = 0.05
+_NEEDS = (
+    "A concentration needs a sample on each side. An area needs three samples within it, and one at or past its end."
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
-    """One subject's samples: which observations they are, and their times from the first dose."""
+class Samples:
+    """One endpoint's values, on the natural scale. The first row is observed, and the others are simulated."""
 
-    rows: np.ndarray
-    times: np.ndarray
+    label: str
+    profiles: Sequence[Profile]
+    values: np.ndarray
 
-    def statistic(self, text: str, values: np.ndarray) -> np.ndarray | None:
-        """For each row of values. None if the samples do not reach the time."""
-        match, own = parsed(text), values[:, self.rows]
-        if match[3] is not None:
-            time = float(match[3])
-            return (
-                own @ _interpolation(self.times, np.array([time]))[0]
-                if self.times[0] <= time <= self.times[-1]
-                else None
-            )
-        if match[1] is None:
-            return np.asarray(own.max(axis=1))
-        start, end, times = float(match[1]), float(match[2]), self.times
-        if end > times[-1]:
-            return None
-        if times[0] > 0:
-            times, own = np.append(0, times), np.pad(own, ((0, 0), (1, 0)))
-        grid = np.concatenate([[start], times[(times > start) & (times < end)], [end]])
-        weights = _interpolation(times, grid)
-        weights[1:-1] = np.eye(len(times))[(times > start) & (times < end)]
-        return np.asarray(own @ np.trapezoid(weights, grid, axis=0))
+    def by_subject(self, text: str) -> list[np.ndarray]:
+        return [found for profile in self.profiles if (found := profile.statistic(text, self.values)) is not None]
 
 
-def parsed(text: str) -> re.Match[str]:
-    match = _STATISTIC.fullmatch("".join(text.lower().split()))
-    if match is None or match[1] is not None and float(match[1]) >= float(match[2]):
-        raise InputError(f"--ppc '{text[:40]}' is not a statistic. Give auc(FROM,TO), conc(TIME) or cmax.")
-    return match
-
-
-def default_statistics(profiles: Sequence[Profile]) -> list[str]:
-    """The AUC over a time that four subjects in five reach, a concentration early and one late, and the peak."""
-    first, last = (
-        np.quantile([profile.times[at] for profile in profiles], share) for at, share in ((0, 0.8), (-1, 0.2))
-    )
-    inside = np.concatenate([profile.times for profile in profiles])
-    inside = inside[(inside >= first) & (inside <= last) & (inside > 0)]
-    if not last > 0:
-        return ["cmax"]
-    step = 10 ** (np.floor(np.log10(last)) - 1)
-    end = np.floor(last / step + 1e-9) * step
-    times = [float(f"{np.median(inside):.2g}"), end] if len(inside) else []
-    plain = [np.format_float_positional(time, 6, trim="-") for time in (end, *times)]
-    return list(dict.fromkeys([f"auc(0,{plain[0]})", *(f"conc({time})" for time in plain[1:]), "cmax"]))
-
-
-def predictive_check(
-    statistics: Sequence[str], profiles: Sequence[Profile], observed: np.ndarray, simulated: np.ndarray
-) -> Check:
-    values, content, panels = np.vstack([observed, simulated]), {}, []
-    for text in statistics:
-        by_subject = [found for profile in profiles if (found := profile.statistic(text, values)) is not None]
-        if not by_subject:
-            raise InputError(f"No subject's samples reach the time in --ppc '{text}'. Choose a time that they span.")
-        content[text], summaries = _compare(np.array(by_subject).T)
-        content[text]["subjects_left_out"] = len(profiles) - len(by_subject)
-        counts, edges = np.histogram(summaries, 24)
-        marks = [
-            Layer("bars", edges, counts, "faint", "Simulated"),
-            Layer("vertical", [content[text]["observed"]], role="failure", label="Observed"),
-        ]
-        panels.append(Panel(f"{text}, {content[text]['summary']}", "Simulations", marks))
-    failing = [f"{text} (p = {each['p']:.2g})" for text, each in content.items() if each["p"] < 0.05]
-    verdict = f"The model's simulations do not reproduce the observed {listing(failing)}."
+def predictive_check(statistics: Sequence[str], endpoints: Sequence[Samples], notes: Sequence[str] = ()) -> Check:
+    """In the JSON, the first endpoint's statistics go by their own text, and another's are followed by its label."""
+    content, named, panels, remarks, found = {}, {}, [], list(notes), set()
+    for samples in endpoints:
+        for text in statistics or default_statistics(samples.profiles):
+            name = f"{text} of {samples.label}" if samples.label else text
+            if not (by_subject := samples.by_subject(text)):
+                remarks.append(f"No subject's samples give {name}. {_NEEDS}")
+                continue
+            each, summaries = _compare(np.array(by_subject).T)
+            each |= {"subjects_left_out": len(samples.profiles) - len(by_subject), "endpoint": samples.label}
+            content[text if samples is endpoints[0] else name] = named[name] = each
+            found.add(text)
+            counts, edges = np.histogram(summaries, 24)
+            marks = [
+                Layer("bars", edges, counts, "faint", "Simulated"),
+                Layer("vertical", [each["observed"]], role="failure", label="Observed"),
+            ]
+            panels.append(Panel(f"{text}, {each['summary']}", "Simulations", marks, samples.label))
+    if refused := [text for text in statistics if text not in found]:
+        raise InputError(f"No subject's samples give --ppc '{refused[0]}'. {_NEEDS} Choose times that they span.")
+    failing = [f"{name} (p = {positional(each['p'], 2)})" for name, each in named.items() if each["p"] < 0.05]
+    verdict = f"The model's simulations do not reproduce the observed {in_words(failing)}."
     if not failing:
         verdict = (
-            f"The observed {listing(content)} lie within what the model simulates, which says nothing of other "
-            "features."
+            f"The model's simulations reproduce the observed {in_words(named)}. That says nothing of other features."
         )
     caption = "Each simulation has one replicate's parameters, new subjects and the original design."
     figure = Figure("ppc", "Posterior predictive check", caption, panels)
-    remarks = [
-        f"{text}: over 5% of the values are not positive, so both sides use the median over subjects."
-        for text, each in content.items()
+    remarks += [
+        f"{name}: over 5% of the values are not positive, so both sides use the median over subjects."
+        for name, each in named.items()
         if each["summary"] == "median"
     ]
-    return Check("ppc", figure.title, content, verdict, [_row(*item) for item in content.items()], [figure], remarks)
+    return Check("ppc", figure.title, content, verdict, [_row(*item) for item in named.items()], [figure], remarks)
 
 
 def _compare(by_subject: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
@@ -120,14 +85,9 @@ def _compare(by_subject: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
 def _row(text: str, found: dict[str, Any]) -> dict[str, str]:
     return {
         "Statistic": text,
-        "Observed": f"{found['observed']:.4g}",
-        "95% of simulations": f"{found['lower']:.4g} to {found['upper']:.4g}",
-        "p": f"{found['p']:.2g}",
+        "Observed": positional(found["observed"], 4),
+        "95% of simulations": f"{positional(found['lower'], 4)} to {positional(found['upper'], 4)}",
+        "p": positional(found["p"], 2),
         "Subjects left out": str(found["subjects_left_out"] or ""),
         "Not positive": str(found["not_positive"] or ""),
     }
-
-
-def _interpolation(times: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """The weights on the samples that give the value at each time."""
-    return np.array([np.interp(at, times, unit) for unit in np.eye(len(times))]).T

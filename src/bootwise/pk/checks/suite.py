@@ -4,17 +4,22 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from bootwise.core.errors import InputError, counted
+from bootwise.core.pool import Threads
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics
-from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
+from bootwise.nlme.simulation.responses import simulation_obstacle
+from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.objective import objective_check
-from bootwise.pk.checks.predictive import Profile, default_statistics, parsed, predictive_check
-from bootwise.pk.checks.visual import Observations, prediction_error, visual_check
+from bootwise.pk.checks.prediction_error import prediction_error
+from bootwise.pk.checks.predictive import Samples, predictive_check
+from bootwise.pk.checks.profiles import parsed, profiles_of
+from bootwise.pk.checks.simulated import Simulated, simulate_study
+from bootwise.pk.checks.visual import VisualCheck
+from bootwise.pk.checks.wording import in_words, positional
 from bootwise.pk.figures import goodness_of_fit
 from bootwise.resampling.capabilities import CheckRequest
 from bootwise.resampling.checking import Check, exclusion, how_to_exclude
@@ -44,6 +49,8 @@ class Suite:
         checks.append(self._outliers())
         if len(valid):
             checks.append(objective_check(self.space, self.diagnostics.point, self._naturals(valid[:_MOST_DOFV])))
+        else:
+            checks.append(self._skipped(can_simulate=not obstacle))
         return checks
 
     @cached_property
@@ -53,56 +60,45 @@ class Suite:
         whole = np.isin(ledger.reasons[:, :count], (Reason.ok, Reason.not_run)).all(axis=1)
         return np.asarray(ledger.values[whole & (ledger.statuses() == Reason.ok), :count])
 
-    @cached_property
-    def _times(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each observation's time from the first dose since the last reset, and whether there has been no reset."""
-        records = self.diagnostics.problem.records
-        time = pd.Series(records.time if records.table.find("TIME") else np.zeros(len(records.table)))
-        period = np.cumsum(records.first | records.resets)
-        origin = time.where(records.dosed).groupby(period).transform("min").fillna(0)
-        own = pd.Series(period[records.observed])
-        earliest = own == own.groupby(records.subject[records.observed]).transform("min")
-        return (time - origin).to_numpy()[records.observed], earliest.to_numpy()
-
     def _naturals(self, values: np.ndarray) -> np.ndarray:
         return np.array([self.diagnostics.problem.layout.natural(row) for row in values])
 
     def _simulated_checks(self) -> list[Check]:
-        problem, request, (times, earliest) = self.diagnostics.problem, self.request, self._times
-        streams, checks, valid = Streams(request.seed, range(request.simulations)), [], self._valid_replicates
-        if len(valid):
-            first = np.flatnonzero((problem.endpoints == problem.endpoints[0]) & earliest)
-            subjects = np.split(first, np.flatnonzero(np.diff(problem.observation_subject[first])) + 1)
-            ordered = (rows[np.argsort(times[rows], kind="stable")] for rows in subjects)
-            profiles = [Profile(rows, times[rows]) for rows in ordered]
-            chosen = self._naturals(valid[streams.of("replicate").integers(len(valid), 1)[:, 0]])
-            simulated = self._simulate(streams.of("ppc"), chosen)
-            checks.append(
-                predictive_check(
-                    request.statistics or default_statistics(profiles), profiles, problem.measured, simulated
-                )
-            )
-        labels = pd.Series(problem.endpoints) + " " + self.subject_stratum[problem.observation_subject]
-        groups = {label.strip(): rows.to_numpy() for label, rows in labels.groupby(labels, sort=False).groups.items()}
-        values = np.vstack([problem.measured, self._simulate(streams.of("vpc"))])
-        data = Observations(times, values, self.diagnostics.predictions.PRED.to_numpy(), groups)
-        return [*checks, visual_check(data, self._doses_differ()), prediction_error(data)]
+        problem, request, valid = self.diagnostics.problem, self.request, self._valid_replicates
+        typical = problem.on_data_scale(self.diagnostics.typical.mean)
+        arrangement = Arrangement(problem, typical, self.subject_stratum)
+        checks = [self._predictive_check(arrangement)] if len(valid) else []
+        simulated = self._simulate("vpc", np.tile(self.diagnostics.point.natural, (request.simulations, 1)))
+        return [*checks, VisualCheck(arrangement, simulated).check(), prediction_error(arrangement, simulated)]
 
-    def _simulate(self, streams: Streams, natural: np.ndarray | None = None) -> np.ndarray:
-        """On the scale of DV. A simulation that could not be solved is left out, which its count shows."""
-        natural = self.diagnostics.point.natural if natural is None else natural
-        responses = Simulator(self.diagnostics.problem).parametric(self.space, streams, natural)[:, 0]
-        solved = responses[np.isfinite(responses).all(axis=1)]
-        if len(solved) < len(responses) / 2:
-            raise InputError(
-                "Most simulations from this model have undefined predictions. Check what η can do to them."
-            )
-        return self.diagnostics.problem.on_data_scale(solved)
+    def _predictive_check(self, arrangement: Arrangement) -> Check:
+        request, valid, endpoints = self.request, self._valid_replicates, []
+        chosen = Streams(request.seed, range(request.simulations)).of("replicate").integers(len(valid), 1)[:, 0]
+        simulated = self._simulate("ppc", self._naturals(valid[chosen]))
+        for endpoint in sorted(arrangement.endpoints, key=lambda each: each.rows[0]):
+            values, base = simulated.with_observed(endpoint.rows), endpoint.log_base
+            profiles = profiles_of(arrangement, endpoint, self.diagnostics.point.natural)
+            endpoints.append(Samples(endpoint.label, profiles, base**values if base else values))
+        logged = any(endpoint.log_base for endpoint in arrangement.endpoints)
+        notes = ["Where DV is a logarithm, these are statistics of the value itself."] * logged
+        return predictive_check(request.statistics, endpoints, simulated.notes() + notes)
 
-    def _doses_differ(self) -> bool:
-        problem = self.diagnostics.problem
-        given = np.bincount(problem.records.subject, problem.doses["size"] * (1 + problem.doses["additional"]))
-        return bool(np.ptp(given) > 0.05 * given.max())
+    def _simulate(self, purpose: str, naturals: np.ndarray) -> Simulated:
+        return simulate_study(self.diagnostics.problem, naturals, self.request.seed, purpose, Threads(1))
+
+    def _skipped(self, can_simulate: bool) -> Check:
+        """What could not be done for want of valid replicates."""
+        run, names = self.request.distribution, {"ppc": "the posterior predictive check"} if can_simulate else {}
+        names["dofv"] = "dOFV"
+        if not len(run.jackknife.values):
+            names["influence"] = "influence"
+        if not len(run.ledger):
+            names["seeds"] = "seed sensitivity"
+        cause, remedy = "This run has no replicates", "Run it again with -B 1000 to get them."
+        if len(run.ledger):
+            cause, remedy = "No replicate of this run is valid in every parameter", "The run's report says why."
+        verdict = f"{cause}, so these were skipped: {in_words(names.values())}. {remedy}"
+        return Check("skipped", "Skipped", list(names), verdict)
 
     def _outliers(self) -> Check:
         table, records = self.diagnostics.predictions, self.diagnostics.problem.records
@@ -113,9 +109,9 @@ class Suite:
             {
                 "Line": str(r.line),
                 "ID": r.ID,
-                "TIME": f"{r.TIME:g}",
-                "DV": f"{r.DV:g}",
-                "PRED": f"{r.PRED:.4g}",
+                "TIME": positional(r.TIME, 6),
+                "DV": positional(r.DV, 6),
+                "PRED": positional(r.PRED, 4),
                 "CWRES": f"{r.CWRES:+.1f}",
             }
             for r in found.head(8).itertuples()

@@ -1,134 +1,271 @@
-"""The visual predictive check, prediction-corrected where doses differ (Bergstrand et al. 2011)."""
+"""The visual predictive check of a continuous response, with prediction correction (Bergstrand et al. 2011)."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from bootwise.nlme.model.definition import ABOVE, BELOW
+from bootwise.pk.checks.arrangement import Arrangement, Bin, Facet
+from bootwise.pk.checks.bands import Band, Misses, is_crowded, paged, spread
+from bootwise.pk.checks.simulated import Simulated
+from bootwise.pk.checks.wording import in_words, ordinal, positional
+from bootwise.pk.endpoints import Endpoint
 from bootwise.resampling.checking import Check
-from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.resampling.figures import Layer, Panel
 
-_MOST_BINS, _LEAST_IN_BIN, _MOST_PANELS = 25, 10, 12
-_PERCENTILES = [10, 50, 90]
+TITLE = "Visual predictive check"
+_SIDES = {BELOW: "below", ABOVE: "above"}
+_RICH_BIN = 100
+_WORTH_CORRECTING, _MUCH_CENSORED = 0.1, 0.05
+_WIDE_RANGE = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
-    """On the scale of DV. `values` has the observed row first, and then a row for each simulation."""
+class _Compared:
+    """One facet's statistics."""
 
-    times: np.ndarray
-    values: np.ndarray
-    typical: np.ndarray
-    groups: Mapping[str, np.ndarray]
-    """The observations of each endpoint and stratum."""
+    facet: Facet
+    percentiles: list[Band]
+    known: np.ndarray
+    """By percentile and bin, whether the observed one is clear of the censored values."""
+    shares: dict[int, Band]
+    """The share that is censored, on each side where the endpoint has any."""
+    points: np.ndarray
+    """x and y of the observations that are not censored."""
 
 
-def visual_check(data: Observations, corrected: bool) -> Check:
-    bins: list[dict[str, Any]] = []
-    panels = []
-    for label, rows in data.groups.items():
-        parts, values = _binned(data.times, rows), data.values.copy()
-        for part in parts if corrected else ():
-            values[:, part] = _corrected(values[:, part], data.typical[part])
-        found = np.array([np.percentile(values[:, part], _PERCENTILES, axis=1) for part in parts])
-        observed, (lower, upper) = found[..., 0], np.percentile(found[..., 1:], [2.5, 97.5], axis=-1)
-        x = [float(np.median(data.times[part])) for part in parts]
-        for i, part in enumerate(parts):
-            bins.append(
-                {
-                    "group": label,
-                    "time": x[i],
-                    "observations": len(part),
-                    "observed": observed[i],
-                    "lower": lower[i],
-                    "upper": upper[i],
-                }
+@dataclass(frozen=True, eq=False)
+class VisualCheck:
+    """What the user leaves open is chosen from the design."""
+
+    arrangement: Arrangement
+    simulated: Simulated
+    given_percentiles: Sequence[float] = ()
+    correct: bool | None = None
+    log_y: bool | None = None
+
+    @cached_property
+    def percentiles(self) -> list[float]:
+        """The 5th and 95th only where the bins are full enough to estimate them."""
+        sizes = [len(each.rows) for facet in self.arrangement.facets for each in facet.bins]
+        return sorted(set(self.given_percentiles)) or ([5, 50, 95] if np.median(sizes) >= _RICH_BIN else [10, 50, 90])
+
+    @cached_property
+    def corrections(self) -> dict[Endpoint, str | None]:
+        """Each endpoint's correction: it multiplies, or adds where DV is a logarithm or can be negative."""
+        found: dict[Endpoint, str | None] = {}
+        for endpoint in dict.fromkeys(facet.endpoint for facet in self.arrangement.facets):
+            lowest = min(each[endpoint.rows].min() for each in (self.arrangement.typical, self._measured))
+            kind = "additive" if endpoint.log_base or lowest < 0 else "proportional"
+            found[endpoint] = (
+                kind if (self._needs_correction(endpoint) if self.correct is None else self.correct) else None
             )
-        layers = [Layer("points", data.times[rows], values[0, rows], "reference")]
-        for k in range(3):
-            which = "median" if k == 1 else "10th and 90th percentiles"
-            layers.append(
-                Layer("band", x, [lower[:, k], upper[:, k]], "interval" if k == 1 else "fit", f"Simulated {which}")
-            )
-            layers.append(Layer("line", x, observed[:, k], "data" if k == 1 else "fit", f"Observed {which}"))
-        logged = bool(lower.min() > 0 and observed.min() > 0 and observed.max() > 50 * observed.min())
-        panels.append(_over_time(x, "Corrected DV" if corrected else "DV", layers, label, logged))
-    outside = float(np.mean([(each["observed"] < each["lower"]) | (each["observed"] > each["upper"]) for each in bins]))
-    verdict = (
-        f"{outside:.0%} of the {3 * len(bins)} observed percentiles lie outside their simulated 95% intervals, where "
-        "about 5% would under the right model."
-    )
-    caption = (
-        "The bands hold 95% of the simulations' percentiles."
-        + corrected * " Values are scaled by their typical predictions."
-    )
-    caption += f" These are the first {_MOST_PANELS} groups." * (len(panels) > _MOST_PANELS)
-    figure = Figure("vpc", "Visual predictive check", caption, panels[:_MOST_PANELS])
-    content = {"outside": outside, "prediction_corrected": corrected, "percentiles": _PERCENTILES, "bins": bins}
-    return Check("vpc", figure.title, content | {"simulations": len(data.values) - 1}, verdict, figures=[figure])
+        return found
 
-
-def prediction_error(data: Observations) -> Check:
-    """The median of 100 (PRED - DV) / DV in each bin, over the observations that are positive."""
-    with np.errstate(all="ignore"):
-        errors = np.where(data.values > 0, 100 * (data.typical - data.values) / data.values, np.inf)
-    content: list[dict[str, Any]] = []
-    panels = []
-    for label, rows in data.groups.items():
-        parts = _binned(data.times, rows[(data.values[0, rows] > 0) & (data.typical[rows] > 0)])
-        if parts:
-            x = [float(np.median(data.times[part])) for part in parts]
-            medians = np.array([np.median(errors[:, part], axis=1) for part in parts])
-            lower, upper = np.percentile(medians[:, 1:], [2.5, 97.5], axis=1, method="nearest")
-            content += [
-                dict(zip(("group", "time", "percent", "lower", "upper"), (label, *row)))
-                for row in zip(x, medians[:, 0], lower, upper)
-            ]
-            band = Layer("band", x, np.where(np.isfinite(upper), [lower, upper], np.nan), "fit", "95% of simulations")
-            layers = [
-                Layer("horizontal", y=[0], role="reference"),
-                band,
-                Layer("line", x, medians[:, 0], label="Observed"),
-            ]
-            panels.append(_over_time(x, "Prediction error, %", layers, label))
-    if not content:
-        return Check(
-            "prediction_error", "Prediction error", [], "No observation is positive, so there is no percent error."
+    def table(self) -> pd.DataFrame:
+        """A row for each bin and percentile. An observed percentile among the censored values is empty."""
+        return pd.DataFrame(
+            _row(band, k, {"percentile": percentile}) | ({} if known[k] else {"observed": np.nan})
+            for each in self._compared
+            for k in range(len(each.facet.bins))
+            for percentile, band, known in zip(self.percentiles, each.percentiles, each.known)
         )
-    worst = max(content, key=lambda each: abs(each["percent"]))
-    verdict = (
-        f"The typical prediction misses the median observation by at most {worst['percent']:+.0f}%, near time "
-        f"{worst['time']:.3g}."
-    )
-    caption = "The median of 100 (PRED − DV) / DV in each bin of time. Above zero, the model predicts too much."
-    figure = Figure("prediction-error", "Prediction error over time", caption, panels[:_MOST_PANELS])
-    return Check("prediction_error", figure.title, content, verdict, figures=[figure])
+
+    def censored_table(self) -> pd.DataFrame:
+        """A row for each bin and limit, with the share of values beyond it."""
+        return pd.DataFrame(
+            _row(band, k, {"side": _SIDES[side]})
+            for each in self._compared
+            for side, band in each.shares.items()
+            for k in range(len(each.facet.bins))
+        )
+
+    def check(self) -> Check:
+        misses = Misses.of([band for each in self._compared for band in each.percentiles])
+        verdict = misses.sentences("percentiles")
+        content: dict[str, Any] = {**misses.content(), **self._settings(), "censored": None}
+        if shares := [band for each in self._compared for band in each.shares.values()]:
+            content["censored"] = Misses.of(shares).content()
+            verdict += " " + Misses.of(shares).sentences("shares of censored values")
+        apart = [(each.facet, Misses.of(each.percentiles)) for each in self._compared]
+        content["panels"] = [_names(facet) | {"x": facet.axis.key} | own.content() for facet, own in apart]
+        rows = [
+            {
+                "Panel": facet.title,
+                "Outside": f"{own.count} of {own.total}",
+                "By chance, up to": str(own.usual),
+                "p": positional(own.p, 2),
+            }
+            for facet, own in apart * (len(apart) > 1)
+        ]
+        figures = paged("vpc", TITLE, self._caption(), list(map(self._panel, self._compared)))
+        return Check("vpc", TITLE, content, verdict, rows, figures, self._notes())
+
+    def description(self) -> str:
+        """What was compared, as a sentence for a caption or a paper."""
+        axes = in_words(dict.fromkeys(facet.axis.in_a_sentence for facet in self.arrangement.facets))
+        text = (
+            f"The observed {_named(self.percentiles)} in bins of {axes} were compared with their 95% intervals in "
+            f"{len(self.simulated.values):,} simulations of the study from the estimates."
+        )
+        if corrected := [endpoint.title for endpoint, kind in self.corrections.items() if kind]:
+            which = f" of {in_words(corrected)}" * (len(corrected) < len(self.corrections))
+            text += f" Values{which} were prediction-corrected (Bergstrand et al. 2011)."
+        return text + " Simulated values were censored as the data were." * any(e.shares for e in self._compared)
+
+    @property
+    def _measured(self) -> np.ndarray:
+        return self.simulated.problem.measured
+
+    def _needs_correction(self, endpoint: Endpoint) -> bool:
+        """Whether doses and covariates make much of the spread within bins. A corrected limit would hide censoring."""
+        facets = [facet for facet in self.arrangement.facets if facet.endpoint is endpoint]
+        if np.mean(self.simulated.problem.censoring[endpoint.rows] != 0) > _MUCH_CENSORED:
+            return False
+        bins = [each.rows for facet in facets for each in facet.bins]
+        shares = [
+            min(1, self.arrangement.typical[rows].var() / (self._measured[rows].var() or np.inf)) for rows in bins
+        ]
+        return facets[0].axis.key != "pred" and np.average(shares, weights=list(map(len, bins))) > _WORTH_CORRECTING
+
+    def _values(self, facet: Facet, part: Bin) -> np.ndarray:
+        """No factor can correct a value whose typical prediction is zero, so that is left as it is."""
+        values, typical = self.simulated.with_observed(part.rows), self.arrangement.typical[part.rows]
+        kind, middle = self.corrections[facet.endpoint], np.median(typical)
+        if kind == "additive":
+            values += middle - typical
+        elif kind and middle > 0:
+            values *= middle / np.where(typical > 0, typical, middle)
+        return values
+
+    @cached_property
+    def _compared(self) -> list[_Compared]:
+        return list(map(self._compare, self.arrangement.facets))
+
+    def _compare(self, facet: Facet) -> _Compared:
+        censoring, found, known, points = self.simulated.problem.censoring, [], [], []
+        for part in facet.bins:
+            values, sides = self._values(facet, part), censoring[part.rows]
+            found.append(np.percentile(values, self.percentiles, axis=1))
+            # A percentile is known if it stays where it is when the censored values move far past their limits.
+            moved = np.percentile(values[0] - sides * (1 + np.ptp(values[0])), self.percentiles)
+            known.append(moved == found[-1][:, 0])
+            points.append(np.array([facet.axis.values[part.rows], values[0]])[:, sides == 0])
+        shares = {
+            side: Band(facet, np.array([self.simulated.censored(e.rows, side).mean(axis=1) for e in facet.bins]).T)
+            for side in _SIDES
+            if side in censoring[facet.endpoint.rows]
+        }
+        bands = [Band(facet, values) for values in np.stack(found, axis=-1)]
+        return _Compared(facet, bands, np.array(known).T, shares, np.hstack(points))
+
+    def _settings(self) -> dict[str, Any]:
+        bins = [
+            _names(each.facet)
+            | {"time": part.centre, "from": part.start, "to": part.end, "observations": len(part.rows)}
+            | {"observed": [b.observed[k] if known[k] else None for b, known in zip(each.percentiles, each.known)]}
+            | {key: [band.limits[at, k] for band in each.percentiles] for key, at in (("lower", 0), ("upper", 2))}
+            for each in self._compared
+            for k, part in enumerate(each.facet.bins)
+        ]
+        return {
+            "prediction_corrected": any(self.corrections.values()),
+            "corrections": {endpoint.label: kind for endpoint, kind in self.corrections.items()},
+            "percentiles": self.percentiles,
+            "simulations": len(self.simulated.values),
+            "failed": self.simulated.failed,
+            "left_out": self.arrangement.left_out,
+            "bins": bins,
+        }
+
+    def _notes(self) -> list[str]:
+        notes = self.simulated.notes() + self.arrangement.notes()
+        if self.log_y and any(endpoint.log_base for endpoint in self.corrections):
+            notes.append("Where DV is a logarithm already, its axis stays linear.")
+        hidden = sum(int((each.points[1] <= 0).sum()) for each in self._compared if self._logged[each.facet.endpoint])
+        return notes + [f"Observations of zero or less ({hidden:,}) are counted, but are off the log scale."] * bool(
+            hidden
+        )
+
+    def _caption(self) -> str:
+        caption = f"{self.description()} Points are observations, and any arrowhead is one beyond the axis."
+        beneath = " Beneath is the share of censored values. A percentile that falls among them is not drawn."
+        return caption + beneath * any(each.shares for each in self._compared)
+
+    @cached_property
+    def _logged(self) -> dict[Endpoint, bool]:
+        """By default the scale is logarithmic where the percentiles are positive and span a wide range."""
+        found = {}
+        for endpoint in self.corrections:
+            bands = [band for each in self._compared if each.facet.endpoint is endpoint for band in each.percentiles]
+            levels = np.concatenate([band.observed for band in bands])
+            wide = 0 < _WIDE_RANGE * levels.min() < levels.max() and all(band.limits.min() > 0 for band in bands)
+            wanted = wide if self.log_y is None else self.log_y and levels.max() > 0
+            found[endpoint] = bool(wanted and not endpoint.log_base)
+        return found
+
+    def _panel(self, compared: _Compared) -> Panel:
+        facet, log_y, log_x = compared.facet, self._logged[compared.facet.endpoint], is_crowded(compared.facet)
+        corrected, outer = self.corrections[facet.endpoint], _named([each for each in self.percentiles if each != 50])
+        x, y = compared.points
+        drawn = np.concatenate([np.ravel([band.observed, *band.limits]) for band in compared.percentiles])
+        kept = (~np.array(log_x) | (x > 0)) & (~np.array(log_y) | (y > 0))
+        x, y = _within_reach(x[kept], facet.centres, log_x), _within_reach(y[kept], drawn, log_y)
+        lines, areas = [], []
+        each_percentile = zip(self.percentiles, compared.percentiles, compared.known)
+        for percentile, band, known in sorted(each_percentile, key=lambda each: each[0] != 50):
+            middle, observed = percentile == 50, spread(facet, np.where(known, band.observed, np.nan))
+            name = "median" if middle else outer
+            lines.append(Layer("line" if middle else "dashes", *observed, "data", f"Observed {name}"))
+            areas.append(band.area("interval" if middle else "fit", f"Simulated {name}, 95% interval", log_y))
+        layers = [
+            Layer("specks", x, y, "reference"),
+            *lines,
+            *areas,
+            *(b.misses(k) for b, k in zip(compared.percentiles, compared.known)),
+        ]
+        for side, limits in zip(_SIDES, self.simulated.limits):
+            if side in compared.shares and not corrected:
+                own = limits[facet.endpoint.rows][self.simulated.problem.censoring[facet.endpoint.rows] == side]
+                layers.append(Layer("horizontal", y=[np.median(own)], role="second", label="Limit of quantification"))
+        name = facet.endpoint.variable or "DV"
+        y_label = facet.endpoint.axis(f"Prediction-corrected {name}" if corrected else name)
+        return Panel(facet.axis.title, y_label, layers, facet.title, log_x, log_y, beneath=_beneath(compared, log_x))
 
 
-def _over_time(times: list[float], y_label: str, layers: list[Layer], title: str, log_y: bool = False) -> Panel:
-    """Time is on a log scale where most bins would otherwise crowd into its first tenth."""
-    crowded = times[0] > 0 and np.median(times) < 0.1 * times[-1]
-    return Panel("Time from the first dose", y_label, layers, title, bool(crowded), log_y)
+def _beneath(compared: _Compared, log_x: bool) -> Panel | None:
+    layers = []
+    for share in compared.shares.values():
+        band = Band(compared.facet, 100 * share.values)
+        layers += [band.area("second", "Simulated share censored, 95% interval"), band.misses()]
+        layers.append(Layer("line", *spread(compared.facet, band.observed)))
+    return Panel(compared.facet.axis.title, "Censored, %", layers, log_x=log_x, y_range=[0]) if layers else None
 
 
-def _binned(times: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
-    """Bins of about equal counts, which never split one time."""
-    if not len(rows):
-        return []
-    ordered = rows[np.argsort(times[rows], kind="stable")]
-    count = min(_MOST_BINS, max(len(rows) // _LEAST_IN_BIN, 1))
-    gaps = np.flatnonzero(np.diff(times[ordered])) + 1
-    if len(gaps) < count:
-        return np.split(ordered, gaps)
-    width, cuts = len(rows) / count, set()
-    for target in width * np.arange(1, count):
-        near = gaps[np.abs(gaps - target) <= width / 2]
-        later, earlier = times[ordered[near]], times[ordered[near - 1]]
-        cuts.update(near[np.argsort((earlier - later) / (np.abs(later) + np.abs(earlier)))[:1]].tolist())
-    return np.split(ordered, sorted(cuts))
+def _within_reach(points: np.ndarray, drawn: np.ndarray, logged: bool) -> np.ndarray:
+    """A few points far beyond the bands would crush them, so those become arrowheads at the edge."""
+    with np.errstate(all="ignore"):
+        own, ends = (np.log(each) if logged else each for each in (points, drawn))
+    ends = ends[np.isfinite(ends)]
+    if not len(ends) or not np.ptp(ends):
+        return points
+    side = np.sign(own - np.clip(own, ends.min() - np.ptp(ends) / 2, ends.max() + np.ptp(ends) / 2))
+    return points if np.count_nonzero(side) > 0.05 * len(side) else np.where(side, np.copysign(np.inf, side), points)
 
 
-def _corrected(values: np.ndarray, typical: np.ndarray) -> np.ndarray:
-    middle = np.median(typical)
-    return np.asarray(values * middle / typical if typical.min() > 0 else values + middle - typical)
+def _names(facet: Facet) -> dict[str, Any]:
+    return {"endpoint": facet.endpoint.label, "group": facet.group}
+
+
+def _row(band: Band, k: int, statistic: dict[str, Any]) -> dict[str, Any]:
+    part = band.facet.bins[k]
+    row = _names(band.facet) | {"from": part.start, "to": part.end, "count": len(part.rows)} | statistic
+    return row | {"observed": band.observed[k]} | dict(zip(("lower", "median", "upper"), band.limits[:, k]))
+
+
+def _named(percentiles: Sequence[float]) -> str:
+    return f"{in_words(map(ordinal, percentiles))} percentile{'s' * (len(percentiles) > 1)}"

@@ -43,6 +43,14 @@ class Result(Outcome):
         """
         return checks.check(self, Machine.among(options), options)
 
+    def vpc(self, **options: Any) -> FollowUp:
+        """The visual predictive check of a PK model. The options are `x`, `bins` or `edges`, `by`, `percentiles`,
+        `correct`, `log_y`, `simulations`, `unit_of` and `seed`.
+        """
+        from bootwise.runs.results.vpc import vpc
+
+        return vpc(self, Machine.among(options), options)
+
     def coverage(self, **options: Any) -> Supplement:
         """How often each interval covers, in simulated studies. The options are `studies`, `replicates` and `seed`."""
         return coverage.coverage(self, Machine.among(options), options)

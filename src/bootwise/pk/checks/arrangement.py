@@ -1,0 +1,213 @@
+"""How a predictive check sets out the observations: along which axis, in which groups, and in which bins."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bootwise.core.errors import InputError, counted, listing
+from bootwise.nlme.data.dose_times import time_after_dose
+from bootwise.nlme.engine.problem import Problem
+from bootwise.pk.checks.binning import edges_for, members, without_zigzags
+from bootwise.pk.checks.wording import positional
+from bootwise.pk.endpoints import Endpoint, endpoints_of, with_unit
+
+_NAMES = {"time": "Time", "tad": "Time after dose", "tfd": "Time after the first dose", "pred": "PRED"}
+_MOST_LEVELS, _MOST_GROUPS = 20, 60
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    key: str
+    """As --x takes it."""
+    values: np.ndarray
+    """By observation."""
+    unit: str | None
+
+    @property
+    def name(self) -> str:
+        return _NAMES.get(self.key, self.key)
+
+    @property
+    def title(self) -> str:
+        return with_unit(self.name, self.unit)
+
+    @property
+    def in_a_sentence(self) -> str:
+        return self.name.lower() if self.name.startswith("Time") else self.name
+
+
+@dataclass(frozen=True, eq=False)
+class Bin:
+    start: float
+    end: float
+    rows: np.ndarray
+    """Its places among the observations."""
+    centre: float
+    """The median of their values on the axis."""
+
+
+@dataclass(frozen=True, eq=False)
+class Facet:
+    """One group's observations of one endpoint, which make one panel."""
+
+    endpoint: Endpoint
+    group: str
+    title: str
+    axis: Axis
+    bins: Sequence[Bin]
+
+    @property
+    def centres(self) -> np.ndarray:
+        return np.array([each.centre for each in self.bins])
+
+
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    """What the user leaves open is chosen from the design."""
+
+    problem: Problem
+    typical: np.ndarray
+    """PRED, on the scale of DV."""
+    subject_stratum: np.ndarray
+    x: str | None = None
+    bins: int | None = None
+    edges: Sequence[float] = ()
+    by: Sequence[str] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def endpoints(self) -> list[Endpoint]:
+        return endpoints_of(self.problem, self.units)
+
+    @cached_property
+    def facets(self) -> list[Facet]:
+        found = []
+        for endpoint in self.endpoints:
+            axis = self._axis(self.x, endpoint) if self.x else self._suited_axis(endpoint)
+            for group, title, within in self._groups:
+                rows = np.intersect1d(within, endpoint.rows[np.isfinite(axis.values[endpoint.rows])])
+                if len(rows) and (bins := self._binned(axis, rows)):
+                    found.append(Facet(endpoint, group, ", ".join(filter(None, [endpoint.title, title])), axis, bins))
+        if not found:
+            known = axis.values[np.isfinite(axis.values)]
+            if not len(known):
+                raise InputError(f"No observation has a value of {axis.in_a_sentence}. Give another --x.")
+            span = f"{positional(known.min())} to {positional(known.max())}"
+            raise InputError(f"No observation lies within --edges. Give edges for {axis.in_a_sentence}, from {span}.")
+        return found
+
+    @cached_property
+    def left_out(self) -> int:
+        return len(self.typical) - sum(len(each.rows) for facet in self.facets for each in facet.bins)
+
+    @cached_property
+    def times(self) -> dict[str, np.ndarray]:
+        """By observation: TIME, the time after dose, and the time after the first dose since any reset."""
+        records = self.problem.records
+        time = pd.Series(records.time if records.table.find("TIME") else np.zeros(len(records.table)))
+        origin = time.where(records.dosed).groupby(np.cumsum(records.first | records.resets)).transform("min")
+        found = {"time": time, "tad": time_after_dose(records), "tfd": time - origin.fillna(0)}
+        # A difference of two times is rounded, so that 26.1 - 24 and 2.1 are one value.
+        return {key: np.round(np.asarray(values)[records.observed], 9) for key, values in found.items()}
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.left_out:
+            reason = "no value of --x, or one outside --edges" if self.edges else "no value of --x"
+            notes.append(f"Left out: {counted(self.left_out, 'observation')} with {reason}.")
+        if self.bins and any(len(facet.bins) < self.bins for facet in self.facets):
+            notes.append(f"A panel has fewer than {self.bins} bins where it has fewer different values.")
+        return notes
+
+    def unit(self, name: str) -> str | None:
+        known = {**self.problem.model.units, **self.units}
+        return {key.casefold(): unit for key, unit in known.items()}.get(name.casefold())
+
+    def _axis(self, key: str, endpoint: Endpoint) -> Axis:
+        table = self.problem.records.table
+        if key.lower() == "time" or key.lower() in _NAMES and (key.islower() or not table.find(key)):
+            if key.lower() == "pred":
+                return Axis("pred", self.typical, endpoint.unit)
+            table.column("TIME")
+            return Axis(key.lower(), self.times[key.lower()], self.unit("TIME"))
+        column, observed = table.column(key), table.take(self.problem.records.observed)
+        if observed.share_of_numbers(column) < 0.5:
+            raise InputError(f"--x needs numbers, and {column} holds text. For a panel of each, give --by {column}.")
+        return Axis(column, observed.numbers(column), self.unit(column))
+
+    def _suited_axis(self, endpoint: Endpoint) -> Axis:
+        """Time after dose where doses are repeated, unless the predictions follow the course of the whole study."""
+        if not self.problem.records.table.find("TIME"):
+            return self._axis("pred", endpoint)
+        time, tad, tfd = (self.times[key][endpoint.rows] for key in ("time", "tad", "tfd"))
+        key = "time" if np.array_equal(time, tfd) else "tfd"
+        if self._doses_repeat and not np.array_equal(tad, tfd) and np.ptp(tad) > 0:
+            subjects = self.problem.observation_subject[endpoint.rows]
+            ranks = pd.Series(self.typical[endpoint.rows]).groupby(subjects).rank()
+            course = (ranks - ranks.groupby(subjects).transform("mean")).to_numpy()
+            key = key if _explained(course, tfd) > max(0.5, _explained(course, tad) + 0.1) else "tad"
+        return self._axis(key, endpoint)
+
+    @cached_property
+    def _doses_repeat(self) -> bool:
+        """Infusions that follow one another with no pause are one dose."""
+        records, doses = self.problem.records, self.problem.doses
+        rows = np.flatnonzero(records.dosed)
+        size, rate, time = doses["size"][rows], doses["rate"][rows], records.time[rows]
+        lengths = np.divide(size, rate, out=np.maximum(doses["duration"][rows], 0.0), where=rate > 0)
+        period = np.cumsum(records.first | records.resets)[rows]
+        paused = (np.diff(period) == 0) & (np.diff(time) > 1.05 * lengths[:-1])
+        return bool(paused.any() or doses["additional"][rows].any())
+
+    def _binned(self, axis: Axis, rows: np.ndarray) -> list[Bin]:
+        x = axis.values[rows]
+        edges = np.array(self.edges) if self.edges else edges_for(x, self.bins)
+        if axis.key == "tad" and not (self.edges or self.bins):
+            edges = without_zigzags(edges, x, self.typical[rows])
+        parts = zip(edges.tolist(), edges[1:].tolist(), members(x, edges))
+        return [Bin(start, end, rows[part], float(np.median(x[part]))) for start, end, part in parts if len(part)]
+
+    @cached_property
+    def _groups(self) -> list[tuple[str, str, np.ndarray]]:
+        """Each group's levels, title and observations. By default, the groups are the run's strata."""
+        columns = {column: self._levels(column) for column in map(self.problem.records.table.column, self.by)}
+        columns = columns or {"": pd.Categorical(self.subject_stratum[self.problem.observation_subject])}
+        groups = pd.DataFrame(columns).groupby(list(columns), observed=True)
+        if self.by and groups.ngroups > _MOST_GROUPS:
+            raise InputError(
+                f"--by {listing(columns)} makes {groups.ngroups:,} groups, and the limit is {_MOST_GROUPS}. Give "
+                "columns with fewer levels."
+            )
+        return [
+            (",".join(levels), ", ".join(f"{c} {v}".strip() for c, v in zip(columns, levels)), part.index.to_numpy())
+            for levels, part in groups
+        ]
+
+    def _levels(self, column: str) -> pd.Categorical:
+        """A column of many different numbers is cut into thirds."""
+        table = self.problem.records.table.take(self.problem.records.observed)
+        missing = table.missing(column)
+        if missing.all():
+            raise InputError(
+                f"{column} is empty at every observation. Give --by a column that is filled on those rows."
+            )
+        labels = table.labels(column)
+        order = sorted(set(labels[~missing]))
+        if table.share_of_numbers(column) == 1:
+            numbers = table.numbers(column)
+            order = list(pd.unique(labels[~missing][np.argsort(numbers[~missing])]))
+            if len(order) > _MOST_LEVELS:
+                cuts = np.unique(np.nanquantile(numbers, [1 / 3, 2 / 3], method="higher"))
+                words = [positional(cut, 12) for cut in cuts]
+                order = [f"< {words[0]}", *(f"{a} to < {b}" for a, b in zip(words, words[1:])), f"≥ {words[-1]}"]
+                labels = np.array(order)[np.searchsorted(cuts, numbers, "right")]
+        return pd.Categorical(np.where(missing, "missing", labels), list(dict.fromkeys([*order, "missing"])))
+
+
+def _explained(values: np.ndarray, x: np.ndarray) -> float:
+    """The share of the values' sum of squares that lies between the bins of x. Their mean is zero."""
+    between = sum(values[part].sum() ** 2 / len(part) for part in members(x, edges_for(x)))
+    return float(between / ((values**2).sum() or 1))

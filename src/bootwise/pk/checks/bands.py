@@ -1,0 +1,112 @@
+"""Any statistic of each bin, set against its simulations: the bands, what lies outside them, and their marks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bootwise.pk.checks.arrangement import Facet
+from bootwise.pk.checks.wording import positional
+from bootwise.resampling.figures import Figure, Layer, Panel, Role
+
+_TAIL = 0.025
+_PANELS_IN_A_FIGURE = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """One statistic along the bins of one facet."""
+
+    facet: Facet
+    values: np.ndarray
+    """A column for each bin. The first row is observed, and the others are simulated."""
+
+    @property
+    def observed(self) -> np.ndarray:
+        return np.asarray(self.values[0])
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """The lower limit, the median and the upper limit of the simulations."""
+        return np.asarray(np.quantile(self.values[1:], [_TAIL, 0.5, 1 - _TAIL], axis=0))
+
+    @cached_property
+    def outside(self) -> np.ndarray:
+        """Whether each value lies outside the band of all the other rows, so that all rows are judged alike."""
+        return np.asarray(_below_the_others(self.values) | _below_the_others(-self.values))
+
+    def area(self, role: Role, label: str, log_y: bool = False) -> Layer:
+        limits = self.limits[[0, 2]]
+        return Layer("band", *spread(self.facet, np.where(log_y & (limits <= 0), -np.inf, limits)), role, label)
+
+    def misses(self, known: np.ndarray | bool = True) -> Layer:
+        shown = np.where(self.outside[0] & known, self.observed, np.nan)
+        return Layer("estimates", self.facet.centres, shown, "failure", "Observed, outside its interval")
+
+
+@dataclass(frozen=True)
+class Misses:
+    """How many observed statistics lie outside their bands, and whether the model's own simulations do as badly."""
+
+    count: int
+    total: int
+    usual: int
+    """The count that 95% of the simulations do not pass."""
+    p: float
+
+    @classmethod
+    def of(cls, bands: Sequence[Band]) -> "Misses":
+        counts = np.sum([band.outside.sum(axis=1) for band in bands], axis=0)
+        total, usual = sum(len(band.observed) for band in bands), np.quantile(counts, 0.95, method="inverted_cdf")
+        return cls(int(counts[0]), total, int(usual), float(np.mean(counts >= counts[0])))
+
+    @property
+    def matter(self) -> bool:
+        return self.count > self.usual
+
+    def content(self) -> dict[str, float]:
+        return {"outside": self.count / self.total, "outside_by_chance": self.usual / self.total, "p": self.p}
+
+    def sentences(self, statistics: str) -> str:
+        if not self.count:
+            return f"None of the {self.total:,} observed {statistics} lies outside its simulated 95% interval."
+        return (
+            f"{self.count:,} of the {self.total:,} observed {statistics} ({self.count / self.total:.0%}) "
+            f"{'lies outside its' if self.count == 1 else 'lie outside their'} simulated 95% "
+            f"interval{'s' * (self.count > 1)}. "
+            + ("That is more than chance explains" if self.matter else "Chance can explain that")
+            + f": 95% of the model's own simulations have {self.usual:,} or fewer outside "
+            f"(p = {positional(self.p, 2)})."
+        )
+
+
+def spread(facet: Facet, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """x and y for a line or an area through the bins' centres. A lone bin is drawn across its width."""
+    if len(facet.bins) > 1:
+        return facet.centres, y
+    return np.array([facet.bins[0].start, facet.bins[0].end]), np.repeat(y, 2, axis=-1)
+
+
+def is_crowded(facet: Facet) -> bool:
+    """Whether most bins would crowd into the first tenth of a linear axis, and a logarithmic one spreads them."""
+    centres = facet.centres
+    if not (centres[0] > 0 and np.median(centres) < 0.1 * centres[-1]):
+        return False
+    steps = np.diff(np.log(centres))
+    return bool(steps.max() < steps.sum() / 3)
+
+
+def paged(name: str, title: str, caption: str, panels: Sequence[Panel]) -> list[Figure]:
+    """As many figures as the panels need."""
+    return [
+        Figure(name + f"-{serial}" * (serial > 1), title, caption, panels[start : start + _PANELS_IN_A_FIGURE])
+        for serial, start in enumerate(range(0, len(panels), _PANELS_IN_A_FIGURE), 1)
+    ]
+
+
+def _below_the_others(values: np.ndarray) -> np.ndarray:
+    ordered = np.sort(values, axis=0)
+    rank, fraction = divmod(_TAIL * (len(values) - 2), 1)
+    low, high = (np.where(values <= ordered[k], ordered[k + 1], ordered[k]) for k in (int(rank), int(rank) + 1))
+    return np.asarray(values < low + fraction * (high - low))

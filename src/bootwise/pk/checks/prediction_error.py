@@ -1,0 +1,69 @@
+"""The typical prediction's error in percent, in the bins of the visual predictive check."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bootwise.pk.checks.arrangement import Arrangement, Facet
+from bootwise.pk.checks.bands import Band, is_crowded, paged, spread
+from bootwise.pk.checks.simulated import Simulated
+from bootwise.pk.checks.wording import positional
+from bootwise.resampling.checking import Check
+from bootwise.resampling.figures import Layer, Panel
+
+_TITLE = "Prediction error"
+_ENDLESS = 1e12
+"""The error against a simulated value that is not positive. It is finite, so that a quantile can be taken."""
+
+
+def prediction_error(arrangement: Arrangement, simulated: Simulated) -> Check:
+    """The median of 100 (PRED - DV) / DV in each bin, over the positive observations. Logarithms are undone first."""
+    bands = [band for facet in arrangement.facets if (band := _errors(facet, arrangement.typical, simulated))]
+    if not bands:
+        return Check("prediction_error", _TITLE, [], "No observation is positive, so there is no percent error.")
+    content = [
+        {"endpoint": band.facet.endpoint.label, "group": band.facet.group, "x": band.facet.axis.key}
+        | dict(zip(("time", "percent", "lower", "upper"), row))
+        for band in bands
+        for row in zip(band.facet.centres, band.observed, *_limits(band))
+    ]
+    worst = max(bands, key=lambda band: np.abs(band.observed).max())
+    k, axis = int(np.abs(worst.observed).argmax()), worst.facet.axis
+    place = " ".join(filter(None, [positional(worst.facet.centres[k]), axis.unit]))
+    which = f" of {worst.facet.title}" * bool(worst.facet.title)
+    verdict = (
+        f"The typical prediction is furthest from the observations{which} "
+        f"where {axis.in_a_sentence} is about {place}. There it is {abs(worst.observed[k]):,.0f}% too "
+        f"{'high' if worst.observed[k] > 0 else 'low'}, which is {'outside' if worst.outside[0, k] else 'within'} "
+        "the range of 95% of the model's own simulations."
+    )
+    caption = "The median of 100 (PRED − DV) / DV in each bin. Above zero, the model predicts too much."
+    caption += " Logarithms are undone first." * any(band.facet.endpoint.log_base for band in bands)
+    figures = paged("prediction-error", _TITLE, caption, list(map(_panel, bands)))
+    return Check("prediction_error", _TITLE, content, verdict, figures=figures)
+
+
+@np.errstate(all="ignore")
+def _errors(facet: Facet, typical: np.ndarray, simulated: Simulated) -> Band | None:
+    base, bins, medians = facet.endpoint.log_base, [], []
+    for part in facet.bins:
+        values, predicted = (base**e if base else e for e in (simulated.with_observed(part.rows), typical[part.rows]))
+        if (used := (values[0] > 0) & (predicted > 0)).any():
+            errors = np.where(values > 0, np.minimum(100 * (predicted / values - 1), _ENDLESS), _ENDLESS)
+            bins.append(part)
+            medians.append(np.median(errors[:, used], axis=1))
+    return Band(replace(facet, bins=bins), np.array(medians).T) if bins else None
+
+
+def _limits(band: Band) -> np.ndarray:
+    return np.where(band.limits > _ENDLESS / 1000, np.inf, band.limits)[[0, 2]]
+
+
+def _panel(band: Band) -> Panel:
+    facet = band.facet
+    layers = [
+        Layer("horizontal", y=[0], role="reference"),
+        Layer("band", *spread(facet, _limits(band)), "fit", "95% of simulations"),
+        Layer("line", *spread(facet, band.observed), label="Observed"),
+    ]
+    return Panel(facet.axis.title, "Prediction error, %", layers, facet.title, is_crowded(facet))

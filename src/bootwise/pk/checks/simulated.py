@@ -1,0 +1,98 @@
+"""The study, simulated again from the fitted model."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bootwise.compiled.structs import PerThread
+from bootwise.core.errors import InputError, counted
+from bootwise.core.pool import Pool, in_batches
+from bootwise.core.progress import progress_bar
+from bootwise.core.streams import Streams
+from bootwise.nlme.engine.predicting import predict
+from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.model.coordinates import Coordinates
+from bootwise.nlme.model.definition import ABOVE, BELOW
+from bootwise.nlme.simulation.responses import Simulator
+
+MOST_VALUES = 50_000_000
+_VALUES_IN_A_BATCH = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated:
+    """On the scale of DV."""
+
+    problem: Problem
+    values: np.ndarray
+    """A row for each simulation that could be solved, before any censoring."""
+    failed: int
+    limits: tuple[np.ndarray, np.ndarray]
+    """Below and above which each observation would be censored."""
+
+    def with_observed(self, rows: np.ndarray) -> np.ndarray:
+        """These observations, and then a row for each simulation of them, censored as the data were."""
+        lower, upper = (limit[rows] for limit in self.limits)
+        return np.vstack([self.problem.measured[rows], np.clip(self.values[:, rows], lower, upper)])
+
+    def censored(self, rows: np.ndarray, side: int) -> np.ndarray:
+        """Which of those same values are censored on one side."""
+        values = self.values[:, rows]
+        beyond = values < self.limits[0][rows] if side == BELOW else values > self.limits[1][rows]
+        return np.vstack([self.problem.censoring[rows] == side, beyond])
+
+    def notes(self) -> list[str]:
+        lost = (
+            f"{counted(self.failed, 'simulation')} of {self.failed + len(self.values):,} had a subject that could not "
+            "be solved. They are left out, so the rest may understate the model's spread."
+        )
+        return [lost] * bool(self.failed)
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    simulator: Simulator
+    naturals: np.ndarray
+    seed: int
+    purpose: str
+    _own: PerThread = field(default_factory=PerThread)
+
+    def __call__(self, numbers: range) -> np.ndarray:
+        simulator, problem = self.simulator, self.simulator.problem
+        if not hasattr(self._own, "space"):
+            self._own.space = Workspace(problem, Coordinates.of(problem.layout))
+        natural = self.naturals[numbers.start : numbers.stop]
+        u, errors = simulator.normal_draws(Streams(self.seed, numbers).of(self.purpose))
+        predicted = predict(self._own.space, natural, simulator.effects(natural, u))
+        with np.errstate(over="ignore"):
+            return problem.on_data_scale(simulator.with_errors(predicted, errors))
+
+
+def simulate_study(problem: Problem, naturals: np.ndarray, seed: int, purpose: str, pool: Pool) -> Simulated:
+    """Simulate once for each row of parameters, with new subjects on the original design."""
+    count, size, simulator = len(naturals), len(problem.responses), Simulator(problem)
+    if count > (most := max(MOST_VALUES // size, 250)):
+        raise InputError(f"That would be over {MOST_VALUES:,} simulated values. Give --simulations {most} or fewer.")
+    task, values, solved = _Task(simulator, naturals, seed, purpose), np.empty((count, size)), 0
+    with progress_bar("Simulating", count) as advance:
+        for batch in in_batches(task, range(count), pool, max(1, _VALUES_IN_A_BATCH // size)):
+            whole = batch[np.isfinite(batch).all(axis=1)]
+            values[solved : solved + len(whole)] = whole
+            solved += len(whole)
+            advance(len(batch))
+    if solved < count / 2:
+        raise InputError(
+            f"{count - solved:,} of {count:,} simulations from this model have undefined predictions. Check what η "
+            "can do to them."
+        )
+    return Simulated(problem, values[:solved], count - solved, _limits(simulator))
+
+
+def _limits(simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
+    """Where a limit is an observation's own value, it is that to the last digit, so that the two tie."""
+    problem, found = simulator.problem, []
+    for side, limit in zip((BELOW, ABOVE), simulator.assay_range):
+        own = np.where(limit == problem.responses, problem.measured, problem.on_data_scale(limit))
+        found.append(np.where(np.isfinite(limit), own, -side * np.inf))
+    return found[0], found[1]

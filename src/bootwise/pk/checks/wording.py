@@ -1,0 +1,24 @@
+"""Numbers and lists as a verdict writes them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+
+def positional(number: float, digits: int = 3) -> str:
+    """Write a number to some significant digits, never with an exponent, as in 3,110 or 0.00004."""
+    text = np.format_float_positional(abs(number), digits, fractional=False, trim="-")
+    whole, point, fraction = text.partition(".")
+    return "-" * bool(number < 0) + (f"{int(whole):,}" if whole.isdigit() else whole) + point + fraction
+
+
+def ordinal(number: float) -> str:
+    """Write 1st, 12th or 97.5th."""
+    endings = {} if 10 < number % 100 < 14 else {1.0: "st", 2.0: "nd", 3.0: "rd"}
+    return positional(number, 6) + endings.get(number % 10, "th")
+
+
+def in_words(items: Iterable[str]) -> str:
+    """Join items as in "a, b and c"."""
+    parts = list(items)
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -1,0 +1,140 @@
+"""`vpc`: the visual predictive check, with the user's choice of axis, bins, groups, percentiles and scale."""
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from bootwise.core.errors import InputError, suggestion
+from bootwise.nlme.simulation.responses import simulation_obstacle
+from bootwise.pk.checks.arrangement import Arrangement
+from bootwise.pk.checks.simulated import simulate_study
+from bootwise.pk.checks.visual import VisualCheck
+from bootwise.pk.fitted import PKFit
+from bootwise.report.view import Grid, Section
+from bootwise.runs.folders.enclosure import Enclosure
+from bootwise.runs.planning.estimators import WHO_HAS
+from bootwise.runs.planning.machine import Machine
+from bootwise.runs.planning.settings import Texts
+from bootwise.runs.results.follow_up import FollowUp, Seeded
+from bootwise.runs.results.outcome import Outcome
+from bootwise.tables.writing import csv_text
+
+_MOST_BINS = 100
+_SIMULATION, _VALUE = "\ue000simulation", "\ue000value"
+"""What stands in the text of one simulation, until its number and its values are put in."""
+_Numbers = Annotated[list[float], BeforeValidator(lambda given: [float(each) for each in np.ravel(given)])]
+
+
+class _Options(Seeded):
+    x: str | None = None
+    bins: int | None = Field(None, ge=1, le=_MOST_BINS)
+    edges: _Numbers = []
+    by: Texts = []
+    percentiles: _Numbers = []
+    correct: bool | None = None
+    log_y: bool | None = None
+    simulations: int = Field(250, ge=40, le=10_000)
+    unit_of: dict[str, str] = {}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VPC(FollowUp):
+    """Its tables are `vpc`, `observed`, `simulated` and, if any values are, `censored`."""
+
+    values: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    """A row of DV for each simulation. Their table is made only when it is asked for, since it is large."""
+
+    def table(self, name: str | None = None) -> pd.DataFrame:
+        if name and name not in (known := [*self.tables, "simulated"]):
+            raise InputError(f"There is no table '{name}'. {suggestion(name, known)}")
+        if name != "simulated":
+            return super().table(name)
+        count, size = self.values.shape
+        rows = self._design().iloc[np.tile(np.arange(size), count)].reset_index(drop=True)
+        return rows.assign(sim=np.repeat(np.arange(count) + 1, size), DV=self.values.ravel())
+
+    def save(self, run: Path | str) -> Path:
+        page = super().save(run)
+        Enclosure(page.parent).write({"simulated.csv": self._simulated_text()})
+        return page
+
+    def _design(self) -> pd.DataFrame:
+        return self.tables["observed"].drop(columns=["line", "CENS"], errors="ignore")
+
+    def _simulated_text(self) -> bytes:
+        """The design is written once and filled in for each simulation, which is ten times quicker than pandas."""
+        design, text = self._design().assign(sim=_SIMULATION, DV=_VALUE), io.BytesIO()
+        design["PRED"] = [float(f"{value:.6g}") for value in design.PRED]
+        header = csv_text(design.head(0))
+        form = csv_text(design).removeprefix(header).replace("%", "%%").replace(_VALUE, "%.6g").encode()
+        text.write(header.encode())
+        for number, row in enumerate(self.values, 1):
+            text.write(form.replace(_SIMULATION.encode(), b"%d" % number) % tuple(row.tolist()))
+        return text.getvalue()
+
+
+def vpc(result: Outcome, machine: Machine, given: dict[str, Any]) -> VPC:
+    """Simulate the study from the estimates, and set the observed percentiles against the simulated ones."""
+    options = _read(result, given)
+    fitted = result.analysis.fitted if result.has_fit else None
+    if not isinstance(fitted, PKFit):
+        raise InputError(f"{WHO_HAS['subjects']} Make one with bootwise pk.")
+    if obstacle := simulation_obstacle(fitted.problem):
+        raise InputError(obstacle)
+    problem, diagnostics = fitted.problem, fitted.diagnostics
+    chosen = options.model_dump(include={"x", "bins", "edges", "by"})
+    typical = problem.on_data_scale(diagnostics.typical.mean)
+    arrangement = Arrangement(problem, typical, fitted.subject_stratum, **chosen, units=options.unit_of)
+    observed = _observed(arrangement)
+    with machine.pool(holds_gil=False) as pool:
+        naturals = np.tile(diagnostics.point.natural, (options.simulations, 1))
+        simulated = simulate_study(problem, naturals, options.seed, "vpc", pool)
+    visual = VisualCheck(arrangement, simulated, options.percentiles, options.correct, options.log_y)
+    found, censored = visual.check(), visual.censored_table()
+    title = f"{found.title} of {result.description['title']}"
+    facts = {"Method": visual.description(), "Seed": str(options.seed)}
+    part = Section(title, facts, Grid.of(found.rows), found.remarks, figures=found.figures, lead=found.verdict)
+    content = {**found.content, "verdict": found.verdict, "notes": found.remarks, **options.record()}
+    tables = {"vpc": visual.table(), "observed": observed} | ({"censored": censored} if len(censored) else {})
+    paragraph = " ".join([f"A visual predictive check was made (seed {options.seed}).", visual.description()])
+    paragraph = " ".join([paragraph, *simulated.notes()])
+    return VPC("vpc", title, content, [part], result.numbering(), tables, paragraph, simulated.values)
+
+
+def _read(result: Outcome, given: dict[str, Any]) -> _Options:
+    for key in ("edges", "percentiles"):
+        if isinstance(text := given.get(key), str):
+            try:
+                given[key] = [float(part) for part in text.split(",")]
+            except ValueError:
+                raise InputError(f"--{key} '{text[:40]}' is not a list of numbers. Write it as 5,50,95.") from None
+    options = _Options.read(result, given)
+    edges = np.array(options.edges)
+    if options.bins and options.edges:
+        raise InputError("--bins cannot go with --edges. Leave one out.")
+    if len(edges) and not (1 < len(edges) <= _MOST_BINS + 1 and np.isfinite(edges).all() and all(np.diff(edges) > 0)):
+        raise InputError(f"--edges must be from 2 to {_MOST_BINS + 1} finite numbers that rise, as in 0,2,6,24.")
+    if len(options.percentiles) > 9 or not all(0 < each < 100 for each in options.percentiles):
+        raise InputError("--percentiles must be up to nine numbers between 0 and 100, as in 5,50,95.")
+    if len(options.percentiles) > 1 and max(options.percentiles) < 1:
+        raise InputError("--percentiles are all under 1. Give them in percent, as in 5,50,95.")
+    return options
+
+
+def _observed(arrangement: Arrangement) -> pd.DataFrame:
+    """The observations as they are, under NONMEM's names, with the columns by which they were set out."""
+    problem, records = arrangement.problem, arrangement.problem.records
+    table, axes = records.table.take(records.observed), {facet.axis.key: facet.axis for facet in arrangement.facets}
+    columns = {"line": table.lines[table.rows], "ID": records.subject_labels[problem.observation_subject]}
+    columns |= {"TIME": arrangement.times["time"], "TAD": arrangement.times["tad"]}
+    columns |= {"DV": problem.measured, "PRED": arrangement.typical}
+    columns |= {key.upper() if key in arrangement.times else key: a.values for key, a in axes.items() if key != "pred"}
+    columns |= {name: table.labels(name) for name in map(table.column, arrangement.by) if name not in columns}
+    strata = arrangement.subject_stratum[problem.observation_subject]
+    optional = {"endpoint": problem.endpoints, "stratum": strata, "CENS": problem.censoring.astype(int)}
+    return pd.DataFrame(columns | {name: column for name, column in optional.items() if any(column)})
