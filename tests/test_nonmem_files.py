@@ -84,6 +84,16 @@ def test_tables_follow_their_options_and_stay_in_their_folder(run):
     assert files["table"] == ["TABLE NO.  4", "1.00", "4.00", "3.00"]
 
 
+def test_wres_allows_for_the_product_of_eta_and_epsilon(tmp_path):
+    code = "$PRED\nY = THETA(1)*EXP(ETA(1))*(1 + EPS(1))\n$THETA 10\n$OMEGA 0.2\n$SIGMA 0.1\n$EST METH=1 INTER MAX=0"
+    text = f"$PROB\n$INPUT ID DV\n$DATA x\n{code}\n$TABLE ETA1 NWRES CWRESI FORMAT=s1PE16.9 FILE=tab"
+    bw.bootstrap(memory_file("1,14\n2,9\n"), bw.PKModel.from_text(text), replicates=0, out=tmp_path / "a", report=False)
+    row = pd.read_csv(tmp_path / "a/tables/tab", sep=r"\s+", skiprows=1).iloc[0]
+    slope, at_zero = 10 * np.exp(row.ETA1), 10 * np.exp(row.ETA1) * (1 - row.ETA1)
+    assert (row.NWRES, row.WRES) == approx((4 / np.sqrt(20 + 10), 4 / np.sqrt(20 + 10 + 2)), rel=1e-5)
+    assert row.CWRESI == approx((14 - at_zero) / np.sqrt(0.2 * 1.1 * slope**2 + 0.1 * at_zero**2), rel=1e-5)
+
+
 def listing(stream, ofv, thetas, omega, sigma):
     def matrix(rows):
         return "".join(f" ETA{i}\n+   {'  '.join(f'{v:.2E}' for v in row)}\n" for i, row in enumerate(rows, 1))

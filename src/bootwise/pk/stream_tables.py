@@ -141,7 +141,7 @@ class _Columns:
             return np.asarray(errors / np.sqrt(variance))
         crossed = interaction or not about and problem.method.interaction
         if crossed and np.any(own.variance_slopes[:, : problem.effects]):
-            variance = variance + self._interaction_variance(self._effects * (about == "C"))
+            variance = self._crossed_variance(self._effects * (about == "C"))
         loadings = own.mean_slopes[:, : problem.effects] @ self.diagnostics.factor
         by_cholesky = any("WRESCHOL" in request.flags for request in self.tabled.requests)
         found, plain = np.full(len(errors), np.nan), own.has_residual
@@ -151,14 +151,19 @@ class _Columns:
                 found[rows] = (_in_turn if by_cholesky else decorrelated)(errors[rows], variance[rows], loadings[rows])
         return found
 
-    def _interaction_variance(self, effects: np.ndarray) -> np.ndarray:
-        """What the products of η and ε add to each observation's variance, when Y is expanded about these η."""
-        terms, total = list(self.tabled.error_terms), np.zeros(len(self.records.table))
-        for direction in self.diagnostics.factor.T:
-            above, below = (self._tabulation.states(effects + s * direction, terms) for s in (_STEP, -_STEP))
-            for term in terms:
-                total += ((self._tabulation.value(term, above) - self._tabulation.value(term, below)) / 2 / _STEP) ** 2
-        return np.asarray(total[self._observed])
+    def _crossed_variance(self, effects: np.ndarray) -> np.ndarray:
+        """Each observation's residual variance over all η, with each error term taken as linear about these."""
+        names = list(self.tabled.error_terms)
+
+        def terms(at: np.ndarray) -> np.ndarray:
+            states = self._tabulation.states(at, names)
+            return np.array([self._tabulation.value(name, states)[self._observed] for name in names])
+
+        def slopes(direction: np.ndarray) -> np.ndarray:
+            return np.asarray(terms(effects + _STEP * direction) - terms(effects - _STEP * direction)) / (2 * _STEP)
+
+        at_zero = terms(effects) - (slopes(effects) if effects.any() else 0)
+        return np.asarray(np.square([at_zero, *map(slopes, self.diagnostics.factor.T)]).sum(axis=(0, 1)))
 
     @property
     def _at_zero(self) -> bool:
