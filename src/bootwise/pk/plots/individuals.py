@@ -19,7 +19,8 @@ def individual_fits(sheet: Sheet) -> list[Figure]:
 
 def ranked_subjects(sheet: Sheet, endpoint: Endpoint) -> tuple[np.ndarray, bool]:
     """Subjects from the closest fit to the worst, and whether those with few observations were passed over."""
-    squares = (sheet.table.IWRES.iloc[endpoint.rows] ** 2).groupby(sheet.problem.observation_subject[endpoint.rows])
+    rows = sheet.predicted(endpoint)
+    squares = (sheet.table.IWRES.iloc[rows] ** 2).groupby(sheet.problem.observation_subject[rows])
     misfit, rich = squares.mean(), squares.count() >= _ENOUGH
     narrowed = bool(SHOWN <= rich.sum() < len(rich))
     misfit = misfit[rich] if narrowed else misfit
@@ -27,7 +28,7 @@ def ranked_subjects(sheet: Sheet, endpoint: Endpoint) -> tuple[np.ndarray, bool]
 
 
 def _figure(sheet: Sheet, endpoint: Endpoint) -> Figure:
-    (subjects, narrowed), curves = ranked_subjects(sheet, endpoint), Curves(sheet.diagnostics, endpoint.rows)
+    (subjects, narrowed), curves = ranked_subjects(sheet, endpoint), Curves(sheet.diagnostics, sheet.predicted(endpoint))
     ranks = np.unique(np.linspace(0, len(subjects) - 1, SHOWN).round().astype(int))
     design, panels, traced = sheet.design, [], True
     labels = design.unit_labels[design.row_unit[sheet.problem.records.first]]
@@ -49,6 +50,7 @@ def _figure(sheet: Sheet, endpoint: Endpoint) -> Figure:
 
 def _panel(sheet: Sheet, endpoint: Endpoint, subject: int, curves: list[Curve], title: str) -> Panel:
     own, observed = sheet.problem.observation_subject[endpoint.rows] == subject, sheet.measured("DV", endpoint)
+    own &= np.isfinite(sheet.column("IPRED", endpoint))
     times, values, censored = sheet.column("TIME", endpoint)[own], observed.values[own], sheet.censored(endpoint)[own]
     logged = observed.logged and values.min() > 0
     # A curve that starts from nothing would stretch a logarithmic axis without end.

@@ -42,12 +42,16 @@ class Sheet:
     @cached_property
     def plotted(self) -> list[Endpoint]:
         """The endpoints that have predictions or, if they are many, those with the most observations."""
-        predicted = [each for each in self.endpoints if np.isfinite(self.column("IPRED", each)).any()]
+        predicted = [each for each in self.endpoints if len(self.predicted(each))]
         largest = sorted(predicted, key=lambda each: -len(each.rows))[:MOST_ENDPOINTS]
         return [each for each in predicted if each in largest]
 
     def column(self, name: str, endpoint: Endpoint) -> np.ndarray:
         return np.asarray(self.table[name].to_numpy(float)[endpoint.rows])
+
+    def predicted(self, endpoint: Endpoint) -> np.ndarray:
+        """Its rows, but for those where the model gives a likelihood and no prediction."""
+        return np.asarray(endpoint.rows[np.isfinite(self.column("IPRED", endpoint))])
 
     def censored(self, endpoint: Endpoint) -> np.ndarray:
         return np.asarray(self.problem.censoring[endpoint.rows] != 0)
@@ -59,8 +63,9 @@ class Sheet:
 
     def logged(self, endpoint: Endpoint) -> bool:
         """Whether its observations and predictions are drawn on logarithmic axes."""
-        positive = all(np.mean(self.column(name, endpoint) > 0) >= 0.98 for name in ("DV", "PRED", "IPRED"))
-        return endpoint.log_base is None and positive and is_crowded(self.column("DV", endpoint))
+        rows = self.table.iloc[self.predicted(endpoint)]
+        positive = all(np.mean(rows[name] > 0) >= 0.98 for name in ("DV", "PRED", "IPRED"))
+        return endpoint.log_base is None and positive and is_crowded(rows.DV.to_numpy())
 
     def measured(self, name: str, endpoint: Endpoint) -> Axis:
         """DV, PRED or IPRED."""
@@ -81,6 +86,8 @@ class Sheet:
         place = self.plotted.index(endpoint) + 1
         if len(self.endpoints) > MOST_ENDPOINTS and place == 1:
             caption += f" Of {len(self.endpoints)} endpoints, the {len(self.plotted)} most observed are drawn."
+        if lacking := len(endpoint.rows) - len(self.predicted(endpoint)):
+            caption += f" Observations with a likelihood and no prediction ({lacking:,}) are not drawn."
         title += f": {endpoint.title}" * bool(endpoint.title)
         return Figure(name + f"-{place}" * (place > 1), title, caption, panels, square=True)
 
