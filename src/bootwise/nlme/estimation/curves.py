@@ -61,8 +61,10 @@ class Curves:
         readings = np.array([tracing.run(natural, u).readings.ravel() for u in (0 * draws, draws)])
         typical, individual = np.exp(readings) if found.problem.logged[rows[0]] else readings
         between = (known.times > start) & ~np.isin(known.times, doses)
-        read, own = np.interp(known.times[between], times, individual), known.individual[between]
-        if not np.allclose(read, own, rtol=1e-2, atol=1e-3 * np.abs(known.individual).max()):
+        # A lagged dose can arrive at an observation's very time, and then shows only in the next reading.
+        places = np.minimum(np.searchsorted(times, known.times[between]) + [[0], [1]], len(times) - 1)
+        close = np.isclose(individual[places], known.individual[between], 1e-2, 1e-3 * np.abs(known.individual).max())
+        if not close.any(axis=0).all():
             return known
         unlisted = self._before_steady_state(times, begin, end)
         typical[unlisted] = individual[unlisted] = np.nan
@@ -118,5 +120,5 @@ def _grid(start: float, observed: np.ndarray, doses: np.ndarray) -> np.ndarray:
     end = observed[-1]
     doses = doses[doses < end][-_MOST_DOSES:]
     after = doses[:, None] + np.diff(doses, append=end)[:, None] * _AFTER_DOSE
-    times = np.unique([*np.linspace(start, end, _EVEN), *observed, *after.ravel()])
+    times = np.unique([*np.linspace(start, end, _EVEN), *observed, *(observed + 1e-7 * (end - start)), *after.ravel()])
     return np.asarray(times[(times >= start) & (times <= end)])

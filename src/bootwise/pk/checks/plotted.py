@@ -62,7 +62,7 @@ def _random_effects(sheet: Sheet) -> list[Check]:
         return []
     relations = relations_of(effects, baseline_covariates(sheet))
     clear = sorted((each for each in relations if each.p < 0.05 / len(relations)), key=lambda each: each.p)
-    verdict = "The data have no covariate to set the random effects against."
+    verdict = "No covariate could be set against a random effect."
     if clear:
         pairs = listing(f"{each.effect.name} with {each.other}" for each in clear)
         verdict = f"The model may lack a covariate, since an effect varies by more than chance would give: {pairs}."

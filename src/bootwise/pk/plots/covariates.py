@@ -20,15 +20,17 @@ def baseline_covariates(sheet: Sheet) -> dict[str, pd.Series]:
     """Each covariate's first value, by subject. Categories are categorical, and the rest are numbers."""
     problem, records, found = sheet.problem, sheet.problem.records, {}
     read = Covariates(problem.model, records).read_by(problem.model.roots())
+    grouping = sheet.design.grouping
+    unit, cluster = (column and records.table.find(column) for column in (grouping.unit, grouping.cluster))
     for name, values in data_columns(records.table):
-        if name.upper() in _NOT_COVARIATES or name == sheet.design.grouping.unit:
+        if name.upper() in _NOT_COVARIATES or name == unit:
             continue
         cells = pd.Series(values)
         cells = cells.mask(cells.isin(MISSING)) if values.dtype == object else cells
         first = cells.groupby(records.subject).first()
         if first.nunique() < 2 or name not in read and (_follows_samples(sheet, cells) or _names_subjects(first)):
             continue
-        if values.dtype != object and first.nunique() > _FEW_NUMBERS:
+        if values.dtype != object and name != cluster and first.nunique() > _FEW_NUMBERS:
             found[name] = first.astype(float)
         elif first.nunique() <= min(_MOST_LEVELS, first.count() / 2):
             levels = first.astype("category")
