@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import EXAMPLES, memory_file
 from pytest import approx
+from scipy import stats
 
 import bootwise as bw
 from bootwise.nlme.formats.nonmem.labels import label_and_unit, psn_label
@@ -37,7 +38,8 @@ $SIGMA 0.25
 $EST METHOD=1 MAXEVAL=0
 """
 ROWS = "1,0,100,0,1\n1,1,0,9,0\n1,2,50,0,1\n1,3,0,7,101\n1,4,0,9,0\n7,0,100,0,1\n1234567,1,100,0,1\n1234567,3,0,5,0\n"
-TABLES = """$TABLE ID TIME MDV TAD CL LEFT IPRED ETAS(1:LAST) CWRES CPRED OWN=CIWRES PRED NPD TYPICAL NOPRINT FILE=sdtab
+TABLES = """$TABLE ID TIME MDV TAD CL LEFT IPRED ETAS(1:LAST) CWRES CPRED OWN=CIWRES PRED EWRES TYPICAL
+  NOPRINT FILE=sdtab
 $TABLE ID ETA(2) FIRSTONLY NOAPPEND NOTITLE FORMAT=,F8.2 FILE=../../up.csv
 $TABLE ID TIME LASTONLY NOAPPEND NOHEADER FILE="C:\\a b\\UP.csv"
 $TABLE TIME EXCLUDE_BY MDV NOAPPEND NOLABEL FILE=..
@@ -54,7 +56,7 @@ def run(tmp_path_factory):
 
 def test_a_table_has_every_record_with_the_closed_forms_values(run):
     rows = pd.read_csv(run / "tables/sdtab", sep=r"\s+", skiprows=1)
-    assert " ".join(rows) == "ID TIME MDV TAD CL LEFT IPRED ETA1 ETA2 CWRES CPRED OWN NPD TYPICAL CONC PRED RES WRES"
+    assert " ".join(rows) == "ID TIME MDV TAD CL LEFT IPRED ETA1 ETA2 CWRES CPRED OWN EWRES TYPICAL CONC PRED RES WRES"
     assert rows.ID.tolist() == [1] * 5 + [7] + [1234567] * 2 and rows.TAD.tolist() == [0, 1, 0, 1, 2, 0, 0, 2]
 
     def amounts(cl):
@@ -73,7 +75,7 @@ def test_a_table_has_every_record_with_the_closed_forms_values(run):
 
 def test_what_cannot_be_computed_is_nan_with_a_note(run):
     rows = pd.read_csv(run / "tables/sdtab", sep=r"\s+", skiprows=1)
-    assert rows[["NPD", "TYPICAL"]].isna().all().all() and "NPD, TYPICAL" in (run / "tables_notes.txt").read_text()
+    assert rows[["EWRES", "TYPICAL"]].isna().all().all() and "EWRES, TYPICAL" in (run / "tables_notes.txt").read_text()
 
 
 def test_tables_follow_their_options_and_stay_in_their_folder(run):
@@ -86,12 +88,16 @@ def test_tables_follow_their_options_and_stay_in_their_folder(run):
 
 def test_wres_allows_for_the_product_of_eta_and_epsilon(tmp_path):
     code = "$PRED\nY = THETA(1)*EXP(ETA(1))*(1 + EPS(1))\n$THETA 10\n$OMEGA 0.2\n$SIGMA 0.1\n$EST METH=1 INTER MAX=0"
-    text = f"$PROB\n$INPUT ID DV\n$DATA x\n{code}\n$TABLE ETA1 NWRES CWRESI FORMAT=s1PE16.9 FILE=tab"
+    text = f"$PROB\n$INPUT ID DV\n$DATA x\n{code}\n$TABLE ETA1 NPD NWRES CWRESI FORMAT=s1PE16.9 FILE=tab"
     bw.bootstrap(memory_file("1,14\n2,9\n"), bw.PKModel.from_text(text), replicates=0, out=tmp_path / "a", report=False)
     row = pd.read_csv(tmp_path / "a/tables/tab", sep=r"\s+", skiprows=1).iloc[0]
     slope, at_zero = 10 * np.exp(row.ETA1), 10 * np.exp(row.ETA1) * (1 - row.ETA1)
-    assert (row.NWRES, row.WRES) == approx((4 / np.sqrt(20 + 10), 4 / np.sqrt(20 + 10 + 2)), rel=1e-5)
-    assert row.CWRESI == approx((14 - at_zero) / np.sqrt(0.2 * 1.1 * slope**2 + 0.1 * at_zero**2), rel=1e-5)
+    conditional = (14 - at_zero) / np.sqrt(0.2 * 1.1 * slope**2 + 0.1 * at_zero**2)
+    expected = [4 / np.sqrt(20 + 10), 4 / np.sqrt(20 + 10 + 2), conditional]
+    assert row[["NWRES", "WRES", "CWRESI"]].tolist() == approx(expected, rel=1e-5)
+    eta, error = np.random.default_rng(1).normal(size=(2, 100_000))
+    below = np.mean(10 * np.exp(0.2**0.5 * eta) * (1 + 0.1**0.5 * error) < 14)
+    assert abs(stats.norm.cdf(row.NPD) - below) < 0.08  # Three standard errors of 300 simulations.
 
 
 def listing(stream, ofv, thetas, omega, sigma):

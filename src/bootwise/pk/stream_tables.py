@@ -13,9 +13,12 @@ from bootwise.expressions.nodes import Node
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.predicting import Linearisation
 from bootwise.nlme.engine.tabulating import Tabulation
+from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics, decorrelated
 from bootwise.nlme.formats.nonmem.items import supply
 from bootwise.nlme.formats.nonmem.tabled import Tabled
+from bootwise.nlme.simulation.discrepancies import Discrepancies, discrepancies, simulate_uncensored
+from bootwise.nlme.simulation.responses import simulation_obstacle
 
 NOTES = "tables_notes.txt"
 _RESERVED = re.compile(r"(?P<about>N?I?|CI?)(?P<kind>PRED|RES|WRES)(?P<interaction>I?)")
@@ -23,6 +26,8 @@ _RESERVED = re.compile(r"(?P<about>N?I?|CI?)(?P<kind>PRED|RES|WRES)(?P<interacti
 _ALIASES = {"IPRD": "NIPRED", "IRS": "NIRES", "IWRS": "NIWRES", "IPRED": "CIPRED", "IRES": "CIRES", "IWRES": "CIWRES"}
 _SLOPE = re.compile(r"G([0-9]{1,3})1")
 _STEP = 1e-3
+_SEED, _SIMULATIONS, _FEWEST = 11456, 300, 100
+"""For NPDE: NONMEM's default seed and number, and how many of them must be solved."""
 
 
 def table_notes(tabled: Tabled) -> list[str]:
@@ -69,7 +74,7 @@ def _is_ours(tabled: Tabled, item: str) -> bool:
         return False
     if slope := _SLOPE.fullmatch(item):
         return 1 <= int(slope[1]) <= len(tabled.declared.effect_names)
-    return item == "OBJI" or bool(_RESERVED.fullmatch(_ALIASES.get(item, item)))
+    return item in ("OBJI", "NPDE", "NPD") or bool(_RESERVED.fullmatch(_ALIASES.get(item, item)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +94,8 @@ class _Columns:
         if item == "OBJI":
             shares = np.append(self.diagnostics.point.reported_subject_ofv, 0)
             return np.asarray(shares[self._fitted[self.records.subject]])
+        if item in ("NPDE", "NPD"):
+            return self._placed(self._discrepancies.npde if item == "NPDE" else self._discrepancies.npd, 0.0)
         if slope := _SLOPE.fullmatch(item):
             return self._slope(f"ETA{int(slope[1])}")
         match = _RESERVED.fullmatch(_ALIASES.get(item, item))
@@ -150,6 +157,16 @@ class _Columns:
             if np.isfinite(loadings[rows]).all() and np.all((variance[rows] > 0) & (variance[rows] < np.inf)):
                 found[rows] = (_in_turn if by_cholesky else decorrelated)(errors[rows], variance[rows], loadings[rows])
         return found
+
+    @cached_property
+    def _discrepancies(self) -> Discrepancies:
+        problem, point = self.diagnostics.problem, self.diagnostics.point
+        if obstacle := simulation_obstacle(problem):
+            raise InputError(obstacle)
+        simulated = simulate_uncensored(Workspace(problem, point.coordinates), point.natural, _SEED, _SIMULATIONS)
+        if len(simulated) < _FEWEST:
+            raise InputError("Too few simulations could be solved.")
+        return discrepancies(problem, simulated, _SEED)
 
     def _crossed_variance(self, effects: np.ndarray) -> np.ndarray:
         """Each observation's residual variance over all η, with each error term taken as linear about these."""

@@ -70,7 +70,8 @@ class Tabled:
         if item in self.data_items or item in ("MDV", "EVID"):
             return code.given.get(item, name(item))
         node = code.variables.get(item) or code.given.get(item)
-        if node is None and (match := re.fullmatch(r"HH?([0-9]{1,3})1", item)):
+        match = re.fullmatch(r"HH?([0-9]{1,3})1", item)
+        if node is None and match and f"EPS({int(match[1])})" in code.given:
             node = derivative(code.variables["Y"], eps(int(match[1]) - 1))
         if item in self._of_table_step or node is None and item not in self.initial:
             return None
