@@ -122,19 +122,22 @@ class Numbering:
         return replace(figure, title=self.text(figure.title), caption=self.text(figure.caption), panels=panels)
 
     def _grid(self, grid: Grid) -> Grid:
-        readers = list(map(self._under, grid.header))
+        readers = [self._title if heading == "Panel" else self._under(heading) for heading in grid.header]
         rows = [[read(cell) for read, cell in zip(readers, row)] for row in grid.rows]
         return Grid(list(map(self.text, grid.header)), rows)
 
+    def _title(self, title: str) -> str:
+        """Number a panel's title, which may end in a stratum's label."""
+        starts = [word.start() for word in _WORD_START.finditer(title)]
+        cut = next((i for i in starts if title[i:] in self._strata.shown), len(title))
+        return self.text(title[:cut]) + self._strata.shown.get(title[cut:], "")
+
     def _panel(self, panel: Panel) -> Panel:
-        """Number a panel's text. Its title may end in a stratum's label."""
-        starts = [word.start() for word in _WORD_START.finditer(panel.title)]
-        cut = next((i for i in starts if panel.title[i:] in self._strata.shown), len(panel.title))
         return replace(
             panel,
             x_label=self.text(panel.x_label),
             y_label=self.text(panel.y_label),
-            title=self.text(panel.title[:cut]) + self._strata.shown.get(panel.title[cut:], ""),
+            title=self._title(panel.title),
             row_labels=list(map(self._under(panel.y_label), panel.row_labels)),
             column_labels=list(map(self._under(panel.x_label), panel.column_labels)),
             layers=[replace(layer, label=layer.label and self.text(layer.label)) for layer in panel.layers],
