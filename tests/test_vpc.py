@@ -185,3 +185,38 @@ def test_only_a_pk_model_has_one():
 def test_numbers_are_written_without_exponents():
     assert list(map(positional, (3111.1, -0.00004, 2.0, 12345678))) == ["3,110", "-0.00004", "2", "12,300,000"]
     assert list(map(ordinal, (1, 2.5, 12, 22, 97.5))) == ["1st", "2.5th", "12th", "22nd", "97.5th"]
+
+
+M3 = """$PROBLEM censored
+$INPUT ID TIME AMT DV
+$DATA data.csv IGNORE=@
+$SUBROUTINES ADVAN1 TRANS2
+$PK
+  CL = THETA(1) * EXP(ETA(1))
+  V = 10
+$ERROR
+  IPRED = LOG(A(1) / V)
+  Y = IPRED + THETA(2) * EPS(1)
+  F_FLAG = 0
+  IF (DV .LT. -1.2) THEN
+    F_FLAG = 1
+    Y = PHI((-1.2 - IPRED) / THETA(2))
+  ENDIF
+$THETA (0, 2) (0, 0.2)
+$OMEGA 0.09
+$SIGMA 1 FIX
+$ESTIMATION METHOD=1 LAPLACIAN INTERACTION
+"""
+
+
+def test_a_streams_m3_likelihood_is_simulated_as_censoring_and_no_other_is(cli):
+    data = study().drop(columns="DOSE").assign(DV=lambda rows: np.log(rows.DV))
+    data.assign(DV=data.DV.mask(data.DV < -1.2, -9)).to_csv("data.csv", index=False, na_rep=".")
+    for name, text in (("m3", M3), ("other", M3.replace("PHI((-1.2 - IPRED)", "PHI(0.8 * (-1.2 - IPRED)"))):
+        Path(f"{name}.mod").write_text(text)
+        cli("pk", f"{name}.mod", "-B", 0, "--evaluate", "--no-report", "--out", name)
+    data = data.assign(CENS=1 * (data.DV < -1.2), DV=data.DV.clip(lower=-1.2))
+    own, stream = run(data, "DV ~ normal(log(conc), sd)", evaluate=True).vpc(seed=1), bw.load("m3").vpc(seed=1)
+    for name in ("vpc", "censored"):
+        pd.testing.assert_frame_equal(stream.table(name), own.table(name))
+    assert "cannot be simulated" in cli("vpc", "other").err

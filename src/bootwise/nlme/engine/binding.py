@@ -8,7 +8,7 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build, total
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import ZERO, depending, name, number, substitute, walk
+from bootwise.expressions.nodes import ZERO, Node, depending, name, number, substitute, walk
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import Model, eta
@@ -43,15 +43,21 @@ def _without_zero_effects(model: Model) -> Model:
     return replace(model.replacing(renumbered), omega=blocks, effect_names=[model.effect_names[i] for i in order])
 
 
-def _specialised(model: Model, records: Records) -> Model:
-    """Settle the choices that go the same way for every observation, such as which compartment is observed."""
+def settled_tests(model: Model, records: Records, rows: np.ndarray) -> dict[Node, Node]:
+    """The outcome of each test in the model's outputs that the data settle alike on all these rows."""
     outputs, known = model.outputs(), {}
     live = depending(outputs, lambda node: not node.args and node.op not in ("number", "text", "name"))
     for test in {node.args[0] for node in walk(outputs) if node.op == "if"} - live:
-        values = np.unique(np.broadcast_to(evaluate(test, records), len(records.table))[records.observed])
+        values = np.unique(np.broadcast_to(evaluate(test, records), len(records.table))[rows])
         if len(values) == 1 and np.isfinite(values[0]):
             known[test] = number(values[0])
-    mean, variance, kind, *traced = (substitute(node, known, build) for node in outputs)
+    return known
+
+
+def _specialised(model: Model, records: Records) -> Model:
+    """Settle the choices that go the same way for every observation, such as which compartment is observed."""
+    known = settled_tests(model, records, records.observed)
+    mean, variance, kind, *traced = (substitute(node, known, build) for node in model.outputs())
     observation = replace(model.observation, mean=mean, variance=variance, kind=kind)
     return replace(model, observation=observation, traced=traced)
 

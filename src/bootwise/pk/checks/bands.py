@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -88,13 +89,16 @@ def spread(facet: Facet, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array([facet.bins[0].start, facet.bins[0].end]), np.repeat(y, 2, axis=-1)
 
 
-def is_crowded(facet: Facet) -> bool:
-    """Whether most bins would crowd into the first tenth of a linear axis, and a logarithmic one spreads them."""
+def x_scale(facet: Facet) -> dict[str, Any]:
+    """A panel's `log_x` and `root_x`, where most bins would crowd into the first tenth of a linear axis.
+
+    The scale is logarithmic if that spreads them evenly, and else the square root.
+    """
     centres = facet.centres
-    if not (centres[0] > 0 and np.median(centres) < 0.1 * centres[-1]):
-        return False
-    steps = np.diff(np.log(centres))
-    return bool(steps.max() < steps.sum() / 3)
+    crowded = bool(centres[0] >= 0 and np.median(centres) < 0.1 * centres[-1])
+    steps = np.diff(np.log(centres)) if crowded and centres[0] > 0 else np.ones(1)
+    even = bool(steps.max() < steps.sum() / 3)
+    return {"log_x": even, "root_x": crowded and not even}
 
 
 def paged(name: str, title: str, caption: str, panels: Sequence[Panel]) -> list[Figure]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bootwise.pk.checks.arrangement import Arrangement, Facet
-from bootwise.pk.checks.bands import Band, is_crowded, paged, spread
+from bootwise.pk.checks.bands import Band, paged, spread, x_scale
 from bootwise.pk.checks.simulated import Simulated
 from bootwise.pk.checks.wording import positional
 from bootwise.resampling.checking import Check
@@ -66,4 +66,4 @@ def _panel(band: Band) -> Panel:
         Layer("band", *spread(facet, _limits(band)), "fit", "95% of simulations"),
         Layer("line", *spread(facet, band.observed), label="Observed"),
     ]
-    return Panel(facet.axis.title, "Prediction error, %", layers, facet.title, is_crowded(facet))
+    return Panel(facet.axis.title, "Prediction error, %", layers, facet.title, **x_scale(facet))

@@ -69,6 +69,15 @@ class _Task:
             return problem.on_data_scale(simulator.with_errors(predicted, errors))
 
 
+def typical_predictions(problem: Problem, natural: np.ndarray) -> np.ndarray:
+    """PRED, on the scale of DV."""
+    space, effects = (
+        Workspace(problem, Coordinates.of(problem.layout)),
+        np.zeros((1, problem.subjects, problem.effects)),
+    )
+    return problem.on_data_scale(predict(space, natural[None], effects).mean[0])
+
+
 def simulate_study(problem: Problem, naturals: np.ndarray, seed: int, purpose: str, pool: Pool) -> Simulated:
     """Simulate once for each row of parameters, with new subjects on the original design."""
     count, size, simulator = len(naturals), len(problem.responses), Simulator(problem)

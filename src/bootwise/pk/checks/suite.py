@@ -9,15 +9,17 @@ from bootwise.core.errors import InputError, counted
 from bootwise.core.pool import Threads
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
+from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.arrangement import Arrangement
+from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.checks.objective import objective_check
 from bootwise.pk.checks.prediction_error import prediction_error
 from bootwise.pk.checks.predictive import Samples, predictive_check
 from bootwise.pk.checks.profiles import parsed, profiles_of
-from bootwise.pk.checks.simulated import Simulated, simulate_study
+from bootwise.pk.checks.simulated import Simulated, simulate_study, typical_predictions
 from bootwise.pk.checks.visual import VisualCheck
 from bootwise.pk.checks.wording import in_words, positional
 from bootwise.pk.figures import goodness_of_fit
@@ -37,7 +39,7 @@ class Suite:
     """Each subject's stratum, by its label."""
 
     def run(self) -> list[Check]:
-        request, obstacle = self.request, simulation_obstacle(self.diagnostics.problem)
+        request, obstacle = self.request, simulation_obstacle(self._simulable)
         for text in request.statistics:
             parsed(text)
         valid = self._valid_replicates
@@ -60,12 +62,16 @@ class Suite:
         whole = np.isin(ledger.reasons[:, :count], (Reason.ok, Reason.not_run)).all(axis=1)
         return np.asarray(ledger.values[whole & (ledger.statuses() == Reason.ok), :count])
 
+    @cached_property
+    def _simulable(self) -> Problem:
+        return with_censoring(self.diagnostics.problem, self.diagnostics.point.natural)
+
     def _naturals(self, values: np.ndarray) -> np.ndarray:
         return np.array([self.diagnostics.problem.layout.natural(row) for row in values])
 
     def _simulated_checks(self) -> list[Check]:
-        problem, request, valid = self.diagnostics.problem, self.request, self._valid_replicates
-        typical = problem.on_data_scale(self.diagnostics.typical.mean)
+        problem, request, valid = self._simulable, self.request, self._valid_replicates
+        typical = typical_predictions(problem, self.diagnostics.point.natural)
         arrangement = Arrangement(problem, typical, self.subject_stratum)
         checks = [self._predictive_check(arrangement)] if len(valid) else []
         simulated = self._simulate("vpc", np.tile(self.diagnostics.point.natural, (request.simulations, 1)))
@@ -84,7 +90,7 @@ class Suite:
         return predictive_check(request.statistics, endpoints, simulated.notes() + notes)
 
     def _simulate(self, purpose: str, naturals: np.ndarray) -> Simulated:
-        return simulate_study(self.diagnostics.problem, naturals, self.request.seed, purpose, Threads(1))
+        return simulate_study(self._simulable, naturals, self.request.seed, purpose, Threads(1))
 
     def _skipped(self, can_simulate: bool) -> Check:
         """What could not be done for want of valid replicates."""

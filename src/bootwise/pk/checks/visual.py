@@ -10,7 +10,7 @@ import pandas as pd
 
 from bootwise.nlme.model.definition import ABOVE, BELOW
 from bootwise.pk.checks.arrangement import Arrangement, Bin, Facet
-from bootwise.pk.checks.bands import Band, Misses, is_crowded, paged, spread
+from bootwise.pk.checks.bands import Band, Misses, paged, spread, x_scale
 from bootwise.pk.checks.simulated import Simulated
 from bootwise.pk.checks.wording import in_words, ordinal, positional
 from bootwise.pk.endpoints import Endpoint
@@ -209,9 +209,9 @@ class VisualCheck:
         return found
 
     def _panel(self, compared: _Compared) -> Panel:
-        facet, log_y, log_x = compared.facet, self._logged[compared.facet.endpoint], is_crowded(compared.facet)
+        facet, log_y, scale = compared.facet, self._logged[compared.facet.endpoint], x_scale(compared.facet)
         corrected, outer = self.corrections[facet.endpoint], _named([each for each in self.percentiles if each != 50])
-        x, y = compared.points
+        (x, y), log_x = compared.points, scale["log_x"]
         drawn = np.concatenate([np.ravel([band.observed, *band.limits]) for band in compared.percentiles])
         kept = (~np.array(log_x) | (x > 0)) & (~np.array(log_y) | (y > 0))
         x, y = _within_reach(x[kept], facet.centres, log_x), _within_reach(y[kept], drawn, log_y)
@@ -234,16 +234,17 @@ class VisualCheck:
                 layers.append(Layer("horizontal", y=[np.median(own)], role="second", label="Limit of quantification"))
         name = facet.endpoint.variable or "DV"
         y_label = facet.endpoint.axis(f"Prediction-corrected {name}" if corrected else name)
-        return Panel(facet.axis.title, y_label, layers, facet.title, log_x, log_y, beneath=_beneath(compared, log_x))
+        return Panel(facet.axis.title, y_label, layers, facet.title, log_y=log_y, beneath=_beneath(compared), **scale)
 
 
-def _beneath(compared: _Compared, log_x: bool) -> Panel | None:
+def _beneath(compared: _Compared) -> Panel | None:
     layers = []
     for share in compared.shares.values():
         band = Band(compared.facet, 100 * share.values)
         layers += [band.area("second", "Simulated share censored, 95% interval"), band.misses()]
         layers.append(Layer("line", *spread(compared.facet, band.observed)))
-    return Panel(compared.facet.axis.title, "Censored, %", layers, log_x=log_x, y_range=[0]) if layers else None
+    panel = Panel(compared.facet.axis.title, "Censored, %", layers, y_range=[0], **x_scale(compared.facet))
+    return panel if layers else None
 
 
 def _within_reach(points: np.ndarray, drawn: np.ndarray, logged: bool) -> np.ndarray:

@@ -12,7 +12,8 @@ from pydantic import BeforeValidator, Field
 from bootwise.core.errors import InputError, suggestion
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.arrangement import Arrangement
-from bootwise.pk.checks.simulated import simulate_study
+from bootwise.pk.checks.censoring import with_censoring
+from bootwise.pk.checks.simulated import simulate_study, typical_predictions
 from bootwise.pk.checks.visual import VisualCheck
 from bootwise.pk.fitted import PKFit
 from bootwise.report.view import Grid, Section
@@ -84,15 +85,16 @@ def vpc(result: Outcome, machine: Machine, given: dict[str, Any]) -> VPC:
     fitted = result.analysis.fitted if result.has_fit else None
     if not isinstance(fitted, PKFit):
         raise InputError(f"{WHO_HAS['subjects']} Make one with bootwise pk.")
-    if obstacle := simulation_obstacle(fitted.problem):
+    natural = fitted.optimum.point.natural
+    problem = with_censoring(fitted.problem, natural)
+    if obstacle := simulation_obstacle(problem):
         raise InputError(obstacle)
-    problem, diagnostics = fitted.problem, fitted.diagnostics
     chosen = options.model_dump(include={"x", "bins", "edges", "by"})
-    typical = problem.on_data_scale(diagnostics.typical.mean)
+    typical = typical_predictions(problem, natural)
     arrangement = Arrangement(problem, typical, fitted.subject_stratum, **chosen, units=options.unit_of)
     observed = _observed(arrangement)
     with machine.pool(holds_gil=False) as pool:
-        naturals = np.tile(diagnostics.point.natural, (options.simulations, 1))
+        naturals = np.tile(natural, (options.simulations, 1))
         simulated = simulate_study(problem, naturals, options.seed, "vpc", pool)
     visual = VisualCheck(arrangement, simulated, options.percentiles, options.correct, options.log_y)
     found, censored = visual.check(), visual.censored_table()
