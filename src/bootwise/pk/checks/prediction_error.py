@@ -20,7 +20,7 @@ def prediction_error(arrangement: Arrangement, simulated: Simulated) -> Check:
     """The median of 100 (PRED - DV) / DV in each bin, over the positive observations. Logarithms are undone first."""
     bands = [band for facet in arrangement.facets if (band := _errors(facet, arrangement.typical, simulated))]
     if not bands:
-        return Check("prediction_error", _TITLE, [], "No observation is positive, so there is no percent error.")
+        return Check("prediction_error", _TITLE, [], "Too few values are positive and measured for a percent error.")
     content = [
         {"endpoint": band.facet.endpoint.label, "group": band.facet.group, "x": band.facet.axis.key}
         | dict(zip(("time", "percent", "lower", "upper"), row))
@@ -45,10 +45,11 @@ def prediction_error(arrangement: Arrangement, simulated: Simulated) -> Check:
 
 @np.errstate(all="ignore")
 def _errors(facet: Facet, typical: np.ndarray, simulated: Simulated) -> Band | None:
-    base, bins, medians = facet.endpoint.log_base, [], []
+    """A bin that is mostly censored has no known median, and is left out."""
+    base, censored, bins, medians = facet.endpoint.log_base, simulated.problem.censoring != 0, [], []
     for part in facet.bins:
         values, predicted = (base**e if base else e for e in (simulated.with_observed(part.rows), typical[part.rows]))
-        if (used := (values[0] > 0) & (predicted > 0)).any():
+        if (used := (values[0] > 0) & (predicted > 0)).any() and np.mean(censored[part.rows]) < 0.5:
             errors = np.where(values > 0, np.minimum(100 * (predicted / values - 1), _ENDLESS), _ENDLESS)
             bins.append(part)
             medians.append(np.median(errors[:, used], axis=1))
