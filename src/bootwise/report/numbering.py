@@ -22,6 +22,8 @@ _UNLISTED = "#?"
 _LITERAL = r"""(?:"[^"]*"|'[^']*'|(?<![\w#])(?<!\d\.)\d+(?:\.\d+)?(?:[eE][+-]?\d+)?(?!\w))"""
 _COMPARISON = r"(?:[=!<>/]=|[=<>]|\.(?:EQN?|NEN?|[GL][ET])\.)"
 _EXCEPTION, _LONE_STRATA = "first with: ", "missing from the intervals: "
+_IN_PANEL = "from the observations of "
+"""Comes before a panel's title: a stratum, or an endpoint and then a stratum."""
 _WORD_START, _WORD_GOES_ON = re.compile(r"(?<![\w#])(?<!\d[.,])\S"), re.compile(r"\w|(?<=\d)[.,]\d")
 _NEXT_IN_LIST = re.compile(r"(?: \([^()]*\))?, ")
 
@@ -91,6 +93,8 @@ class Numbering:
                 text = names.listed(self._tests(text, column), rf"(?<!\w)(?i:{re.escape(column)}) ")
         if _LONE_STRATA in text:
             text = self._strata.listed(text, _LONE_STRATA)
+        if _IN_PANEL in text:
+            text = self._strata.listed(self._strata.listed(text, _IN_PANEL), f"{_IN_PANEL}[^,]*, ")
         return self._unmistakable.anywhere(text) + opening + self._all.anywhere(message)
 
     def summary(self, summary: Summary) -> Summary:
