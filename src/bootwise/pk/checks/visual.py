@@ -208,6 +208,13 @@ class VisualCheck:
             found[endpoint] = bool(wanted and not endpoint.log_base)
         return found
 
+    def _y_range(self, endpoint: Endpoint) -> list[float]:
+        """What all of an endpoint's bands span, so that its groups can be compared by eye."""
+        bands = [band for each in self._compared if each.facet.endpoint is endpoint for band in each.percentiles]
+        levels = np.concatenate([band.limits.ravel() for band in bands])
+        levels = levels[levels > 0] if self._logged[endpoint] else levels
+        return [levels.min(), levels.max()] if len(levels) else []
+
     def _panel(self, compared: _Compared) -> Panel:
         facet, log_y, scale = compared.facet, self._logged[compared.facet.endpoint], x_scale(compared.facet)
         corrected, outer = self.corrections[facet.endpoint], _named([each for each in self.percentiles if each != 50])
@@ -234,7 +241,16 @@ class VisualCheck:
                 layers.append(Layer("horizontal", y=[np.median(own)], role="second", label="Limit of quantification"))
         name = facet.endpoint.variable or "DV"
         y_label = facet.endpoint.axis(f"Prediction-corrected {name}" if corrected else name)
-        return Panel(facet.axis.title, y_label, layers, facet.title, log_y=log_y, beneath=_beneath(compared), **scale)
+        return Panel(
+            facet.axis.title,
+            y_label,
+            layers,
+            facet.title,
+            log_y=log_y,
+            y_range=self._y_range(facet.endpoint),
+            beneath=_beneath(compared),
+            **scale,
+        )
 
 
 def _beneath(compared: _Compared) -> Panel | None:

@@ -28,7 +28,7 @@ from bootwise.tables.writing import csv_text
 _MOST_BINS = 100
 _SIMULATION, _VALUE = "\ue000simulation", "\ue000value"
 """What stands in the text of one simulation, until its number and its values are put in."""
-_Numbers = Annotated[list[float], BeforeValidator(lambda given: [float(each) for each in np.ravel(given)])]
+_Numbers = Annotated[list[float], BeforeValidator(lambda given: np.ravel(given).tolist())]
 
 
 class _Options(Seeded):
