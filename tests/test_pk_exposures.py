@@ -12,7 +12,7 @@ from scipy import integrate, stats
 import bootwise as bw
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.trial import quantity_values
-from bootwise.runs.results.dosing.source import Options, Source
+from bootwise.runs.results.pk.dosing.source import Options, Source
 
 OBSERVED = "\nconc = central / v\nDV ~ normal(conc, 1)"
 BOLUS = "d/dt(central) = -k * central"

@@ -42,7 +42,7 @@ DESIGN = {
     "inner": option(int, "N", "The inner replicates of the double bootstrap. The default is 199."),
     "exclude": option(list[str], "FLAG", "Count replicates flagged at_boundary, restarted or stalled as failed."),
     "derive": option(list[str], "'NAME = EXPRESSION'", "A further result, computed from the others."),
-    "unit_of": option(list[str], "NAME=TEXT", "A result's unit of measurement."),
+    "unit_of": option(list[str], "NAME=TEXT", "The unit of a result or, for PK, of TIME, DV, a column or a variable."),
     "decimal": option(str, "point|comma", "The data's decimal mark, where numbers such as 1,234 leave it open."),
     "sheet": option(str, "NAME", "A workbook's sheet, by name or number. The default is the one with the columns."),
     "encoding": option(str, "NAME", "The data's encoding, such as cp1251, if it is not Unicode or Western European."),

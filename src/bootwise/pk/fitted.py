@@ -79,7 +79,7 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         self.estimates, self.refitter = self._estimates(own), Refitter(found.problem, start)
 
     def _describe(self) -> None:
-        self.fit, self.procedure = summary_of(self.found), procedure_of(self.found)
+        self.fit, self.procedure = summary_of(self.found, self.matrix), procedure_of(self.found)
         zero = [e.name for e in self.estimates if is_negligible(e.value, e.spread)]
         self.facts, self.notes = facts_of(self.fit), fit_notes(self.found) + boundary_notes(self.found, zero)
 
@@ -112,7 +112,7 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
             self.diagnostics, Workspace(self.problem, self.optimum.point.coordinates), request, self.subject_stratum
         ).run()
         npde = npde_check(sheet, request.seed, request.simulations)
-        return [*(each for each in suite if each.key != "outliers"), npde, *plotted_checks(sheet, request.where)]
+        return [*suite, npde, *plotted_checks(sheet, request.where)]
 
     def measured_names(self) -> list[str]:
         model, columns = self.problem.model, self.problem.records.table.names

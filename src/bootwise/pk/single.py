@@ -69,7 +69,7 @@ class ModelFit:
         return pd.DataFrame({"estimate": self.estimates}).assign(se=errors).rename_axis("name")
 
     def __repr__(self) -> str:
-        facts = [f"{heading}: {text}" for heading, text in facts_of(summary_of(self.fit)).items()]
+        facts = [f"{heading}: {text}" for heading, text in facts_of(summary_of(self.fit, self.given.matrix)).items()]
         return "\n".join([*facts, self.table().to_string(), *self.notes])
 
 

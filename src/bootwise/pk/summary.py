@@ -30,7 +30,7 @@ class PKSummary(FitSummary):
 
 
 @np.errstate(all="ignore")
-def summary_of(fit: Fit, matrix: Matrix = "sandwich") -> PKSummary:
+def summary_of(fit: Fit, matrix: Matrix) -> PKSummary:
     problem = fit.problem
     summary: PKSummary = {
         "method": str(problem.method),

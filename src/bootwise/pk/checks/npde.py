@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.simulation.discrepancies import discrepancies, simulate_uncensored
 from bootwise.nlme.simulation.responses import simulation_obstacle
+from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.endpoints import Endpoint
 from bootwise.pk.plots.panels import Axis, quantile_panel, residual_panel
 from bootwise.pk.plots.sheet import Sheet, scale_notes
@@ -32,7 +33,8 @@ class Departure:
 
 
 def npde_check(sheet: Sheet, seed: int, simulations: int) -> Check:
-    problem, point = sheet.problem, sheet.diagnostics.point
+    point = sheet.diagnostics.point
+    problem = with_censoring(sheet.problem, point.natural)
     columns = ["line", "ID", "TIME", "TAD", "endpoint", "DV", "PRED", "IPRED", "IWRES", "CWRES"]
     table = sheet.table[columns].assign(censored=(problem.censoring != 0).astype(int), NPD=np.nan, NPDE=np.nan)
     if simulation_obstacle(problem):

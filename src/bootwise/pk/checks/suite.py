@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bootwise.core.errors import InputError, counted
+from bootwise.core.errors import InputError
 from bootwise.core.pool import Threads
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
@@ -21,12 +21,10 @@ from bootwise.pk.checks.predictive import Samples, predictive_check
 from bootwise.pk.checks.profiles import parsed, profiles_of
 from bootwise.pk.checks.simulated import Simulated, simulate_study, typical_predictions
 from bootwise.pk.checks.visual import VisualCheck
-from bootwise.pk.checks.wording import in_words, positional
-from bootwise.pk.figures import goodness_of_fit
+from bootwise.pk.checks.wording import in_words
 from bootwise.resampling.capabilities import CheckRequest
-from bootwise.resampling.checking import Check, exclusion, how_to_exclude
+from bootwise.resampling.checking import Check
 
-_OUTLYING = 4
 _MOST_DOFV = 500
 
 
@@ -48,7 +46,6 @@ class Suite:
                 obstacle or "The posterior predictive check needs valid replicates. Run again with -B 1000."
             )
         checks = [Check("vpc", "Predictive checks", None, obstacle)] if obstacle else self._simulated_checks()
-        checks.append(self._outliers())
         if len(valid):
             checks.append(objective_check(self.space, self.diagnostics.point, self._naturals(valid[:_MOST_DOFV])))
         else:
@@ -105,24 +102,3 @@ class Suite:
             cause, remedy = "No replicate of this run is valid in every parameter", "The run's report says why."
         verdict = f"{cause}, so these were skipped: {in_words(names.values())}. {remedy}"
         return Check("skipped", "Skipped", list(names), verdict)
-
-    def _outliers(self) -> Check:
-        table, records = self.diagnostics.predictions, self.diagnostics.problem.records
-        found = table.assign(line=records.table.lines[records.table.rows[records.observed]])
-        found = found[found.CWRES.abs() > _OUTLYING].sort_values("CWRES", key=abs, ascending=False)
-        verdict = f"{counted(len(found), 'observation')} of {len(table):,} had a CWRES beyond ±{_OUTLYING}."
-        rows = [
-            {
-                "Line": str(r.line),
-                "ID": r.ID,
-                "TIME": positional(r.TIME, 6),
-                "DV": positional(r.DV, 6),
-                "PRED": positional(r.PRED, 4),
-                "CWRES": f"{r.CWRES:+.1f}",
-            }
-            for r in found.head(8).itertuples()
-        ]
-        where = exclusion("line", list(map(str, found.line[:20])), self.request.where) if len(found) else None
-        content = {"observations": found.to_dict("records"), "where": where}
-        remarks = [how_to_exclude(where)] if where else []
-        return Check("outliers", "Goodness of fit", content, verdict, rows, [goodness_of_fit(table)], remarks)

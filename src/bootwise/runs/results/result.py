@@ -47,7 +47,7 @@ class Result(Outcome):
         """The visual predictive check of a PK model. The options are `x`, `bins` or `edges`, `by`, `percentiles`,
         `correct`, `log_y`, `simulations`, `unit_of` and `seed`.
         """
-        from bootwise.runs.results.vpc import vpc
+        from bootwise.runs.results.pk.vpc import vpc
 
         return vpc(self, Machine.among(options), options)
 
@@ -60,14 +60,14 @@ class Result(Outcome):
 
         With `design` and `simulations` it gives simulated data sets instead. Both take `seed`, `interval` and `level`.
         """
-        from bootwise.runs.results.dosing import data_sets, regimens
+        from bootwise.runs.results.pk.dosing import data_sets, regimens
 
         command = regimens.simulate if options.get("design") is None else data_sets.simulate
         return command(self, Machine.among(options), options | {"regimen": regimen or None})
 
     def forest(self, of: str | Sequence[str], **options: Any) -> FollowUp:
         """Each covariate's effect as a ratio. The options are `regimen`, `vary`, `set`, `range` and `unit_of`."""
-        from bootwise.runs.results.dosing.forest import forest
+        from bootwise.runs.results.pk.dosing.forest import forest
 
         return forest(self, Machine.among(options), options | {"of": of})
 

@@ -57,6 +57,6 @@ class Document:
 def _manuscript(result: Outcome, rule: Mapping[str, Any]) -> Manuscript:
     if result.description["analysis"] != "pk":
         return plain_manuscript(result.summary(**rule))
-    from bootwise.runs.results.parameter_table import ParameterTable
+    from bootwise.runs.results.pk.parameter_table import ParameterTable
 
     return ParameterTable(result, rule).manuscript()

@@ -17,8 +17,8 @@ from bootwise.pk.endpoints import with_unit
 from bootwise.report.numbers import percent
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.estimate import Estimate
-from bootwise.runs.results.dosing import wording
-from bootwise.runs.results.dosing.source import Source
+from bootwise.runs.results.pk.dosing import wording
+from bootwise.runs.results.pk.dosing.source import Source
 
 _POINTS, _FEWEST_IN_AN_INTERVAL, _MOST_DOSES = 100, 10, 40
 _MOST_SUBJECTS, _MOST_CURVES = 2000, 4

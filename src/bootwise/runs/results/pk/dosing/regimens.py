@@ -21,13 +21,13 @@ from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.runs.planning.machine import Machine
 from bootwise.runs.planning.settings import Texts
-from bootwise.runs.results.dosing import wording
-from bootwise.runs.results.dosing.courses import Group, course_figures, time_courses
-from bootwise.runs.results.dosing.figures import attainment_figure, exposure_figure
-from bootwise.runs.results.dosing.forest import Forest
-from bootwise.runs.results.dosing.source import Options, Source
 from bootwise.runs.results.follow_up import FollowUp
 from bootwise.runs.results.outcome import Outcome
+from bootwise.runs.results.pk.dosing import wording
+from bootwise.runs.results.pk.dosing.courses import Group, course_figures, time_courses
+from bootwise.runs.results.pk.dosing.figures import attainment_figure, exposure_figure
+from bootwise.runs.results.pk.dosing.forest import Forest
+from bootwise.runs.results.pk.dosing.source import Options, Source
 
 _PERCENTILES = {"p5": 0.05, "median": 0.5, "p95": 0.95}
 _HEADINGS = {"typical": "Typical subject", "p5": "5th percentile", "median": "Median", "p95": "95th percentile"}

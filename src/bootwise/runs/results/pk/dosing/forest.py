@@ -19,11 +19,11 @@ from bootwise.report.view import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.runs.planning.machine import Machine
-from bootwise.runs.results.dosing import wording
-from bootwise.runs.results.dosing.figures import forest_figure
-from bootwise.runs.results.dosing.source import Options, Source
 from bootwise.runs.results.follow_up import FollowUp
 from bootwise.runs.results.outcome import Outcome
+from bootwise.runs.results.pk.dosing import wording
+from bootwise.runs.results.pk.dosing.figures import forest_figure
+from bootwise.runs.results.pk.dosing.source import Options, Source
 
 USUAL_RANGE = (0.8, 1.25)
 MAX_VALUES = 200

@@ -17,9 +17,9 @@ from bootwise.nlme.simulation.simulate import Simulation, Studies
 from bootwise.report.methods import bootstrap_sentences
 from bootwise.report.view import Section
 from bootwise.runs.planning.machine import Machine
-from bootwise.runs.results.dosing.source import Options, Source
 from bootwise.runs.results.follow_up import FollowUp, Seeded
 from bootwise.runs.results.outcome import Outcome
+from bootwise.runs.results.pk.dosing.source import Options, Source
 from bootwise.tables import reading
 from bootwise.tables.table import Table
 

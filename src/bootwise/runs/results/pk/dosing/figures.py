@@ -9,7 +9,7 @@ from bootwise.pk.endpoints import with_unit
 from bootwise.report.numbers import percent
 from bootwise.resampling.figures import Figure, Layer, Panel, interval_rows
 from bootwise.resampling.intervals.distribution import Row
-from bootwise.runs.results.dosing import wording
+from bootwise.runs.results.pk.dosing import wording
 
 
 def attainment_figure(name: str, quantity: Quantity, shares: Mapping[str, Row], level: float) -> Figure:

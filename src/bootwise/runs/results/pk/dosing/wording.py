@@ -12,7 +12,7 @@ from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.report.methods import bootstrap_sentences, interval_sentences
 from bootwise.report.numbers import ABSENT, percent, rounded
 from bootwise.resampling.intervals.distribution import Row
-from bootwise.runs.results.dosing.source import Source
+from bootwise.runs.results.pk.dosing.source import Source
 from bootwise.tables.frames import label
 
 _KEPT = ("estimate", "lower", "upper", "unbounded", "se", "level", "method", "status", "valid", "failed", "notes")
