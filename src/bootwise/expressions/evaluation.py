@@ -56,6 +56,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **{op: getattr(np, f"arc{op[1:]}") for op in ("asin", "acos", "atan")},
     **{op: getattr(special, op) for op in ("logit", "expit", "erf", "erfc")},
     "lgamma": special.gammaln,
+    "missing": lambda a: np.isnan(a) * 1.0,
 }
 
 

@@ -38,6 +38,17 @@ class Dialect:
 
 
 @dataclass(frozen=True, eq=False)
+class StreamTable(Table):
+    """Data read by a control stream's rules, under which an empty cell is a number."""
+
+    nulls: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The lines on which each column is empty."""
+
+    def empty(self, name: str) -> np.ndarray:
+        return np.isin(self.lines[self.rows], self.nulls.get(self.column(name), ()))
+
+
+@dataclass(frozen=True, eq=False)
 class Records:
     """Also the `Columns` that a model's expressions read, with NONMEM's defaults for the items left empty."""
 

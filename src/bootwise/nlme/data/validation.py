@@ -5,7 +5,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
-from bootwise.expressions.nodes import ZERO, leaves
+from bootwise.expressions.nodes import ZERO, Node, depending, frontier, leaves, walk
 from bootwise.nlme.data.conventions import check_conventions, convention_notes, infusions, response_limits
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.model.definition import Model
@@ -44,10 +44,25 @@ def _check_columns(model: Model, records: Records) -> None:
             )
     everywhere = leaves([*model.dynamics(), *model.carried], "name") + [b.per for b in model.omega if b.per]
     for name in everywhere + leaves([*model.outputs(), model.observation.endpoint], "name"):
+        wrong = records.missing(name) & (records.is_observed | (name in everywhere))
         records.refuse(
-            records.missing(name) & (records.is_observed | (name in everywhere)),
+            wrong & ~_provided_for(model, records, name) if wrong.any() else wrong,
             f"{name} is missing, and the model needs it here. Fill it in: a missing covariate is never taken as 0.",
         )
+
+
+def _provided_for(model: Model, records: Records, column: str) -> np.ndarray:
+    """The rows where the model asks whether the column is missing, and has a value for all that it makes from it."""
+    roots, leaf = [*model.roots(), model.observation.endpoint], Node("name", value=column)
+    asking = {Node("missing", leaf), *(Node(op, leaf, Node("text", value="")) for op in ("==", "!="))}
+    provided = np.full(
+        len(records.table), bool(asking & set(walk(roots))) and all(b.per != column for b in model.omega)
+    )
+    live = depending(roots, lambda node: not node.args and node.op not in ("number", "text", "name"))
+    for part in frontier(roots, live) if provided.any() else ():
+        if leaf in walk([part]):
+            provided &= ~np.isnan(evaluate(part, records))
+    return provided
 
 
 def _check_labels(model: Model, records: Records, study: Table | None) -> None:

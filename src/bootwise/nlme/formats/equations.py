@@ -13,7 +13,8 @@ from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, Compartment
 
 _PROPERTY = re.compile(r"(d\s*/\s*dt|\w+)\s*\(\s*([^\W\d]\w*)\s*\)\s*=(?!=)(.*)", re.DOTALL)
 _RESPONSE = re.compile(r"(\w+)\s*~(.*)", re.DOTALL)
-_QUOTED_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|#.*""")
+QUOTED_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|#.*""")
+MODEL_FUNCTIONS = FUNCTIONS | {"missing": range(1, 2)}
 _DISTRIBUTIONS = dict.fromkeys(("normal", "lognormal"), range(2, 3))
 
 
@@ -56,14 +57,17 @@ class Equations:
         return Observation(*parts)
 
     def _statement(self, text: str, place: str, later: Mapping[str | None, str]) -> None:
-        def resolved(source: str, functions: Mapping[str, range] = FUNCTIONS) -> Node:
+        def resolved(source: str, functions: Mapping[str, range] = MODEL_FUNCTIONS) -> Node:
             root, defined = parse(source, functions), self.known | self.variables
             for used in leaves([root], "name"):
                 if used not in defined and later.get(used, place) != place:
                     raise InputError(f"'{used}' is used before its definition ({later[used]}). Move that line up.")
                 if used not in defined:
                     self.mentions.setdefault(used, place)
-            return substitute(root, {name(key): node for key, node in defined.items()})
+            root = substitute(root, {name(key): node for key, node in defined.items()})
+            if any(node.op == "missing" and node.args[0].op != "name" for node in walk([root])):
+                raise InputError("missing() takes a column of the data, as in: 70 if missing(WT) else WT")
+            return root
 
         target, source = split_definition(text)
         if target is not None:
@@ -73,7 +77,7 @@ class Equations:
             self._set_property("slope" if "/" in match[1] else match[1], match[2], resolved(match[3]))
         elif (match := _RESPONSE.fullmatch(text)) and match[1].upper() == "DV":
             tested = re.search(r"\)\s*if\b(?!.*\belse\b)", match[2], re.DOTALL)
-            self._add_response(resolved(match[2] + " else 0" * bool(tested), FUNCTIONS | _DISTRIBUTIONS))
+            self._add_response(resolved(match[2] + " else 0" * bool(tested), MODEL_FUNCTIONS | _DISTRIBUTIONS))
         else:
             raise InputError(
                 f"Cannot read '{text[:60]}'. A line is NAME = ..., d/dt(compartment) = ..., a property such as "
@@ -114,8 +118,8 @@ def statements(text: str) -> Iterator[tuple[int, str]]:
     first, held = 0, ""
     for index, line in enumerate(text.split("\n")):
         first = first if held else index
-        held = f"{held} {_QUOTED_OR_COMMENT.sub(lambda match: match[1] or '', line)}".strip()
-        bare = _QUOTED_OR_COMMENT.sub("x", held)
+        held = f"{held} {QUOTED_OR_COMMENT.sub(lambda match: match[1] or '', line)}".strip()
+        bare = QUOTED_OR_COMMENT.sub("x", held)
         if held and bare.count("(") <= bare.count(")") and not bare.endswith(tuple("+-*/^,=")):
             yield first, held
             held = ""

@@ -92,7 +92,7 @@ def model_file_text(file: InputFile, written: Model, edited: Model) -> str:
     """The file with each value that was edited changed in place, so that its comments and layout stay."""
     import tomlkit
 
-    document: Any = tomlkit.parse(file.text().replace("\N{NO-BREAK SPACE}", " "))
+    document = editable(file)
     before = _entries(written)
     for (table, name), entry in _entries(edited).items():
         changed = {key: value for key, value in entry.items() if value != before[table, name][key]}
@@ -108,6 +108,13 @@ def model_file_text(file: InputFile, written: Model, edited: Model) -> str:
             inline.update({"start": entry["start"]} | changed)
             section[name] = inline
     return str(tomlkit.dumps(document))
+
+
+def editable(file: InputFile) -> Any:
+    """The file as a document that keeps its comments and layout."""
+    import tomlkit
+
+    return tomlkit.parse(file.text().replace("\N{NO-BREAK SPACE}", " "))
 
 
 def _entries(model: Model) -> dict[tuple[str, str], dict[str, Any]]:

@@ -46,6 +46,8 @@ class ControlStream:
     carried: Mapping[str, str]
     """Where each of the model's carried variables first appears."""
     tabled: Tabled
+    replacements: dict[str, str]
+    """The abbreviations that its code may use."""
 
     @classmethod
     def read(cls, file: InputFile) -> "ControlStream":
@@ -73,7 +75,8 @@ class ControlStream:
         model, carried = _observed(model, code, estimation, initial)
         if not estimation.method.conditional and estimation.interaction and is_random(model.observation.variance):
             estimation.foreign = estimation.foreign or replace(estimation.interaction, key="METHOD=0 INTERACTION")
-        return cls(model, data, estimation, matrix, ignored_rows(code, early), obstacles, repeats, carried, tabled)
+        ignored, replacements = ignored_rows(code, early), abbreviations.replacements
+        return cls(model, data, estimation, matrix, ignored, obstacles, repeats, carried, tabled, replacements)
 
     @property
     def dialect(self) -> Dialect:

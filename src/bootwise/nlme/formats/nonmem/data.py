@@ -14,7 +14,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, counted, suggestion
 from bootwise.nlme.data.clock import DATE_ORDERS
-from bootwise.nlme.data.records import SUBJECT
+from bootwise.nlme.data.records import SUBJECT, StreamTable
 from bootwise.nlme.formats.nonmem.reserved import ITEMS
 from bootwise.nlme.formats.nonmem.stream import Option, Record, Stream
 from bootwise.tables.files import InputFile
@@ -153,9 +153,11 @@ class DataRules:
         outputs = {sign * alias: sign * output for sign in (1, -1) for alias in (100, 1000)}
         for item in (item for item in ("CMT", "PCMT") if output and item in places):
             read[item + AS_WRITTEN], read[item] = read[item], _column(read[item][1], self.null, outputs)
-        nulls = {name: int(np.isin(cells[:, places[name]], _NULLS).sum()) for name in covariates if name in places}
+        nulls = {name: lines[np.isin(cells[:, i], _NULLS)] for name, i in places.items() if name not in _RESERVED}
         notes = [
-            f"{n} is empty in {counted(k, 'row')}, which NONMEM reads as {self.null}." for n, k in nulls.items() if k
+            f"{name} is empty in {counted(len(nulls[name]), 'row')}, which NONMEM reads as {self.null}."
+            for name in covariates
+            if len(nulls.get(name, ()))
         ]
         ids = read["ID"][1]
         begins = np.append(True, ids[1:] != ids[:-1])
@@ -163,8 +165,9 @@ class DataRules:
         blocks = [f"{own}#{turn + 1}" if turn else own for own, turn in zip(ids[begins], turns)]
         read[SUBJECT] = None, np.array(blocks, dtype=object)[np.cumsum(begins) - 1]
         parsed, texts = map(list, zip(*read.values()))
-        table = Table(
-            source, list(read), parsed.__getitem__, texts.__getitem__, lines, np.arange(len(lines)), notes=notes
+        rows = np.arange(len(lines))
+        table = StreamTable(
+            source, list(read), parsed.__getitem__, texts.__getitem__, lines, rows, notes=notes, nulls=nulls
         )
         table.numbers("ID")
         return table

@@ -109,7 +109,7 @@ def _statement(place: str, text: str) -> Iterator[Statement]:
             yield Statement(place, text, kind)
             return
     if match := re.match(r"(IF|ELSE\s*IF|DO\s*WHILE)\s*(?=\()", text):
-        end, kind = _closing(text, match.end()), {"I": "if", "E": "elseif", "D": "while"}[text[0]]
+        end, kind = closing(text, match.end()), {"I": "if", "E": "elseif", "D": "while"}[text[0]]
         test, rest = _expression(place, text[match.end() : end]), text[end:].strip()
         yield Statement(place, text, kind, test)
         if rest != ("" if kind == "while" else "THEN"):
@@ -124,7 +124,8 @@ def _statement(place: str, text: str) -> Iterator[Statement]:
     yield Statement(place, text, "assign", _expression(place, value), _expression(place, target))
 
 
-def _closing(text: str, start: int) -> int:
+def closing(text: str, start: int) -> int:
+    """Just past the bracket that closes the one at `start`."""
     depth = 0
     for at in range(start, len(text)):
         depth += {"(": 1, ")": -1}.get(text[at], 0)

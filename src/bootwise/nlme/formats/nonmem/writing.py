@@ -33,13 +33,13 @@ def stream_text(file: InputFile, written: Model, edited: Model) -> str:
 
 def _records(model: Model) -> dict[str, list[str]]:
     return {
-        "THETA": list(map(_theta, model.parameters)),
+        "THETA": list(map(theta_record, model.parameters)),
         "OMEGA": [line for block in model.omega for line in _block("OMEGA", block)],
         "SIGMA": [line for block in model.sigma for line in _block("SIGMA", block)],
     }
 
 
-def _theta(p: Parameter) -> str:
+def theta_record(p: Parameter) -> str:
     bounded = [p.lower, p.start, p.upper][: 2 + math.isfinite(p.upper)]
     plain = p.fixed or math.isinf(p.lower) and math.isinf(p.upper)
     value = _number(p.start) if plain else f"({', '.join(map(_number, bounded))})"

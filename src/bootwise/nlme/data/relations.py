@@ -1,0 +1,174 @@
+"""A covariate's effect on a variable: its form, its centre in the data, and its parameters with their bounds."""
+
+import math
+from dataclasses import dataclass, replace
+from decimal import ROUND_DOWN, Context
+from typing import Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from bootwise.core.errors import InputError, counted, suggestion
+from bootwise.nlme.data.records import Records, StreamTable
+from bootwise.nlme.model.definition import Parameter
+from bootwise.tables.frames import label
+from bootwise.tables.numbers import MISSING
+
+Form = Literal["linear", "hockey-stick", "power", "exponential", "categorical"]
+FORMS: tuple[Form, ...] = get_args(Form)
+Level = float | str
+MAX_LEVELS = 20
+_WIDE = 100_000.0
+"""PsN's bound for a side that the data do not limit."""
+_SLIGHT = 0.001
+"""How far from 1 a factor starts. NONMEM cannot start a parameter at 0."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A factor on a variable. It is 1 at the centre, and where the covariate is missing."""
+
+    variable: str
+    column: str
+    form: Form
+    centre: Level
+    """The median over subjects, or the level that most subjects have."""
+    parameters: tuple[Parameter, ...]
+    levels: tuple[Level, ...] = ()
+    """The levels other than the centre, one for each parameter."""
+    codes: tuple[float, ...] = ()
+    """The numbers in the column that stand for a missing value."""
+    gaps: bool = False
+    """Whether the column has cells with no value at all."""
+    notes: tuple[str, ...] = ()
+    typical: bool = False
+    """Whether the factor is on the variable's typical value, as TVCL is for CL."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.variable}~{self.column}"
+
+    @property
+    def df(self) -> int:
+        return sum(not parameter.fixed for parameter in self.parameters)
+
+    @property
+    def target(self) -> str:
+        """The variable that is multiplied."""
+        return f"TV{self.variable}" if self.typical else self.variable
+
+
+def relation_in(
+    records: Records, variable: str, column: str, form: str | None, categorical: bool, missing: float | None = -99
+) -> Relation:
+    """The relation as these records centre and bound it. A column of text is categorical, whatever `form` says."""
+    if form is not None and form not in FORMS:
+        raise InputError(f"'{form}' is not a form. {suggestion(form, FORMS)}")
+    column = records.table.column(column)
+    if column.upper() == "DV":
+        raise InputError("DV is what the model predicts, so it cannot be a covariate. Leave it out.")
+    categorical = categorical or form == "categorical"
+    values, codes, gaps, notes = _values(records, column, categorical, missing)
+    if values.nunique() < 2:
+        state = f"is {label(values.dropna().iloc[0])} in every row that has it" if values.count() else "has no values"
+        raise InputError(f"{column} {state}, so it can have no effect on {variable}. Leave it out.")
+    relation = Relation(variable, column, "categorical", 0.0, (), (), codes, gaps, notes)
+    if categorical or values.dtype == object:
+        return _categorical(relation, values, records.subject)
+    centre = float(f"{values.groupby(records.subject).median().median():.12g}")
+    low, high = float(values.min()), float(values.max())
+    chosen = next((own for own in FORMS if own == form), "power" if low > 0 else "exponential")
+    if chosen == "power":
+        records.refuse(
+            (values <= 0).to_numpy(),
+            lambda row: f"{column} is {values[row]:g}, and the power form needs it above 0. Use exponential or linear.",
+        )
+    relation = replace(relation, form=chosen, centre=centre)
+    return replace(relation, parameters=_slopes(relation, centre - low, high - centre))
+
+
+def _values(
+    records: Records, column: str, categorical: bool, missing: float | None
+) -> tuple[pd.Series, tuple[float, ...], bool, tuple[str, ...]]:
+    """The column with NaN where it is missing, the numbers that mean so, whether it has gaps, and notes on them."""
+    table, codes, notes = records.table, [], []
+    share = 1.0 if column.upper() == "TIME" else table.share_of_numbers(column)
+    if share < 1 and records.dialect.nonmem:
+        cells = table.cells(column)
+        records.refuse(
+            pd.to_numeric(pd.Series(cells), errors="coerce").isna().to_numpy(),
+            lambda row: (
+                f"{column} holds the text {cells[row][:40]}, and a control stream can read only numbers. Give each "
+                "level a number, and write a missing value as -99."
+            ),
+        )
+    if share == 1 or share > 0.5 and not categorical:
+        values = pd.Series(records.numbers(column), dtype=float)
+        gaps = bool(values.isna().any())
+        codes += [float(missing)] if missing is not None and (values == missing).any() else []
+        if isinstance(table, StreamTable) and (empty := table.empty(column)).any():
+            null = float(values[empty].iloc[0])
+            written = values[~empty & ~values.isin(codes)]
+            records.refuse(
+                empty & (written == null).any(),
+                f"{column} is empty here and {null:g} in other rows, and NONMEM reads both as {null:g}. Write "
+                f"{null:g} where that is meant, and -99 where the value is missing.",
+            )
+            if written.nunique() == 1 and null not in codes:
+                notes.append(
+                    f"{column} is either {written.iloc[0]:g} or empty, so its {counted(int(empty.sum()), 'empty cell')}"
+                    f" count as {null:g}, as NONMEM reads them."
+                )
+            elif null not in codes:
+                codes.append(null)
+        values = values.mask(values.isin(codes))
+    else:
+        values = pd.Series(table.labels(column), dtype=object)
+        gaps = bool((values == "").any())
+        values = values.mask(values.isin([*MISSING, *([] if missing is None else [label(float(missing))])]))
+    if (absent := values.isna().to_numpy()).any():
+        notes.append(
+            f"{column} is missing in {counted(int(absent.sum()), 'row')} of "
+            f"{counted(len(np.unique(records.subject[absent])), 'subject')}, where its factor is 1."
+        )
+    return values, tuple(codes), gaps, tuple(notes)
+
+
+def _categorical(relation: Relation, values: pd.Series, subject: np.ndarray) -> Relation:
+    """A subject counts once for each level that it ever has. Of levels that tie, the first in order is the centre."""
+    counts = pd.Series(subject).groupby(values).nunique()
+    if len(counts) > MAX_LEVELS:
+        raise InputError(
+            f"{relation.column} has {len(counts):,} levels, and the limit for a categorical covariate is {MAX_LEVELS}. "
+            "Merge some, or give it as numbers and test it as continuous."
+        )
+    levels = counts.index.tolist()
+    centre = levels.pop(int(counts.argmax()))
+    parameters = tuple(Parameter(f"{relation.name}[{label(level)}]", -_SLIGHT, -1.0, 5.0) for level in levels)
+    return replace(relation, centre=centre, levels=tuple(levels), parameters=parameters)
+
+
+def _slopes(relation: Relation, below: float, above: float) -> tuple[Parameter, ...]:
+    """`below` and `above` are how far the data reach from the centre."""
+    name, reach = relation.name, max(below, above)
+    start = float(f"{_SLIGHT / reach:.1g}")
+    if relation.form == "power":
+        return (Parameter(name, _SLIGHT, -100.0, _WIDE),)
+    if relation.form == "exponential":
+        limit = _inward(math.log(100) / reach)
+        return (Parameter(name, start, -limit, limit),)
+    wide = max(_WIDE, _inward(100 / reach))
+    lower, upper = -_inward(1 / above) if above > 0 else -wide, _inward(1 / below) if below > 0 else wide
+    if relation.form == "linear":
+        return (Parameter(name, start, lower, upper),)
+    if min(below, above) <= 0:
+        raise InputError(
+            f"{relation.column} has no value {'below' if below <= 0 else 'above'} its median of {relation.centre:g}, "
+            "so a hockey-stick has only one arm. Use linear."
+        )
+    return Parameter(f"{name}[below]", start, -wide, upper), Parameter(f"{name}[above]", start, lower, wide)
+
+
+def _inward(bound: float) -> float:
+    """To five digits, and just short of the bound, at which a factor would be 0."""
+    return float(Context(5, ROUND_DOWN).create_decimal(bound * (1 - 1e-9)))

@@ -1,0 +1,139 @@
+"""Covariate relations written into a model file."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from bootwise.core.errors import InputError
+from bootwise.expressions.nodes import Node, name
+from bootwise.expressions.parsing import parse, split_definition
+from bootwise.nlme.data.relations import Level, Relation
+from bootwise.nlme.formats.equations import MODEL_FUNCTIONS, QUOTED_OR_COMMENT, statements
+from bootwise.nlme.formats.model_file import editable
+from bootwise.nlme.formats.placing import Assignment, places
+from bootwise.nlme.model.definition import Model, Parameter
+from bootwise.tables.files import InputFile
+from bootwise.tables.frames import label
+
+_WORD = re.compile(rf"{QUOTED_OR_COMMENT.pattern}|(?<![\w.])[^\W\d][\w.]*")
+_KEYWORDS = ("if", "else", "and", "or", "not", "pi")
+
+
+def related_model_file(file: InputFile, model: Model, relations: Sequence[Relation]) -> tuple[str, dict[str, str]]:
+    """The text, and the name that each new parameter has in it."""
+    import tomlkit
+
+    document = editable(file)
+    equations, declared = str(document["model"]), [p.name for p in model.parameters]
+    defined = {*declared, *model.variables, *model.effect_names, *(part.name for part in model.compartments)}
+    taken = {word.casefold() for word in (*defined, *model.mentions, *(relation.column for relation in relations))}
+    targets = {relation.target: relation.target for relation in relations}
+    for parameter in [target for target in targets if target in declared]:
+        targets[parameter] = _unused(f"{parameter}_adjusted", taken)
+        equations = _through(equations, parameter, targets[parameter])
+    lines, code, names = equations.split("\n"), _assignments(equations), {}
+    after: dict[int, list[str]] = defaultdict(list)
+    for relation in relations:
+        if relation.column in defined:
+            raise InputError(f"The model defines {relation.column}, which is also a column. Rename one of them.")
+        for p in relation.parameters:
+            names[p.name] = _unused(p.name, taken)
+            document["parameters"][names[p.name]] = _entry(p)
+        target, factor = targets[relation.target], _factor(relation, [names[p.name] for p in relation.parameters])
+        for last, _ in places(target, code):
+            indent = re.match(r"[ \t]*", lines[last])
+            after[last].append(f"{indent[0] if indent else ''}{_name(target)} = {_name(target)} * {factor}")
+    equations = "\n".join(line for i, own in enumerate(lines) for line in (own, *after[i]))
+    document["model"] = tomlkit.string(f"\n{equations}", multiline=True)
+    return tomlkit.dumps(document).replace("\N{NO-BREAK SPACE}", r"\u00a0"), names
+
+
+def model_file_with_data(file: InputFile, path: str) -> str:
+    document = editable(file)
+    document["data"] = path
+    return str(document.as_string())
+
+
+def _unused(words: str, taken: set[str]) -> str:
+    stem = "_".join(re.findall(r"[^\W_]+", words.replace("[-", "[minus_"))).casefold()[:60]
+    stem = stem if stem.isidentifier() else f"effect_{stem}"
+    found = next(word for k in count(1) if (word := f"{stem}_{k}" if k > 1 else stem) not in taken)
+    taken.add(found)
+    return found
+
+
+def _through(equations: str, parameter: str, variable: str) -> str:
+    """With a new variable in a parameter's place, since a parameter cannot be assigned."""
+    renamed = _WORD.sub(lambda match: variable if _meant(match) == parameter else match[0], equations)
+    return f"{variable} = {_name(parameter)}\n{renamed}"
+
+
+def _meant(word: re.Match[str]) -> str | None:
+    """The name that a word stands for, unless it is a function, a property or a part of d/dt."""
+    before, rest = word.string[: word.start()], word.string[word.end() :]
+    syntax = re.match(r"[ \t]*\(|\s*/\s*dt\s*\(", rest) and (word[0] == "d" or "/" not in rest.partition("(")[0])
+    return None if syntax or before.endswith("`") else word[0].strip("`")
+
+
+def _assignments(equations: str) -> list[Assignment]:
+    """With lines counted from 0."""
+    found, lines = list(statements(equations)), equations.split("\n")
+    code = []
+    for (first, text), following in zip(found, [*(first for first, _ in found[1:]), len(lines)]):
+        last = max(i for i in range(first, following) if QUOTED_OR_COMMENT.sub(r"\1", lines[i]).strip())
+        target, source = split_definition(text)
+        if target is None:
+            value = Node("reads", *(name(word[0].strip("`")) for word in _WORD.finditer(text)))
+        else:
+            value = parse(source, MODEL_FUNCTIONS)
+        code.append(Assignment(target or "", value, last, (first, last)))
+    return code
+
+
+def _factor(relation: Relation, thetas: Sequence[str]) -> str:
+    x, centre = _name(relation.column), label(relation.centre)
+    if relation.form == "categorical":
+        known = f'{x} != "" and ' if isinstance(relation.centre, str) else f"not missing({x}) and "
+        tests = (f"{known * relation.gaps}{x} == {_level(relation.column, level)}" for level in relation.levels)
+        return f"(1 + {' + '.join(f'{theta} * ({test})' for theta, test in zip(thetas, tests))})"
+    if absent := [f"missing({x})"] * relation.gaps + [f"{x} == {label(code)}" for code in relation.codes]:
+        x = f"({centre} if {' or '.join(absent)} else {x})"
+    distance = f"{x} + {centre[1:]}" if centre.startswith("-") else f"{x} - {centre}"
+    return {
+        "linear": f"(1 + {thetas[0]} * ({distance}))",
+        "hockey-stick": f"(1 + {thetas[0]} * min({distance}, 0) + {thetas[-1]} * max({distance}, 0))",
+        "power": f"({x} / {centre})^{thetas[0]}",
+        "exponential": f"exp({thetas[0]} * ({distance}))",
+    }[relation.form]
+
+
+def _name(word: str) -> str:
+    if "`" in word or "\n" in word:
+        raise InputError(f"A model cannot name the column {word!r}, with its backtick or line break. Rename it.")
+    return word if re.fullmatch(r"[^\W\d][\w.]*", word) and word not in _KEYWORDS else f"`{word}`"
+
+
+def _level(column: str, level: Level) -> str:
+    if not isinstance(level, str):
+        return label(level)
+    mark = next((mark for mark in "\"'" if mark not in level), None)
+    if mark is None or "\n" in level or "\r" in level:
+        raise InputError(
+            f"A model cannot name the level {level[:60]!r} of {column}, which has a line break or both kinds of "
+            "quotation mark. Respell it."
+        )
+    return f"{mark}{level}{mark}"
+
+
+def _entry(parameter: Parameter) -> Any:
+    import tomlkit
+
+    entry = tomlkit.inline_table()
+    entry["start"] = parameter.start
+    entry.update({k: v for k, v in (("lower", parameter.lower), ("upper", parameter.upper)) if math.isfinite(v)})
+    entry.update({"fixed": True} if parameter.fixed else {})
+    entry["label"] = parameter.name
+    return entry

@@ -1,0 +1,146 @@
+"""Covariate relations written into a control stream, as abbreviated code that NONMEM also runs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+from bootwise.core.errors import InputError
+from bootwise.expressions.nodes import ZERO, Node
+from bootwise.nlme.data.relations import Relation
+from bootwise.nlme.formats.nonmem.control import ControlStream
+from bootwise.nlme.formats.nonmem.fortran import closing, statements
+from bootwise.nlme.formats.nonmem.stream import Record, Stream, stream_lines
+from bootwise.nlme.formats.nonmem.writing import theta_record
+from bootwise.nlme.formats.placing import Assignment, places
+from bootwise.tables.files import InputFile
+from bootwise.tables.frames import label
+
+_CODE = ("PRED", "PK", "DES", "ERROR")
+_LONGEST_NAME = 20
+
+
+def assignments(stream: ControlStream) -> list[Assignment]:
+    """In the order in which they run, with lines counted from 1."""
+    records = (stream.tabled.stream.joined(kind) for kind in _CODE)
+    return [step for record in records for step in _assignments(record, stream.replacements)]
+
+
+def related_stream(file: InputFile, stream: ControlStream, relations: Sequence[Relation]) -> tuple[str, dict[str, str]]:
+    """The text, and the THETA that each new parameter is."""
+    lines, records, code = stream_lines(file), stream.tabled.stream, assignments(stream)
+    taken = set(re.findall(r"\w+", "\n".join(line.partition(";")[0] for line in lines).upper()))
+    parameters = [parameter for relation in relations for parameter in relation.parameters]
+    numbers = {p.name: i for i, p in enumerate(parameters, len(stream.model.parameters) + 1)}
+    before: dict[int, list[str]] = defaultdict(list)
+    after: dict[int, list[str]] = defaultdict(list)
+    for relation in relations:
+        if any(step.target == relation.column for step in code):
+            raise InputError(f"The code assigns {relation.column}, which is also a column. Rename one of them.")
+        stem = re.sub(r"\W", "", f"{relation.variable}_BY_{relation.column}")[: _LONGEST_NAME - 2]
+        factor = next(word for k in count(1) if (word := f"{stem}{k if k > 1 else ''}") not in taken)
+        taken.add(factor)
+        first = next(step for step in code if step.target == relation.target).span[0]
+        thetas = [f"THETA({numbers[p.name]})" for p in relation.parameters]
+        before[first] += [_indent(lines[first - 1]) + line for line in _definition(relation, factor, thetas)]
+        for last, guard in places(relation.target, code):
+            after[last].append(f"{_indent(lines[last - 1])}{guard}{relation.target} = {relation.target}*{factor}")
+        if relation.column not in stream.data.items:
+            _undrop(lines, records, relation.column)
+    last_record = (records.all("THETA") or records.all("INPUT"))[-1]
+    last = max(line.number for line in last_record.lines if line.code.strip() or line is last_record.lines[0])
+    after[last] += [theta_record(replace(p, label=p.name)) for p in parameters]
+    written: list[str] = []
+    for number, line in enumerate(lines, 1):
+        if before[number] and (head := re.match(r"\s*\$[A-Za-z]+", line)):
+            written, line = [*written, head[0]], line[head.end() :]
+        written += [*before[number], line, *after[number]]
+    return "\n".join(written), {name: f"THETA{i}" for name, i in numbers.items()}
+
+
+def stream_with_data(file: InputFile, stream: ControlStream, path: str) -> str:
+    if re.search(r"[;\"\n]", path):
+        raise InputError(f"$DATA cannot name '{path}'. Rename the file, with no semicolon or quotation mark.")
+    lines = stream_lines(file)
+    line = next(line for line in stream.tabled.stream.joined("DATA").lines if line.code.strip())
+    quoted = path if re.fullmatch(r"[\w./-]+", path) else f'"{path}"'
+    named = r"""^(\s*(?:\$[A-Za-z]+)?\s*)(?:"[^"]*"|'[^']*'|[^\s,;]+)"""
+    lines[line.number - 1] = re.sub(named, lambda match: match[1] + quoted, lines[line.number - 1])
+    return "\n".join(lines)
+
+
+def _definition(relation: Relation, factor: str, thetas: Sequence[str]) -> list[str]:
+    x, centre = relation.column, _number(relation.centre)
+    if relation.form == "categorical":
+        pairs = zip(relation.levels, thetas)
+        return [f"{factor} = 1", *(f"IF ({x}.EQ.{_number(level)}) {factor} = 1 + {theta}" for level, theta in pairs)]
+    distance = f"({x} - {centre})".replace("- -", "+ ")
+    formula = {"power": f"({x}/{centre})**{thetas[0]}", "exponential": f"EXP({thetas[0]}*{distance})"}
+    lines = [f"{factor} = {formula.get(relation.form, f'1 + {thetas[0]}*{distance}')}"]
+    if relation.form == "hockey-stick":
+        lines.append(f"IF ({x}.GT.{centre}) {factor} = 1 + {thetas[1]}*{distance}")
+    if not relation.codes:
+        return lines
+    known = ".AND.".join(f"{x}.NE.{_number(code)}" for code in relation.codes)
+    return [f"{factor} = 1 ; where {x} is missing", f"IF ({known}) THEN", *(f"  {line}" for line in lines), "ENDIF"]
+
+
+def _number(value: float | str) -> str:
+    return label(value).upper()
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def _undrop(lines: list[str], stream: Stream, column: str) -> None:
+    word = re.escape(column)
+    dropped = re.compile(rf"\b(?:{word}\s*=\s*(?:DROP|SKIP)|(?:DROP|SKIP)\s*=\s*{word})\b", re.IGNORECASE)
+    for line in stream.joined("INPUT").lines:
+        if dropped.search(line.code):
+            lines[line.number - 1] = dropped.sub(column, lines[line.number - 1], count=1)
+            return
+
+
+def _assignments(record: Record, replacements: dict[str, str]) -> list[Assignment]:
+    extents, found = _extents(record), list[Assignment]()
+    opened: list[tuple[list[Node], set[str], list[set[str]]]] = []
+    """For each open IF: its tests so far, what was settled before it, and what each finished branch settled."""
+    settled, outermost, top, guard = set[str](), 0, 0, ""
+    for s in statements(record, replacements):
+        first, last = extents.get(s.place, (0, 0))
+        if not opened:
+            outermost, top = len(found), first
+        if s.kind in ("if", "while"):
+            opened.append(([s.value or ZERO], set(settled), []))
+            end = closing(s.text, s.text.index("("))
+            guard = f"{s.text[:end]} " if s.text[end:].strip() not in ("THEN", "") else ""
+        elif s.kind in ("else", "elseif"):
+            tests, earlier, branches = opened[-1]
+            tests.append(s.value or ZERO)
+            branches.append(settled)
+            settled = set(earlier)
+        elif s.kind == "end":
+            tests, earlier, branches = opened.pop()
+            has_else = len(tests) > 1 and tests[-1] is ZERO
+            settled, guard = settled.intersection(*branches) if has_else else earlier, ""
+        elif s.kind == "assign" and s.target is not None and s.value is not None:
+            target = s.target.value if s.target.op == "name" else ""
+            settled.add(target)
+            around = tuple(test for tests, _, _ in opened for test in tests)
+            found.append(Assignment(target, s.value, last, (top, last), around, guard))
+        if not opened:
+            found[outermost:] = [replace(a, span=(top, last), settles=a.target in settled) for a in found[outermost:]]
+    return found
+
+
+def _extents(record: Record) -> dict[str, tuple[int, int]]:
+    """By the place of a statement, its first line and the last that continues it."""
+    extents, first = {}, None
+    for line in record.lines:
+        if code := line.code.strip():
+            first = first or line
+            extents[first.place] = first.number, line.number
+            first = first if code.endswith("&") else None
+    return extents
