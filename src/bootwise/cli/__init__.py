@@ -31,6 +31,7 @@ for _command in (
     follow_ups.vpc,
     manuscript.table,
     follow_ups.compare,
+    follow_ups.profile,
     follow_ups.coverage,
     follow_ups.report,
     follow_ups.replay,

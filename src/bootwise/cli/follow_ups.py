@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bootwise.cli.options import MACHINE, RULE, Json, Run, Seed, ShowLabels, pairs, sharing
+from bootwise.cli.options import FOLLOW_UP, MACHINE, RULE, Json, Run, Seed, ShowLabels, pairs, sharing
 from bootwise.cli.presenting import present, present_follow_up, present_run
 
 
@@ -80,15 +80,34 @@ def coverage(
     present(covered, json, covered.save(run))
 
 
+@sharing(MACHINE)
 def compare(
     runs: Annotated[list[Path], Argument(help="Run folders of one data set.")],
     nested: Annotated[bool, Option("--nested", help="Each is a special case of the next larger: test them.")] = False,
+    calibrate: Annotated[
+        int | None, Option(metavar="N", help="Also test against this many studies, simulated from the smaller model.")
+    ] = None,
+    seed: Seed = None,
     json: Json = False,
+    **machine: Any,
 ) -> None:
     """Put objective values side by side."""
     from bootwise.runs.comparison import compare
 
-    present(compare(*runs, nested=nested), json)
+    present(compare(*runs, nested=nested, calibrate=calibrate, seed=seed, **machine), json)
+
+
+@sharing(FOLLOW_UP)
+def profile(
+    run: Run,
+    of: Annotated[list[str] | None, Option(metavar="NAME", help="An estimated value. The default is all.")] = None,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Which values does the likelihood allow? Its intervals, beside the bootstrap's."""
+    from bootwise.runs.results.loading import load
+
+    present_follow_up(load(run).profile(of or (), **options), run, json)
 
 
 @sharing(RULE)

@@ -15,6 +15,7 @@ from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.curves.bands import band_points, band_table, curves_at
 from bootwise.curves.figures import BUNDLE, Axis, band_figures, pairs_figure, residual_figure
+from bootwise.curves.likelihood import NestedCurves, axis_of, objective
 from bootwise.curves.linear import Linearised
 from bootwise.curves.shapes import Opaque
 from bootwise.curves.solving import REPLICATE_TOLERANCE, LeastSquares
@@ -33,6 +34,7 @@ from bootwise.resampling.capabilities import (
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.figures import Figure
+from bootwise.resampling.intervals import likelihood
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.estimate import Estimate
@@ -54,7 +56,9 @@ class CurveSummary(FitSummary):
     lack_of_fit: dict[str, Any] | None
 
 
-class CurveFit(Described, Modelled, SimulatesStudies, Illustrated, Banded, Scheduled):
+class CurveFit(
+    Described, Modelled, SimulatesStudies, Illustrated, Banded, Scheduled, likelihood.Profiled, likelihood.Nesting
+):
     """A curve at its least-squares fit. Every replicate starts from there."""
 
     fit: CurveSummary
@@ -137,6 +141,13 @@ class CurveFit(Described, Modelled, SimulatesStudies, Illustrated, Banded, Sched
         fits = problem.solve(self.solution.x[None], 1e-12, 3000)
         solution = Solution(fits.x[0], fits.rss[0], fits.reasons[0])
         return CurveFit(problem, solution, self.design, self.title, self.response, self.weighting)
+
+    def axis(self, k: int) -> likelihood.Axis:
+        se = math.nan if self.covariance is None else math.sqrt(self.covariance[k, k])
+        return axis_of(self.problem, self.solution, k, se)
+
+    def paired_with(self, smaller: "CurveFit") -> likelihood.PairOfFits:
+        return NestedCurves(smaller.problem, smaller.solution.x, self.problem, self.solution.x)
 
     def companions(self, values: np.ndarray) -> np.ndarray:
         return curves_at(self.shape, values, self.points)
@@ -228,7 +239,7 @@ class CurveFit(Described, Modelled, SimulatesStudies, Illustrated, Banded, Sched
         self.fit = {
             "method": "least squares",
             "rss": rss,
-            "ofv": n * (math.log(rss / n) + 1) - np.log(self.problem.weights).sum() if rss > 0 else None,
+            "ofv": float(objective(self.problem, rss)) if rss > 0 else None,
             "parameters": self.parameters + 1,
             "observations": n,
             "observations_sha256": hashlib.sha256(self.problem.responses.astype("<f8").tobytes()).hexdigest(),

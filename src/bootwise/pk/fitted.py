@@ -11,7 +11,7 @@ from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.nlme.engine.watching import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.borrowing import borrowed_starts
+from bootwise.nlme.estimation.borrowing import Embedding, borrowed_starts
 from bootwise.nlme.estimation.fit import Fit, fit_near, improved
 from bootwise.nlme.estimation.refitting import Refitter
 from bootwise.nlme.model.definition import Matrix
@@ -19,6 +19,7 @@ from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
 from bootwise.pk.checks.npde import npde_check
 from bootwise.pk.checks.plotted import plotted_checks
 from bootwise.pk.checks.suite import Suite
+from bootwise.pk.likelihood import NestedModels, axis_of
 from bootwise.pk.notes import boundary_notes, fit_notes
 from bootwise.pk.observations import prediction_table
 from bootwise.pk.plots.goodness import goodness_of_fit
@@ -44,13 +45,14 @@ from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.likelihood import Axis, Nesting, PairOfFits, Profiled
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.ledger import FLAGS, Ledger
 
 _SECOND_LOOKS = 6
 
 
-class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Measured):
+class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Measured, Profiled, Nesting):
     """`profiled` says whether the spreads' limits are wanted, which take a few more fits each."""
 
     fit: PKSummary
@@ -105,6 +107,14 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         study.profiled = True
         study._adopt(found)
         return study
+
+    def axis(self, k: int) -> Axis:
+        variance = np.nan if self.model_covariance is None else self.model_covariance[k, k]
+        return axis_of(self.found, self.refitter.optimum, k, float(variance**0.5) if variance > 0 else np.nan)
+
+    def paired_with(self, smaller: "PKFit") -> PairOfFits:
+        embedding = Embedding.of(self.problem, self.optimum.point, smaller.problem.layout, smaller.optimum.point)
+        return NestedModels(smaller.refitter, self.refitter, embedding)
 
     def checks(self, request: CheckRequest) -> list[Check]:
         sheet = self._sheet()

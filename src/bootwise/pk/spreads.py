@@ -13,6 +13,7 @@ import numpy as np
 from bootwise.nlme.engine.predicting import linearise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.estimation import holding
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.estimation.fitting import Optimum, evaluate_at, held_fit, positive_definite, subject_hessians
 from bootwise.nlme.model.coordinates import Entry
@@ -155,30 +156,7 @@ class Profile:
         return held_fit(self.space, start, held, hessian).ofv - self.optimum.point.ofv
 
     def _moved(self, k: int, value: float) -> tuple[np.ndarray, np.ndarray]:
-        """A natural vector with this value, and which of its elements to hold.
-
-        In a block, the variance is that of a row of the factor. The other effects keep their regression on this one,
-        as they would at the profile's minimum if the effects were observed.
-        """
-        layout, natural = self.diagnostics.problem.layout, self.start.point.natural.copy()
-        item, held = layout.items[k], np.arange(len(natural)) == k
-        if not isinstance(item, Entry):
-            natural[k] = value
-            return natural, held
-        places, rows, columns = np.transpose(
-            [(j, e.row, e.column) for j, e in enumerate(layout.items) if isinstance(e, Entry) and e.block is item.block]
-        )
-        factor = np.zeros(item.block.start.shape)
-        factor[rows, columns] = natural[places]
-        own, variance = factor[item.row], self.values[k]
-        if variance:
-            root = factor + np.outer(factor @ own / variance, own) * ((value / variance) ** 0.5 - 1)
-        else:
-            root = np.column_stack([factor, np.eye(len(factor))[item.row] * value**0.5])
-        moved = np.linalg.qr(root.T).R.T
-        natural[places] = (moved * np.where(np.diag(moved) * np.diag(factor) < 0, -1, 1))[rows, columns]
-        held[places[rows == item.row]] = True
-        return natural, held
+        return holding.moved(self.diagnostics.problem.layout, self.start.point.natural, k, value)
 
     def _power(self, k: int, size: float) -> int:
         """1 if the residual variance is linear in this parameter, which is then a variance, and otherwise 2."""

@@ -8,23 +8,33 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+from pydantic import Field
 from scipy.special import chdtrc
 
 from bootwise.core.errors import InputError
 from bootwise.report.view import Grid, Section
 from bootwise.resampling.capabilities import FitSummary, Improvable, Values, fit_summary
+from bootwise.resampling.estimator import Fitted
+from bootwise.resampling.intervals.likelihood import ROUNDING
 from bootwise.runs.planning.estimators import WHO_HAS
+from bootwise.runs.planning.machine import Machine
+from bootwise.runs.results.calibration import SIZE, calibrated, calibration_notes, refuse_unsimulated
+from bootwise.runs.results.follow_up import Seeded
 from bootwise.runs.results.loading import load
 from bootwise.runs.results.result import Result
 from bootwise.runs.results.supplement import Supplement
+from bootwise.tables.documents import checked
 
 Run = Result | str | os.PathLike[str]
-_ROUNDING = 0.01
 _NOTES = [
     "Models are chosen by their objective values. The spread of a bootstrap does not choose one: a wrong model can "
     "have the narrowest intervals.",
     "The best of these may still describe the data badly. Use bootwise check on it.",
 ]
+
+
+class _Options(Seeded):
+    calibrate: int | None = Field(None, ge=1, le=1_000_000)
 
 
 @dataclass(frozen=True)
@@ -37,10 +47,19 @@ class _Candidate:
     saved_ofv: float
     better_start: Values | None = None
     """The estimates at a better optimum than the run's own, if one was found."""
+    fitted: Fitted | None = None
+    """The fit itself, where the models are nested."""
 
 
-def compare(*runs: Run, nested: bool = False) -> Supplement:
-    """Compare results or run folders. `nested` says that each model is a special case of the next larger one."""
+def compare(*runs: Run, nested: bool = False, **given: Any) -> Supplement:
+    """Compare results or run folders. `nested` says that each model is a special case of the next larger one.
+
+    `calibrate` then tests each against that many studies simulated from the smaller, with `seed`.
+    """
+    machine = Machine.among(given)
+    options = checked(_Options, {key: value for key, value in given.items() if value is not None})
+    if options.calibrate and not nested:
+        raise InputError("--calibrate tests a model against a special case of it. If they are so, add --nested.")
     if len(runs) < 2:
         raise InputError("There is nothing to compare. Give two runs or more.")
     summaries = [run.description if isinstance(run, Result) else load(run).description for run in runs]
@@ -52,12 +71,15 @@ def compare(*runs: Run, nested: bool = False) -> Supplement:
     if nested:
         _refuse_equal_sizes(candidates)
         candidates = _at_best_optima(runs, candidates)
+    if options.calibrate:
+        _refuse_uncalibrated(candidates)
+    fitted = {each.fit["parameters"]: each.fitted for each in candidates if each.fitted is not None}
     notes = [_better_optimum_note(each, each.better_start) for each in candidates if each.better_start is not None]
     lowest = min(each.ofv for each in candidates)
     models = [_entry(each, lowest) for each in candidates]
     for smaller, larger in pairwise(sorted(models, key=lambda model: model["parameters"]) if nested else ()):
         freedom, fall = larger["parameters"] - smaller["parameters"], smaller["ofv"] - larger["ofv"]
-        if fall < -_ROUNDING:
+        if fall < -ROUNDING:
             notes.append(
                 f"{larger['run']} fits worse than {smaller['run']}, which a model that contains it cannot do at its "
                 "optimum. Either they are not nested or that optimum was not found, so do not use its p."
@@ -68,6 +90,10 @@ def compare(*runs: Run, nested: bool = False) -> Supplement:
             "df": freedom,
             "p": float(chdtrc(freedom, max(fall, 0))),
         }
+        if options.calibrate:
+            pair = fitted[smaller["parameters"]], fitted[larger["parameters"]]
+            larger["test"] |= calibrated(*pair, fall, options.calibrate, options.seed, machine)
+            notes += calibration_notes(larger["run"], larger["test"])
     notes += [
         f"{model['run']} did not converge, so its objective is not its minimum."
         for model in models
@@ -75,7 +101,8 @@ def compare(*runs: Run, nested: bool = False) -> Supplement:
     ]
     notes += [
         "p is the likelihood-ratio test against the next smaller model. It is too large if the extra parameter is "
-        "a variance or on a bound."
+        "a variance or on a bound, and can be too small in a small study. "
+        + ("The calibrated p allows for these." if options.calibrate else "--calibrate 1000 allows for these.")
     ] * nested
     best = min(models, key=lambda model: model["aic"])
     section = Section(
@@ -112,6 +139,14 @@ def _refuse_equal_sizes(candidates: Sequence[_Candidate]) -> None:
             raise InputError(f"{name} and {next_name} have as many parameters, so are not nested. Leave out --nested.")
 
 
+def _refuse_uncalibrated(candidates: Sequence[_Candidate]) -> None:
+    for each in candidates:
+        assert each.fitted is not None
+        refuse_unsimulated(each.name, each.fitted)
+        if not each.fit["converged"]:
+            raise InputError(f"{each.name} is not at a minimum, so its test cannot be calibrated. Get it to converge.")
+
+
 def _at_best_optima(runs: Sequence[Run], saved: Sequence[_Candidate]) -> list[_Candidate]:
     """Fit each model from its neighbours' estimates until none gains. The runs themselves stay as they are."""
     fitted = [(run if isinstance(run, Result) else load(run)).analysis.fitted for run in runs]
@@ -126,12 +161,12 @@ def _at_best_optima(runs: Sequence[Run], saved: Sequence[_Candidate]) -> list[_C
         if starts and (better := model.improved(starts)):
             fitted[borrower] = better
             waiting += [pair for pair in pairs if pair[0] == borrower and pair not in waiting]
-    found = list(saved)
+    found = [replace(candidate, fitted=each) for candidate, each in zip(saved, fitted)]
     for i, each in enumerate(fitted):
         fit = fit_summary(each)
-        if fit is not None and fit["ofv"] is not None and fit["ofv"] < saved[i].ofv - _ROUNDING:
+        if fit is not None and fit["ofv"] is not None and fit["ofv"] < saved[i].ofv - ROUNDING:
             start = {estimate.name: estimate.value for estimate in each.estimates}
-            found[i] = replace(saved[i], fit=fit, ofv=fit["ofv"], better_start=start)
+            found[i] = replace(found[i], fit=fit, ofv=fit["ofv"], better_start=start)
     return found
 
 
@@ -165,4 +200,11 @@ def _row(model: dict[str, Any]) -> dict[str, str]:
     row = {"Run": model["run"], "Parameters": str(model["parameters"])} | {
         k: f"{model[v]:.2f}" for k, v in numbers.items()
     }
-    return row | {"p": f"{model['test']['p']:.2g}" if "test" in model else ""}
+    test = model.get("test", {})
+    found = test.get("calibration", {})
+    critical = found.get("critical_fall", math.nan)
+    return row | {
+        "p": f"{test['p']:.2g}" if test else "",
+        "Calibrated p": f"{test['p_calibrated']:.2g} ± {found['error']:.2g}" if found.get("valid") else "",
+        f"Fall for p = {SIZE}": "" if math.isnan(critical) else f"{critical:.2f}",
+    }

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from bootwise.core.errors import InputError
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import Point, evaluate_at
-from bootwise.nlme.model.coordinates import Layout
+from bootwise.nlme.model.coordinates import Coordinates, Layout
 
 
 def borrowed_starts(problem: Problem, own: Point, lender: Layout, lent: Point) -> list[dict[str, float]]:
@@ -18,7 +19,7 @@ def borrowed_starts(problem: Problem, own: Point, lender: Layout, lent: Point) -
     A variance has none at zero. For a parameter, that is taken to be whichever of 0, 1 and its estimate fits best.
     """
     layout, coordinates, count = problem.layout, own.coordinates, len(problem.layout.parameters)
-    theirs, ours = _borrowed(layout, lender, lent), layout.results(own.natural)
+    theirs, ours = _borrowed(layout, lender, lender.results(lent.natural)), layout.results(own.natural)
     extra = np.isnan(theirs)
     naturals = []
     for variances_kept in (True, False):
@@ -28,18 +29,60 @@ def borrowed_starts(problem: Problem, own: Point, lender: Layout, lent: Point) -
             naturals.append(layout.natural(results))
     if not naturals:
         return []
-    space, reduced = Workspace(problem, coordinates), naturals[-1]
-    for k in np.flatnonzero(extra[:count]):
-        options = np.tile(reduced, (3, 1))
-        options[:, k] = np.clip([reduced[k], 0, 1], coordinates.lower[k], coordinates.upper[k])
-        reduced = min(options, key=lambda natural: evaluate_at(space, coordinates.x(natural)).ofv)
-    distinct = np.unique([naturals[0], reduced], axis=0)
+    distinct = np.unique([naturals[0], _without_effect(problem, coordinates, naturals[-1], extra)], axis=0)
     return [dict(zip(layout.names, row)) for row in layout.results(distinct).tolist()]
 
 
-def _borrowed(layout: Layout, lender: Layout, lent: Point) -> np.ndarray:
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """Turns many fits of a smaller model into starts for a larger one."""
+
+    layout: Layout
+    coordinates: Coordinates
+    lender: Layout
+    spare: list[np.ndarray]
+    """For each kind of start, results from which to take whatever the smaller model lacks."""
+
+    @classmethod
+    def of(cls, problem: Problem, own: Point, lender: Layout, lent: Point) -> "Embedding":
+        """The further values start where they have no effect, and at the model's starts, where no variance is zero.
+
+        No effect is where the objective is nearest the smaller model's. The data may well prefer some effect.
+        """
+        layout = problem.layout
+        extra = np.isnan(_borrowed(layout, lender, lender.results(lent.natural)))
+        kept = np.where(np.arange(len(extra)) < len(layout.parameters), layout.results(own.natural), 0)
+        plain = cls(layout, own.coordinates, lender, [kept]).starts(lender.results(lent.natural)[None])[0][0]
+        neutral = _without_effect(problem, own.coordinates, plain, extra, lent.reported_ofv)
+        return cls(layout, own.coordinates, lender, [layout.results(neutral), layout.results(layout.start())])
+
+    def starts(self, lent: np.ndarray) -> list[np.ndarray]:
+        """For each kind of start, a natural vector for each row of the smaller model's results."""
+        theirs = np.array([_borrowed(self.layout, self.lender, row) for row in lent])
+        naturals = [self.layout.naturals(np.where(np.isnan(theirs), spare, theirs)) for spare in self.spare]
+        return [np.clip(natural, self.coordinates.lower, self.coordinates.upper) for natural in naturals]
+
+
+def _without_effect(
+    problem: Problem, coordinates: Coordinates, reduced: np.ndarray, extra: np.ndarray, goal: float | None = None
+) -> np.ndarray:
+    """With each extra parameter at whichever of 0, 1 and its present value fits best, or nearest an objective."""
+    space = Workspace(problem, coordinates)
+
+    def miss(natural: np.ndarray) -> float:
+        point = evaluate_at(space, coordinates.x(natural))
+        return point.ofv if goal is None else abs(point.reported_ofv - goal)
+
+    for k in np.flatnonzero(extra[: len(problem.layout.parameters)]):
+        options = np.tile(reduced, (3, 1))
+        options[:, k] = np.clip([reduced[k], 0, 1], coordinates.lower[k], coordinates.upper[k])
+        reduced = min(options, key=miss)
+    return reduced
+
+
+def _borrowed(layout: Layout, lender: Layout, lent: np.ndarray) -> np.ndarray:
     """NaN where the lender has no such value. A label is trusted before a name, since a stream's names are numbers."""
-    estimates = dict(zip(lender.names, lender.results(lent.natural)))
+    estimates = dict(zip(lender.names, lent))
     values = {p.name: p.start for p in lender.model.parameters} | estimates
     ours, theirs = _labels(layout), _labels(lender)
     by_label = {label: name for name, label in theirs.items()}

@@ -156,12 +156,30 @@ def quick_fit(space: Workspace, point: Point, held: np.ndarray) -> tuple[Point, 
 
 def held_fit(space: Workspace, point: Point, held: np.ndarray, hessian: np.ndarray) -> Point:
     """One descent, in which the coordinates `held` stay where they are."""
+    return _descend_held(space, point, held, hessian, mode_starts(space.problem.effects)[:0])[0]
+
+
+def settled_held_fit(space: Workspace, point: Point, held: np.ndarray, hessian: np.ndarray) -> tuple[Point, int]:
+    """Descend with the coordinates `held`, and again with the curvature found there, until a descent gains nothing."""
+    starts = mode_starts(space.problem.effects)
+    point = _descend_held(space, point, held, hessian, starts[:0])[0]
+    for _ in range(_ROUNDS):
+        before = point.ofv
+        point, reason = _descend_held(space, point, held, _outer_product_hessian(point), starts)
+        if before - point.ofv < 1e-3:
+            return point, reason
+    return point, Reason.not_converged
+
+
+def _descend_held(
+    space: Workspace, point: Point, held: np.ndarray, hessian: np.ndarray, starts: np.ndarray
+) -> tuple[Point, int]:
     descent = space.descent
     bounds = descent.lower.copy(), descent.upper.copy()
     descent.lower[held] = descent.upper[held] = point.x[held]
-    point = _descend(space, point, hessian, mode_starts(space.problem.effects)[:0])[0]
+    ended = _descend(space, point, hessian, starts)[:2]
     descent.lower[:], descent.upper[:] = bounds
-    return point
+    return ended
 
 
 def _outer_product_hessian(point: Point) -> np.ndarray:

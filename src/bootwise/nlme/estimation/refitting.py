@@ -1,6 +1,6 @@
 """Refits of weighted subjects, each starting from the original fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -41,8 +41,13 @@ class Refitter:
             self._own.space = Workspace(self.problem, self.optimum.point.coordinates)
         return self._own.space
 
-    def refit(self, weights: np.ndarray, responses: np.ndarray | None = None) -> Refits:
-        """A row for each row of subjects' weights. `responses` replaces the observed ones, replicate by replicate."""
+    def refit(
+        self, weights: np.ndarray, responses: np.ndarray | None = None, starts: np.ndarray | None = None
+    ) -> Refits:
+        """A row for each row of subjects' weights. `responses` replaces the observed ones, replicate by replicate.
+
+        With new responses, `starts` may give each refit a natural vector to begin at, in place of the original fit.
+        """
         problem, coordinates, count = self.problem, self.optimum.point.coordinates, len(weights)
         batch = Batch(
             weights=np.ascontiguousarray(weights, dtype=float),
@@ -55,7 +60,13 @@ class Refitter:
         )
         search, original = self._prepared()
         self.space.likelihood.responses[:] = problem.observations
-        run(refit, self.space, search, original, batch)
+        if starts is None:
+            run(refit, self.space, search, original, batch)
+        else:
+            assert responses is not None, "The original fit's scores serve only at its own estimates."
+            for row, x in enumerate(coordinates.x(starts)):
+                one = Batch(**{part.name: getattr(batch, part.name)[row : row + 1] for part in fields(Batch)})
+                run(refit, self.space, search, replace(original, x=x), one)
         flags = {"at_boundary": coordinates.on_boundary(batch.x).any(axis=1), "restarted": batch.restarted > 0}
         flags["stalled"] = batch.stalled > 0
         with np.errstate(over="ignore", invalid="ignore"):

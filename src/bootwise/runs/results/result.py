@@ -51,6 +51,14 @@ class Result(Outcome):
 
         return vpc(self, Machine.among(options), options)
 
+    def profile(self, of: str | Sequence[str] = (), **options: Any) -> FollowUp:
+        """Likelihood intervals for a PK model or a curve, by default of every estimate. The options are `level`, and
+        `interval` for the bootstrap's that stand beside them.
+        """
+        from bootwise.runs.results.profile import profile
+
+        return profile(self, Machine.among(options), options | {"of": of or None})
+
     def coverage(self, **options: Any) -> Supplement:
         """How often each interval covers, in simulated studies. The options are `studies`, `replicates` and `seed`."""
         return coverage.coverage(self, Machine.among(options), options)

@@ -1,0 +1,60 @@
+"""A PK model's held fits, and its fits beside a smaller model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.estimation.borrowing import Embedding
+from bootwise.nlme.estimation.fit import Fit
+from bootwise.nlme.estimation.fitting import Optimum
+from bootwise.nlme.estimation.holding import Holder
+from bootwise.nlme.estimation.refitting import Refitter
+from bootwise.nlme.model.coordinates import Entry
+from bootwise.resampling.intervals.likelihood import Axis, Held, Objectives
+
+
+def axis_of(found: Fit, start: Optimum, k: int, se: float) -> Axis:
+    """Give result k as something to hold. `start` is the optimum, with any residual error moved off zero."""
+    layout, holder = found.problem.layout, Holder(found.problem, start)
+    item = layout.items[k]
+
+    def hold(value: float, near: Held | None) -> Held:
+        point, converged = holder.fit(k, value, start.point if near is None else near.state)
+        with np.errstate(all="ignore"):
+            return Held(point.ofv - found.optimum.point.ofv, converged, layout.results(point.natural), point)
+
+    if isinstance(item, Entry):
+        return Axis(found.estimates[item.name], se, 0.0 if item.row == item.column else -np.inf, np.inf, hold)
+    return Axis(found.estimates[item.name], se, item.lower, item.upper, hold)
+
+
+@dataclass(frozen=True, eq=False)
+class NestedModels:
+    """Fits two models to studies that the smaller one simulated."""
+
+    smaller: Refitter
+    larger: Refitter
+    embedding: Embedding
+
+    def __call__(self, responses: np.ndarray) -> tuple[Objectives, Objectives]:
+        weights = np.ones((len(responses), self.smaller.problem.subjects))
+        small = self.smaller.refit(weights, responses)
+        carried = _carried(responses, self.smaller.problem, self.larger.problem)
+        usable = np.isfinite(carried).all(axis=(1, 2)) & (small.reasons == Reason.ok)
+        ofv, reasons = np.full(len(responses), np.nan), np.full(len(responses), int(Reason.non_finite))
+        if usable.any():
+            starts = [None, *self.embedding.starts(small.values[usable])]
+            attempts = [self.larger.refit(weights[usable], carried[usable], start) for start in starts]
+            best = Objectives.lowest(*(Objectives(each.ofv, each.reasons) for each in attempts))
+            ofv[usable], reasons[usable] = best.ofv, best.reasons
+        return Objectives(small.ofv, small.reasons), Objectives(ofv, reasons)
+
+
+@np.errstate(all="ignore")
+def _carried(responses: np.ndarray, source: Problem, target: Problem) -> np.ndarray:
+    """The same measurements and censoring, on the scale of another model. One that has no logarithm is not finite."""
+    carried, y = responses.copy(), responses[:, 0]
+    carried[:, 0] = np.where(source.logged == target.logged, y, np.where(target.logged, np.log(y), np.exp(y)))
+    return carried

@@ -1,0 +1,76 @@
+"""What a model offers for questions about its likelihood: fits with one value held, and fits of simulated studies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bootwise.core.reasons import Reason
+
+ROUNDING = 0.01
+"""Objectives that differ by less than this are the same."""
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """Where a fit ended with one value held."""
+
+    rise: float
+    """The objective above the original fit's. It is infinite where it is undefined."""
+    converged: bool
+    values: np.ndarray
+    """Every estimate there."""
+    state: Any = None
+    """Whatever else the estimator needs to start from here."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One estimate, as something to hold at other values."""
+
+    estimate: float
+    se: float
+    """A rough standard error, or NaN. It only places the first step."""
+    least: float
+    most: float
+    hold: Callable[[float, Held | None], Held]
+    """Fits the rest at this value, starting from another held fit or else from the original one."""
+
+
+class Profiled(ABC):
+    """Each of its estimates can be held while the others are fitted again."""
+
+    @abstractmethod
+    def axis(self, k: int) -> Axis:
+        """Give estimate k, for use by one thread."""
+
+
+@dataclass(frozen=True, eq=False)
+class Objectives:
+    """A fit of each of some studies: its objective on the scale of the data, and why it is invalid if it is."""
+
+    ofv: np.ndarray
+    reasons: np.ndarray
+
+    @classmethod
+    def lowest(cls, *attempts: "Objectives") -> "Objectives":
+        """Give each study's best attempt. A minimum is no success if an attempt that failed had passed below it."""
+        ofv, reasons = np.array([each.ofv for each in attempts]), np.array([each.reasons for each in attempts])
+        reasons = np.where(np.isfinite(ofv) | (reasons != Reason.ok), reasons, Reason.non_finite)
+        ranks = np.where(np.isfinite(ofv), ofv + ROUNDING * (reasons != Reason.ok), np.inf)
+        best, studies = ranks.argmin(axis=0), np.arange(ofv.shape[1])
+        return cls(ofv[best, studies], reasons[best, studies])
+
+
+PairOfFits = Callable[[np.ndarray], tuple[Objectives, Objectives]]
+"""Fits a smaller model and then a larger to studies that the smaller simulated. Each depends on its own study alone."""
+
+
+class Nesting(ABC):
+    """It can be tested against a smaller model of its own kind, on simulated studies."""
+
+    @abstractmethod
+    def paired_with(self, smaller: Any) -> PairOfFits:
+        """Give what fits both. This model must also start from the smaller one's solution of each study."""
