@@ -43,6 +43,8 @@ class Relation:
     notes: tuple[str, ...] = ()
     typical: bool = False
     """Whether the factor is on the variable's typical value, as TVCL is for CL."""
+    extent: tuple[float, float] = (0.0, 0.0)
+    """A continuous covariate's least and greatest values."""
 
     @property
     def name(self) -> str:
@@ -83,7 +85,7 @@ def relation_in(
             (values <= 0).to_numpy(),
             lambda row: f"{column} is {values[row]:g}, and the power form needs it above 0. Use exponential or linear.",
         )
-    relation = replace(relation, form=chosen, centre=centre)
+    relation = replace(relation, form=chosen, centre=centre, extent=(low, high))
     return replace(relation, parameters=_slopes(relation, centre - low, high - centre))
 
 

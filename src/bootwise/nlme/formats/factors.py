@@ -47,7 +47,7 @@ def related_model_file(file: InputFile, model: Model, relations: Sequence[Relati
             indent = re.match(r"[ \t]*", lines[last])
             after[last].append(f"{indent[0] if indent else ''}{_name(target)} = {_name(target)} * {factor}")
     equations = "\n".join(line for i, own in enumerate(lines) for line in (own, *after[i]))
-    document["model"] = tomlkit.string(f"\n{equations}", multiline=True)
+    document["model"] = tomlkit.string("\n" + equations.removeprefix("\n"), multiline=True)
     return tomlkit.dumps(document).replace("\N{NO-BREAK SPACE}", r"\u00a0"), names
 
 
