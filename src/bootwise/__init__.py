@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from bootwise.core.errors import InputError, Unfinished
     from bootwise.curves.estimator import Curve
     from bootwise.pk.estimator import PKModel
+    from bootwise.pk.selection.estimator import Covariates
     from bootwise.pk.single import fit
     from bootwise.runs.api import bootstrap, replay, resume, run
     from bootwise.runs.comparison import compare
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agreement",
+    "Covariates",
     "Curve",
     "InputError",
     "PKModel",
@@ -32,6 +34,7 @@ __all__ = [
 
 _HOMES = {
     "Agreement": "agreement.estimator",
+    "Covariates": "pk.selection.estimator",
     "Curve": "curves.estimator",
     "InputError": "core.errors",
     "PKModel": "pk.estimator",

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from bootwise.cli import analyses, dosing, follow_ups, manuscript
+from bootwise.cli import analyses, covariates, dosing, follow_ups, manuscript
 from bootwise.cli.command import Command, from_home
 from bootwise.core.errors import InputError, Unfinished
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 for _command in (
     analyses.pk,
+    covariates.covariates,
     analyses.stat,
     analyses.agree,
     analyses.curve,

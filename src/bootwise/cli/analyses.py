@@ -41,7 +41,7 @@ def pk(
     from bootwise.pk.estimator import PKModel
 
     starts = numbers("--start", start)
-    _analyse(data, PKModel.read(model, method=method, start=starts, evaluate=evaluate, time_limit=time_limit), options)
+    analyse(data, PKModel.read(model, method=method, start=starts, evaluate=evaluate, time_limit=time_limit), options)
 
 
 @analysis
@@ -60,7 +60,7 @@ def stat(
     load_libraries()
     from bootwise.statistics.estimator import Statistics
 
-    _analyse(file, Statistics(of), options)
+    analyse(file, Statistics(of), options)
 
 
 @analysis
@@ -85,7 +85,7 @@ def agree(
     from bootwise.agreement.estimator import Agreement
 
     first, second = pair or (None, None)
-    _analyse(file, Agreement(first, second, occasion, occasions or (), features or (), metric or (), log), options)
+    analyse(file, Agreement(first, second, occasion, occasions or (), features or (), metric or (), log), options)
 
 
 @analysis
@@ -103,7 +103,7 @@ def curve(
     from bootwise.curves.estimator import Curve
 
     given = (numbers("--start", start), numbers("--lower", lower), numbers("--upper", upper))
-    _analyse(file, Curve(formula, *given, weights), options)
+    analyse(file, Curve(formula, *given, weights), options)
 
 
 def new(
@@ -135,7 +135,7 @@ def run(plan: Annotated[Path, Argument(help="A plan.toml.")], **options: Any) ->
     present_run(run_plan(plan, Machine.among(options), output), options["json"])
 
 
-def _analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any]) -> None:
+def analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any]) -> None:
     from bootwise.runs.execution import Output, execute
     from bootwise.runs.planning.machine import Machine
     from bootwise.runs.planning.plan import Plan

@@ -33,6 +33,10 @@ FLOORS = {
         "no narrower than the order statistics' limits",
         "the interval is no narrower than the binomial limits from the order statistics, as suits a far quantile",
     ),
+    "included": Floor(
+        "reaching the limits of a model that has the effect",
+        "the interval also spans Student's t interval from the final model with that relation in it",
+    ),
     "unseen": Floor(
         "allowing for an unseen outcome",
         "a group had only one outcome, such as no events, and the limits allow for one unit with the other",

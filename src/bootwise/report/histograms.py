@@ -14,6 +14,7 @@ def histograms(findings: Findings) -> list[Figure]:
     """Give a histogram of each result's replicates, or of the first few where there are many."""
     ledger = findings.distribution.ledger
     shown = [(k, name, row) for k, (name, row) in enumerate(findings.rows.items()) if row["valid"] > 1]
+    shown = [each for each in shown if findings.distribution.estimates[each[0]].naive_of is None]
     count = MOST if len(shown) <= 2 * MOST else 6
     panels = [_panel(name, row, ledger.values[ledger.reasons[:, k] == Reason.ok, k]) for k, name, row in shown[:count]]
     caption = (

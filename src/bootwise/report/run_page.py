@@ -7,6 +7,7 @@ from bootwise.core.reasons import Reasons
 from bootwise.report.failures import absent_patterns, pattern_notes
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import percent, two_digits
+from bootwise.report.selection import selection_sections
 from bootwise.report.view import (
     Grid,
     Section,
@@ -35,6 +36,7 @@ def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) 
     bootstrapped = bool(summary["replicates"]["attempted"])
     return [
         _found(summary),
+        *selection_sections(summary, every_trial=True),
         _drawn(summary),
         *[_attempts(summary, reasons)] * bootstrapped,
         _estimates(summary),

@@ -69,6 +69,8 @@ def overview(summary: Summary, most: int = 40) -> Section:
     if len(estimates) > most:
         notes.insert(0, f"These are the first {most} of {len(estimates):,} results. The run folder has them all.")
     rows = [result_row(name, row, summary) for name, row in list(estimates.items())[:most]]
+    if any(row["Naive interval"] for row in rows):
+        rows = [row | {"Asymptotic": ""} for row in rows]
     return Section(summary["title"], headline_facts(summary), Grid.of(rows), notes)
 
 
@@ -95,7 +97,7 @@ def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
         relative = 100 * shown / abs(row["estimate"])
     se = _nearer_reach(row) if row["infinite_replicates"] else se
     interval = span(row["lower"], row["upper"], se) if row["status"] == "ok" else row["status"].replace("_", " ")
-    null = row.get("excludes_null")
+    null, naive = row.get("excludes_null"), row.get("naive")
     return {
         "Result": name + (f" {row['label']}" if row["label"] else "") + (f" ({row['unit']})" if row["unit"] else ""),
         "Estimate": rounded(row["estimate"], se),
@@ -103,6 +105,7 @@ def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
         "SE" if bootstrapped else "Asymptotic SE": two_digits(shown),
         "%RSE": two_digits(relative),
         f"{level} interval": interval if bootstrapped else "",
+        "Naive interval": span(naive["lower"], naive["upper"], se) if naive and naive["status"] == "ok" else "",
         "Asymptotic" if bootstrapped else f"Asymptotic {level} interval": span(
             asymptotic.get("lower"), asymptotic.get("upper"), se
         ),

@@ -10,7 +10,7 @@ from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
 from bootwise.core.streams import Streams
-from bootwise.resampling.capabilities import Banded, Modelled, scheduling
+from bootwise.resampling.capabilities import Banded, Modelled, Selecting, scheduling
 from bootwise.resampling.derived import Derived
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
@@ -159,10 +159,16 @@ class Bootstrap:
         return Ledger.joined(parts)
 
     def _leave_out(self, deletions: range) -> Ledger:
-        return self._refit(Draws(self.design, given_counts=self.deletions.applied(self._whole, deletions)))
+        draws = Draws(self.design, given_counts=self.deletions.applied(self._whole, deletions))
+        if isinstance(self.fitted, Selecting):
+            return self._completed(self.fitted.refit_as_chosen(draws))
+        return self._refit(draws)
 
     def _refit(self, draws: Draws, variant: Fitted | None = None) -> Ledger:
-        ledger = self.derived.extended((variant or self.fitted).refit(draws))
+        return self._completed((variant or self.fitted).refit(draws))
+
+    def _completed(self, own: Ledger) -> Ledger:
+        ledger = self.derived.extended(own)
         ledger.reasons[:, np.flatnonzero(~self.runnable)] = Reason.not_run
         return ledger
 

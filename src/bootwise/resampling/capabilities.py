@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.resampling.checking import Check
+from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.schemes import Scheme, Simulates
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
@@ -84,6 +85,18 @@ class Improvable(Modelled):
     @abstractmethod
     def improved(self, starts: Sequence[Values]) -> "Improvable | None":
         """Give the fit at a better optimum, if any of these starts leads to one. The same starts give the same fit."""
+
+
+class Selecting(Fitted):
+    """It chooses its model from the data, and chooses again in every replicate."""
+
+    @abstractmethod
+    def refit_as_chosen(self, draws: Draws) -> Ledger:
+        """Refit the original data's choice. The jackknife uses this, since a choice that flips has no influence."""
+
+    @abstractmethod
+    def selection(self, ledger: Ledger) -> dict[str, Any]:
+        """Give the summary's `selection`: the steps, the final model, and what the replicates chose."""
 
 
 class SimulatesStudies(Fitted, Simulates):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,7 +63,8 @@ class Derived:
             if model_covariance is not None and used and (model := own[used[0]].pooled):
                 se = self._error(node, values, model_covariance)
                 pooled = (se, model[1]) if np.isfinite(se) else None
-            found.append(Estimate(target, value, int(ledger.reasons[0, k]), asymptotic=asymptotic, pooled=pooled))
+            estimate = Estimate(target, value, int(ledger.reasons[0, k]), asymptotic=asymptotic, pooled=pooled)
+            found.append(replace(estimate, selectable=any(own[i].selectable for i in used)))
         return found
 
     @np.errstate(all="ignore")

@@ -28,7 +28,7 @@ def bootstrap(
     """Bootstrap a statistic or a model.
 
     `statistic` is a built-in one such as "median", expressions such as "mean(y) / sd(y)", any function of the data,
-    or an `Agreement`, `Curve` or `PKModel`.
+    or an `Agreement`, `Curve`, `PKModel` or `Covariates`.
 
     `data` is a path, a pandas or polars table, a mapping of columns or a sequence. For a `PKModel` it may be None,
     which means the data that the model names. The options are those of the command, with underscores: `unit`,

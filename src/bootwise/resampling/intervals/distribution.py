@@ -74,6 +74,8 @@ class Distribution:
             self.jackknife.of(result),
             estimate.bounds,
             self.moved.get(result),
+            estimate.selectable,
+            estimate.included,
         )
 
     def transformed(

@@ -28,3 +28,10 @@ class Estimate:
     Student's interval from them."""
     bounds: Sequence[float | None] = (None, None)
     """The least and greatest values that the user allowed it. No floor of `auto` passes them."""
+    selectable: bool = False
+    """Whether it is zero wherever a search leaves it out. `auto` then makes no correction for bias or skew."""
+    included: tuple[float, float, float] | None = None
+    """For such a result, its estimate, standard error and degrees of freedom in a model that has it. `auto` reaches
+    Student's limits from them."""
+    naive_of: str | None = None
+    """The result that this one repeats, as if the model had been known beforehand. A summary shows the two as one."""

@@ -31,7 +31,7 @@ class Floor:
 @np.errstate(all="ignore")
 def floors(sample: Sample, tail: float) -> list[Floor]:
     """Give the floors that apply to this result. `tail` is the chance beyond each limit."""
-    found = (_student, _chi_square, _skewed, _order_statistics, _unseen_events)
+    found = (_student, _chi_square, _skewed, _order_statistics, _unseen_events, _included)
     return [floor for floor in (each(sample, tail) for each in found) if floor is not None]
 
 
@@ -48,6 +48,15 @@ def _student(sample: Sample, tail: float) -> Floor | None:
         reach = -stdtrit(sample.freedom, tail) * sample.straight_se
         error = reach / math.sqrt(2 * len(sample.values))
     return _on_scale("t", sample, signs * reach, error) if reach > 0 else None
+
+
+def _included(sample: Sample, tail: float) -> Floor | None:
+    """A search sets a weak effect to zero in most replicates, which then cannot show how large it could be."""
+    if sample.included is None:
+        return None
+    estimate, se, freedom = sample.included
+    least, most = (end if given is None else given for end, given in zip((-math.inf, math.inf), sample.bounds))
+    return Floor("included", np.clip(estimate + np.array([1, -1]) * stdtrit(freedom, tail) * se, least, most))
 
 
 def _skewed(sample: Sample, tail: float) -> Floor | None:

@@ -78,7 +78,9 @@ def interval(sample: Sample, rule: Rule) -> Interval:
     extremes = sample.ordered[[0, -1]]
     widened = (found.limits * [-1, 1] > extremes * [-1, 1]) & (rule.method == "auto") | np.isinf(found.limits)
     stuck = (np.array(sample.shares) == 0) & ~widened
-    if sample.shares == (0, 0) and (stuck.all() or extremes[0] == found.limits[0] == found.limits[1]):
+    if sample.selectable and sample.estimate == 0 and rule.method == "auto" and sample.included:
+        found.notes = [] if widened.any() else found.notes
+    elif sample.shares == (0, 0) and (stuck.all() or extremes[0] == found.limits[0] == found.limits[1]):
         found.notes = [
             "There is no variation: every replicate equals the estimate. The interval has no width, which shows "
             "that these data cannot measure the uncertainty, and not that there is none."
@@ -99,7 +101,7 @@ def interval(sample: Sample, rule: Rule) -> Interval:
 def _interval(sample: Sample, rule: Rule) -> Interval:
     t, z = sample.estimate, ndtri(rule.tails)
     if rule.method == "auto":
-        return _automatic(sample, replace(rule, method="expanded-bca"))
+        return _automatic(sample, replace(rule, method="expanded-percentile" if sample.selectable else "expanded-bca"))
     if rule.method in ("normal", "basic", "studentized") and math.isinf(t):
         return _fallback("percentile", sample, rule.tails, rule, "the estimate is infinite")
     if rule.method == "normal":

@@ -39,6 +39,8 @@ class Sample:
     bounds: Sequence[float | None] = (None, None)
     moved: np.ndarray | None = None
     """Its values at the limits of the variances that it follows from, as `carried_limits` takes them."""
+    selectable: bool = False
+    included: tuple[float, float, float] | None = None
 
     @cached_property
     def ordered(self) -> np.ndarray:

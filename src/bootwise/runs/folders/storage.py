@@ -54,6 +54,8 @@ def replicates_frame(distribution: Distribution, values: bool = True) -> pd.Data
     }
     if "ofv" in ledger.extras:
         columns["ofv"] = np.where(ledger.statuses() == Reason.ok, ledger.extras["ofv"], np.nan)
+    if "model" in ledger.extras:
+        columns["model"] = ledger.extras["model"].astype(object)
     return _beside(columns, distribution, ledger.valid_values()) if values else pd.DataFrame(columns)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bootwise.core.errors import listing
 from bootwise.core.reasons import Reason
-from bootwise.resampling.capabilities import Described, fit_summary
+from bootwise.resampling.capabilities import Described, Selecting, fit_summary
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.failures import failure_patterns
@@ -43,6 +43,7 @@ def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping
         "design": _design(analysis),
         "replicates": counts,
         **({} if fit is None else {"fit": fit}),
+        **({"selection": fitted.selection(ledger)} if isinstance(fitted, Selecting) else {}),
         "failure_patterns": failure_patterns(analysis.bootstrap, distribution, analysis.study.table),
         "history": [],
         "provenance": provenance,
@@ -73,6 +74,10 @@ def summarise(description: Mapping[str, Any], findings: Findings, null: float | 
         name: plain(row | {"infinite": _infinities(row), "infinite_replicates": count})
         for (name, row), count in zip(tested(findings.rows, null).items(), counts)
     }
+    for estimate in findings.distribution.estimates:
+        if estimate.naive_of is not None:
+            naive = rows.pop(estimate.name)
+            rows[estimate.naive_of]["naive"] = {key: naive[key] for key in ("status", "method", "se", "lower", "upper")}
     parts = dict(plain(description))
     last = {key: parts.pop(key) for key in ("provenance", "notes")}
     last["notes"] = [note for note in last["notes"] if not note.endswith(_ROUGH)] + _rule_notes(parts, findings)

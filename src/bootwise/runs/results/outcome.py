@@ -15,6 +15,7 @@ from bootwise.report.failures import failure_figures
 from bootwise.report.histograms import histograms
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbering import Numbering
+from bootwise.report.selection import selection_figures, selection_sections
 from bootwise.report.view import Section, overview
 from bootwise.resampling.capabilities import Banded, Illustrated
 from bootwise.resampling.figures import Figure
@@ -126,6 +127,7 @@ class Outcome(Shown):
             fitted = self.analysis.fitted
             own = fitted.figures(findings) if isinstance(fitted, Illustrated) else []
         shared = [*histograms(findings), *failure_figures(self.distribution, self.description["failure_patterns"])]
+        shared += selection_figures(self.description)
         return sorted([*shared, *own], key=lambda figure: not figure.leading)
 
     def plot(self, name: str | None = None, **rule: Any) -> Any:
@@ -137,4 +139,5 @@ class Outcome(Shown):
         return self.numbering(rule.get("show_labels")).text(methods_paragraph(self.summary(**rule)))
 
     def sections(self) -> list[Section]:
-        return [overview(self.summary())]
+        summary = self.summary()
+        return [overview(summary), *selection_sections(summary)]

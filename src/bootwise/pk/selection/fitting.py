@@ -1,0 +1,85 @@
+"""Fit the models of a search to weighted subjects, each from the fit of its neighbour."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.estimation import fitting
+from bootwise.nlme.estimation.fitting import Point, evaluate_at, mode_starts, positive_definite, with_best_modes
+from bootwise.nlme.estimation.hopping import corner_parameters, lowest_near
+from bootwise.nlme.model.coordinates import Coordinates
+from bootwise.pk.selection.candidates import Candidate, Candidates
+from bootwise.pk.selection.stepping import Search, State, Tests
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Where the fit of one model ended."""
+
+    candidate: Candidate
+    point: Point
+    stalled: bool = False
+
+    @property
+    def ofv(self) -> float:
+        """On the scale of the data."""
+        return self.point.reported_ofv
+
+    @property
+    def natural(self) -> dict[str, float]:
+        return dict(zip(self.candidate.names, self.point.natural.tolist()))
+
+    @property
+    def results(self) -> dict[str, float]:
+        return dict(zip(self.candidate.names, self.point.problem.layout.results(self.point.natural).tolist()))
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedFitter:
+    """The `Fitter` for one row of subjects' weights."""
+
+    candidates: Candidates
+    weights: np.ndarray
+    careful: bool = False
+    """Whether every subject's mode is sought from many starts, and a model with corners is searched round its fit."""
+    _freedom: dict[tuple[int, int], int] = field(default_factory=dict)
+
+    def search(self, state: State, first: Solution, tests: Tests) -> Search[Solution]:
+        forms = [len(ladder.forms) for ladder in self.candidates.ladders]
+        return Search(self, tests, forms, state, {state: first}, self.careful).run()
+
+    def freedom(self, relation: int, place: int) -> int:
+        if (relation, place) not in self._freedom:
+            self._freedom[relation, place] = self.candidates.support(relation, place, self.weights)[0]
+        return self._freedom[relation, place]
+
+    def contains(self, relation: int, larger: int, smaller: int) -> bool:
+        return self.candidates.ladders[relation].contains(larger, smaller)
+
+    @np.errstate(all="ignore")
+    def fit(self, state: State, parent: Solution, thorough: bool) -> Solution | None:
+        candidate = self.candidates.of(state)
+        problem, natural = candidate.problem.with_weights(self.weights), self._start(state, candidate, parent)
+        space = Workspace(problem, Coordinates.of(problem.layout).around(natural))
+        point = evaluate_at(space, np.clip(space.coordinates.x(natural), space.descent.lower, space.descent.upper))
+        if point.failed_subject is not None:
+            return None
+        if thorough or self.careful and corner_parameters(problem):
+            optimum = lowest_near(problem, fitting.fit(problem, with_best_modes(space, point)))
+            return Solution(candidate, optimum.point, optimum.stalled) if optimum.reason == Reason.ok else None
+        guess = positive_definite(0.5 * point.weighted_scores.T @ point.weighted_scores)
+        starts = mode_starts(problem.effects)[: None if self.careful else 1]
+        point, reason = fitting.descend_from(space, point, guess, starts, budget=0)
+        return Solution(candidate, point) if reason == Reason.ok else None
+
+    def _start(self, state: State, candidate: Candidate, parent: Solution) -> np.ndarray:
+        """The parent's values. A new effect starts as none, and each arm of a hockey-stick at the parent's line."""
+        known = parent.natural
+        for ladder, place in zip(self.candidates.ladders, state):
+            line = known.get(f"{ladder.name}[linear]", 0.0)
+            for name, parameter in ladder.effects(place).items():
+                start = line if name.endswith(("[below]", "[above]")) else 0.0
+                known.setdefault(name, start if parameter.lower < start < parameter.upper else parameter.start)
+        return np.array([known[name] for name in candidate.names])

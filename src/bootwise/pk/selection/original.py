@@ -1,0 +1,110 @@
+"""The search of the original data, which is careful about local optima, and the record of its steps."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bootwise.core.errors import InputError, listing
+from bootwise.core.progress import showing
+from bootwise.nlme.engine.watching import sharing_cores
+from bootwise.nlme.estimation import fitting
+from bootwise.nlme.estimation.fit import Fit, fit
+from bootwise.nlme.estimation.verifying import verified
+from bootwise.pk.selection.candidates import Candidates
+from bootwise.pk.selection.fitting import Solution, WeightedFitter
+from bootwise.pk.selection.stepping import Search, State, Step, Tests, Trial, moved
+
+
+@dataclass(frozen=True, eq=False)
+class Original:
+    """What the search of the original data found."""
+
+    candidates: Candidates
+    tests: Tests
+    first: State
+    start: Solution
+    """The fit of the first model."""
+    search: Search[Solution]
+    final: Fit
+
+    @classmethod
+    def of(cls, candidates: Candidates, tests: Tests) -> "Original":
+        state = tuple(ladder.first for ladder in candidates.ladders)
+        first = fit(candidates.of(state).problem)
+        if not first.converged:
+            raise InputError(
+                f"The model that the search begins with did not converge, so nothing can be tested against it. Run "
+                f"bootwise pk {candidates.text.file.path} -B 0 to see why."
+            )
+        solution = Solution(candidates.of(state), first.optimum.point)
+        if first.problem.solver != candidates.base.solver:
+            candidates = replace(candidates, base=candidates.base.solved_with(first.problem.solver))
+        with showing("Searching", lambda: "the original data"), sharing_cores():
+            search = WeightedFitter(candidates, candidates.base.weights, careful=True).search(state, solution, tests)
+            final = first if search.final is solution else _measured(search.final)
+        start, search.fits = search.fits[state], {search.state: search.final}
+        return cls(candidates, tests, state, start, search, final)
+
+    @property
+    def final_names(self) -> list[str]:
+        return [relation.name for relation in self.candidates.relations(self.search.state)]
+
+    def with_form(self, relation: int, place: int) -> dict[str, tuple[float, float]]:
+        """Each estimate and its standard error, in the final model with one relation in this form."""
+        state, found = moved(self.search.state, relation, place), self.final
+        if state != self.search.state:
+            fitter = WeightedFitter(self.candidates, self.candidates.base.weights, careful=True)
+            solution = fitter.fit(state, self.search.final, False) or fitter.fit(state, self.search.final, True)
+            if solution is None:
+                return {}
+            found = _measured(solution)
+        covariance = found.covariance("R")
+        if covariance is None:
+            return {}
+        rows = zip(self.candidates.of(state).names, found.estimates.values(), np.diag(covariance).tolist())
+        return {name: (value, variance**0.5) for name, value, variance in rows if 0 < variance < np.inf}
+
+    def steps(self) -> list[dict[str, Any]]:
+        """The summary's `steps`."""
+        return [
+            {
+                "direction": step.direction,
+                "ofv": step.ofv,
+                "chosen": step.chosen and self._name(step.chosen),
+                "tried": {self._name(trial): self._tried(step, trial) for trial in step.trials},
+            }
+            for step in self.search.steps
+        ]
+
+    def notes(self) -> list[str]:
+        steps = enumerate(self.search.steps, 1)
+        failed = [f"{self._name(trial)} in step {k}" for k, step in steps for trial in step.trials if trial.failed]
+        undecided = [self.candidates.ladders[k].name for k in sorted(self.search.undecided())]
+        warning = (
+            f"WARNING: some candidates failed at a second attempt too: {listing(failed, 12)}. A failed candidate was "
+            "not tested, which is not to say that it is not significant."
+        )
+        warning += f" So the search did not decide on {listing(undecided, 12)}." * bool(undecided)
+        own = (note for ladder in self.candidates.ladders for relation in ladder.relations for note in relation.notes)
+        return [*[warning] * bool(failed), *dict.fromkeys(own)]
+
+    def _name(self, trial: Trial) -> str:
+        """Where a step tries several forms of a relation, each has its own name."""
+        ladder = self.candidates.ladders[trial.relation]
+        form, several = ladder.forms[trial.place], self.tests.parallel and len(ladder.forms) > 2
+        return ladder.name + (f"[{form.form}]" if form and several else "")
+
+    def _tried(self, step: Step, trial: Trial) -> dict[str, Any]:
+        forms = self.candidates.ladders[trial.relation].forms
+        before, after = (form and form.form for form in (forms[step.state[trial.relation]], forms[trial.place]))
+        numbers = {"ofv": trial.ofv, "df": abs(trial.added), "p": trial.p}
+        return numbers | {"from": before, "form": after, "failed": trial.failed}
+
+
+@np.errstate(all="ignore")
+def _measured(solution: Solution) -> Fit:
+    """The solution as a whole fit, with its curvature measured and its solver checked."""
+    problem = solution.point.problem
+    found = verified(problem, fitting.fit(problem, solution.point), fitting=True)
+    return Fit(found.problem, found.optimum, solver_difference=found.difference)

@@ -1,0 +1,52 @@
+"""A search, in words for the page and the methods paragraph."""
+
+from collections.abc import Sequence
+
+from bootwise.core.errors import listing
+from bootwise.nlme.data.relations import Relation
+from bootwise.pk.selection.original import Original
+from bootwise.pk.summary import METHOD_NAMES
+from bootwise.tables.frames import label
+
+_ALL = 1000
+_FACTORS = {
+    "linear": "1 + θ ({x} - {m})",
+    "hockey-stick": "1 + θ ({x} - {m}), with one θ on each side",
+    "power": "({x} / {m})^θ",
+    "exponential": "exp(θ ({x} - {m}))",
+    "categorical": "1 + θ where {x} is not {m}",
+}
+
+
+def relation_words(relation: Relation) -> str:
+    return f"{relation.name} ({relation.form})"
+
+
+def factors(relations: Sequence[Relation]) -> str:
+    """What each relation multiplies its variable by."""
+    return "; ".join(
+        f"{each.target} × " + _FACTORS[each.form].format(x=each.column, m=label(each.centre)).join("[]")
+        for each in relations
+    )
+
+
+def procedure_of(original: Original) -> str:
+    candidates, final = original.candidates, original.final
+    tested = [
+        f"{ladder.name} ({', then '.join(relation.form for relation in ladder.relations)})"
+        for ladder in candidates.ladders
+        if len(ladder.forms) > 1
+    ]
+    words = {"forward": "forward inclusion at p < {:g}", "backward": "backward elimination at p > {:g}"}
+    steps = " and then ".join(words[direction].format(level) for direction, level in original.tests.levels.items())
+    first, last = (
+        listing(map(relation_words, candidates.relations(state)), _ALL)
+        for state in (original.first, original.search.state)
+    )
+    return (
+        f"Covariates of the nonlinear mixed-effects model were chosen stepwise by likelihood-ratio tests, with {steps}"
+        f"{f', from a model with {first}' * bool(first)}. The candidates were {listing(tested, _ALL)}, each centred on "
+        f"its median or commonest level. Models were fitted by {METHOD_NAMES[str(final.problem.method)]} on "
+        f"{len(final.problem.responses):,} observations. The final model had {last or 'no relation'} (objective "
+        f"function value {final.ofv:.2f}, from {original.start.ofv:.2f})."
+    )
