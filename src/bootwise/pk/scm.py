@@ -26,13 +26,14 @@ _STATES: dict[str, dict[str, Form]] = {
     "categorical": {"2": "categorical"},
 }
 _DEFAULT_STATES = {"continuous": "1,2,3", "categorical": "1,2"}
-_FOLLOWED = """model search_direction p_value p_forward p_backward continuous_covariates categorical_covariates
-    parallel_states missing_data_token time_varying""".split()
-_IGNORED = """directory logfile threads nm_version nmfe_options seed compress cpu_time extra_files do_not_drop clean
-    model_subdir abort_on_fail noabort retries picky tweak_inits global_init grid_batch_size grid_poll_interval
+_FOLLOWED_WORDS = """model search_direction p_value p_forward p_backward continuous_covariates categorical_covariates
+    parallel_states missing_data_token time_varying"""
+_IGNORED_WORDS = """directory logfile threads nm_version nmfe_options seed compress cpu_time extra_files do_not_drop
+    clean model_subdir abort_on_fail noabort retries picky tweak_inits global_init grid_batch_size grid_poll_interval
     run_on_lsf run_on_torque lsf_resources lsf_queue lsf_project_name lsf_job_name lsf_ttl lsf_options only_successful
-    foce epsilon error error_code nointer second_order update_derivatives derivatives_data lst_file""".split()
+    foce epsilon error error_code nointer second_order update_derivatives derivatives_data lst_file"""
 """They say where and how NONMEM is run, or act only with linearize."""
+_FOLLOWED, _IGNORED = _FOLLOWED_WORDS.split(), _IGNORED_WORDS.split()
 _REFUSED = {
     "linearize": (("0",), "Remove it: the full model is fitted instead."),
     "gof": (("p_value", "pval"), "Remove it, and give p_forward and p_backward."),
@@ -126,7 +127,7 @@ def read_scm(file: InputFile) -> Scm:
     for entry, variable, column in _listed(entries, "test_relations"):
         if column not in kinds:
             raise InputError(
-                f"{entry.place}: {column} is in neither continuous_covariates nor categorical_covariates. Add it to one."
+                f"{entry.place}: {column} is in neither continuous_covariates nor categorical_covariates. Add it."
             )
         if forms[kinds[column]]:
             states[variable, column] = forms[kinds[column]]
@@ -161,7 +162,7 @@ def _entries(file: InputFile) -> Iterator[_Entry]:
     """A line that ends in a backslash goes on. Options before the first section have none."""
     if len(file.content) > MAX_LENGTH:
         raise InputError(f"{file.path} is over the limit of 1 MB for a .scm file. Check that it is one.")
-    section, held, place, seen = "", "", "", set()
+    section, held, place, seen = "", "", "", dict[tuple[str, str], str]()
     for number, line in enumerate([*file.text().split("\n"), ""], 1):
         place = place if held else f"{file.path}, line {number}"
         held += re.split(r";|(?:^|\s)#", line, maxsplit=1)[0].strip()
@@ -174,7 +175,7 @@ def _entries(file: InputFile) -> Iterator[_Entry]:
             if section not in (*_SECTIONS, *_REFUSED_SECTIONS):
                 raise InputError(f"{place}: [{section[:40]}] is not a section. {suggestion(section, _SECTIONS)}")
         elif text and section in _REFUSED_SECTIONS:
-            raise InputError(f"{place}: [{section}] is not supported. {_REFUSED_SECTIONS[section]}")
+            yield _Entry(place, section, "", text)
         elif text:
             key, equals, value = text.partition("=")
             key = "".join(key.split()).lower()
@@ -182,22 +183,27 @@ def _entries(file: InputFile) -> Iterator[_Entry]:
                 raise InputError(f"{place}: cannot read '{text[:60]}'. Write NAME=VALUE, or begin a comment with ;.")
             if section and key in (*_FOLLOWED, *_IGNORED, *_REFUSED):
                 raise InputError(f"{place}: {key} is under [{section}]. Move it above the first section.")
-            if (section, key) in seen:
+            if seen.setdefault((section, key), value.strip()) != value.strip():
                 raise InputError(
                     f"{place}: {text.partition('=')[0].strip()[:40]} is given twice. Keep one line for it."
                 )
-            seen.add((section, key))
             yield _Entry(place, section, key, value.strip())
 
 
 def _refuse_unfollowed(entries: list[_Entry]) -> None:
+    """One message names every feature that is not supported."""
+    refusals: dict[str, str] = {}
     for place, section, key, value in entries:
         if section == "valid_states" and key not in _STATES:
             raise InputError(f"{place}: [valid_states] has no '{key[:40]}'. {suggestion(key, _STATES)}")
+        if section in _REFUSED_SECTIONS:
+            refusals.setdefault(section, f"{place}: [{section}] is not supported. {_REFUSED_SECTIONS[section]}")
         if not section and key in _REFUSED and value.lower() not in _REFUSED[key][0]:
-            raise InputError(f"{place}: {key}={value[:40]} is not supported. {_REFUSED[key][1]}")
+            refusals[key] = f"{place}: {key}={value[:40]} is not supported. {_REFUSED[key][1]}"
         if not section and key not in (*_FOLLOWED, *_IGNORED, *_REFUSED):
             raise InputError(f"{place}: the option '{key[:40]}' is not supported. {suggestion(key, _FOLLOWED)}")
+    if refusals:
+        raise InputError("\n".join(refusals.values()))
 
 
 def _kinds(options: Mapping[str, _Entry]) -> dict[str, str]:

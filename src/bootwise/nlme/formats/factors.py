@@ -47,7 +47,8 @@ def related_model_file(file: InputFile, model: Model, relations: Sequence[Relati
             indent = re.match(r"[ \t]*", lines[last])
             after[last].append(f"{indent[0] if indent else ''}{_name(target)} = {_name(target)} * {factor}")
     equations = "\n".join(line for i, own in enumerate(lines) for line in (own, *after[i]))
-    document["model"] = tomlkit.string("\n" + equations.removeprefix("\n"), multiline=True)
+    quoted = tomlkit.string(equations, multiline=True).as_string()
+    document["model"] = tomlkit.value(re.sub(r'^"""\n?', '"""\n', quoted))
     return tomlkit.dumps(document).replace("\N{NO-BREAK SPACE}", r"\u00a0"), names
 
 

@@ -35,7 +35,7 @@ def relation_of(
 ) -> Relation:
     """A relation that this model and these records can take.
 
-    With `typical`, CL stands for TVCL wherever a stream has that, as in PsN. Otherwise it does so only if there is no CL.
+    With `typical`, CL stands for TVCL wherever a stream has that, as in PsN. Otherwise, only if it has no CL.
     """
     variable, typical = _variable(text, variable, typical)
     relation = replace(relation_in(records, variable, column, form, categorical, missing), typical=typical)

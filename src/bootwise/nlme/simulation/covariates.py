@@ -1,5 +1,6 @@
 """The study's subjects at baseline, from whom simulated ones take their covariates."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -169,8 +170,15 @@ class Covariates:
     def _cells(self, column: str) -> pd.Series:
         table = self.records.table
         if self._is_numeric(column):
-            return pd.Series(table.numbers(column))
+            cells = pd.Series(table.numbers(column))
+            return cells.mask(cells.isin(self._missing_codes(column)))
         return pd.Series(table.labels(column)).mask(table.missing(column))
+
+    def _missing_codes(self, column: str) -> list[float]:
+        """The codes such as -99 for which the model tests this column."""
+        tests = (node for node in walk(self._roots) if node.op in ("==", "!="))
+        tested = leaves((test for test in tests if any(self._is(arg, column) for arg in test.args)), "number")
+        return [value for value in tested if re.fullmatch("-99+", label(value))]
 
     def _changes(self, column: str) -> bool:
         return bool(self._cells(column).groupby(self.records.subject).nunique().max() > 1)

@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import count
 
 from bootwise.core.errors import InputError
-from bootwise.expressions.nodes import ZERO, Node
+from bootwise.expressions.nodes import ZERO, Node, name
 from bootwise.nlme.data.relations import Relation
 from bootwise.nlme.formats.nonmem.control import ControlStream
 from bootwise.nlme.formats.nonmem.fortran import closing, statements
-from bootwise.nlme.formats.nonmem.stream import Record, Stream, stream_lines
+from bootwise.nlme.formats.nonmem.stream import MAX_LENGTH, Record, Stream, stream_lines
 from bootwise.nlme.formats.nonmem.writing import theta_record
 from bootwise.nlme.formats.placing import Assignment, places
 from bootwise.tables.files import InputFile
@@ -56,7 +56,7 @@ def related_stream(file: InputFile, stream: ControlStream, relations: Sequence[R
         if before[number] and (head := re.match(r"\s*\$[A-Za-z]+", line)):
             written, line = [*written, head[0]], line[head.end() :]
         written += [*before[number], line, *after[number]]
-    return "\n".join(written), {name: f"THETA{i}" for name, i in numbers.items()}
+    return "\n".join(written), {own: f"THETA{i}" for own, i in numbers.items()}
 
 
 def stream_with_data(file: InputFile, stream: ControlStream, path: str) -> str:
@@ -132,7 +132,8 @@ def _assignments(record: Record, replacements: dict[str, str]) -> list[Assignmen
             found.append(Assignment(target, s.value, last, (top, last), around, guard))
         if not opened:
             found[outermost:] = [replace(a, span=(top, last), settles=a.target in settled) for a in found[outermost:]]
-    return found
+    # NONMEM itself reads what a record has assigned, before the next record runs.
+    return [*found, Assignment("", Node("reads", *(name(a.target) for a in found)), MAX_LENGTH, (0, 0))]
 
 
 def _extents(record: Record) -> dict[str, tuple[int, int]]:

@@ -76,6 +76,8 @@ def statements(record: Record, replacements: dict[str, str]) -> Iterator[Stateme
                 yield found
             continue
         code = line.code.upper().strip()
+        if not code:
+            continue
         if not held and code.startswith("(") and ")" not in code:
             code += ";" + line.comment.upper().partition(")")[0] + ")"  # as in (COMRES=-1; CALLFL=1)
         held, place = held + code.removeprefix("&"), place if held else line.place

@@ -2,11 +2,13 @@
 
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from bootwise.nlme.formats.nonmem.abbreviations import named_values
-from bootwise.nlme.formats.nonmem.stream import Stream, stream_lines
+from bootwise.nlme.formats.nonmem.stream import Record, Stream, stream_lines
+from bootwise.nlme.formats.nonmem.values import read_blocks, read_thetas
 from bootwise.nlme.model.definition import Block, Model, Parameter
 from bootwise.tables.files import InputFile
 
@@ -14,16 +16,13 @@ _ARRAYS = {"THETA": ("THETA(",), "OMEGA": ("ETA(",), "SIGMA": ("EPS(", "ERR(")}
 
 
 def stream_text(file: InputFile, written: Model, edited: Model) -> str:
-    """Records of a kind in which any value changed are written anew, where the first of them stood."""
+    """Records of a kind in which any value changed are written anew, each value where it stood and with its comment."""
     before, after = _records(written), _records(edited)
-    changed = {kind: lines for kind, lines in after.items() if lines != before[kind]}
+    changed = [kind for kind in after if after[kind] != before[kind]]
     stream, lines = Stream.read(file), [[line] for line in stream_lines(file)]
-    for kind, new in changed.items():
-        numbers = [line.number for line in stream.joined(kind).lines if line.code.strip()]
-        numbers += [record.lines[0].number for record in stream.all(kind)]
-        for number in numbers:
-            lines[number - 1] = []
-        lines[min(numbers) - 1] = new
+    for kind in changed:
+        for number, new in _rewritten(stream, kind, edited).items():
+            lines[number - 1] = new
     arrays = tuple(array for kind in changed for array in _ARRAYS[kind])
     names = [f"$ABBREVIATED REPLACE {a}={b}" for a, b in named_values(stream).items() if a.startswith(arrays)]
     code = next(record for record in stream.records if record.name in ("SUBROUTINES", "PK", "PRED"))
@@ -37,6 +36,36 @@ def _records(model: Model) -> dict[str, list[str]]:
         "OMEGA": [line for block in model.omega for line in _block("OMEGA", block)],
         "SIGMA": [line for block in model.sigma for line in _block("SIGMA", block)],
     }
+
+
+def _rewritten(stream: Stream, kind: str, edited: Model) -> dict[int, list[str]]:
+    """What takes the place of each line of these records that is more than a comment."""
+    records = stream.all(kind)
+    old = {str(line.number): line for r in records for line in r.lines if line.code.strip() or line is r.lines[0]}
+    # Read with each line's number as its comment, a value's label says where it stood, unless the value has a name.
+    numbered = [Record(kind, [replace(line, comment=str(line.number)) for line in r.lines]) for r in records]
+    parts: list[tuple[list[str], list[str]]] = []
+    if kind == "THETA":
+        for p, source in zip(edited.parameters, read_thetas(numbered, _as_it_is)):
+            line = old.get(source.label or "")
+            parts.append(
+                ([source.label or ""], [theta_record(replace(p, label=line.comment, unit=None) if line else p)])
+            )
+    else:
+        for block, read in zip(edited.omega if kind == "OMEGA" else edited.sigma, read_blocks(numbered, _as_it_is)):
+            comments = {name: old[at].comment for name, at in read.labels.items() if at in old}
+            parts.append(([*read.labels.values()], _block(kind, replace(block, labels={**block.labels, **comments}))))
+    used = {at for sources, _ in parts for at in sources}
+    new = {line.number: [f"; {line.comment}"] * bool(line.comment and at not in used) for at, line in old.items()}
+    number = min(new)
+    for sources, text in parts:
+        number = next((old[at].number for at in sources if at in old), number)
+        new[number] += text
+    return new
+
+
+def _as_it_is(comment: str) -> tuple[str, None]:
+    return comment, None
 
 
 def theta_record(p: Parameter) -> str:
