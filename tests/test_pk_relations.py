@@ -219,7 +219,8 @@ def test_linear_relations_reach_the_objective_in_a_log_of_psn():
     data = pd.read_csv(EXAMPLES / "phenobarbital.csv", na_values=".")[["ID", "TIME", "AMT", "WT", "APGR", "DV"]]
     records = text.records(text.select(Source(data)).table)
     relations = [relation_of(text, records, variable, "WGT", "linear") for variable in ("CL", "V")]
-    assert fitted(data, bw.PKModel(with_relations(text, relations).text.file)).ofv == approx(590.060, abs=0.01)
+    model = bw.PKModel(with_relations(text, relations).text.file)
+    assert model.fitted(model.problem(records.table)).ofv == approx(590.060, abs=0.01)
 
 
 SCM = """; a search
