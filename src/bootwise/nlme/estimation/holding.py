@@ -51,6 +51,17 @@ def moved(layout: Layout, natural: np.ndarray, k: int, value: float) -> tuple[np
     return natural, held
 
 
+def _off_singular(layout: Layout, natural: np.ndarray, k: int) -> np.ndarray:
+    """With no correlation of ±1 or variance of zero in result k's block. They have no slope, so SLSQP would stay."""
+    item, natural, variances = layout.items[k], natural.copy(), layout.results(natural)
+    if isinstance(item, Entry) and len(item.block.start) > 1:
+        for j, entry in enumerate(layout.entries, len(layout.parameters)):
+            if entry.block is item.block and entry.row == entry.column:
+                least = 0.2 * (variances[j] ** 0.5 or 0.3 * item.block.start[entry.row, entry.row] ** 0.5)
+                natural[j] = np.copysign(max(abs(natural[j]), least), natural[j])
+    return natural
+
+
 def _with_covariance(factor: np.ndarray, entry: Entry, value: float) -> np.ndarray:
     """A root of a covariance matrix near this one that has the value. One effect turns toward or from the other."""
     pair, root = [entry.column, entry.row], np.column_stack([factor, np.zeros((len(factor), 2))])
@@ -84,7 +95,7 @@ class Holder:
     def fit(self, k: int, value: float, near: Point) -> tuple[Point, bool]:
         """Fit with result k at this value, from a point nearby. Give where it ended, and whether that is a minimum."""
         layout, coordinates = self.problem.layout, self.space.coordinates
-        natural, held = moved(layout, near.natural, k, value)
+        natural, held = moved(layout, _off_singular(layout, near.natural, k), k, value)
         point, settled = evaluate_at(self.space, coordinates.x(natural), near), True
         if point.failed_subject is not None:
             point = evaluate_at(self.space, point.x)

@@ -52,6 +52,8 @@ class _Walk:
     found: dict[float, Held] = field(default_factory=dict)
     failed: list[float] = field(default_factory=list)
     fits: int = 0
+    wary: bool = False
+    """Whether a fit from the last one has been seen to end in a poor minimum. Each is then made from both starts."""
 
     @property
     def bound(self) -> float:
@@ -81,8 +83,8 @@ class _Walk:
             if outside < math.inf and outside - inside < max(1e-4 * min(inside, self.room - inside), 1e-9 * inside):
                 if self._confirmed(outside):
                     return self._ended("jump", self._value(outside))
-            elif inside > _HORIZON * scale and self.room == outside == math.inf:
-                break
+            elif inside > _HORIZON * max(scale, 1) and self.room == outside == math.inf:
+                break  # An estimate that is zero but for rounding has no size of its own to go by.
             slow, width = self.outside - self.inside > 0.7 * width, self.outside - self.inside
             distance = self._next(slow)
         if self.inside >= self.room * (1 - 1e-6) and self.outside == math.inf:
@@ -126,10 +128,12 @@ class _Walk:
     def _read(self, distance: float) -> bool:
         """Fit from the nearest place inside, and failing that from the original fit. Say whether either served."""
         near = self.found.get(self.inside)
-        if self._fit(distance, near) or near is not None and self._fit(distance, None):
-            return True
-        self.failed.append(distance)
-        return False
+        served = self._fit(distance, near)
+        if near is not None and (self.wary or not served):
+            served = self._fit(distance, None) or served
+        if not served:
+            self.failed.append(distance)
+        return served
 
     def _fit(self, distance: float, start: Held | None) -> bool:
         held, known = self.axis.hold(self._value(distance), start), self.found.get(distance)
@@ -147,7 +151,7 @@ class _Walk:
             self._fit(distance, self.found.get(self.inside))
         if self.found[distance] is before or self.found[distance].rise > self.critical + TOLERANCE:
             return True
-        self.found = {at: held for at, held in self.found.items() if at <= distance}
+        self.found, self.wary = {at: held for at, held in self.found.items() if at <= distance}, True
         return self._is_limit(distance)
 
     def _ended(self, ending: Ending, limit: float) -> Side:

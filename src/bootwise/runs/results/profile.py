@@ -130,7 +130,7 @@ class _Profile:
         floor = min(rises[shown].min(), 0)
         for place, ((kind, ends), role) in enumerate(zip(limits.items(), roles), 1):
             if not np.isnan(ends).any():
-                layers.append(Layer("spans", np.array(ends)[:, None], [floor - 0.1 * critical * place], role, kind))
+                layers.append(Layer("ranges", np.array(ends)[:, None], [floor - 0.1 * critical * place], role, kind))
         label = f"{self.name} ({unit})" if (unit := self.row.get("unit")) else self.name
         return Panel(label, "Rise in the objective", layers, y_range=[floor - 0.4 * critical, 1.3 * critical])
 
@@ -158,6 +158,8 @@ def profile(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowU
     better, warning = _lower_optimum(sides, names, fit["ofv"])
     notes = [note for each in profiles for note in each.notes()]
     method = findings.rule.method if len(result.distribution.ledger) else None
+    if method and (lacking := [each.name for each in profiles if each.row["status"] != "ok"]):
+        notes.append(f"The run gives no bootstrap interval for {listing(lacking)}. Its own report says why.")
     content = {"profiles": {each.name: each.entry() for each in profiles}, "level": level, "ofv": fit["ofv"]}
     content |= {"critical_rise": searches.critical, "interval": method, "lower_optimum": better}
     content |= {"notes": [warning] * bool(warning) + notes, **options.record()}
