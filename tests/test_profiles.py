@@ -64,7 +64,10 @@ def test_a_poor_local_minimum_is_not_a_limit():
 def test_a_straight_line_has_its_closed_form(level):
     x = np.arange(12.0)
     y = 1 + 2 * x + np.random.default_rng(1).normal(size=12)
-    run, line = bw.bootstrap({"x": x, "y": y}, bw.Curve("y ~ a + b * x"), replicates=399, seed=1), stats.linregress(x, y)
+    run, line = (
+        bw.bootstrap({"x": x, "y": y}, bw.Curve("y ~ a + b * x"), replicates=399, seed=1),
+        stats.linregress(x, y),
+    )
     found = run.profile("b", level=level, workers=1).summary()["profiles"]["b"]
     half = line.stderr * math.sqrt(10 * math.expm1(stats.chi2.ppf(level, 1) / 12))
     assert [found["lower"], found["upper"]] == approx([line.slope - half, line.slope + half], abs=2e-3 * half)

@@ -1,15 +1,19 @@
 """A curve's held fits, and its fits beside a smaller curve."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bootwise.core.reasons import Reason
+from bootwise.curves.marquardt import Fits
 from bootwise.curves.solving import LeastSquares
 from bootwise.curves.starts import Solution, best_fit
 from bootwise.resampling.intervals.likelihood import Axis, Held, Objectives
 
 _TOLERANCE, _STEPS = 1e-10, 3000
+_FAR, _SETTLED = 100, 1e-4
+"""A parameter has run off when its size has changed by this factor, and a fit has settled when it gains under this."""
 
 
 @np.errstate(all="ignore")
@@ -19,9 +23,36 @@ def objective(problem: LeastSquares, rss: np.ndarray | float) -> np.ndarray:
     return np.asarray(n * (np.log(rss / np.float64(n)) + 1) - np.log(problem.weights).sum())
 
 
-def _objectives(problem: LeastSquares, rss: np.ndarray, reasons: np.ndarray) -> Objectives:
-    """A minimum is a minimum, even if other values of the parameters fit as well."""
-    return Objectives(objective(problem, rss), np.where(reasons == Reason.not_identified, Reason.ok, reasons))
+def _objectives(
+    problem: LeastSquares, ends: Sequence[Solution], usual: np.ndarray, pinned: np.ndarray | None = None
+) -> Objectives:
+    """Only the objective is wanted of these fits, so one serves even if it has no estimate to offer."""
+    reasons = [Reason.ok if _is_lowest(problem, end, usual, pinned) else end.reason for end in ends]
+    return Objectives(objective(problem, np.array([end.rss for end in ends])), np.array(reasons))
+
+
+def _is_lowest(problem: LeastSquares, end: Solution, usual: np.ndarray, pinned: np.ndarray | None) -> bool:
+    """Whether it is at a minimum, unique or not, or has settled while a parameter runs off to infinity or to zero.
+
+    The curve then nears a limiting form, as a hyperbola nears a line when its plateau recedes.
+    """
+    if end.reason != Reason.not_converged:
+        return end.reason in (Reason.ok, Reason.not_identified)
+    free = slice(None) if pinned is None else ~pinned
+    sizes, usual_sizes = np.abs(end.x[free]), np.abs(usual[free])
+    if not ((sizes > _FAR * usual_sizes) | (_FAR * sizes < usual_sizes)).any():
+        return False
+    onward = problem.solve(end.x[None], _TOLERANCE, _STEPS, pinned=pinned)
+    return bool(objective(problem, end.rss) - objective(problem, onward.rss[0]) < _SETTLED)
+
+
+def _ends(fits: Fits) -> list[Solution]:
+    return list(map(Solution, fits.x, fits.rss, fits.reasons))
+
+
+def _best(each: Objectives) -> Objectives:
+    """Of several attempts at one study."""
+    return Objectives.lowest(*map(Objectives, each.ofv[:, None], each.reasons[:, None]))
 
 
 def axis_of(problem: LeastSquares, solution: Solution, k: int, se: float) -> Axis:
@@ -37,8 +68,8 @@ def axis_of(problem: LeastSquares, solution: Solution, k: int, se: float) -> Axi
             onward = solution.x + (x - solution.x) * (value - solution.x[k]) / (x[k] - solution.x[k])
             starts.append(np.where(pinned, value, onward))
         fits = problem.solve(np.array(starts), _TOLERANCE, _STEPS, pinned=pinned)
-        each = _objectives(problem, fits.rss, fits.reasons)
-        best = Objectives.lowest(*map(Objectives, each.ofv[:, None], each.reasons[:, None]))
+        each = _objectives(problem, _ends(fits), solution.x, pinned)
+        best = _best(each)
         rise = float(np.nan_to_num(best.ofv[0] - least, nan=np.inf, posinf=np.inf))
         return Held(rise, bool(best.reasons[0] == Reason.ok), fits.x[np.argmax(each.ofv == best.ofv[0])])
 
@@ -55,12 +86,19 @@ class NestedCurves:
     larger_start: np.ndarray
 
     def __call__(self, responses: np.ndarray) -> tuple[Objectives, Objectives]:
-        small = [best_fit(self.smaller.with_responses(y), self.smaller_start) for y in responses]
-        searched = [best_fit(self.larger.with_responses(y), self.larger_start) for y in responses]
-        starts = np.array([self._imitating(each.x) for each in small])
-        borrowed = self.larger.solve(starts, _TOLERANCE, _STEPS, responses=responses)
-        large = Objectives.lowest(_of(self.larger, searched), _objectives(self.larger, borrowed.rss, borrowed.reasons))
-        return _of(self.smaller, small), large
+        pairs = [self._fit(y) for y in responses]
+        small, large = (
+            Objectives(np.concatenate([fit.ofv for fit in fits]), np.concatenate([fit.reasons for fit in fits]))
+            for fits in zip(*pairs)
+        )
+        return small, large
+
+    def _fit(self, y: np.ndarray) -> tuple[Objectives, Objectives]:
+        smaller, larger = self.smaller.with_responses(y), self.larger.with_responses(y)
+        small = best_fit(smaller, self.smaller_start)
+        borrowed = larger.solve(self._imitating(small.x)[None], _TOLERANCE, _STEPS)
+        large = _objectives(larger, [best_fit(larger, self.larger_start), *_ends(borrowed)], self.larger_start)
+        return _objectives(smaller, [small], self.smaller_start), _best(large)
 
     def _imitating(self, x: np.ndarray) -> np.ndarray:
         """The larger curve's parameters that draw the smaller curve at x, whatever their names."""
@@ -69,7 +107,3 @@ class NestedCurves:
         starts = np.array([[lent.get(name, own) for name, own in zip(names, row)] for row in spare] + spare[:1])
         fits = self.larger.solve(starts, _TOLERANCE, 200, responses=self.smaller.linearised(x)[0][None])
         return np.asarray(fits.x[np.nan_to_num(fits.rss, nan=np.inf).argmin()])
-
-
-def _of(problem: LeastSquares, solutions: list[Solution]) -> Objectives:
-    return _objectives(problem, np.array([s.rss for s in solutions]), np.array([s.reason for s in solutions]))

@@ -11,6 +11,7 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import Point, evaluate_at
 from bootwise.nlme.model.coordinates import Coordinates, Layout
+from bootwise.nlme.model.edits import values_of
 
 
 def borrowed_starts(problem: Problem, own: Point, lender: Layout, lent: Point) -> list[dict[str, float]]:
@@ -83,7 +84,7 @@ def _without_effect(
 def _borrowed(layout: Layout, lender: Layout, lent: np.ndarray) -> np.ndarray:
     """NaN where the lender has no such value. A label is trusted before a name, since a stream's names are numbers."""
     estimates = dict(zip(lender.names, lent))
-    values = {p.name: p.start for p in lender.model.parameters} | estimates
+    values = values_of(lender.model) | estimates
     ours, theirs = _labels(layout), _labels(lender)
     by_label = {label: name for name, label in theirs.items()}
     matched = {name: by_label[label] for name, label in ours.items() if label in by_label}
