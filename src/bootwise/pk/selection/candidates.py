@@ -91,7 +91,11 @@ class Candidates:
             for result, parameter in ladder.effects(place).items()
         }
         names = [results.get(name, name) for name in problem.layout.names]
-        return Candidate(related, problem.solved_with(self.base.solver), names)
+        problem = problem.solved_with(self.base.solver)
+        # What the problem derives now is shared by its copies with other weights.
+        for derived in ("ties", "only_observed", "doses", "observations", "observation_starts"):
+            getattr(problem, derived)
+        return Candidate(related, problem, names)
 
     @cached_property
     def _products(self) -> list[list[np.ndarray]]:

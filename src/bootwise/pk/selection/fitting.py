@@ -7,7 +7,7 @@ import numpy as np
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation import fitting
-from bootwise.nlme.estimation.fitting import Point, evaluate_at, mode_starts, positive_definite, with_best_modes
+from bootwise.nlme.estimation.fitting import Optimum, Point, evaluate_at, mode_starts, positive_definite, with_best_modes
 from bootwise.nlme.estimation.hopping import corner_parameters, lowest_near
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.pk.selection.candidates import Candidate, Candidates
@@ -20,7 +20,13 @@ class Solution:
 
     candidate: Candidate
     point: Point
+    hessian: np.ndarray
+    """By the point's x, as measured or as the descent learnt it."""
     stalled: bool = False
+
+    @classmethod
+    def at(cls, candidate: Candidate, optimum: Optimum) -> "Solution":
+        return cls(candidate, optimum.point, positive_definite(optimum.hessian), optimum.stalled)
 
     @property
     def ofv(self) -> float:
@@ -68,11 +74,11 @@ class WeightedFitter:
             return None
         if thorough or self.careful and corner_parameters(problem):
             optimum = lowest_near(problem, fitting.fit(problem, with_best_modes(space, point)))
-            return Solution(candidate, optimum.point, optimum.stalled) if optimum.reason == Reason.ok else None
-        guess = positive_definite(0.5 * point.weighted_scores.T @ point.weighted_scores)
+            return Solution.at(candidate, optimum) if optimum.reason == Reason.ok else None
+        guess = _hessian(space, point, candidate, parent)
         starts = mode_starts(problem.effects)[: None if self.careful else 1]
         point, reason = fitting.descend_from(space, point, guess, starts, budget=0)
-        return Solution(candidate, point) if reason == Reason.ok else None
+        return Solution(candidate, point, space.descent.hessian.copy()) if reason == Reason.ok else None
 
     def _start(self, state: State, candidate: Candidate, parent: Solution) -> np.ndarray:
         """The parent's values. A new effect starts as none, and each arm of a hockey-stick at the parent's line."""
@@ -83,3 +89,20 @@ class WeightedFitter:
                 start = line if name.endswith(("[below]", "[above]")) else 0.0
                 known.setdefault(name, start if parameter.lower < start < parameter.upper else parameter.start)
         return np.array([known[name] for name in candidate.names])
+
+
+def _hessian(space: Workspace, point: Point, candidate: Candidate, parent: Solution) -> np.ndarray:
+    """The parent's Hessian, with a row measured for each new parameter. A rare level's scores would give a poor one."""
+    theirs, size = parent.candidate.names, len(point.x)
+    shared = [k for k, name in enumerate(candidate.names) if name in theirs]
+    places = [theirs.index(candidate.names[k]) for k in shared]
+    ratios = point.coordinates.slope(point.x)[shared] / parent.point.coordinates.slope(parent.point.x)[places]
+    hessian = np.zeros((size, size))
+    hessian[np.ix_(shared, shared)] = parent.hessian[np.ix_(places, places)] * np.outer(ratios, ratios)
+    for k in sorted(set(range(size)) - set(shared)):
+        step = 0.02 / max(float(np.linalg.norm(point.weighted_scores[:, k])), 4)
+        step = step if point.x[k] + step < space.descent.upper[k] else -step
+        moved = evaluate_at(space, point.x + step * np.eye(size)[k], point)
+        if moved.failed_subject is None:
+            hessian[k] = hessian[:, k] = (moved.gradient - point.gradient) / step
+    return positive_definite(hessian)

@@ -37,7 +37,7 @@ class Original:
                 f"The model that the search begins with did not converge, so nothing can be tested against it. Run "
                 f"bootwise pk {candidates.text.file.path} -B 0 to see why."
             )
-        solution = Solution(candidates.of(state), first.optimum.point)
+        solution = Solution.at(candidates.of(state), first.optimum)
         if first.problem.solver != candidates.base.solver:
             candidates = replace(candidates, base=candidates.base.solved_with(first.problem.solver))
         with showing("Searching", lambda: "the original data"), sharing_cores():
