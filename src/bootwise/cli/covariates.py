@@ -43,5 +43,5 @@ def covariates(
     from bootwise.pk.selection.estimator import Covariates
 
     own = {"test": test, "categorical": categorical, "form": form, "forward": forward, "backward": backward}
-    given = {key: value for key, value in own.items() if value not in (None, [])}
+    given: dict[str, Any] = {key: value for key, value in own.items() if value not in (None, [])}
     analyse(data, Covariates.read(model, method=method, start=numbers("--start", start), **given), options)

@@ -54,7 +54,7 @@ def selection_figures(summary: Summary) -> list[Figure]:
     layers += [Layer("estimates", percents[~final], rows[~final], "second", "Left out")] * (not final.all())
     panel = Panel("Replicates that chose it (%)", "", layers, row_labels=names, x_range=(0, 100))
     caption = "The share of replicates whose search ended with each relation."
-    caption += " In 19 studies of 20, a covariate with no effect stays within the grey bar." * bool(baseline)
+    caption += " In about 19 studies of 20, a covariate with no effect stays within the bar." * bool(baseline)
     return [Figure("inclusion", "How often each relation was chosen", caption, [panel], leading=True)]
 
 
@@ -103,7 +103,7 @@ def _frequencies(selection: Summary) -> Section:
     lead = f"Of {counted(selection['searches'], 'replicate')}."
     lead += (
         " A resample takes the study's chance effects as real, so even a covariate with no effect is chosen: this "
-        "often on average, and up to the share in brackets in 19 studies of 20."
+        "often on average, and up to the share in brackets in about 19 studies of 20."
     ) * bool(selection["baseline"])
     notes = [
         f"{' and '.join(pair['relations'])} stand in for each other: one or both were chosen in "

@@ -95,7 +95,8 @@ def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
     relative = None
     if shown is not None and row["estimate"] and math.isfinite(shown + row["estimate"]):
         relative = 100 * shown / abs(row["estimate"])
-    se = _nearer_reach(row) if row["infinite_replicates"] else se
+    never_chosen = se == 0 and "included" in split_floors(row["method"] or "")[1]
+    se = _nearer_reach(row) if row["infinite_replicates"] or never_chosen else se
     interval = span(row["lower"], row["upper"], se) if row["status"] == "ok" else row["status"].replace("_", " ")
     null, naive = row.get("excludes_null"), row.get("naive")
     return {
@@ -116,7 +117,7 @@ def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
 
 
 def _nearer_reach(row: Summary) -> float:
-    """What to round to in place of an infinite standard error: half the way to the nearer limit."""
+    """What to round to in place of a standard error that says nothing: half the way to the nearer limit."""
     reaches = [abs(row[side] - row["estimate"]) / 2 for side in ("lower", "upper") if row[side] is not None]
     return float(min((reach for reach in reaches if reach > 0), default=math.inf))
 

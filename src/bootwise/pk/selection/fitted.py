@@ -33,8 +33,8 @@ _COUNTS = ("tried", "retried", "failed")
 class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Scheduled):
     """Its results are the base model's, then every effect that could be chosen, then the final model's alone.
 
-    `scheme` is None if there will be no replicates. The ledger's `choice` has a character for each relation: its place
-    among its forms, or a letter for that place if a failed candidate left it undecided.
+    `scheme` is None if there will be no replicates, and the results are then the final model's. The ledger's `choice`
+    has a character for each relation: its place among its forms, or a letter for that place if it is undecided.
     """
 
     def __init__(
@@ -118,7 +118,7 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
                     notes=[note] * unknown,
                 )
         naive = [replace(e, name=NAIVE + name, naive_of=name) for name, e in final.items()]
-        return [*found.values(), *(naive if self.scheme else ())]
+        return [*found.values(), *naive] if self.scheme else [found[name] for name in found if name in final]
 
     def _replicate(self, weights: np.ndarray) -> Ledger:
         fitter, first = WeightedFitter(self.candidates, weights), self.original.first

@@ -85,7 +85,7 @@ class Search(Generic[Found]):
     state: State
     fits: dict[State, Found]
     careful: bool = False
-    """Whether both models of each decisive test are searched for lower optima."""
+    """Whether each model that is chosen is searched for lower optima."""
     steps: list[Step] = field(default_factory=list)
     retried: int = 0
     _searched: set[tuple[State, State]] = field(default_factory=set)
@@ -116,7 +116,7 @@ class Search(Generic[Found]):
         while True:
             before = self.final.ofv
             step = self._step(direction, level)
-            if self.careful and step.chosen and self._search_both(step.chosen):
+            if step.chosen and (self.careful or step.chosen.added > 0) and self._search_both(step.chosen):
                 continue
             if not self.final.ofv < before:
                 return step
@@ -163,7 +163,7 @@ class Search(Generic[Found]):
         if (self.state, state) in self._searched:
             return False
         self._searched |= {(self.state, state), (state, self.state)}
-        candidate = self._improve(state, self.fits[state], thorough=True)
+        candidate = self.careful and self._improve(state, self.fits[state], thorough=True)
         return self._improve(self.state, self.fits[state], thorough=False) or candidate
 
     def _improve(self, state: State, parent: Found, thorough: bool) -> bool:
