@@ -140,7 +140,9 @@ def search():
 @pytest.fixture(scope="module")
 def run(data, search, tmp_path_factory):
     out = tmp_path_factory.mktemp("search") / "run"
-    return bw.bootstrap(data, search, replicates=39, seed=1, workers=1, out=out, report=False)
+    return bw.bootstrap(
+        data, search, replicates=39, seed=1, workers=1, out=out, report=False, derive="twice = 2 * `level~NOISE`"
+    )
 
 
 def test_each_objective_is_that_of_the_model_written_by_hand(data, run):
@@ -180,6 +182,8 @@ def test_frequencies_and_intervals_follow_from_the_replicates(run):
     strong, absent = (summary["estimates"][name] for name in ("level~X", "level~NOISE"))
     assert strong["lower"] < 0.2 < strong["upper"] and strong["naive"]["lower"] < 0.2 < strong["naive"]["upper"]
     assert absent["lower"] < 0 < absent["upper"] and absent["method"] == "expanded-percentile-included"
+    twice = summary["estimates"]["twice"]
+    assert [twice["lower"], twice["upper"]] == approx([2 * absent["lower"], 2 * absent["upper"]])
     assert "repeated in each replicate" in run.methods() and "Naive interval" in run.table("markdown")
 
 

@@ -103,7 +103,8 @@ def _frequencies(selection: Summary) -> Section:
     lead = f"Of {counted(selection['searches'], 'replicate')}."
     lead += (
         " A resample takes the study's chance effects as real, so even a covariate with no effect is chosen: this "
-        "often on average, and up to the share in brackets in about 19 studies of 20."
+        "often on average, and up to the share in brackets in about 19 studies of 20. These are large-sample "
+        "figures, and are too low for a small study."
     ) * bool(selection["baseline"])
     notes = [
         f"{' and '.join(pair['relations'])} stand in for each other: one or both were chosen in "

@@ -64,8 +64,20 @@ class Derived:
                 se = self._error(node, values, model_covariance)
                 pooled = (se, model[1]) if np.isfinite(se) else None
             estimate = Estimate(target, value, int(ledger.reasons[0, k]), asymptotic=asymptotic, pooled=pooled)
-            found.append(replace(estimate, selectable=any(own[i].selectable for i in used)))
+            found.append(self._selectable(estimate, node, own) if any(own[i].selectable for i in used) else estimate)
         return found
+
+    @np.errstate(all="ignore")
+    def _selectable(self, estimate: Estimate, node: Node, own: Sequence[Estimate]) -> Estimate:
+        """A function of one effect of a search takes on that effect's floor, by the delta method."""
+        first, *others = self._used(node)
+        if not others and (included := own[first].included):
+            values = np.full((1, len(own)), included[0])
+            value, se = self._values(node, values)[0], self._error(node, values, np.eye(len(own)) * included[1] ** 2)
+            if np.isfinite(value + se):
+                return replace(estimate, selectable=True, included=(float(value), se, included[2]))
+        note = "It follows from an effect that a search can set to zero. If that is weak, the interval is too narrow."
+        return replace(estimate, selectable=True, notes=[note])
 
     @np.errstate(all="ignore")
     def _error(self, node: Node, values: np.ndarray, covariance: np.ndarray) -> float:

@@ -95,7 +95,7 @@ def _differences(
 ) -> tuple[list[str], float]:
     """Give a sentence for each kind of difference, and the largest difference in standard errors."""
     new, rows = again.distribution, again.summary()["estimates"]
-    if list(rows) != list(reported) or len(new.ledger) != len(old.ledger):
+    if list(rows) != list(reported) or new.ledger.values.shape != old.ledger.values.shape:
         return ["The results, or the number of replicates, are not the same."], np.inf
     numbers = [
         np.array([[row[key] for key in compared] for row in map(with_infinities, table.values())], float).T
@@ -103,19 +103,22 @@ def _differences(
     ]
     asymptotic = [(row["asymptotic"] or {}).get("se") for row in reported.values()]
     errors = np.where(np.isnan(numbers[0][1]), np.array(asymptotic, float), numbers[0][1])
+    # A naive result has no row of its own in a summary, and is measured by the one that it repeats.
+    places = {name: k for k, name in enumerate(rows)}
+    shown = np.array([places[estimate.naive_of or estimate.name] for estimate in new.estimates])
     for k in np.flatnonzero(old.ledger.infinite_counts()).tolist():
-        errors[k] = old.ledger.finite_spread(k)
+        errors[shown[k]] = old.ledger.finite_spread(k)
     scale = np.fmax(errors, 1e-9 * np.abs(np.where(np.isinf(numbers[0][0]), 0, numbers[0][0])))
     pairs = {
-        "estimates, standard errors and limits": numbers,
-        "replicates' values": [old.ledger.valid_values(), new.ledger.valid_values()],
-        "leave-one-out values": [old.jackknife.values, new.jackknife.values],
+        "estimates, standard errors and limits": (*numbers, np.arange(len(rows))),
+        "replicates' values": (old.ledger.valid_values(), new.ledger.valid_values(), shown),
+        "leave-one-out values": (old.jackknife.values, new.jackknife.values, shown),
     }
     found, largest = [], 0.0
-    for what, (first, second) in pairs.items():
-        moved = _moved(first, second, scale)
+    for what, (first, second, columns) in pairs.items():
+        moved = _moved(first, second, scale[columns])
         if moved.any():
-            worst = list(rows)[int(moved.max(axis=0).argmax())]
+            worst = list(rows)[columns[moved.max(axis=0).argmax()]]
             size = f"by up to {moved.max():.2g} standard errors"
             size = size if np.isfinite(moved).all() else "some in being defined or finite"
             found.append(f"{np.count_nonzero(moved):,} of the {moved.size:,} {what} differ, {size} ({worst}).")

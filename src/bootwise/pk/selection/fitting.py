@@ -7,7 +7,14 @@ import numpy as np
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation import fitting
-from bootwise.nlme.estimation.fitting import Optimum, Point, evaluate_at, mode_starts, positive_definite, with_best_modes
+from bootwise.nlme.estimation.fitting import (
+    Optimum,
+    Point,
+    evaluate_at,
+    mode_starts,
+    positive_definite,
+    with_best_modes,
+)
 from bootwise.nlme.estimation.hopping import corner_parameters, lowest_near
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.pk.selection.candidates import Candidate, Candidates

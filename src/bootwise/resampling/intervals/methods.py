@@ -78,7 +78,7 @@ def interval(sample: Sample, rule: Rule) -> Interval:
     extremes = sample.ordered[[0, -1]]
     widened = (found.limits * [-1, 1] > extremes * [-1, 1]) & (rule.method == "auto") | np.isinf(found.limits)
     stuck = (np.array(sample.shares) == 0) & ~widened
-    if sample.selectable and sample.estimate == 0 and rule.method == "auto" and sample.included:
+    if sample.included and rule.method == "auto" and 0 in sample.shares:
         found.notes = [] if widened.any() else found.notes
     elif sample.shares == (0, 0) and (stuck.all() or extremes[0] == found.limits[0] == found.limits[1]):
         found.notes = [
