@@ -21,9 +21,10 @@ import pandas as pd
 
 import bootwise as bw
 from bootwise.pk.selection.frequencies import baseline
-from bootwise.pk.selection.stepping import Search, Tests
+from bootwise.pk.selection.stepping import Search, State, Tests
 from bootwise.resampling.capabilities import Modelled, Selecting
-from bootwise.resampling.estimator import Estimator
+from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.estimator import Estimator, Request, Study
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
 
@@ -51,32 +52,32 @@ class Line(NamedTuple):
 class LeastSquares:
     """The `Fitter` of a regression, for one row of weights."""
 
-    def __init__(self, columns, weights):
+    def __init__(self, columns: np.ndarray, weights: np.ndarray) -> None:
         self.products, self.n = (columns.T * weights) @ columns, weights.sum()
 
-    def fit(self, state, parent=None, thorough=False):
+    def fit(self, state: State, parent: Line | None = None, thorough: bool = False) -> Line:
         used, values = np.flatnonzero((1, *state)), np.zeros(len(state) + 1)
         values[used] = np.linalg.solve(self.products[used][:, used], self.products[used, -1])
         return Line(self.n * np.log(self.products[-1, -1] - values @ self.products[:-1, -1]), values)
 
-    def error(self, state, k):
+    def error(self, state: State, k: int) -> float:
         used = np.flatnonzero((1, *state))
         variances = np.diag(np.linalg.inv(self.products[used][:, used])) * np.exp(self.fit(state).ofv / self.n) / self.n
         return variances[list(used).index(k)] ** 0.5
 
-    def freedom(self, relation, place):
+    def freedom(self, relation: int, place: int) -> int:
         return place
 
-    def contains(self, relation, larger, smaller):
+    def contains(self, relation: int, larger: int, smaller: int) -> bool:
         return larger > smaller
 
-    def search(self):
+    def search(self) -> Search[Line]:
         none = (0,) * len(COLUMNS)
         return Search(self, TESTS, [2] * len(COLUMNS), none, {none: self.fit(none)}).run()
 
 
 class RegressionFit(Selecting, Modelled):
-    def __init__(self, columns):
+    def __init__(self, columns: np.ndarray) -> None:
         self.columns, whole, self.fit = columns, LeastSquares(columns, np.ones(len(columns))), {}
         self.state = state = whole.search().state
         values, names = whole.fit(state).values, ["mu", *(f"level~{column}" for column in COLUMNS)]
@@ -87,14 +88,14 @@ class RegressionFit(Selecting, Modelled):
             self.estimates.append(Estimate(name, values[k], selectable=True, included=included))
         self.estimates += [Estimate(f"naive:{name}", value) for name, value in zip(names, values)]
 
-    def refit(self, draws):
+    def refit(self, draws: Draws) -> Ledger:
         fitters = [LeastSquares(self.columns, weights) for weights in draws.weights]
         return Ledger.of(np.array([[*each.search().final.values, *each.fit(self.state).values] for each in fitters]))
 
-    def refit_as_chosen(self, draws):
+    def refit_as_chosen(self, draws: Draws) -> Ledger:
         return Ledger.of(np.tile([LeastSquares(self.columns, w).fit(self.state).values for w in draws.weights], 2))
 
-    def selection(self, ledger):
+    def selection(self, ledger: Ledger) -> dict[str, object]:
         return {}
 
 
@@ -102,15 +103,17 @@ class RegressionFit(Selecting, Modelled):
 class Regression(Estimator):
     kind = "regression"
 
-    def study(self, request):
+    def study(self, request: Request) -> Study:
         return request.study(request.select([*COLUMNS, "DV"]))
 
-    def fit(self, study):
+    def fit(self, study: Study) -> RegressionFit:
         columns = [study.table.numbers(name) for name in (*COLUMNS, "DV")]
         return RegressionFit(np.column_stack([np.ones(len(study.table)), *columns]))
 
 
-def study(rng, subjects, correlation, sizes, mixed):
+def study(
+    rng: np.random.Generator, subjects: int, correlation: float, sizes: list[float], mixed: bool
+) -> tuple[pd.DataFrame, dict[str, float]]:
     """Simulated data and the true values. `sizes` are the effects, in standard errors of an effect fitted alone."""
     x = (1 - correlation) ** 0.5 * rng.normal(size=(subjects, 4)) + correlation**0.5 * rng.normal(size=(subjects, 1))
     x -= np.median(x, axis=0)
@@ -123,7 +126,16 @@ def study(rng, subjects, correlation, sizes, mixed):
     return data, truth | {"mu": np.log(10)}
 
 
-def coverage(title, seed, studies, replicates, sizes, subjects, correlation, mixed=False):
+def coverage(
+    title: str,
+    seed: int,
+    studies: int,
+    replicates: int,
+    sizes: list[float],
+    subjects: int,
+    correlation: float,
+    mixed: bool = False,
+) -> None:
     rng, held, widths, chosen = np.random.default_rng(seed), defaultdict(list), defaultdict(list), []
     search = bw.Covariates.from_text(MIXED, f"level ~ {', '.join(COLUMNS)}") if mixed else Regression()
     began = time.process_time()
@@ -147,7 +159,7 @@ def coverage(title, seed, studies, replicates, sizes, subjects, correlation, mix
     print("Theory:", {key: f"{share:.1%}" for key, share in baseline(1, 0.01).items()}, flush=True)
 
 
-def timed(title, *words):
+def timed(title: str, *words: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         command = [sys.executable, "-m", "bootwise", "covariates", *words, "--seed", "1", "--out", f"{folder}/run"]
@@ -156,7 +168,7 @@ def timed(title, *words):
     print(f"{title}: {seconds}, {used.ru_maxrss / 1024:.0f} MB" + " FAILED" * bool(status), flush=True)
 
 
-def speed(base, phase_one):
+def speed(base: str, phase_one: str) -> None:
     six = [base, "--test", "CL ~ APGR, CV1, WGT", "--test", "V ~ CV2, CVD1, WGT", "--form", "linear"]
     six += ["--categorical", "APGR", "--categorical", "CVD1", "--forward", "0.4", "--backward", "0.001"]
     timed("Six relations, no page", *six, "-B", "0", "--no-report")

@@ -161,7 +161,7 @@ def test_a_replicate_is_the_search_of_its_resample(data, search, run):
     assert len(differing) == 3
     for k in differing:
         drawn = np.repeat(np.arange(30) + 1, draws.weights[k].astype(int))
-        resample = pd.concat(data[data.ID == old].assign(ID=new) for new, old in enumerate(drawn))
+        resample = pd.concat(data[old == data.ID].assign(ID=new) for new, old in enumerate(drawn))
         summary = bw.bootstrap(resample, search, replicates=0).summary()
         assert " + ".join(summary["selection"]["final"]) == run.replicates.model[k]
         assert summary["fit"]["ofv"] == approx(run.replicates.ofv[k], abs=1e-3)
