@@ -33,6 +33,8 @@ _PLAIN: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "boundscheck": 
 def kernel(function: Function, **more: Any) -> Function:
     """Compile for use by other compiled code. It cannot allocate or raise."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": KernelPipeline}
+    # Left unset, forceinline is inherited from the first caller, and one inlined kernel copies in all below it.
+    more.setdefault("forceinline", False)
     return cast(Function, numba.njit(**options, **_PLAIN, **more)(function))
 
 
