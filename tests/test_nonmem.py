@@ -178,7 +178,7 @@ def test_the_rules_for_data_files(options, kept):
         ("S2 = V", '"  S2 = V', "line 11: verbatim"),
         ("TRANS2", "TRANS2 OTHER=mine.f90", "OTHER"),
         ("EVID WT", "EVID L2", "L2"),
-        ("METHOD=1", "METHOD=SAEM", "SAEM.*--method focei"),
+        ("METHOD=1", "METHOD=BAYES", "BAYES.*--method imp"),
         ("INTERACTION", "CENTERING", "CENTERING"),
         ("S2 = V", "S2 = V * FUNCA(V)", "FUNCA"),
         ("S2 = V", "S2 = V * (1 + MPAST(1))", "MPAST"),

@@ -163,7 +163,7 @@ def test_translate_keeps_the_decimals_that_it_names(option, expected):
     [
         ("METH=1 INTER ETADER=3 FORMAT=,1PE15.8 PRINT 5 NOTBT", "laplace", False),
         ("METH=1 INTER\n$EST LAPLACE MAXEVAL=0", "focei", False),
-        ("COND\n$EST METH=IMP EONLY=1 ISAMPLE=300", "foce", False),
+        ("COND\n$EST METH=IMP EONLY=1 ISAMPLE=300", "imp", False),
         ("METH=0 MAXEVAL=0\n$EST METH=1", "foce", True),
     ],
 )

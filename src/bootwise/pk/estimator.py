@@ -90,7 +90,9 @@ class PKModel(Estimator):
         if self.method not in (None, *get_args(MethodName)):
             raise InputError(f"'{self.method}' is not a method. {suggestion(str(self.method), get_args(MethodName))}")
         if self.stream and self.stream.estimation.foreign and self.method is None:
-            raise self.stream.estimation.foreign.refuse("ESTIMATION", "Give --method focei to fit the same model.")
+            raise self.stream.estimation.foreign.refuse(
+                "ESTIMATION", "Give --method imp or focei to fit the same model."
+            )
         if self.time_limit is not None and not self.time_limit > 0:
             raise InputError(f"The time limit is {self.time_limit:g}. Give a positive number of seconds.")
         refuse_oversized(self.form)

@@ -14,6 +14,7 @@ from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.fitting import Optimum, mode_starts, with_best_modes
 from bootwise.nlme.estimation.hopping import MATERIAL, corner_parameters, visits_in_a_second
+from bootwise.nlme.estimation.marginal import allowed_error
 from bootwise.nlme.estimation.verifying import AGREEMENT
 
 _SECONDS_FOR_MODES = 5
@@ -25,11 +26,11 @@ def fit_notes(fit: Fit) -> list[str]:
     problem, optimum = fit.problem, fit.optimum
     notes = _mode_notes(problem, optimum) if fit.evaluated else _search_notes(problem, optimum, fit.rescaled)
     limit = min(FLAT, point.flatness.max()) if optimum.reason == Reason.flat_mode else FLAT
-    notes = _solver_notes(problem, fit.solver_difference) + notes
-    if (flat := ~(point.flatness < limit)).any():
+    notes = _solver_notes(problem, fit.solver_difference) + _sampling_notes(fit) + notes
+    if problem.method.laplacian and (flat := ~(point.flatness < limit)).any():
         notes.append(
             f"The mode of ID {listing(problem.records.subject_labels[flat])} is flat. Laplace's objective "
-            "falls without limit there, so this is no minimum. Use --method focei, which uses first derivatives."
+            "falls without limit there, so this is no minimum. Use --method imp."
         )
     if not fit.evaluated and not np.ptp(measured := problem.measured):
         notes.append(f"Every DV is {measured[0]:g}, so the data say little. Check the DV column and --where.")
@@ -39,6 +40,22 @@ def fit_notes(fit: Fit) -> list[str]:
         notes.append(
             f"The model is not identified: other values of {', '.join(names[fit.unidentified])} fit the data "
             "as well. Fix one of them, or simplify the model."
+        )
+    return notes
+
+
+def _sampling_notes(fit: Fit) -> list[str]:
+    notes = []
+    if fit.left_laplace:
+        notes.append(
+            "Laplace's objective has no minimum for these data: it falls without limit as a subject's mode turns flat. "
+            "So the fit went on with --method imp, which takes the marginal likelihood that Laplace's method "
+            "approximates. Compare this objective only with others by imp."
+        )
+    if fit.ofv_error is not None and not fit.ofv_error <= allowed_error(fit.problem):
+        notes.append(
+            f"WARNING: even with the most points, the objective has an error of about {fit.ofv_error:.2g}. Do not rely "
+            "on a difference in objectives that is not several times that."
         )
     return notes
 
@@ -93,7 +110,9 @@ def _search_notes(problem: Problem, optimum: Optimum, rescaled: bool) -> list[st
             f"{optimum.flip_flop_lead:.1f} lower. Oral data alone cannot settle which is right. To use it, start "
             "close to it."
         )
-    if (cornered := optimum.point.modes["usable"] == 0).any() and corner_parameters(problem):
+    if (
+        cornered := (optimum.point.modes["usable"] == 0).reshape(problem.subjects, -1).any(axis=1)
+    ).any() and corner_parameters(problem):
         notes.append(
             f"The mode of ID {listing(problem.records.subject_labels[cornered])} lies on a corner, as when a "
             "subject's lag equals a sampling time. The objective jumps there, so it is uncertain by a few units "

@@ -30,10 +30,13 @@ class StreamFit(PKFit, Exporting):
         assert text.stream is not None
         self.written, self.stem, self.theirs = text.model, text.file.path.stem, theirs
         self.text, self.source, self.tabled = text, source, text.stream.tabled
+        self.estimation = text.stream.estimation
         super().__init__(found, design, text.stream.matrix, profiled)
 
     def _describe(self) -> None:
         super()._describe()
+        if self.problem.method == self.estimation.method:
+            self.notes = [*self.estimation.notes, *self.notes]
         self.notes = [*self.notes, *table_notes(self.tabled)]
         if self.theirs is not None:
             self._cross_check(self.theirs)

@@ -6,12 +6,13 @@ import numpy as np
 
 from bootwise.core.errors import listing
 from bootwise.nlme.engine.optimiser.descent import TOLERANCE
+from bootwise.nlme.engine.subject.points import is_quadrature, sampling_points
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.model.edits import held_values
 from bootwise.resampling.capabilities import FitSummary
 
-METHOD_NAMES = {"fo": "FO", "foce": "FOCE", "focei": "FOCE-I", "laplace": "Laplace"}
+METHOD_NAMES = {"fo": "FO", "foce": "FOCE", "focei": "FOCE-I", "laplace": "Laplace", "imp": "importance sampling"}
 
 
 class PKSummary(FitSummary):
@@ -25,6 +26,9 @@ class PKSummary(FitSummary):
     """The greatest eigenvalue of the estimates' asymptotic correlation matrix, over the least."""
     solver: NotRequired[dict[str, float | None]]
     """The solver's tolerance, and how far a finer solution moves the objective."""
+    ofv_error: NotRequired[float]
+    points: NotRequired[int]
+    """Under the marginal likelihood: the objective's sampling error, and how many points each subject has."""
     nonmem: NotRequired[dict[str, Any]]
     """NONMEM's objective beside ours, where its output was found."""
 
@@ -54,6 +58,9 @@ def summary_of(fit: Fit, matrix: Matrix) -> PKSummary:
     }
     if fit.solver_difference is None:
         del summary["solver"]
+    if fit.ofv_error is not None:
+        summary["ofv_error"] = fit.ofv_error
+        summary["points"] = sampling_points(problem.effects, problem.sampling)[1].shape[1]
     return summary
 
 
@@ -70,19 +77,30 @@ def facts_of(summary: PKSummary) -> dict[str, str]:
     state = "converged" if summary["converged"] else "NOT converged"
     state = "not fitted, only evaluated" if summary["evaluated_only"] else state
     shrinkage = {name: share for name, share in summary["shrinkage"].items() if np.isfinite(share)}
-    condition = summary["condition_number"]
+    condition, method = summary["condition_number"], METHOD_NAMES[summary["method"]]
     facts = {
-        "Fit": f"{METHOD_NAMES[summary['method']]} on {summary['observations']:,} observations, "
+        "Fit": f"{method[0].upper()}{method[1:]} on {summary['observations']:,} observations, "
         f"objective {summary['ofv']:.3f}, {state}" + (f"; condition number {condition:,.0f}" if condition else ""),
+        "Sampling": _sampling(summary),
         "Held fixed": ", ".join(f"{name} = {value:g}" for name, value in summary["fixed"].items()),
         "Shrinkage": listing((f"{name} {round(100 * share)}%" for name, share in shrinkage.items()), 12),
     }
     return {heading: text for heading, text in facts.items() if text}
 
 
+def _sampling(summary: PKSummary) -> str:
+    if "ofv_error" not in summary:
+        return ""
+    return (
+        f"{summary['points']:,} fixed points round each mode; the objective's error is about {summary['ofv_error']:.2g}"
+    )
+
+
 def procedure_of(fit: Fit) -> str:
+    points = "Gauss-Hermite" if is_quadrature(fit.problem.effects) else "scrambled Sobol"
+    sampled = f" That is the marginal likelihood itself, from fixed {points} points round each subject's mode."
     return (
         f"The nonlinear mixed-effects model was {'evaluated' if fit.evaluated else 'fitted'} by "
         f"{METHOD_NAMES[str(fit.problem.method)]} on {len(fit.problem.responses):,} observations (objective function "
         f"value {fit.ofv:.2f})."
-    )
+    ) + sampled * fit.problem.method.sampled

@@ -17,21 +17,28 @@ from bootwise.nlme.model.methods import Method, MethodName
 
 
 def bind(model: Model, records: Records, method: Method | MethodName | None) -> Problem:
-    """The problem of fitting a model to records. With no method, it is Laplace for censored data and else FOCE-I."""
+    """The problem of fitting a model to records.
+
+    With no method, it is the marginal likelihood where any response is not normal, Laplace's for censored data, and
+    else FOCE-I.
+    """
     censored = records.censoring.any()
-    chosen = _chosen_method(model.method, method, bool(censored))
+    usual = Method.IMP if model.observation.kind is not ZERO else Method.LAPLACE if censored else Method.FOCEI
+    chosen = _chosen_method(model.method, method) or usual
     model = _without_idle(_specialised(_without_zero_effects(model), records), records)
     if chosen is Method.FO and (censored or model.observation.kind is not ZERO):
-        raise InputError("FO cannot fit censored data or a likelihood of your own. Give --method laplace or focei.")
+        raise InputError(
+            "FO cannot fit censored data or a likelihood of your own. Give --method imp, laplace or focei."
+        )
     model = _with_switches(_with_occasions(model, records), records)
     return Problem(model, records, chosen)
 
 
-def _chosen_method(own: Method | None, asked: Method | MethodName | None, censored: bool) -> Method:
+def _chosen_method(own: Method | None, asked: Method | MethodName | None) -> Method | None:
     """To name the model's own method changes nothing, so a stream's LAPLACIAN stays without INTERACTION."""
     if asked is not None and own != asked:
         return Method.named(asked)
-    return own or (Method.LAPLACE if censored else Method.FOCEI)
+    return own
 
 
 def _without_zero_effects(model: Model) -> Model:

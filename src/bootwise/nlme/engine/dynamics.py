@@ -157,6 +157,7 @@ class Dynamics:
             starts=records.starts,
             time=np.array(records.time) if dynamic else np.zeros(len(actions)),
             actions=actions,
+            subpopulations=problem.subpopulations.copy(),
             **named_jets(("mean", "variance"), most),
             kind=np.zeros(most, np.int64),
             steady=reach_steady_state.address if (actions & STEADIES).any() else 0,

@@ -47,14 +47,19 @@ class Tracing:
     """To follow only some records: the first of each stretch, which is a reset, and then the end of the last."""
     _own: PerThread = field(default_factory=PerThread)
 
-    def run(self, natural: np.ndarray, draws: np.ndarray) -> Traced:
-        """`natural` has a row for each set of parameters, and `draws` each subject's standardised random effects."""
+    def run(self, natural: np.ndarray, draws: np.ndarray, subpopulations: np.ndarray | None = None) -> Traced:
+        """`natural` has a row for each set of parameters, and `draws` each subject's standardised random effects.
+
+        In a mixture, the `subpopulations` are the problem's own unless they are given, by set and subject.
+        """
+        members = self.problem.subpopulations if subpopulations is None else subpopulations
         problem, shape = self.problem, (len(natural), len(draws))
         factors, read = problem.layout.omega_factor_at(natural), len(self.stops) * len(problem.model.traced)
         cohorts = Cohorts(
             thetas=natural[:, : problem.layout.thetas].copy(),
             factors=np.broadcast_to(factors, (len(natural), problem.effects, problem.effects)).copy(),
             draws=np.ascontiguousarray(draws),
+            subpopulations=np.broadcast_to(members, shape).astype(np.int64, order="C"),
             results=np.zeros((*shape, read + len(self.windows))),
             failures=np.zeros(len(natural), np.int64),
         )

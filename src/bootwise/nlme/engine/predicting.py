@@ -28,14 +28,21 @@ class Linearisation:
         return np.isin(self.family, (NORMAL, TRUNCATED))
 
 
-def predict(space: Workspace, natural: np.ndarray, effects: np.ndarray) -> Predictions:
-    """Predict for several sets of values, each of which is a natural vector and an η for each subject."""
-    return _run(space, natural, effects, slopes=False)
+def predict(
+    space: Workspace, natural: np.ndarray, effects: np.ndarray, subpopulations: np.ndarray | None = None
+) -> Predictions:
+    """Predict for several sets of values, each of which is a natural vector and an η for each subject.
+
+    In a mixture, the subjects' `subpopulations` are the problem's own unless they are given, by set and subject.
+    """
+    return _run(
+        space, natural, effects, space.problem.subpopulations if subpopulations is None else subpopulations, False
+    )
 
 
 def linearise(space: Workspace, natural: np.ndarray, effects: np.ndarray) -> Linearisation:
     """Predict with derivatives, at one natural vector and an η for each subject."""
-    out = _run(space, natural[None], effects[None], slopes=True)
+    out = _run(space, natural[None], effects[None], space.problem.subpopulations, True)
     lik = space.likelihood
     divisors = np.where(lik.tie == SCALED, lik.point, 1)
     slopes = [
@@ -44,12 +51,13 @@ def linearise(space: Workspace, natural: np.ndarray, effects: np.ndarray) -> Lin
     return Linearisation(out.mean[0], out.variance[0], out.family[0], *slopes)
 
 
-def _run(space: Workspace, natural: np.ndarray, effects: np.ndarray, slopes: bool) -> Predictions:
+def _run(space: Workspace, natural: np.ndarray, effects: np.ndarray, members: np.ndarray, slopes: bool) -> Predictions:
     problem, likelihood = space.problem, space.likelihood
     thetas = np.repeat(natural[:, None, : problem.layout.thetas], problem.subjects, axis=1)
     shape = (len(effects), len(problem.responses))
     out = Predictions(
         points=np.ascontiguousarray(np.concatenate([effects, thetas], axis=2)),
+        subpopulations=np.broadcast_to(members, effects.shape[:2]).astype(np.int64, order="C"),
         mean=np.zeros(shape),
         variance=np.zeros(shape),
         family=np.zeros(shape, np.int64),

@@ -16,6 +16,7 @@ from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.equations.program import Program, compile_program
 from bootwise.nlme.engine.equations.ties import Tie, find_ties
 from bootwise.nlme.engine.solvers.settings import SolverSettings
+from bootwise.nlme.engine.subject.points import Sampling
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import Model
 from bootwise.nlme.model.methods import Method
@@ -46,6 +47,9 @@ class Problem:
     penalty: Penalty = Penalty()
     given_weights: np.ndarray | None = None
     """Set by `with_weights`, which checks them."""
+    sampling: Sampling = Sampling()
+    assigned: np.ndarray | None = None
+    """Set by `with_subpopulations`."""
 
     @property
     def subjects(self) -> int:
@@ -55,6 +59,11 @@ class Problem:
     def weights(self) -> np.ndarray:
         """How many times each subject counts in the objective. A subject of weight zero is never solved."""
         return np.ones(self.subjects) if self.given_weights is None else self.given_weights
+
+    @property
+    def subpopulations(self) -> np.ndarray:
+        """The one that each subject is in, from 1, for predictions. The objective sums over all of them."""
+        return np.ones(self.subjects, np.int64) if self.assigned is None else self.assigned
 
     @property
     def effects(self) -> int:
@@ -153,6 +162,18 @@ class Problem:
     def solved_with(self, solver: SolverSettings) -> "Problem":
         """The problem with other settings for the solver. It shares all that was compiled."""
         return self._sharing(solver=solver)
+
+    def sampled_with(self, sampling: Sampling) -> "Problem":
+        """The problem by the marginal likelihood, with these points. It shares all that was compiled."""
+        return self._sharing(method=Method.IMP, sampling=sampling)
+
+    def with_first_derivatives(self) -> "Problem":
+        """The problem by the quickest method that has the same modes. It shares all that was compiled."""
+        return self._sharing(method=self.method.with_first_derivatives)
+
+    def with_subpopulations(self, assigned: np.ndarray) -> "Problem":
+        """The problem with each subject in one subpopulation, for predictions. It shares all that was compiled."""
+        return self._sharing(assigned=assigned)
 
     def _sharing(self, **changes: object) -> "Problem":
         """A changed copy with the same program, which is compiled now if it has not been."""

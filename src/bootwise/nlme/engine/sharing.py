@@ -23,6 +23,8 @@ from bootwise.nlme.engine.workspace import Workspace
 
 _LEAST_WORK, _WORK_IN_A_BLOCK = 8000, 12_000
 """In records times random effects. Under the first, handing work to a thread takes as long as doing it."""
+_SAMPLED_COST = 30
+"""Roughly how many times longer a subject takes under the marginal likelihood."""
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -36,6 +38,7 @@ class _Failure(NamedTuple):
 def blocks_of(problem: Problem) -> list[np.ndarray]:
     """Each block's subjects. A small problem has one block."""
     work = len(problem.records.table) * (1 + problem.effects) * problem.record_cost
+    work *= (len(problem.model.mixture) or 1) * (_SAMPLED_COST if problem.method.sampled else 1)
     subjects = np.flatnonzero(problem.weights)
     count = 1 if work < _LEAST_WORK else 2 ** math.ceil(math.log2(min(max(work / _WORK_IN_A_BLOCK, 2), 32)))
     return [subjects[first::count] for first in range(min(count, len(subjects)))]

@@ -39,6 +39,10 @@ class Watch:
         if ofv < self.ofv and space.problem.method is self.problem.method:
             self.problem, self.ofv, self.natural = space.problem, ofv, space.coordinates.natural(x)
 
+    def turn_to(self, problem: Problem, natural: np.ndarray | None = None) -> None:
+        """Go on by another method, whose objective cannot be compared with the last."""
+        self.problem, self.ofv, self.natural = problem, math.inf, natural
+
     def state(self) -> str:
         """The words that the progress display shows."""
         space = self.descending

@@ -19,6 +19,8 @@ from bootwise.nlme.engine.optimiser.total import Total
 from bootwise.nlme.engine.subject.course import Course, predict
 from bootwise.nlme.engine.subject.likelihood import ADDED, OWN, SCALED, Likelihood
 from bootwise.nlme.engine.subject.modes import Mode
+from bootwise.nlme.engine.subject.points import Sampling, sampling_points
+from bootwise.nlme.engine.subject.sampling import Sampler, sample_subject
 from bootwise.nlme.engine.subject.subject_ofv import SubjectOfv
 from bootwise.nlme.model.coordinates import Coordinates
 
@@ -70,7 +72,7 @@ class Workspace(Dynamics):
             eta_step=np.zeros(q),
             solving_turns=self.solving_turns,
             solved_at=np.full(variables, np.nan),
-            term=jets(turns),
+            **named_jets(("term", "membership"), turns),
             **named_jets(("location", "variance", "typical_mean", "typical_variance"), most, turns),
             family=np.zeros(most, np.int64),
             **named_zeros(("weight", "weight_by_location", "weight_by_log_variance"), most),
@@ -93,6 +95,9 @@ class Workspace(Dynamics):
         return SubjectOfv(
             mode=mode,
             elements=elements,
+            sampler=self._sampler(mode, elements),
+            sample=sample_subject.address if self.problem.method.sampled else 0,
+            score=np.zeros(len(self.coordinates.scale)),
             likelihood=likelihood,
             curvature=np.zeros((q, len(likelihood.point))),
             **named_zeros(("information", "gain", "covariance"), q, q),
@@ -101,6 +106,21 @@ class Workspace(Dynamics):
             rows=jets(q, len(likelihood.term)),
             **named_zeros(("eta", "adjoint", "eta_adjoint"), q),
             by_variables=np.zeros(len(likelihood.point)),
+        )
+
+    def _sampler(self, mode: Mode, elements: np.ndarray) -> Sampler:
+        problem, q = self.problem, self.problem.effects
+        points, log_weights = sampling_points(*((q, problem.sampling) if problem.method.sampled else (0, Sampling())))
+        return Sampler(
+            mode=mode,
+            likelihood=self.likelihood,
+            elements=elements,
+            points=points,
+            log_weights=log_weights,
+            gradient=np.zeros(len(self.coordinates.scale)),
+            **named_zeros(("by_mode", "u"), q),
+            **named_zeros(("by_hessian", "scale", "by_factor", "moments", "bracket"), q, q),
+            **named_jets(("term", "mean_term"), len(self.likelihood.term)),
         )
 
     @cached_property
@@ -125,11 +145,12 @@ class Workspace(Dynamics):
     @cached_property
     def objective(self) -> Objective:
         subjects, q, size = self.problem.subjects, self.problem.effects, len(self.coordinates.scale)
-        rows = SLOTS * subjects
+        members = len(self.problem.model.mixture) or 1
+        rows = SLOTS * subjects * members
         memory = ModeMemory(
             **named_zeros(("x", "slope"), SLOTS, size),
             **named_zeros(("u", "offset"), rows, q),
-            **named_zeros(("inner_ofv", "mode_ofv"), rows),
+            **named_zeros(("inner_ofv", "part", "mode_ofv"), rows),
             usable=np.zeros(rows, np.int64),
             curvature=np.zeros((rows, *self.subject.curvature.shape)),
             excess=np.zeros((rows, q, q)),
@@ -138,6 +159,7 @@ class Workspace(Dynamics):
         return Objective(
             subject=self.subject,
             memory=memory,
+            subpopulations=members,
             mode=self.subject.mode,
             likelihood=self.likelihood,
             system=self.system,

@@ -15,6 +15,7 @@ from bootwise.nlme.estimation import fitting
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.estimation.fitting import Optimum, evaluate_at
 from bootwise.nlme.estimation.hopping import lower_from
+from bootwise.nlme.estimation.marginal import sampling_error
 from bootwise.nlme.estimation.original import original_fit
 from bootwise.nlme.estimation.uncertainty import Curvature, Sensitivity
 from bootwise.nlme.estimation.verifying import verified
@@ -36,6 +37,8 @@ class Fit:
     rescaled: bool = False
     solver_difference: float | None = None
     """From a finer solution of the equations. It is NaN if there was none, and None if they are solved exactly."""
+    left_laplace: bool = False
+    """Whether Laplace's objective had no minimum, so that the marginal likelihood took its place."""
 
     @property
     def converged(self) -> bool:
@@ -51,6 +54,14 @@ class Fit:
     def estimates(self) -> dict[str, float]:
         layout = self.problem.layout
         return dict(zip(layout.names, layout.results(self.optimum.point.natural).tolist()))
+
+    @cached_property
+    def ofv_error(self) -> float | None:
+        """The objective's sampling error, under the marginal likelihood."""
+        if not self.problem.method.sampled:
+            return None
+        with sharing_cores():
+            return sampling_error(self.optimum.point)
 
     @property
     def on_boundary(self) -> np.ndarray:
@@ -103,7 +114,11 @@ def fit(
     if not problem.layout.names:
         return evaluate(problem)
     found = original_fit(problem, False, time_limit)
-    return Fit(found.problem, found.optimum, False, found.problem.model is not problem.model, found.difference)
+    rescaled, left_laplace = (
+        found.problem.model is not problem.model,
+        found.problem.method.sampled > problem.method.sampled,
+    )
+    return Fit(found.problem, found.optimum, False, rescaled, found.difference, left_laplace)
 
 
 def evaluate(problem: Problem) -> Fit:

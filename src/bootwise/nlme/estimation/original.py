@@ -1,18 +1,23 @@
 """The original fit from end to end: the starts, the search, and the check of the solver."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 
 from bootwise.compiled.halting import OutOfTime
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.optimiser.search import FLAT
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watching import Watch, sharing_cores, watching
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.exploring import best_fit
 from bootwise.nlme.estimation.fitting import Optimum, evaluate_at
 from bootwise.nlme.estimation.hopping import FLIP_FLOP, MATERIAL, flip_flops, visits_in_a_second
+from bootwise.nlme.estimation.marginal import marginal_fit, with_enough_points
 from bootwise.nlme.estimation.rescaling import on_the_datas_scale
-from bootwise.nlme.estimation.starting import starting_point
+from bootwise.nlme.estimation.starting import FlatStart, starting_point
 from bootwise.nlme.estimation.verifying import Verified, verified, with_enough_steps
 from bootwise.nlme.model.coordinates import Coordinates
 
@@ -29,11 +34,33 @@ def original_fit(given: Problem, evaluate: bool, time_limit: float | None = None
         try:
             given = with_enough_steps(given)
             if evaluate:
-                return verified(given, Optimum(starting_point(given), np.zeros(0), Reason.ok), fitting=False)
-            return verified(*_from_either_scale(given), fitting=True)
+                start = starting_point(given)
+                start = with_enough_points(start) if given.method.sampled else start
+                return verified(start.problem, Optimum(start, np.zeros(0), Reason.ok), fitting=False)
+            return verified(*_by_its_method(given, watch), fitting=True)
         except OutOfTime:
             watch.deadline = None
             return _cut_short(watch)
+
+
+def _by_its_method(given: Problem, watch: Watch) -> tuple[Problem, Optimum]:
+    """The marginal likelihood goes on from FOCE-I's search, and takes over where Laplace's objective has no minimum."""
+    if not given.method.sampled:
+        with suppress(FlatStart):
+            problem, optimum = _from_either_scale(given)
+            if not (given.method.laplacian and _has_no_minimum(optimum)):
+                return problem, optimum
+    watch.turn_to(given.with_first_derivatives())
+    problem, rough = _from_either_scale(watch.problem)
+    watch.turn_to(problem.sampled_with(given.sampling), rough.point.natural)
+    start = evaluate_at(Workspace(watch.problem, rough.point.coordinates), rough.point.x, rough.point)
+    optimum = marginal_fit(start if start.failed_subject is None else starting_point(watch.problem))
+    return optimum.point.problem, replace(optimum, flip_flop_lead=rough.flip_flop_lead)
+
+
+def _has_no_minimum(optimum: Optimum) -> bool:
+    """Whether a fit by Laplace's method failed at a flat mode, or on its way to one."""
+    return optimum.reason == Reason.flat_mode or optimum.reason != Reason.ok and optimum.point.flatness.max() > FLAT / 2
 
 
 def _cut_short(watch: Watch) -> Verified:

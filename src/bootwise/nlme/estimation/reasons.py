@@ -5,5 +5,5 @@ from bootwise.core import reasons
 EXPLANATIONS = reasons.EXPLANATIONS | {
     "not_integrated": "The solver gave up: the amounts grew without limit, reached no steady state, or needed "
     "more steps than it may take.",
-    "flat_mode": "A subject's mode turned flat, where Laplace's objective has no minimum. Try --method focei.",
+    "flat_mode": "A subject's mode turned flat, where Laplace's objective has no minimum. Try --method imp.",
 }

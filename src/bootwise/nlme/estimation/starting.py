@@ -1,7 +1,5 @@
 """The objective at the starting values, and why it is undefined there if it is."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bootwise.core.errors import InputError
@@ -30,6 +28,10 @@ _TROUBLES = {
 }
 
 
+class FlatStart(InputError):
+    """Laplace's objective has no value at the starts."""
+
+
 def starting_point(problem: Problem) -> Point:
     """The objective at the starting values. If it is undefined, an InputError names the row and the cause."""
     space = Workspace(problem, Coordinates.of(problem.layout))
@@ -37,7 +39,7 @@ def starting_point(problem: Problem) -> Point:
     point = evaluate_at(space, x)
     if point.reason == Reason.flat_mode:
         # The search from zero can stop short of a true mode. FOCE needs no curvature, and has the same modes.
-        plain = Workspace(replace(problem, method=problem.method.with_first_derivatives), space.coordinates)
+        plain = Workspace(problem.with_first_derivatives(), space.coordinates)
         if (best := with_best_modes(plain, evaluate_at(plain, x))).failed_subject is None:
             point = evaluate_at(space, x, best)
     if point.failed_subject is None:
@@ -64,7 +66,7 @@ def starting_point(problem: Problem) -> Point:
             f"The prediction is {typical.mean[j]:g}, with variance {typical.variance[j]:g}. Look for a division by "
             "zero, the log of zero, or a negative lag, rate or duration."
         )
-    raise InputError(
+    raise (FlatStart if point.reason == Reason.flat_mode else InputError)(
         f"{records.table.place(records.observed[j])}: at the starting values, the objective for ID "
         f"{records.subject_labels[subject]} is undefined. {cause}"
     )

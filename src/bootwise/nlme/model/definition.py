@@ -1,7 +1,8 @@
 """The one form of a PK model, whichever reader made it.
 
 Its expressions have these leaves: `theta`, `eta`, `amount` and `carried`, each with an index; `sigma`, with the row and
-column of an entry in the Cholesky factor of the residual covariance; `clock`; and `name`, a column of the data.
+column of an entry in the Cholesky factor of the residual covariance; `clock`; `subpopulation`; and `name`, a
+column of the data.
 """
 
 import math
@@ -13,12 +14,14 @@ import numpy as np
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.expressions.algebra import build
-from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, substitute
+from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, number, substitute
 from bootwise.nlme.model.methods import Method
 
 Matrix = Literal["sandwich", "R", "S"]
 """Which asymptotic covariance is reported."""
 CLOCK = Node("clock")
+SUBPOPULATION = Node("subpopulation")
+"""Its number, from 1."""
 DOSING_PROPERTIES = ("lag", "bioavailability", "rate", "duration", "initial")
 
 NORMAL, GIVEN, TRUNCATED, CENSORED = range(4)
@@ -141,8 +144,18 @@ class Model:
     """Where each name that must be a column first appears."""
     units: Mapping[str, str] = field(default_factory=dict)
     """The units of measurement of some variables and columns."""
+    mixture: Sequence[Node] = ()
+    """Each subpopulation's share, if there are several."""
     traced: Sequence[Node] = ()
     """Further expressions for the engine to compute, wherever it computes an observation."""
+
+    @property
+    def membership(self) -> Node:
+        """Minus twice the log of the subpopulation's share. At a share of zero it stays finite, and keeps its slope."""
+        share = ONE
+        for k, own in enumerate(self.mixture, 1):
+            share = own if k == 1 else Node("if", Node("==", SUBPOPULATION, number(k)), own, share)
+        return Node("*", number(-2), Node("log", Node("+", share, number(1e-100)))) if self.mixture else ZERO
 
     def dynamics(self) -> list[Node]:
         return [getattr(part, name) for part in self.compartments for name in ("slope", *DOSING_PROPERTIES)]
@@ -152,7 +165,7 @@ class Model:
 
     def roots(self) -> list[Node]:
         """Every expression that the engine evaluates."""
-        return [*self.dynamics(), *self.outputs(), *self.carried]
+        return [*self.dynamics(), *self.outputs(), *self.carried, *self.mixture]
 
     def observed_curves(self) -> list[Node]:
         """The prediction of DV on its own scale, if every observation has the same one."""
@@ -174,6 +187,7 @@ class Model:
             compartments=[replace(c, **{p: change(getattr(c, p)) for p in properties}) for c in self.compartments],
             observation=Observation(*map(change, vars(self.observation).values())),
             carried=[change(node) for node in self.carried],
+            mixture=[change(node) for node in self.mixture],
             traced=[change(node) for node in self.traced],
             variables={name: change(node) for name, node in self.variables.items()},
         )

@@ -5,11 +5,11 @@ from typing import Literal, get_args
 
 from bootwise.core.errors import InputError, suggestion
 
-MethodName = Literal["fo", "foce", "focei", "laplace"]
+MethodName = Literal["fo", "foce", "focei", "laplace", "imp"]
 """The names by which a user asks for a method."""
 
-CONDITIONAL, INTERACTION, LAPLACIAN = 1, 2, 4
-"""NONMEM's options, as the bits of a method's value, which is all that the kernels are given."""
+CONDITIONAL, INTERACTION, LAPLACIAN, SAMPLED = 1, 2, 4, 8
+"""NONMEM's three options and the marginal likelihood, as the bits of a method's value, for the kernels."""
 
 
 class Method(Enum):
@@ -21,6 +21,7 @@ class Method(Enum):
     LAPLACE = CONDITIONAL | INTERACTION | LAPLACIAN
     LAPLACE_WITHOUT_INTERACTION = CONDITIONAL | LAPLACIAN
     """Only a control stream can ask for this one."""
+    IMP = CONDITIONAL | INTERACTION | SAMPLED
 
     @classmethod
     def named(cls, name: "Method | str") -> "Method":
@@ -47,9 +48,14 @@ class Method(Enum):
         return bool(self.value & LAPLACIAN)
 
     @property
+    def sampled(self) -> bool:
+        """Whether the marginal likelihood itself is taken, from points round each mode."""
+        return bool(self.value & SAMPLED)
+
+    @property
     def with_first_derivatives(self) -> "Method":
-        """The method that has the same modes as this one, and needs no second derivatives."""
-        return Method(self.value & ~LAPLACIAN)
+        """The method that has the same modes as this one, and needs nothing but first derivatives there."""
+        return Method(self.value & ~(LAPLACIAN | SAMPLED))
 
     def __str__(self) -> str:
         return "laplace" if self.laplacian else self.name.lower()

@@ -16,7 +16,7 @@ from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.equations.features import HORIZON, features, without_overflow
 from bootwise.nlme.engine.equations.linear import DRIVING, LinearBlock, Split
 from bootwise.nlme.model.coordinates import Layout
-from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, Model, amount, eta
+from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, SUBPOPULATION, Model, amount, eta
 
 _MOVING = ("amount", "clock", "horizon", DRIVING)
 _FUNCTIONS = {
@@ -74,11 +74,15 @@ def compile_program(layout: Layout, records: Records) -> Program:
     solving["jacobian"] = _jacobian(solving["slopes"], [amount(i) for i in range(len(slopes))])
     solving["driven_jacobian"] = _jacobian(split.slopes, split.inputs["driven_amounts"])
     prepared |= {"matrix": whole.matrix, "source": whole.source}
-    prepared |= {"block_matrix": split.block.matrix, "block_source": split.block.source}
+    prepared |= {
+        "membership": [model.membership],
+        "block_matrix": split.block.matrix,
+        "block_source": split.block.source,
+    }
     repeated = {"outputs": model.outputs(), "memory": list(model.carried), **solving}
     settled, moving = ([node for nodes in group.values() for node in nodes] for group in (prepared, repeated))
 
-    live = depending(settled + moving, lambda node: node.op in ("natural", "eta", "carried", *_MOVING))
+    live = depending(settled + moving, lambda node: node.op in ("natural", "eta", "carried", "subpopulation", *_MOVING))
     data = {
         node: np.broadcast_to(evaluate(node, records), len(records.table)) for node in frontier(settled + moving, live)
     }
@@ -121,6 +125,7 @@ def _inputs(model: Model, thetas: int) -> dict[str, list[Node]]:
         "variables": [*map(eta, range(len(model.effect_names))), *(Node("natural", value=k) for k in range(thetas))],
         "amounts": [amount(i) for i in range(len(model.compartments))],
         "clock": [CLOCK],
+        "subpopulation": [SUBPOPULATION],
         "horizon": [HORIZON],
         "memory": [Node("carried", value=i) for i in range(len(model.carried))],
     }

@@ -9,7 +9,7 @@ import math
 from bootwise.compiled.kernels import call, kernel
 from bootwise.compiled.matrices import copy, dot
 from bootwise.compiled.structs import Floats, Floats2, Struct
-from bootwise.nlme.engine.optimiser.objective import PROBE, Objective
+from bootwise.nlme.engine.optimiser.objective import PROBE, Objective, is_at_corner
 
 LEAST_JUMP = 0.01
 _NEAR = 0.25
@@ -86,7 +86,7 @@ def probe_known(cliffs: Cliffs, curved: float) -> float:
     """
     o, total = cliffs.objective, 0.0
     for subject in range(len(cliffs.jumps)):
-        if cliffs.jumps[subject] or o.weights[subject] and not o.memory.usable[o.reading * len(o.weights) + subject]:
+        if cliffs.jumps[subject] or o.weights[subject] and is_at_corner(o, subject):
             excess = probe(cliffs, subject)
             if excess == math.inf and curved < _NEAR:
                 excess = max(cliffs.jumps[subject], 2 * LEAST_JUMP + 4 * curved)

@@ -14,8 +14,7 @@ from bootwise.nlme.engine.optimiser.cliffs import (
     probe_known,
     watch_suspect,
 )
-from bootwise.nlme.engine.optimiser.objective import ROUGH, VALUE, WARM, Objective
-from bootwise.nlme.model.methods import LAPLACIAN
+from bootwise.nlme.engine.optimiser.objective import ROUGH, VALUE, WARM, Objective, has_quick_value
 
 TOLERANCE = 1e-6
 """A descent ends at this predicted fall in the objective: the squared distance to the minimum in standard errors."""
@@ -104,7 +103,7 @@ def try_near_cliffs(d: Descent, expected_fall: float, polling: bool) -> float:
             return estimate
     if not d.refitting:
         return try_point(d, WARM, expected_fall)
-    ofv = _try_value(d) if (polling or d.misses >= 2) and not o.likelihood.method & LAPLACIAN else math.inf
+    ofv = _try_value(d) if (polling or d.misses >= 2) and has_quick_value(o) else math.inf
     if not d.ofv + _VALUE_ERROR < ofv < math.inf:
         ofv = try_point(d, WARM, expected_fall)
     if d.ofv < o.total.ofv < math.inf:

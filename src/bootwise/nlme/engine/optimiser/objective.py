@@ -26,7 +26,7 @@ from bootwise.nlme.engine.subject.modes import (
     to_standard_scale,
 )
 from bootwise.nlme.engine.subject.subject_ofv import SubjectOfv, compute_subject_ofv
-from bootwise.nlme.model.methods import LAPLACIAN
+from bootwise.nlme.model.methods import LAPLACIAN, SAMPLED
 
 COLD, WARM, CHECK, PROBE, VALUE = range(5)
 """Seek the modes from zero; from those remembered; or from `mode_start`, only to see whether any is better.
@@ -35,7 +35,7 @@ A PROBE is WARM for the one subject that is `probed`, and gives only its `subjec
 fails, or runs into a corner that the remembered mode was not at.
 
 A VALUE is WARM with no gradient, and remembers no mode. It lacks the correction for each mode's last Newton step, and
-is not for Laplace's method. It begins with the subject that is `probed`, and ends there with a total of NaN if that
+needs `has_quick_value`. It begins with the subject that is `probed`, and ends there with a total of NaN if that
 subject's part is above the `ceiling`.
 """
 SLOTS = 3
@@ -45,13 +45,15 @@ _NON_FINITE, _FLAT_MODE = int(Reason.non_finite), int(Reason.flat_mode)
 
 
 class ModeMemory(Struct):
-    """What is remembered at a point. The arrays from `u` on have a row for each slot and subject."""
+    """What is remembered at a point. The arrays from `u` on have a row for each slot, subject and subpopulation."""
 
     x: Floats2
     slope: Floats2
     """The derivative of the natural vector by x."""
     u: Floats2
     inner_ofv: Floats
+    part: Floats
+    """The subject's part of the objective if it is in this subpopulation, less twice the log of that one's share."""
     mode_ofv: Floats
     """The sum l + log|H|, with H from first derivatives: minus twice the log of the probability round the mode.
 
@@ -75,6 +77,7 @@ class Objective(Struct):
     likelihood: Likelihood
     system: System
     memory: ModeMemory
+    subpopulations: int
     reading: int = 0
     writing: int = 1
     """These two are the slots of `memory` in use."""
@@ -126,34 +129,92 @@ def _evaluate_subjects(o: Objective, task: int) -> None:
         subject = (first + turn) % len(o.weights)
         if o.weights[subject] == 0:
             continue
+        if not _evaluate_subject(o, subject, task):
+            return
+        if task == VALUE and turn == 0 and o.ceiling < o.subject_ofv[subject] < math.inf:
+            o.total.ofv = math.nan
+            return
+
+
+@kernel
+def _evaluate_subject(o: Objective, subject: int, task: int) -> bool:
+    """Add one subject's part, which in a mixture is from the sum of its likelihoods. Gives whether to go on."""
+    valuing, score, ofv = task == VALUE or task == PROBE and has_quick_value(o), o.scores[subject], math.inf
+    for member in range(o.subpopulations):
+        o.likelihood.course.subpopulations[subject] = member + 1
         begin_subject(o.likelihood, subject)
-        remembered, ending = o.reading * len(o.weights) + subject, FAILED
-        mode.hasty = task == PROBE and o.memory.usable[remembered] != 0
+        remembered = _row(o, o.reading, subject) + member
+        o.mode.hasty = task == PROBE and o.memory.usable[remembered] != 0
         if task == CHECK and o.likelihood.numerical and _returns_to_mode(o, remembered):
             continue
-        for attempt in range(2 if task == WARM or task == VALUE else 1):
-            _choose_start(o, remembered, COLD if attempt else task)
-            ending = find_mode(mode)
-            if ending != FAILED:
-                break
+        ending = _seek_mode(o, remembered, task)
         if task == CHECK:
             _keep_if_better(o, remembered, ending)
-        elif task == VALUE:
-            o.subject_ofv[subject] = math.inf if ending == FAILED else _mode_ofv(mode)
-            o.total.ofv += o.weights[subject] * o.subject_ofv[subject]
-            if turn == 0 and o.ceiling < o.subject_ofv[subject] < math.inf:
-                o.total.ofv = math.nan
-                return
-        elif mode.hasty and ending == CORNER:
-            o.subject_ofv[subject] = math.inf
-        elif task == PROBE and not o.likelihood.method & LAPLACIAN:
-            o.subject_ofv[subject] = math.inf if ending == FAILED else _mode_ofv(mode)
-        elif not _finish_subject(o, subject, ending):
+            continue
+        if o.mode.hasty and ending == CORNER or valuing and ending == FAILED:
+            ofv, valuing = math.inf, True
+            break
+        own = _mode_ofv(o.mode) if valuing else _finish(o, _row(o, o.writing, subject) + member, ending)
+        if not valuing and not abs(own + dot(o.subject.score, o.subject.score)) < math.inf:
             o.subject_ofv[subject] = math.inf if task == PROBE else o.subject_ofv[subject]
             o.total.ofv, o.failed_subject = math.inf, subject
-            flat = ending != FAILED and math.isnan(o.subject.flatness)
+            flat = ending != FAILED and o.likelihood.method & LAPLACIAN != 0 and math.isnan(o.subject.flatness)
+            o.flatness[subject] = o.subject.flatness if ending != FAILED else o.flatness[subject]
             o.failure = o.system.failure or (_FLAT_MODE if flat else _NON_FINITE)
-            return
+            return False
+        ofv = min(ofv, own) - 2 * math.log1p(math.exp(-0.5 * abs(ofv - own))) if member else own
+        if not valuing:
+            _mix_score(o, subject, math.exp(0.5 * (ofv - own)) if member else 1.0)
+    if task != CHECK:
+        o.subject_ofv[subject] = ofv
+    if task == VALUE:
+        o.total.ofv += o.weights[subject] * ofv
+    elif task != CHECK and not valuing:
+        add_subject(o.total, o.weights[subject], ofv, score)
+    return True
+
+
+@inlined
+def has_quick_value(o: Objective) -> bool:
+    """Whether the method's part is known as soon as the mode is."""
+    return not o.likelihood.method & (LAPLACIAN | SAMPLED)
+
+
+@inlined
+def is_at_corner(o: Objective, subject: int) -> bool:
+    """Whether a remembered mode of the subject's lies where its deviance is not smooth."""
+    found = False
+    for member in range(o.subpopulations):
+        found |= not o.memory.usable[_row(o, o.reading, subject) + member]
+    return found
+
+
+@inlined
+def _row(o: Objective, slot: int, subject: int) -> int:
+    """Where a subject's modes begin in the memory."""
+    return (slot * len(o.weights) + subject) * o.subpopulations
+
+
+@kernel
+def _seek_mode(o: Objective, remembered: int, task: int) -> int:
+    ending = FAILED
+    for attempt in range(2 if task == WARM or task == VALUE else 1):
+        _choose_start(o, remembered, COLD if attempt else task)
+        ending = find_mode(o.mode)
+        if ending != FAILED:
+            break
+    return ending
+
+
+@kernel
+def _mix_score(o: Objective, subject: int, probability: float) -> None:
+    """Take in the last subpopulation's score and flatness, by its probability among those so far."""
+    score, own = o.scores[subject], o.subject.score
+    for k in range(len(score)):
+        before = (1 - probability) * score[k] if probability < 1 else 0.0
+        score[k] = before + probability * own[k] * o.total.slope[k]
+    if probability > 0.5:
+        o.flatness[subject] = o.subject.flatness
 
 
 @kernel
@@ -251,20 +312,14 @@ def _keep_if_better(o: Objective, remembered: int, ending: int) -> None:
 
 
 @kernel
-def _finish_subject(o: Objective, subject: int, ending: int) -> bool:
-    """Add the part of a subject whose mode was just sought, and remember the mode. Gives whether all is finite."""
+def _finish(o: Objective, row: int, ending: int) -> float:
+    """Give the part that belongs to a mode that was just sought, and remember the mode."""
     if ending == FAILED:
-        return False
-    score = o.scores[subject]
-    o.subject_ofv[subject] = compute_subject_ofv(o.subject, ending == CORNER, score)
-    o.flatness[subject] = o.subject.flatness
-    for k in range(len(score)):
-        score[k] *= o.total.slope[k]
-    add_subject(o.total, o.weights[subject], o.subject_ofv[subject], score)
-    row = o.writing * len(o.weights) + subject
-    o.memory.mode_ofv[row] = o.subject_ofv[subject] + o.subject.flatness if ending == FOUND else math.nan
+        return math.inf
+    ofv = o.memory.part[row] = compute_subject_ofv(o.subject, ending == CORNER)
+    o.memory.mode_ofv[row] = ofv + o.subject.flatness if ending == FOUND else math.nan
     _remember(o, row, ending == FOUND)
-    return abs(o.total.ofv + dot(score, score)) < math.inf
+    return ofv
 
 
 @kernel

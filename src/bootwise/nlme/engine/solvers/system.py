@@ -19,6 +19,9 @@ class System(Struct):
     amounts: Jets
     clock: Jets
     memory: Jets
+    subpopulation: Jets
+    membership: Jets
+    """One jet each: the number of the subpopulation that is assumed, and minus twice the log of its share."""
     outputs: Jets
     slopes: Jets
     jacobian: Jets

@@ -24,6 +24,8 @@ class Course(Struct):
     time: Floats
     actions: Ints
     """What each record does."""
+    subpopulations: Ints
+    """The one that each subject is taken to be in, from 1."""
     mean: Jets
     variance: Jets
     kind: Ints
@@ -44,6 +46,7 @@ def predict(course: Course, subject: int) -> None:
     """Fill `mean`, `variance` and `kind`, at the values in the system's `variables`."""
     queue, flow, system = course.queue, course.flow, course.system
     system.failure, flow.current, seen = 0, True, 0
+    system.subpopulation[0] = constant(course.subpopulations[subject])
     system.changed |= not len(system.matrix)
     for i in range(len(system.memory)):
         system.memory[i] = constant(0.0)

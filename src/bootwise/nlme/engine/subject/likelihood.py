@@ -60,6 +60,8 @@ class Likelihood(Struct):
 
     term: Jets
     """The deviance, by turn."""
+    membership: Jets
+    """What it holds for being in the assumed subpopulation, by turn."""
     family: Ints
     """The family of each of the subject's observations."""
     all_normal: bool = True
@@ -169,6 +171,7 @@ def run_model(lik: Likelihood, turn: int, replay: bool) -> None:
         if lik.solving_turns < len(lik.term):
             copy(lik.point, lik.solved_at)
     finish(system.tape)
+    lik.membership[turn] = system.membership[0]
     if lik.kind_varies:
         _classify(lik)
     if system.failure:
@@ -188,7 +191,7 @@ def data_term(lik: Likelihood, turn: int, replay: bool) -> Jet:
             slopes, total, product = slopes + term, total + square, product * value(course.variance[j])
             if not 1e-100 < product < 1e100:
                 total, product = total + math.log(product), 1.0
-    normal = revalued(slopes, total + math.log(product), 0)
+    normal = revalued(slopes, total + math.log(product), 0) + lik.membership[turn]
     return normal if lik.all_normal else normal + _other_terms(lik)
 
 

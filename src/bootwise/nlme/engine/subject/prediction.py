@@ -12,6 +12,7 @@ class Predictions(Struct):
 
     points: Floats3
     """The values z = (η, θ), by subject."""
+    subpopulations: Ints2
     mean: Floats2
     variance: Floats2
     family: Ints2
@@ -27,6 +28,7 @@ def predict_all(lik: Likelihood, out: Predictions) -> None:
     for row in range(len(out.points)):
         for subject in range(len(out.points[row])):
             select_subject(lik, subject)
+            course.subpopulations[subject] = out.subpopulations[row, subject]
             start = lik.starts[subject]
             copy(out.points[row, subject], lik.point)
             for turn in range(len(lik.term) if len(out.mean_jets) else 1):

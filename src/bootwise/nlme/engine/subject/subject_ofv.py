@@ -10,7 +10,7 @@ The same terms correct the part and its gradient for the last Newton step to the
 import math
 
 from bootwise.compiled.jets import constant, partial
-from bootwise.compiled.kernels import kernel
+from bootwise.compiled.kernels import call, kernel
 from bootwise.compiled.matrices import copy, dot, factorise, fill, solve, solve_lower
 from bootwise.compiled.structs import Floats, Floats2, Ints2, Jets, Jets2, Struct
 from bootwise.nlme.engine.subject.likelihood import (
@@ -23,7 +23,8 @@ from bootwise.nlme.engine.subject.likelihood import (
     weight_change,
 )
 from bootwise.nlme.engine.subject.modes import Mode, to_standard_scale
-from bootwise.nlme.model.methods import LAPLACIAN
+from bootwise.nlme.engine.subject.sampling import Sampler
+from bootwise.nlme.model.methods import LAPLACIAN, SAMPLED
 
 _THIRD_STEP = 4e-3
 """The step for third derivatives, in the mode's own standard deviations."""
@@ -36,8 +37,14 @@ class SubjectOfv(Struct):
     likelihood: Likelihood
     elements: Ints2
     """For each entry of L, its element of the natural vector, or -1."""
+    sampler: Sampler
+    sample: int
+    """The address of `sample_subject`, or 0 if the method takes no points."""
     flatness: float = 0.0
-    """Under Laplace, how far log|H| lies below its value from first derivatives. NaN if H is not positive definite."""
+    """Under Laplace, how far log|H| lies below its value from first derivatives. NaN if H is not positive definite.
+
+    Under the marginal likelihood it is how far the subject's part lies below FOCE-I's.
+    """
     information: Floats2
     """The information M or, under Laplace, half the Hessian of the deviance by η."""
     curvature: Floats2
@@ -60,16 +67,24 @@ class SubjectOfv(Struct):
     """These two are the v and L v of `_solve_adjoint`."""
     by_variables: Floats
     """The gradient by z, allowing for how the mode moves."""
+    score: Floats
+    """The gradient of the subject's part, by the natural vector."""
 
 
 @kernel
-def compute_subject_ofv(subject: SubjectOfv, at_corner: bool, gradient: Floats) -> float:
-    """Give the subject's part, and write its gradient by the natural vector. The mode must just have been found."""
+def compute_subject_ofv(subject: SubjectOfv, at_corner: bool) -> float:
+    """Give the subject's part, and write its `score`. The mode must just have been found."""
     mode, lik = subject.mode, subject.likelihood
-    evaluate(lik, effect_turns(lik), len(lik.term))
+    if lik.method & SAMPLED:
+        call(subject.sample, subject.sampler)
+    else:
+        evaluate(lik, effect_turns(lik), len(lik.term))
     for a in range(len(mode.u)):
         copy(lik.information[a], subject.information[a])
     log_determinant = _invert(subject)
+    if lik.method & SAMPLED:
+        subject.flatness = -subject.sampler.correction
+        _follow_points(subject)
     if lik.method & LAPLACIAN:
         _take_exact_hessian(subject)
         first_order, log_determinant = log_determinant, _invert(subject)
@@ -78,7 +93,18 @@ def compute_subject_ofv(subject: SubjectOfv, at_corner: bool, gradient: Floats) 
     else:
         _differentiate_weights(subject)
         _differentiate_slopes(subject)
-    return mode.inner_ofv + log_determinant + _assemble_gradient(subject, at_corner, gradient)
+    return mode.inner_ofv + log_determinant + subject.sampler.correction + _assemble_gradient(subject, at_corner)
+
+
+@kernel
+def _follow_points(subject: SubjectOfv) -> None:
+    """H also scales the points. So in `gain` and `covariance`, the part's whole derivative by H takes H⁻¹'s place."""
+    factor, size = subject.mode.factor, len(subject.adjoint)
+    for a in range(size):
+        for b in range(size):
+            subject.gain[a, b] = dot(factor[a], subject.sampler.by_hessian[b])
+        for b in range(size):
+            subject.covariance[a, b] = dot(subject.gain[a], factor[b])
 
 
 @kernel
@@ -179,16 +205,16 @@ def _take_third_derivatives(subject: SubjectOfv) -> None:
 
 
 @kernel
-def _assemble_gradient(subject: SubjectOfv, at_corner: bool, gradient: Floats) -> float:
-    """Write the gradient, and give the change in the subject's part over the last Newton step."""
+def _assemble_gradient(subject: SubjectOfv, at_corner: bool) -> float:
+    """Write the `score`, and give the change in the subject's part over the last Newton step."""
     mode, lik, size = subject.mode, subject.likelihood, len(subject.adjoint)
-    last_step = _solve_adjoint(subject, at_corner)
+    gradient, last_step = subject.score, _solve_adjoint(subject, at_corner)
     for k in range(len(lik.point)):
         subject.by_variables[k] = slope_by(lik, lik.term, k) + slope_by(lik, subject.log_det_gradient, k)
         for a in range(size):
             subject.by_variables[k] += 0.5 * subject.eta_adjoint[a] * subject.curvature[a, k]
     for k in range(len(gradient)):
-        gradient[k] = subject.by_variables[size + k] if size + k < len(lik.point) else 0.0
+        gradient[k] = subject.sampler.gradient[k] + (subject.by_variables[size + k] if size + k < len(lik.point) else 0)
     for a in range(size):
         for b in range(a + 1):
             if subject.elements[a, b] >= 0:
@@ -203,24 +229,26 @@ def _assemble_gradient(subject: SubjectOfv, at_corner: bool, gradient: Floats) -
 def _solve_adjoint(subject: SubjectOfv, at_corner: bool) -> float:
     """Find v = 2δ - J⁻¹ t and L v, and give the change in the subject's part over δ.
 
-    Here δ is the last Newton step, J is l's exact Hessian, and t is the gradient of log|H| by u.
+    Here δ is the last Newton step, J is l's exact Hessian, and t is the gradient of log|H| by u. The marginal
+    likelihood does not hold l at the mode, and so lacks the 2δ, but its t has the points' own gradient too.
     """
     mode, size = subject.mode, len(subject.adjoint)
+    holds_mode = 0.0 if subject.likelihood.method & SAMPLED else 1.0
     to_standard_scale(mode, subject.curvature, 0.5, 1.0, mode.matrix)
     if not factorise(mode.matrix, mode.cholesky, 1e-9):
         factorise(mode.fisher, mode.cholesky, 0.0)
     for b in range(size):
-        mode.step[b], subject.adjoint[b] = -mode.gradient[b], 0.0
+        mode.step[b], subject.adjoint[b] = -mode.gradient[b], subject.sampler.by_mode[b]
         for a in range(b, size):
             subject.adjoint[b] += mode.factor[a, b] * partial(subject.log_det_gradient, a)
     solve(mode.cholesky, mode.step)
-    change = dot(mode.step, mode.gradient) + dot(mode.step, subject.adjoint)
+    change = holds_mode * dot(mode.step, mode.gradient) + dot(mode.step, subject.adjoint)
     if at_corner or not abs(change) < 1:
         change = 0.0
         fill(mode.step, 0.0)
     solve(mode.cholesky, subject.adjoint)
     for b in range(size):
-        subject.adjoint[b] = 2 * mode.step[b] - subject.adjoint[b]
+        subject.adjoint[b] = 2 * holds_mode * mode.step[b] - subject.adjoint[b]
     for a in range(size):
         subject.eta_adjoint[a] = dot(subject.adjoint, mode.factor[a])
     return change

@@ -9,7 +9,7 @@ import math
 from bootwise.compiled.jets import constant, partial, revalued, seeded, value
 from bootwise.compiled.kernels import Routine, call, inlined, kernel
 from bootwise.compiled.matrices import copy, dot, fill
-from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints, Jets, Struct
+from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints, Ints2, Jets, Struct
 from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.nlme.engine.solvers.flow import Flow, advance_to, gather_all, gather_watched
 from bootwise.nlme.engine.solvers.system import OUT_OF_STEPS, System, give_up
@@ -73,6 +73,7 @@ class Cohorts(Struct):
     """The Cholesky factor of Ω."""
     draws: Floats2
     """Each subject's standardised random effects."""
+    subpopulations: Ints2
     results: Floats3
     """By subject: its readings, and then its exposures. They are NaN where it could not be solved."""
     failures: Ints
@@ -92,7 +93,7 @@ def trace_all(tracer: Tracer, cohorts: Cohorts) -> None:
                 system.variables[a] = constant(dot(factor[a], cohorts.draws[subject]))
             for m in range(len(kinds)):
                 tracer.exposures[m] = -math.inf if kinds[m] == PEAK else math.inf if kinds[m] == TROUGH else 0.0
-            tracer.next_stop = 0
+            tracer.next_stop, tracer.course.subpopulations[subject] = 0, cohorts.subpopulations[row, subject]
             fill(tracer.greatest, 0.0)
             rewind(system.tape, False)
             call(tracer.predict, tracer.course, subject)

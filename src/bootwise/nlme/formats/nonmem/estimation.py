@@ -10,6 +10,7 @@ _SETTINGS = ("METHOD", "MAXEVALS", "INTERACTION", "LAPLACIAN", "LAPLACE", "LIKEL
 _LONGER_SETTINGS = ("NOINTERACTION", "NOLAPLACIAN", "NOLAPLACE", "-2LL", "-2LOGLIKELIHOOD", "-2LLIKELIHOOD", "ETADER")
 """These take four letters to name."""
 _CLASSICAL = ("0", "ZERO", "1", "CONDITIONAL")
+_EXPECTATION = ("ITS", "IMP", "IMPMAP", "SAEM")
 _SEARCH = """ABORT NOABORT NOHABORT ATOL CTYPE DERCONT FAST SLOW NOSLOW MCETA NUMDER NUMERICAL NONUMERICAL OPTMAP REPEAT
 REPEAT1 REPEAT2 NOREPEAT NOREPEAT1 NOREPEAT2 SADDLE_HESS SADDLE_RESET SIGDIGITS NSIGDIGITS SIGL SIGLO SORT NOSORT
 THETABOUNDTEST OMEGABOUNDTEST SIGMABOUNDTEST NOTHETABOUNDTEST NOOMEGABOUNDTEST NOSIGMABOUNDTEST TBT OBT SBT NOTBT NOOBT
@@ -38,6 +39,8 @@ class Estimation:
     """As F_FLAG."""
     no_evaluations: bool = False
     expectation_only: bool = False
+    algorithm: str | None = None
+    """The METHOD, if it is one of NONMEM's expectation-maximisation algorithms."""
     foreign: Option | None = None
     """The METHOD, if it is one that we do not have."""
     output: str | None = None
@@ -54,6 +57,8 @@ class Estimation:
                 following = options[at + 1].key if at + 1 < len(options) else ""
                 steps[-1]._take(option, (option.value or following).upper(), options[at - 1] if at else None)
         fitting = [at for at, step in enumerate(steps) if at and not step.evaluates]
+        if fitting and steps[-1].method is Method.IMP:
+            return replace(steps[-1], expectation_only=False)
         if not fitting or fitting[-1] == len(steps) - 1:
             drawn = [step.foreign for step in steps if step.chains and step.foreign]
             drawn += [Option(record.place, "CHAIN", None) for record in stream.all("CHAIN")]
@@ -64,6 +69,10 @@ class Estimation:
 
     @property
     def method(self) -> Method:
+        if self.algorithm == "ITS":
+            return Method.LAPLACE if self.laplace else Method.FOCEI
+        if self.algorithm:
+            return Method.IMP
         if self.laplace or self.conditional and self.curvature:
             return Method.LAPLACE if self.interaction else Method.LAPLACE_WITHOUT_INTERACTION
         if not self.conditional:
@@ -76,7 +85,19 @@ class Estimation:
 
     @property
     def evaluates(self) -> bool:
-        return self.no_evaluations if self.foreign is None else self.expectation_only or self.chains
+        return self.expectation_only or self.chains if self.foreign or self.algorithm else self.no_evaluations
+
+    @property
+    def notes(self) -> list[str]:
+        """Say how the stream's own algorithm is answered."""
+        if self.algorithm == "ITS":
+            own = "Laplace's method" if self.laplace else "FOCE-I"
+            return [f"The stream asks for ITS, which only approximates the optimum of {own}. That is used instead."]
+        note = (
+            f"The stream asks for {self.algorithm}, which maximises the marginal likelihood by random sampling. Method "
+            "imp is the same estimator by another route, with fixed points, so it agrees to within NONMEM's own noise."
+        )
+        return [note] * bool(self.algorithm)
 
     def _take(self, option: Option, value: str, before: Option | None) -> None:
         word = option.means(*_SETTINGS) or option.means(*_LONGER_SETTINGS, least=4)
@@ -85,8 +106,9 @@ class Estimation:
             return
         if word == "METHOD" or option.value is None and option.means("CONDITIONAL", "ZERO", least=4):
             known = abbreviated(value if word else option.key, _CLASSICAL)
-            self.conditional = known in ("1", "CONDITIONAL")
-            self.foreign = None if known else replace(option, key=f"METHOD={value}")
+            self.algorithm = value if value in _EXPECTATION else None
+            self.conditional = known in ("1", "CONDITIONAL") or self.algorithm is not None
+            self.foreign = None if known or self.algorithm else replace(option, key=f"METHOD={value}")
             self.laplace &= self.conditional
         elif word == "MAXEVALS":
             self.no_evaluations = value == "0"

@@ -47,9 +47,9 @@ def error_terms(y: Node, sigma: Sequence[Block]) -> list[Node]:
 def limited(plain: Observation, limits: Mapping[str, Node], estimation: Estimation, place: str) -> Observation:
     """With CTLO and CTUP, what is observed is an interval. YLO and YUP condition on lying in one, or outside it."""
     if (
-        not estimation.method.laplacian
+        not (estimation.method.laplacian or estimation.method.sampled)
         and not estimation.foreign
-        or not estimation.interaction
+        or not (estimation.interaction or estimation.algorithm)
         and is_random(plain.variance)
     ):
         raise InputError(f"{place}: YLO, YUP, CTLO and CTUP are supported with LAPLACIAN INTERACTION. Add those.")
