@@ -10,7 +10,7 @@ from bootwise.expressions.evaluation import OPERATIONS
 from bootwise.expressions.nodes import COMPARISONS, ONE, ZERO, Node, depending, number, walk
 
 TWO = number(2)
-_STEPS = (*COMPARISONS, "and", "or", "not", "trunc")
+_STEPS = (*COMPARISONS, "and", "or", "not", "trunc", "floor")
 
 
 def build(op: str, *args: Node) -> Node:
@@ -77,6 +77,7 @@ def outer_slope(op: str, x: Node) -> Node:
         "erf": bell,
         "erfc": build("neg", bell),
         "trunc": ZERO,
+        "floor": ZERO,
         # The C library has no digamma function. A central difference is right to about ten digits.
         "lgamma": _over(
             build("-", *(build(op, build(sign, x, _times(step, x))) for sign in "+-")), _times(number(2e-5), x)

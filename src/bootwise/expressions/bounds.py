@@ -11,7 +11,7 @@ from bootwise.expressions.nodes import ONE, ZERO, Node, depending, number, walk
 
 Bounds = tuple[Node, Node]
 
-_RISING = ("exp", "atan", "asin", "tanh", "logit", "expit", "erf", "trunc")
+_RISING = ("exp", "atan", "asin", "tanh", "logit", "expit", "erf", "trunc", "floor")
 _RISING_FROM_ZERO = ("log", "log10", "sqrt")
 _FALLING = ("neg", "acos", "erfc")
 _EVERYTHING = number(-math.inf), number(math.inf)

@@ -55,6 +55,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **{op: getattr(np, op) for op in ("exp", "log", "log10", "sqrt", "abs", "sin", "cos", "tan", "tanh", "trunc")},
     **{op: getattr(np, f"arc{op[1:]}") for op in ("asin", "acos", "atan")},
     **{op: getattr(special, op) for op in ("logit", "expit", "erf", "erfc")},
+    "floor": np.floor,
     "lgamma": special.gammaln,
     "missing": lambda a: np.isnan(a) * 1.0,
 }

@@ -19,7 +19,7 @@ from bootwise.expressions.nodes import COMPARISONS, ONE, Node, walk
 
 _INDEX = ir.IntType(64)
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div"}
-_C_NAMES = {"abs": "llvm.fabs.f64", "sqrt": "llvm.sqrt.f64", "trunc": "llvm.trunc.f64"}
+_C_NAMES = {"abs": "llvm.fabs.f64", "sqrt": "llvm.sqrt.f64", "trunc": "llvm.trunc.f64", "floor": "llvm.floor.f64"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Function:
     results: Mapping[int, Node]
     derivatives: bool = True
     """Whether the results need derivatives."""
+    hook: int | None = None
+    """A slot that holds two addresses: of a routine to call before any slot is read, and of its argument."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,10 @@ class _Emitter:
         self.values: dict[Node, ir.Value] = {}
 
     def emit(self) -> None:
+        if self.function.hook is not None:
+            words = self.ir.bitcast(self.ir.gep(self.code.args[0], [_INDEX(self.function.hook)]), _INDEX.as_pointer())
+            routine, argument = (self.ir.load(self.ir.gep(words, [_INDEX(k)])) for k in range(2))
+            self.ir.call(self.ir.inttoptr(routine, ir.FunctionType(ir.VoidType(), [_INDEX]).as_pointer()), [argument])
         results = {slot: self.jets.jet(self.compute(node)) for slot, node in self.function.results.items()}
         for slot, result in results.items():
             self.ir.store(result, self.ir.gep(self.code.args[0], [_INDEX(slot)]), align=8)

@@ -15,7 +15,8 @@ MAX_LENGTH = 20_000
 MAX_DEPTH = 500
 
 _ONE_ARGUMENT = ("exp", "log", "log10", "sqrt", "abs", "sin", "cos", "tan", "atan", "logit", "expit", "erf")
-FUNCTIONS: dict[str, range] = dict.fromkeys(_ONE_ARGUMENT, range(1, 2)) | dict.fromkeys(("min", "max"), range(2, 100))
+FUNCTIONS: dict[str, range] = dict.fromkeys((*_ONE_ARGUMENT, "lgamma", "floor"), range(1, 2))
+FUNCTIONS |= dict.fromkeys(("min", "max"), range(2, 100))
 """The numbers of arguments that each function takes."""
 
 _GRAMMAR = r"""

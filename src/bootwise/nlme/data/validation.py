@@ -9,6 +9,7 @@ from bootwise.expressions.nodes import ZERO, Node, depending, frontier, leaves, 
 from bootwise.nlme.data.conventions import check_conventions, convention_notes, infusions, response_limits
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.model.definition import Model
+from bootwise.nlme.model.dose_functions import transits
 from bootwise.tables.table import Table
 
 MAX_DOSES, MAX_INFUSIONS = 100_000, 1000
@@ -32,6 +33,7 @@ def validate(model: Model, records: Records, study: Table | None = None) -> None
         _check_times(records)
         _check_doses(model, records)
         _check_infusions(model, records)
+        _check_transits(model, records)
 
 
 def _check_columns(model: Model, records: Records) -> None:
@@ -163,6 +165,16 @@ def _check_doses(model: Model, records: Records) -> None:
             dosed & (rate == code) & np.isin(target, lacking),
             f"{'RATE' if (records.item('RATE') == code).any() else 'DUR'} is {code}, but the model gives no {needed} "
             "for this dose's compartment. Add it to the model.",
+        )
+
+
+def _check_transits(model: Model, records: Records) -> None:
+    """Refuse an infusion into a compartment whose doses pass through `transit`."""
+    for target in {route.args[0].value for route in transits(model.roots())}:
+        records.refuse(
+            records.dosed & (records.compartment(model) == target) & (infusions(model, records)[0] != 0),
+            f"transit() cannot take an infusion, as this dose into {model.compartments[target].name} is. Give it as "
+            "a bolus or into another compartment, or write the transit compartments out.",
         )
 
 

@@ -12,9 +12,11 @@ from bootwise.compiled.vectors import LANES
 from bootwise.expressions.machine import MachineCode, compile_functions
 from bootwise.nlme.engine.equations.program import Program
 from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.remembering import new_history
 from bootwise.nlme.engine.solvers.eigen import Eigensystem, diagonalise
 from bootwise.nlme.engine.solvers.exponential import advance_exactly, new_exponential
 from bootwise.nlme.engine.solvers.flow import Flow
+from bootwise.nlme.engine.solvers.history import History, advance_by_peaks
 from bootwise.nlme.engine.solvers.integration import Integrator, integrate, new_integrator
 from bootwise.nlme.engine.solvers.scanning import Scanner
 from bootwise.nlme.engine.solvers.splitting import Splitter, integrate_split
@@ -111,14 +113,19 @@ class Dynamics:
         return new_integrator(scanner, timed, settings.max_steps, settings.least_steps)
 
     @cached_property
+    def history(self) -> History:
+        return new_history(self.problem, self.system, self.compiled, self.solver)
+
+    @cached_property
     def flow(self) -> Flow:
         n = len(self.system.amounts)
+        solver, state = (advance_by_peaks.address, self.history) if self.problem.program.routes else self.solver
         return Flow(
             system=self.system,
             eigen=_eigensystem(n),
             diagonalise=diagonalise.address,
-            solver=self.solver[0],
-            solver_state=self.solver[1].address,
+            solver=solver,
+            solver_state=state.address,
             modal=jets(n),
             drive=jets(n),
         )
@@ -126,10 +133,11 @@ class Dynamics:
     @cached_property
     def queue(self) -> Queue:
         records = self.problem.records
-        room = 2 * int(np.bincount(records.subject, records.dosed).max()) + _MAX_OVERLAP
+        room = 3 * int(np.bincount(records.subject, records.dosed).max()) + _MAX_OVERLAP
         return Queue(
             flow=self.flow,
             system=self.system,
+            history=self.history,
             doses=Doses(**self.problem.doses),
             **named_jets(("due", "detail"), room),
             record=np.zeros(room, np.int64),

@@ -19,6 +19,7 @@ from bootwise.nlme.engine.solvers.settings import SolverSettings
 from bootwise.nlme.engine.subject.points import Sampling
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import Model
+from bootwise.nlme.model.dose_functions import dose_calls
 from bootwise.nlme.model.methods import Method
 
 
@@ -92,7 +93,7 @@ class Problem:
     def only_observed(self) -> set[int]:
         """The parameters on which no amount depends, such as residual errors. None count if values are carried."""
         model = self.model.replacing(self.layout.inputs())
-        if model.carried or not model.compartments:
+        if model.carried or dose_calls(model.outputs()) or not model.compartments:
             return set()
         return set(range(self.layout.thetas)) - set(leaves(model.dynamics(), "natural"))
 

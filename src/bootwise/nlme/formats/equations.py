@@ -9,12 +9,14 @@ from bootwise.core.errors import InputError, located, suggestion
 from bootwise.expressions.algebra import square
 from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, name, number, substitute, walk
 from bootwise.expressions.parsing import FUNCTIONS, parse, split_definition
+from bootwise.nlme.formats.dose_calls import check_dose_calls
 from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, Compartment, Observation, amount
+from bootwise.nlme.model.dose_functions import DOSE_FUNCTIONS
 
 _PROPERTY = re.compile(r"(d\s*/\s*dt|\w+)\s*\(\s*([^\W\d]\w*)\s*\)\s*=(?!=)(.*)", re.DOTALL)
 _RESPONSE = re.compile(r"(\w+)\s*~(.*)", re.DOTALL)
 QUOTED_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|#.*""")
-MODEL_FUNCTIONS = FUNCTIONS | {"missing": range(1, 2)}
+MODEL_FUNCTIONS = FUNCTIONS | DOSE_FUNCTIONS | {"missing": range(1, 2)}
 _DISTRIBUTIONS = dict.fromkeys(("normal", "lognormal"), range(2, 3))
 
 
@@ -67,6 +69,7 @@ class Equations:
             root = substitute(root, {name(key): node for key, node in defined.items()})
             if any(node.op == "missing" and node.args[0].op != "name" for node in walk([root])):
                 raise InputError("missing() takes a column of the data, as in: 70 if missing(WT) else WT")
+            check_dose_calls(root)
             return root
 
         target, source = split_definition(text)
@@ -97,7 +100,7 @@ class Equations:
         if kind in self.properties[compartment]:
             raise InputError(f"{kind}({compartment}) is given twice. Remove one.")
         if kind != "slope" and leaves([node], "amount"):
-            raise InputError(f"{kind}({compartment}) depends on an amount. Use only parameters and columns in it.")
+            raise InputError(f"{kind}({compartment}) depends on an amount or a dose. Use only parameters and columns.")
         times = {name(used): CLOCK for used in leaves([node], "name") if used.upper() == "TIME" and kind == "slope"}
         self.properties[compartment][kind] = substitute(node, times)
 

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from bootwise.core.errors import InputError, located, near_miss, suggestion
 from bootwise.expressions.nodes import Node, walk
+from bootwise.nlme.formats.dose_calls import withholding
 from bootwise.nlme.formats.equations import Equations, statements
 from bootwise.nlme.model.definition import Block, Model, Parameter, eta, theta
 from bootwise.nlme.model.methods import Method, MethodName
@@ -85,7 +86,7 @@ def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
     fixed = {name for name, given in (content.parameters | content.random).items() if given.fixed}
     _refuse_unused(model, {name: leaf for name, leaf in declared.items() if name not in fixed}, file.path)
     data = None if content.data is None else os.path.expanduser(content.data.replace("\\", "/"))
-    return model.replacing({}), None if data is None else file.path.parent / data
+    return withholding(model.replacing({})), None if data is None else file.path.parent / data
 
 
 def model_file_text(file: InputFile, written: Model, edited: Model) -> str:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import ONE, Node, depending, leaves, number, walk
+from bootwise.expressions.nodes import ONE, Node, depending, number, walk
 from bootwise.nlme.engine.subject import tracing
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.nlme.model.definition import CLOCK, Model, theta
+from bootwise.nlme.model.dose_functions import dose_calls
 
 _SWITCHES, _CYCLES = ("<", "<=", ">", ">=", "min", "max"), ("sin", "cos")
 _FOOT = 16
@@ -21,7 +22,7 @@ def is_time(node: Node) -> bool:
 
 def guides(curve: Node) -> Iterator[tuple[int, Node]]:
     """Further curves to follow beside this one, each with its kind of window, so that no step passes over anything."""
-    timed = depending([curve], is_time)
+    timed = depending([curve], lambda node: is_time(node) or node.op == "time_since_dose")
     moving = timed | depending([curve], lambda node: node.op == "amount")
     for node in (node for node in walk([curve]) if node in moving):
         if node.op in _SWITCHES:
@@ -37,7 +38,8 @@ def guides(curve: Node) -> Iterator[tuple[int, Node]]:
 def input_guides(model: Model) -> list[tuple[int, Node]]:
     """Those of the equations that move with time alone, since a brief input may be gone again by the next look."""
     found = (each for part in model.compartments for each in guides(part.slope))
-    return [(kind, guide) for kind, guide in found if not leaves([guide], "amount")]
+    calls = set(dose_calls(model.dynamics()))
+    return [(kind, guide) for kind, guide in found if all(node.op != "amount" for node in walk([guide], stop=calls))]
 
 
 def repeats_after(model: Model, roots: Sequence[Node], interval: float) -> bool:

@@ -14,10 +14,12 @@ from bootwise.expressions.nodes import Node, leaves, name, substitute, walk
 from bootwise.nlme.data.records import ITEMS, SUBJECT, Records
 from bootwise.nlme.data.validation import MAX_DOSES
 from bootwise.nlme.engine.binding import bind
+from bootwise.nlme.engine.equations.linear import LinearBlock
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import CLOCK, Model
+from bootwise.nlme.model.dose_functions import WITHHELD, dose_calls, transits
 from bootwise.nlme.simulation.covariates import Covariates
 from bootwise.nlme.simulation.features import is_time, repeats_after
 from bootwise.nlme.simulation.regimens import Part, Regimen
@@ -70,7 +72,7 @@ class Scheduler:
             )
             problem = bind(_in_continuous_time(model), self._records(frame), "focei").solved_with(self.study.solver)
             problem.doses.update(rate=rate, duration=duration)
-            if sum(part.steady for part in regimen.parts) > 1 and not problem.program.linear:
+            if sum(part.steady for part in regimen.parts) > 1 and not _superposes(problem):
                 raise InputError("Steady states add up only in a linear model. Repeat the parts, as in x 50, not ss.")
         return problem
 
@@ -147,6 +149,8 @@ class Scheduler:
         if not ((amounts >= 0) & (amounts < 1e30)).all():
             raise InputError("An amount is negative or undefined for some subjects. Correct its expression.")
         compartment = self._compartment(part.compartment)
+        if part.duration and any(route.args[0].value == compartment for route in transits(self.text.model.roots())):
+            raise InputError("transit() cannot take an infusion. Leave out 'over', or dose another compartment.")
         code = min(self._rate_code(compartment), 0) if part.duration is None else 0
         rate = amounts / part.duration if part.duration else code * (amounts > 0)
         return np.array(np.broadcast_arrays(amounts, rate, part.duration or 0, compartment + 1))
@@ -175,6 +179,16 @@ class Scheduler:
         start = min([0.0, *(row.time for row in rows)])
         times = {row.time for row in rows} ^ {start} | {end}
         return sorted([*rows, *(_Row(time, 0) for time in times)], key=lambda row: row[:2])
+
+
+def _superposes(problem: Problem) -> bool:
+    """Whether the amounts after several doses are the sum of those after each. A transit is as linear as an amount."""
+    if not problem.program.routes:
+        return problem.program.linear
+    slopes = [part.slope for part in problem.model.compartments]
+    chains = {node: route.args[0] for route in transits(slopes) for node in (route, Node(WITHHELD, route))}
+    slopes = [substitute(slope, chains) for slope in slopes]
+    return not dose_calls(slopes) and len(LinearBlock.of(slopes).members) == len(slopes)
 
 
 def _in_continuous_time(model: Model) -> Model:

@@ -14,7 +14,7 @@ from bootwise.nlme.model.definition import CLOCK
 
 HORIZON = Node("horizon")
 """The end of the stretch of time, from the clock on, over which bounds are asked for."""
-_DISCRETE = (*COMPARISONS, "trunc", "and", "or", "not", "if", "min", "max", "abs")
+_DISCRETE = (*COMPARISONS, "trunc", "floor", "and", "or", "not", "if", "min", "max", "abs")
 
 
 def features(slopes: Sequence[Node]) -> dict[str, list[Node]]:
@@ -53,7 +53,7 @@ def _switches_in(node: Node) -> list[Node]:
         return [Node("<", a, b) for i, a in enumerate(node.args) for b in node.args[:i]]
     if node.op == "abs":
         return [Node("<", node.args[0], ZERO)]
-    return [node] if node.op in ("<", "<=", ">", ">=", "trunc") else []
+    return [node] if node.op in ("<", "<=", ">", ">=", "trunc", "floor") else []
 
 
 def _is_curved(node: Node, of_time: set[Node]) -> bool:
@@ -65,9 +65,10 @@ def _is_curved(node: Node, of_time: set[Node]) -> bool:
 
 def _gap(switch: Node) -> tuple[Node, Node]:
     """A quantity that is zero when the switch next turns, and its slope in time."""
-    gap = switch.args[0] if switch.op == "trunc" else build("-", *switch.args)
+    whole = switch.op in ("trunc", "floor")
+    gap = switch.args[0] if whole else build("-", *switch.args)
     slope = derivative(gap, CLOCK)
-    if switch.op == "trunc":
+    if whole:
         gap = build("-", gap, build("+", floor(gap), build(">", slope, ZERO)))
     return gap, slope
 

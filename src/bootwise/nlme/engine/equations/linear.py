@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from bootwise.expressions.algebra import build, derivative, total
 from bootwise.expressions.nodes import COMPARISONS, ZERO, Node, depending, leaves, substitute
+from bootwise.nlme.engine.equations.dose_inputs import HISTORY
 from bootwise.nlme.model.definition import CLOCK, amount
 
 DRIVING = "driving"
 """The kind of leaf for what the split solver puts into the slots."""
-_TESTS = (*COMPARISONS, "if", "trunc", "and", "or", "not")
+_TESTS = (*COMPARISONS, "if", "trunc", "floor", "and", "or", "not")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Split:
 
 
 def _is_linear(slope: Node) -> bool:
+    if leaves([slope], HISTORY):
+        return False
     weights = [derivative(slope, amount(i)) for i in leaves([slope], "amount")]
     moving = depending([slope, *weights], lambda node: node.op in ("amount", "clock"))
     tests = [node.args[0] if node.op == "if" else node for node in moving if node.op in _TESTS]

@@ -13,12 +13,13 @@ from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.machine import Function
 from bootwise.expressions.nodes import Node, depending, frontier, leaves, walk
 from bootwise.nlme.data.records import Records
+from bootwise.nlme.engine.equations.dose_inputs import HISTORY, DoseInputs
 from bootwise.nlme.engine.equations.features import HORIZON, features, without_overflow
 from bootwise.nlme.engine.equations.linear import DRIVING, LinearBlock, Split
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, SUBPOPULATION, Model, amount, eta
 
-_MOVING = ("amount", "clock", "horizon", DRIVING)
+_MOVING = ("amount", "clock", "horizon", DRIVING, HISTORY)
 _FUNCTIONS = {
     "observe": "outputs",
     "derive": "slopes",
@@ -27,6 +28,7 @@ _FUNCTIONS = {
     "linearise_driven": "driven_jacobian",
     "remember": "memory",
     "measure_switches": "switch_gaps",
+    "measure_shapes": "shapes",
 }
 _PLAIN_FUNCTIONS = {
     "bound_switches": "switch_bounds",
@@ -58,10 +60,13 @@ class Program:
     """If not, how a linear block of them drives the rest, where one does."""
     timed: bool
     """Whether the differential equations read the clock."""
+    routes: list[int]
+    """For each use of `transit`, the compartment whose doses it carries."""
 
 
 def compile_program(layout: Layout, records: Records) -> Program:
-    model = layout.model.replacing(layout.inputs())
+    doses = DoseInputs.of(layout.model.replacing(layout.inputs()))
+    model = doses.model
     slopes = [part.slope for part in model.compartments]
     block, nothing = LinearBlock.of(slopes), LinearBlock([], [], [])
     linear = len(block.members) == len(slopes)
@@ -70,6 +75,7 @@ def compile_program(layout: Layout, records: Records) -> Program:
     solving = {"slopes": [without_overflow(slope) for slope in integrated], **features(integrated)}
     # The solver's watch on tested amounts reads those of the whole system.
     split = Split.of(solving["slopes"], nothing if linear or solving["thresholds"] else block)
+    solving["shapes"] = doses.shapes
     solving["driven_slopes"], whole = split.slopes, block if linear else nothing
     solving["jacobian"] = _jacobian(solving["slopes"], [amount(i) for i in range(len(slopes))])
     solving["driven_jacobian"] = _jacobian(split.slopes, split.inputs["driven_amounts"])
@@ -91,7 +97,7 @@ def compile_program(layout: Layout, records: Records) -> Program:
     varying = depending(moving, lambda node: node.op in _MOVING or node in restless) & (live | restless)
     prepared["memo"] = [node for node in frontier(moving, varying) if node in live and node.args]
 
-    inputs = _inputs(model, layout.thetas) | split.inputs
+    inputs = _inputs(model, layout.thetas) | split.inputs | doses.inputs
     regions = _regions({name: len(nodes) for name, nodes in (inputs | repeated | prepared).items()})
     reading, memo = _slots(inputs, regions), _slots({"memo": prepared["memo"]}, regions)
     columns = {node: position for position, node in enumerate(data)}
@@ -99,7 +105,9 @@ def compile_program(layout: Layout, records: Records) -> Program:
     functions = {"prepare": Function(reading, columns, {s: n for s, n in written.items() if n.op != "number"})}
     for function, name in (_FUNCTIONS | _PLAIN_FUNCTIONS).items():
         results = dict(enumerate(repeated[name], regions[name].start))
-        functions[function] = Function(reading | memo, columns, results, function in _FUNCTIONS)
+        arrives = doses.routes and any(kind.startswith("arrival") for kind, _ in leaves(repeated[name], HISTORY))
+        hook = regions["hook"].start if arrives else None
+        functions[function] = Function(reading | memo, columns, results, function in _FUNCTIONS, hook)
     refresh = np.full(len(records.table), bool(model.carried))
     for node in data.keys() - restless:
         refresh |= _changes(data[node], records)
@@ -113,6 +121,7 @@ def compile_program(layout: Layout, records: Records) -> Program:
         linear=linear,
         split=split if split.driven else None,
         timed=CLOCK in walk(slopes),
+        routes=doses.routes,
     )
 
 

@@ -6,6 +6,7 @@ from bootwise.compiled.jets import constant, value
 from bootwise.compiled.kernels import Routine, call, inlined, kernel
 from bootwise.compiled.structs import Floats, Ints, Jets, Jets2, Struct, jets
 from bootwise.nlme.engine.solvers.flow import Flow, gather_all, gather_watched, resume, take_parameters
+from bootwise.nlme.engine.solvers.history import forget
 from bootwise.nlme.engine.solvers.system import System
 from bootwise.nlme.engine.subject.dosing import Queue, revise_rates, run_until, schedule
 
@@ -109,5 +110,6 @@ def _observe(course: Course, record: int, seen: int) -> None:
 def _reset(queue: Queue, time: float) -> None:
     system = queue.system
     queue.length, system.clock[0] = 0, constant(time)
+    forget(queue.history)
     for i in range(len(system.amounts)):
         system.amounts[i], system.infusion[i] = system.initial[i], constant(0.0)

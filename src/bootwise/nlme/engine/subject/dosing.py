@@ -7,10 +7,13 @@ from bootwise.compiled.kernels import kernel
 from bootwise.compiled.structs import Floats, Ints, Jets, Struct
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.solvers.flow import Flow, add_bolus, advance_to, take_inflow
+from bootwise.nlme.engine.solvers.history import History, diverted, next_peak_time, note_dose
 from bootwise.nlme.engine.solvers.system import System
 
 ENDING = -1
 """In place of a count of doses given, marks the end of an infusion."""
+_NOTING = -2
+"""Less a count of doses, marks the time at which the next is given, for a model that reads its last dose."""
 _NON_FINITE = int(Reason.non_finite)
 
 
@@ -32,11 +35,12 @@ class Queue(Struct):
 
     flow: Flow
     system: System
+    history: History
     doses: Doses
     due: Jets
     record: Ints
     given: Ints
-    """How many of its record's doses have been given, or ENDING."""
+    """How many of its record's doses have been given, or one of the marks above."""
     detail: Jets
     """An infusion's rate, or the time at which the first of a record's doses enters."""
     length: int = 0
@@ -62,6 +66,8 @@ def schedule(queue: Queue, record: int) -> None:
         system.failure = _NON_FINITE
     first = system.clock[0] + lag
     push(queue, first, record, 0, first)
+    if len(queue.history.last_size):
+        push(queue, system.clock[0], record, _NOTING, system.clock[0])
 
 
 @kernel
@@ -122,8 +128,9 @@ def sum_infusions(queue: Queue) -> None:
 
 @kernel
 def next_due(queue: Queue) -> float:
-    """Give the time of the next event, which is infinite if there is none."""
-    return value(queue.due[_earliest(queue)]) if queue.length else math.inf
+    """Give the time of the next event or peak of a dose in transit, which is infinite if there is none."""
+    due = value(queue.due[_earliest(queue)]) if queue.length else math.inf
+    return min(due, next_peak_time(queue.history, value(queue.system.clock[0])))
 
 
 @kernel
@@ -139,16 +146,22 @@ def _earliest(queue: Queue) -> int:
 def _apply_event(queue: Queue, at: int) -> None:
     """Give a dose or end an infusion, and queue whatever follows from it."""
     record, given, last = queue.record[at], queue.given[at], queue.length - 1
-    if given != ENDING and given < queue.doses.additional[record]:
-        queue.given[at] = given + 1
-        queue.due[at] = queue.detail[at] + (given + 1) * queue.doses.interval[record]
+    compartment, now, noting = queue.doses.compartment[record], queue.system.clock[0], given <= _NOTING
+    count = _NOTING - given if noting else given
+    if given != ENDING and count < queue.doses.additional[record]:
+        queue.given[at] = given - 1 if noting else given + 1
+        queue.due[at] = queue.detail[at] + (count + 1) * queue.doses.interval[record]
     else:
         queue.due[at], queue.detail[at] = queue.due[last], queue.detail[last]
         queue.record[at], queue.given[at], queue.length = queue.record[last], queue.given[last], last
+    if noting:
+        note_dose(queue.history, compartment, value(now), queue.doses.size[record])
+        return
     if given != ENDING:
         size, duration = infusion_of(queue, record)
         if value(duration) == 0:
-            add_bolus(queue.flow, queue.doses.compartment[record], size)
+            if not (queue.history.send and diverted(queue.history, compartment, now, size, 0.0)):
+                add_bolus(queue.flow, compartment, size)
             return
-        push(queue, queue.system.clock[0] + duration, record, ENDING, size / duration)
+        push(queue, now + duration, record, ENDING, size / duration)
     sum_infusions(queue)

@@ -23,6 +23,7 @@ from bootwise.nlme.engine.solvers.flow import (
     resume,
     take_inflow,
 )
+from bootwise.nlme.engine.solvers.history import diverted, forget, note_dose
 from bootwise.nlme.engine.solvers.system import NO_STEADY_STATE, UNSETTLED, System, give_up
 from bootwise.nlme.engine.solvers.tape import decide
 from bootwise.nlme.engine.subject.dosing import ENDING, Queue, infusion_of, push, sum_infusions
@@ -43,6 +44,8 @@ class Steady(Struct):
     compartment: int = 0
     period: float = 0.0
     time: float = 0.0
+    given: float = 0.0
+    """Each dose's amount, before bioavailability."""
     regime: Jets
     """The dosing within one period, indexed by _PHASE and the rest."""
     before: Jets
@@ -81,6 +84,9 @@ def reach_steady_state(s: Steady, record: int) -> None:
     for i in range(len(s.x)):
         s.before[i], s.x[i] = system.amounts[i] if adding else constant(0.0), constant(0.0)
     queue.length = queue.length if adding else 0
+    if not adding:
+        forget(queue.history)
+    queue.history.first, s.given = queue.history.length, queue.doses.size[record]
     _set_regime(s, record)
     if system.failure:
         return
@@ -88,7 +94,7 @@ def reach_steady_state(s: Steady, record: int) -> None:
         _by_modes(s)
     else:
         _by_newton(s)
-    system.clock[0] = constant(s.time)
+    system.clock[0], queue.history.first = constant(s.time), 0
     for i in range(len(s.x)):
         system.amounts[i] += s.before[i]
     resume(flow)
@@ -126,14 +132,16 @@ def _set_regime(s: Steady, record: int) -> None:
 @kernel
 def _one_period(s: Steady) -> None:
     """Advance the system through one period, from the amounts x."""
-    flow, system, regime = s.flow, s.system, s.regime
+    flow, system, regime, history = s.flow, s.system, s.regime, s.queue.history
     end = s.period if s.restarts_clock else s.time
     start = end - s.period
     on, off = regime[_PHASE] + start, regime[_PHASE] + regime[_REST] + start
     wraps = value(off) > end
     times = (off - s.period, on, constant(end)) if wraps else (on, off, constant(end))
     copy(s.x, system.amounts)
-    system.clock[0] = constant(start)
+    system.clock[0], history.length = constant(start), history.first
+    note_dose(history, s.compartment, start, s.given)
+    diverted(history, s.compartment, on - s.period, regime[_SIZE], s.period)
     resume(flow)
     for part in range(3):
         for i in range(len(s.x)):
@@ -141,7 +149,7 @@ def _one_period(s: Steady) -> None:
         system.infusion[s.compartment] = regime[_BASE] + regime[_RATE] * (1.0 if (part == 1) != wraps else 0.0)
         take_inflow(flow)
         advance_to(flow, times[part])
-        if part == 0:
+        if part == 0 and not diverted(history, s.compartment, on, regime[_SIZE], 0.0):
             add_bolus(flow, s.compartment, regime[_SIZE])
 
 
