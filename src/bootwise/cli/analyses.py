@@ -111,14 +111,20 @@ def new(
     compartments: Annotated[int, Option(min=1, max=4, help="How many, besides a depot.")] = 1,
     oral: Annotated[bool, Option("--oral", help="First-order absorption from a depot.")] = False,
     saturable: Annotated[bool, Option("--saturable", help="Michaelis-Menten elimination.")] = False,
+    transit: Annotated[bool, Option("--transit", help="Absorption through transit compartments.")] = False,
+    tmdd: Annotated[bool, Option("--tmdd", help="Target-mediated disposition, at quasi-steady state.")] = False,
+    turnover: Annotated[bool, Option("--turnover", help="Add a response whose production the drug inhibits.")] = False,
+    event: Annotated[bool, Option("--event", help="Add events whose hazard follows the concentration.")] = False,
 ) -> None:
     """Write a commented starter model file."""
-    from bootwise.nlme.formats.starter import starter_model
+    from bootwise.nlme.formats.starter import Starter
 
     path = name if name.suffix == ".toml" else Path(f"{name}.toml")
+    starter = Starter(compartments, oral, saturable, transit, tmdd, turnover, event)
+    text = starter.text(json.dumps(path.stem, ensure_ascii=False))
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(starter_model(json.dumps(path.stem, ensure_ascii=False), compartments, oral, saturable))
+            file.write(text)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another name.") from None
     print(f"Wrote {path}. Set its data file and starting values, and then run: bootwise pk {path}")
