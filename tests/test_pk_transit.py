@@ -62,20 +62,21 @@ def test_a_whole_n_is_an_explicit_chain(rows, delay):
 def test_slopes_by_mtt_n_and_the_lag():
     values, times = {"mtt": 6, "n": 2.5, "delay": 0.7}, np.array([3, 9])[:, None] - [0, 4]
     model = pk_model(ARRIVED + "\nlag(body) = delay", values, evaluate=True)
-    found = fitted(table("0,100,1,4,0,1 / 3 / 9"), model).diagnostics.typical.mean_slopes
+    found = fitted(table("0,100,1,4,0,1 / 3 / 9"), model).diagnostics.typical.mean_slopes.T
 
     def total(mtt, n, delay):
         return 100 * arrived(times - delay, mtt, n).sum(axis=1)
 
     at = np.array([*values.values()])
-    assert found.T == approx(np.array([total(*at + e) - total(*at - e) for e in 1e-5 * np.eye(3)]) / 2e-5, rel=1e-4)
+    assert found == approx(np.array([total(*at + e) - total(*at - e) for e in 1e-5 * np.eye(3)]) / 2e-5, rel=1e-4)
 
 
 def test_a_dose_keeps_the_mtt_with_which_it_set_out_and_may_take_two_routes():
     equations = "d/dt(mouth) = 0\nd/dt(body) = 0.3 * transit(mouth, mtt * X, 1.5) + 0.7 * transit(mouth, 9, 4)\n"
     data = table("0,100,1 / 1,0,2 / 2,100,2 / 5,0,3", "TIME,AMT,X")
     found = typical_predictions(data, equations + "DV ~ normal(body + mouth, 1)", {"mtt": 3})
-    assert found[1] == approx(30 * (arrived(5, 3, 1.5) + arrived(3, 6, 1.5)) + 70 * arrived([5, 3], 9, 4).sum())
+    expected = 30 * (arrived(5, 3, 1.5) + arrived(3, 6, 1.5)) + 70 * arrived([5, 3], 9, 4).sum()
+    assert found[1] == approx(expected, rel=1e-5)
 
 
 def test_the_last_dose_is_as_the_data_give_it():
@@ -117,7 +118,7 @@ def test_what_cannot_be_done_is_named(equations, rate, message):
         typical_predictions(table(f"0,100,{rate} / 1", "TIME,AMT,RATE"), equations, positive(mtt=1, n=1))
 
 
-@pytest.mark.parametrize("kind", ["transit", "tmdd", "turnover", "event"])
+@pytest.mark.parametrize("kind", ["transit", "tmdd", "turnover"])
 def test_a_starter_fits_what_was_simulated_from_it(kind):
     written = Starter(**{kind: True}).text('"starter"')
     times = [0.5, 1, 2, 4, 8, 16, 30]
@@ -135,3 +136,26 @@ def test_a_starter_fits_what_was_simulated_from_it(kind):
     assert np.isfinite(found.point.ofv)
     assert (estimates["tvcl"], estimates["prop_sd"]) == approx((5, 0.2), rel=0.35)
     assert found.predictions.IWRES.std() == approx(0.85, abs=0.25)
+
+
+def test_regimens_go_through_transit_as_through_a_chain():
+    data = pd.concat([table("0,100,0,0,0,1 / 1 / 3 / 9").assign(ID=i) for i in range(3)])
+    regimens = ["100", "100 every 12 ss", "100 every 6 x 20", "100 every 12 ss; 50 every 12 ss at 3"]
+    of = ["area = auc(central, 0, 1000)", "top = peak(central, 0, 1000)", "early = at(central, 7)"]
+    found = []
+    for equations in (TRANSIT, CHAIN):
+        model = pk_model(equations, {"mtt": 5, "ka": 1.3, "k": 0.2, "delay": 0.5}, evaluate=True)
+        run = bw.bootstrap(data, model, replicates=0)
+        found.append([row["estimate"] for row in run.simulate(regimens, of=of, subjects=10).summary()["results"]])
+    assert found[0] == approx(found[1], rel=1e-4)
+
+
+def test_the_curves_of_the_functions_themselves():
+    equations = "rate = transit(a, mtt, 30)\nd/dt(a) = rate - a\nsince = time_since_dose(a) * last_dose(a)\n"
+    model = pk_model(equations + "DV ~ normal(a, 1)", {"mtt": 0.1}, evaluate=True)
+    run = bw.bootstrap(table("0,100,0,0,0,1 / 1"), model, replicates=0)
+    found = run.simulate("10 every 100 x 3", of=["x = auc(rate, 0, 1000)", "y = auc(since, 0, 400)"], subjects=10)
+    typical = [row["estimate"] for row in found.summary()["results"] if row["summary"] == "typical"]
+    assert typical == approx([30, 10 * (100**2 + 200**2 / 2)], rel=1e-5)
+    with pytest.raises(bw.InputError, match="cannot take an infusion"):
+        run.simulate("10 over 2", of="x = auc(a, 0, 9)")

@@ -28,7 +28,11 @@ class Starter:
         draft, volume = _Draft(), "v" if self.compartments == 1 else "v1"
         self._add_kinetics(draft, volume)
         second = "response" if self.turnover else "event" if self.event else ""
-        draft.equations += ["", "# Residual error, additive and proportional.", _NORMAL + " if DVID == 1" * bool(second)]
+        draft.equations += [
+            "",
+            "# Residual error, additive and proportional.",
+            _NORMAL + " if DVID == 1" * bool(second),
+        ]
         if second:
             (_add_turnover if self.turnover else _add_event)(draft)
         columns = f"AMT, DV and DVID (1 concentration, 2 {second})" if second else "AMT and DV"
@@ -77,7 +81,7 @@ class Starter:
             draft.varying |= {"r0": (1, "mg/L")}
             draft.typical |= {"kss": (0.2, "mg/L"), "kint": (0.05, "1/h"), "kdeg": (0.2, "1/h")}
             lines += [
-                "# Target-mediated disposition, with binding at quasi-steady state (Gibiansky 2008). central holds free",
+                "# Target-mediated disposition, with binding at quasi-steady state. central holds free",
                 "# and bound drug, and target is the concentration of free and bound target, in the drug's units.",
                 f"excess = central / {volume} - target - kss",
                 f"conc = (excess + sqrt(excess^2 + 4 * kss * central / {volume})) / 2  # free drug",
@@ -87,7 +91,9 @@ class Starter:
             lines += [f"conc = central / {volume}"]
         lines += [f"to{i} = q{i} * (conc - tissue{i} / v{i})" for i in tissues]
         if self.transit:
-            lines += ["# Each dose reaches the depot through n transit compartments, in a mean time of mtt (Savic 2007)."]
+            lines += [
+                "# Each dose reaches the depot through n transit compartments, in a mean time of mtt (Savic 2007)."
+            ]
         if oral:
             lines += [f"d/dt(depot) = {'transit(depot, mtt, n) - ' if self.transit else '-'}ka * depot"]
         losses = ["vmax * conc / (km + conc)" if self.saturable else "cl * conc", *(f"to{i}" for i in tissues)]
