@@ -171,7 +171,7 @@ def test_the_rules_for_data_files(options, kept):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ("$PK", "$PRIOR NWPRI\n$PK", r"line 7: \$PRIOR"),
+        ("$PK", "$PRIOR TNPRI\n$PK", r"line 7: TNPRI in \$PRIOR"),
         ("$PK", "$MIX\n$PK", r"\$MIX"),
         ("$SIGMA", "$THETAP 1\n$SIGMA", r"\$THETAP"),
         ("$COVARIANCE", "$SIM (1)", r"\$SIM"),

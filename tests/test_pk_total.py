@@ -11,12 +11,12 @@ from pytest import approx
 
 import bootwise as bw
 from bootwise.core.errors import InputError
-from bootwise.nlme.engine.problem import Penalty
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation import fitting
 from bootwise.nlme.estimation.fit import fit
 from bootwise.nlme.estimation.refitting import Refitter
 from bootwise.nlme.model.methods import Method
+from bootwise.nlme.model.priors import NormalPrior, WishartPrior
 
 WEIGHTS = np.array([0, 2, 1, 3, 0, 1, 1, 0, 2, 1, 4, 0])
 Y = np.random.default_rng(5).normal(10, 2, 12)
@@ -26,6 +26,10 @@ def one_mean(error="normal"):
     """Under the normal error, each subject's one value has variance 4 round the mean."""
     model = pk_model(f"DV ~ {error}(mu, 2)", positive(mu=7))
     return fitted(pd.DataFrame({"ID": range(12), "DV": Y}), model).refitter.problem
+
+
+def with_priors(problem, *priors):
+    return replace(problem, model=replace(problem.model, priors=priors))
 
 
 @pytest.mark.parametrize("method", ["fo", "focei", "laplace"])
@@ -61,7 +65,7 @@ def test_impossible_weights_are_refused(weights):
 
 
 def test_a_penalty_gives_the_conjugate_posterior_in_fits_and_refits():
-    found = fit(replace(one_mean(), penalty=Penalty(("mu",), (6.0,), ((1.5,),))))
+    found = fit(with_priors(one_mean(), NormalPrior(("mu",), (6.0,), ((1 / 1.5,),))))
     mean = (Y.sum() / 4 + 6 * 1.5) / (12 / 4 + 1.5)
     assert found.estimates["mu"] == approx(mean, rel=1e-4)
     assert found.ofv == approx(12 * np.log(4) + ((Y - mean) ** 2).sum() / 4 + 1.5 * (mean - 6) ** 2, abs=1e-5)
@@ -70,20 +74,36 @@ def test_a_penalty_gives_the_conjugate_posterior_in_fits_and_refits():
     assert refits.values[0, 0] == approx((WEIGHTS @ Y / 4 + 6 * 1.5) / (WEIGHTS.sum() / 4 + 1.5), rel=1e-4)
 
 
-def test_a_correlated_penalty_has_the_derivatives_of_finite_differences():
-    plain = fitted(None, bw.PKModel.read(THEOPHYLLINE)).refitter
-    problem = replace(plain.problem, penalty=Penalty(("tvv", "tvka"), (25, 1), ((0.2, 0.5), (0.5, 9))))
+def test_every_kind_of_prior_has_its_value_and_the_derivatives_of_finite_differences():
+    text = THEOPHYLLINE.read_text()
+    effects = list(bw.PKModel.from_text(text).form.effect_names)
+    model = bw.PKModel.from_text(f"correlated = [{effects}]\n{text}", evaluate=True)
+    block = model.form.omega[0]
+    model = model.starting_at({name: 0.2 if i == j else 0.03 * (i + j) for (i, j), name in block.names.items()})
+    plain = fitted(theophylline_data(), model).found
+    mode, covariance = 0.1 * np.eye(3) + 0.02, np.array([[5, -0.4], [-0.4, 0.1]])
+    problem = with_priors(
+        plain.problem,
+        NormalPrior(("tvv", "tvka"), (25, 1), covariance),
+        NormalPrior(("tvcl",), (2,), ((0.04,),), logged=True),
+        WishartPrior(tuple((*at, name) for at, name in block.names.items()), mode, 7),
+    )
     space, x = Workspace(problem, plain.optimum.point.coordinates), plain.optimum.point.x
-    point = fitting.evaluate_at(space, x)
-    ends = [[fitting.evaluate_at(space, x + sign * e, point) for sign in (-1, 1)] for e in 1e-3 * np.eye(len(x))]
-    assert point.gradient == approx([(high.ofv - low.ofv) / 2e-3 for low, high in ends], rel=1e-4, abs=1e-3)
-    hessian = fitting.Optimum(point, fitting.subject_hessians(space, point), 0).hessian
-    assert hessian == approx(np.array([(high.gradient - low.gradient) / 2e-3 for low, high in ends]), abs=0.05)
+    point, values, omega = fitting.evaluate_at(space, x), plain.estimates, model.form.omega[0].start
+    gap = np.array([values["tvv"] - 25, values["tvka"] - 1])
+    expected = gap @ np.linalg.solve(covariance, gap) + np.log(values["tvcl"] / 2) ** 2 / 0.04
+    expected += 7 * (np.linalg.slogdet(omega)[1] + np.trace(np.linalg.solve(omega, mode)))
+    assert point.ofv - point.subject_ofv.sum() == approx(expected, abs=1e-8)
+    ends = [[fitting.evaluate_at(space, x + sign * e, point) for sign in (-1, 1)] for e in 1e-5 * np.eye(len(x))]
+    values = np.array([[end.ofv - end.subject_ofv.sum() for end in pair] for pair in ends])
+    slopes = np.array([[end.gradient - end.scores.sum(axis=0) for end in pair] for pair in ends])
+    assert point.gradient - point.scores.sum(axis=0) == approx(np.diff(values)[:, 0] / 2e-5, abs=1e-5)
+    assert point.penalty_hessian == approx((slopes[:, 1] - slopes[:, 0]) / 2e-5, abs=1e-5)
 
 
-def test_a_penalty_on_a_value_that_is_not_estimated_is_refused():
-    with pytest.raises(InputError, match="penalty is on nu"):
-        fit(replace(one_mean(), penalty=Penalty(("nu",), (6.0,), ((1.5,),))))
+def test_a_prior_on_a_held_value_is_dropped():
+    problem = with_priors(one_mean(), NormalPrior(("mu",), (6.0,), ((1.5,),)))
+    assert fit(problem, held={"mu": 9}).ofv == approx(12 * np.log(4) + ((Y - 9) ** 2).sum() / 4)
 
 
 def test_a_method_stands_for_its_name_but_the_two_laplaces_differ():

@@ -16,6 +16,7 @@ from bootwise.nlme.estimation.fit import Fit, fit_near, improved
 from bootwise.nlme.estimation.refitting import Refitter
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
+from bootwise.pk import priors
 from bootwise.pk.checks.npde import npde_check
 from bootwise.pk.checks.plotted import plotted_checks
 from bootwise.pk.checks.suite import Suite
@@ -81,9 +82,14 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         self.estimates, self.refitter = self._estimates(own), Refitter(found.problem, start)
 
     def _describe(self) -> None:
-        self.fit, self.procedure = summary_of(self.found, self.matrix), procedure_of(self.found)
+        self.fit, self.procedure = (
+            summary_of(self.found, self.matrix),
+            procedure_of(self.found),
+        )
         zero = [e.name for e in self.estimates if is_negligible(e.value, e.spread)]
         self.facts, self.notes = facts_of(self.fit), fit_notes(self.found) + boundary_notes(self.found, zero)
+        self.procedure += priors.procedure(self.found)
+        self.notes += [priors.HELD_FIXED] * bool(self.problem.priors)
 
     def refit(self, draws: Draws) -> Ledger:
         weights = draws.weights.take(self.subject_unit, axis=1)
@@ -184,6 +190,7 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
                     Asymptotic.wald(values[k], np.sqrt(variance) if variance > 0 else np.nan),
                     at_boundary or is_negligible(float(values[k]), own[k]),
                     is_variance=k >= layout.thetas and bool(self.optimum.point.coordinates.through_zero[k]),
+                    notes=priors.result_notes(found, k),
                     spread=own[k],
                     pooled=covariance_error(self.problem, k, values, own),
                 )

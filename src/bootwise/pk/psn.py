@@ -8,8 +8,8 @@ import pandas as pd
 
 from bootwise.core.reasons import Reason
 from bootwise.nlme.formats.nonmem.labels import psn_label
+from bootwise.nlme.formats.nonmem.priors import OwnValues
 from bootwise.nlme.formats.nonmem.stream import Stream
-from bootwise.nlme.formats.nonmem.values import read_blocks, read_thetas
 from bootwise.pk.summary import PKSummary
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.intervals.distribution import Distribution
@@ -54,7 +54,7 @@ def raw_results(stream: Stream, distribution: Distribution, fit: PKSummary) -> p
     for label, name, _ in parameters:
         usual = estimates[name][1].asymptotic if name in estimates else None
         columns.append((f"se{label}", first_only(usual.se if usual else np.nan)))
-    effects = sum(len(copy) for block in read_blocks(stream.all("OMEGA")) for copy in block.effects)
+    effects = sum(len(copy) for block in OwnValues.read(stream).omega for copy in block.effects)
     columns += [(f"shrinkage_eta{i + 1}(%)", np.nan) for i in range(effects)]
     columns += [("shrinkage_iwres(%)", np.nan), *((f"EI{k + 1}", np.nan) for k in range(fit["parameters"]))]
     frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))
@@ -110,9 +110,10 @@ def included_individuals(draws: Draws) -> str:
 
 def _parameters(stream: Stream) -> list[tuple[str, str, float]]:
     """In PsN's order, fixed ones and SAME copies too: the heading, the result that it shows, and its start."""
-    found = [(p.label or p.name, p.name, p.start) for p in read_thetas(stream.all("THETA"), psn_label)]
-    for kind in ("OMEGA", "SIGMA"):
-        for block, copy in ((each, copy) for each in read_blocks(stream.all(kind), psn_label) for copy in each.effects):
+    values = OwnValues.read(stream, psn_label)
+    found = [(p.label or p.name, p.name, p.start) for p in values.thetas]
+    for kind, blocks in (("OMEGA", values.omega), ("SIGMA", values.sigma)):
+        for block, copy in ((each, copy) for each in blocks for copy in each.effects):
             for (i, j), name in block.names.items():
                 own = f"{kind}({copy[i] + 1},{copy[j] + 1})"
                 found.append((block.labels.get(own, own), name, block.start[i, j]))

@@ -10,6 +10,7 @@ from bootwise.nlme.engine.subject.points import is_quadrature, sampling_points
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.model.edits import held_values
+from bootwise.pk import priors
 from bootwise.resampling.capabilities import FitSummary
 
 METHOD_NAMES = {"fo": "FO", "foce": "FOCE", "focei": "FOCE-I", "laplace": "Laplace", "imp": "importance sampling"}
@@ -29,6 +30,8 @@ class PKSummary(FitSummary):
     ofv_error: NotRequired[float]
     points: NotRequired[int]
     """Under the marginal likelihood: the objective's sampling error, and how many points each subject has."""
+    priors: NotRequired[dict[str, str]]
+    """The prior of each estimate that has one."""
     nonmem: NotRequired[dict[str, Any]]
     """NONMEM's objective beside ours, where its output was found."""
 
@@ -61,6 +64,8 @@ def summary_of(fit: Fit, matrix: Matrix) -> PKSummary:
     if fit.ofv_error is not None:
         summary["ofv_error"] = fit.ofv_error
         summary["points"] = sampling_points(problem.effects, problem.sampling)[1].shape[1]
+    if problem.priors:
+        summary["priors"], summary["prior_sha256"] = priors.described(fit), priors.prior_sha256(fit)
     return summary
 
 
@@ -83,6 +88,7 @@ def facts_of(summary: PKSummary) -> dict[str, str]:
         f"objective {summary['ofv']:.3f}, {state}" + (f"; condition number {condition:,.0f}" if condition else ""),
         "Sampling": _sampling(summary),
         "Held fixed": ", ".join(f"{name} = {value:g}" for name, value in summary["fixed"].items()),
+        "Priors": listing((f"{name} ~ {text}" for name, text in summary.get("priors", {}).items()), 12),
         "Shrinkage": listing((f"{name} {round(100 * share)}%" for name, share in shrinkage.items()), 12),
     }
     return {heading: text for heading, text in facts.items() if text}

@@ -52,6 +52,8 @@ class FitSummary(TypedDict):
     fixed: NotRequired[dict[str, float]]
     """The parameters that were held, which derived quantities may use."""
     evaluated_only: NotRequired[bool]
+    prior_sha256: NotRequired[str]
+    """Present if the objective includes a prior. Fits can be compared only if they have it in common."""
 
 
 class Modelled(Fitted):

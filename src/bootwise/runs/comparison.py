@@ -104,6 +104,10 @@ def compare(*runs: Run, nested: bool = False, **given: Any) -> Supplement:
         "a variance or on a bound, and can be too small in a small study. "
         + ("The calibrated p allows for these." if options.calibrate else "--calibrate 1000 allows for these.")
     ] * nested
+    if "prior_sha256" in candidates[0].fit:
+        notes.append(
+            "Each objective includes the same prior. AIC and BIC count a value in full, though a prior constrains it."
+        )
     best = min(models, key=lambda model: model["aic"])
     section = Section(
         "Comparison",
@@ -129,6 +133,11 @@ def _comparable(names: Sequence[str], fits: Sequence[FitSummary | None]) -> list
         if fit["method"] != first["method"]:
             raise InputError(
                 f"{name} is by {fit['method']} and {names[0]} by {first['method']}. Use one method for both."
+            )
+        if fit.get("prior_sha256") != first.get("prior_sha256"):
+            raise InputError(
+                f"{name} and {names[0]} differ in their priors, which are part of the objective. Give both the same "
+                "priors, on values that both estimate."
             )
     return candidates
 

@@ -21,20 +21,7 @@ from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import Model
 from bootwise.nlme.model.dose_functions import dose_calls
 from bootwise.nlme.model.methods import Method
-
-
-@dataclass(frozen=True)
-class Penalty:
-    """A term (v - centre)' precision (v - centre) of the objective, where v is some elements of the natural vector.
-
-    It is minus twice the log of a normal prior, but for a constant. By default it has no elements, and is zero.
-    """
-
-    names: tuple[str, ...] = ()
-    """The estimated values in v. The name of a variance or covariance stands for its entry in the Cholesky factor."""
-    centre: tuple[float, ...] = ()
-    precision: tuple[tuple[float, ...], ...] = ()
-    """A symmetric matrix, row by row."""
+from bootwise.nlme.model.priors import Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +32,6 @@ class Problem:
     records: Records
     method: Method
     solver: SolverSettings = SolverSettings()
-    penalty: Penalty = Penalty()
     given_weights: np.ndarray | None = None
     """Set by `with_weights`, which checks them."""
     sampling: Sampling = Sampling()
@@ -73,6 +59,11 @@ class Problem:
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.model)
+
+    @cached_property
+    def priors(self) -> list[Prior]:
+        """The model's priors, on the values that are estimated."""
+        return [own for prior in self.model.priors if (own := prior.among(self.layout.names))]
 
     @cached_property
     def program(self) -> Program:

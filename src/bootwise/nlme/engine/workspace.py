@@ -7,7 +7,6 @@ import numpy as np
 
 from bootwise.compiled.structs import jets, named_jets, named_zeros
 from bootwise.compiled.vectors import DIRECTIONS
-from bootwise.core.errors import InputError
 from bootwise.expressions.nodes import ZERO
 from bootwise.nlme.engine.dynamics import Dynamics
 from bootwise.nlme.engine.optimiser.cliffs import Cliffs
@@ -16,6 +15,7 @@ from bootwise.nlme.engine.optimiser.objective import SLOTS, ModeMemory, Objectiv
 from bootwise.nlme.engine.optimiser.search import Search, minimise
 from bootwise.nlme.engine.optimiser.sliding import Slide, slide
 from bootwise.nlme.engine.optimiser.total import Total
+from bootwise.nlme.engine.penalty import penalty_arrays
 from bootwise.nlme.engine.subject.course import Course, predict
 from bootwise.nlme.engine.subject.likelihood import ADDED, OWN, SCALED, Likelihood
 from bootwise.nlme.engine.subject.modes import Mode
@@ -125,19 +125,12 @@ class Workspace(Dynamics):
 
     @cached_property
     def total(self) -> Total:
-        coordinates, penalty, size = self.coordinates, self.problem.penalty, len(self.coordinates.scale)
-        names, count = self.problem.layout.names, len(penalty.names)
-        if len(set(penalty.names) & set(names)) != count:
-            raise InputError(
-                f"The penalty is on {', '.join(penalty.names)}. Name only values that are estimated, and each once."
-            )
+        coordinates, size = self.coordinates, len(self.coordinates.scale)
         return Total(
             curved=coordinates.curved.astype(np.int64),
             anchor=coordinates.anchor,
             scale=coordinates.scale,
-            penalised=np.array([names.index(name) for name in penalty.names], np.int64),
-            centre=np.array(penalty.centre, float).reshape(count),
-            precision=np.array(penalty.precision, float).reshape(count, count),
+            **penalty_arrays(self.problem.priors, self.problem.layout.names),
             **named_zeros(("natural", "slope", "gradient"), size),
             penalty_hessian=np.zeros((size, size)),
         )

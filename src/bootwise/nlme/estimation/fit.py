@@ -84,6 +84,14 @@ class Fit:
             return np.zeros(len(self.estimates), bool)
         return np.asarray(self._curvature.unidentified() | self.unidentified_by(self.problem.weights[None])[0])
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def prior_shares(self) -> np.ndarray:
+        """For each estimate, the share of its asymptotic variance that is the prior's own uncertainty."""
+        if self._curvature is None or not self.problem.priors:
+            return np.zeros(len(self.estimates))
+        return self._curvature.prior_shares()
+
     def unidentified_by(self, weights: np.ndarray) -> np.ndarray:
         """For each row of subjects' weights and each estimate, whether those subjects leave it free to move."""
         return np.pad(self._sensitivity.unidentified(weights), ((0, 0), (0, len(self.problem.layout.entries))))

@@ -122,7 +122,7 @@ def remember_modes(space: Workspace, point: Point) -> None:
 def fit(problem: Problem, point: Point) -> Optimum:
     """Descend with a guessed Hessian, then with the measured one, until a descent gains nothing."""
     space = Workspace(problem, point.coordinates)
-    if point.problem.penalty != problem.penalty or not np.array_equal(point.problem.weights, problem.weights):
+    if point.problem.priors != problem.priors or not np.array_equal(point.problem.weights, problem.weights):
         point = evaluate_at(space, point.x, point)
     guess, failures, visits, flat = _outer_product_hessian(point), 0, 0, False
     for _ in range(_ROUNDS):

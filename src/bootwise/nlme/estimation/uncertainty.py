@@ -33,6 +33,21 @@ class Curvature:
         return ~point.coordinates.on_boundary(point.x)
 
     @cached_property
+    def prior_hessian(self) -> np.ndarray:
+        """The priors' part of the Hessian by the free coordinates, without what the bend of a coordinate adds."""
+        point = self.optimum.point
+        by_prior = point.gradient - point.problem.weights @ point.scores if point.problem.priors else 0
+        bends = np.where(point.coordinates.curved, by_prior * np.tanh(point.x), 0)
+        return np.asarray((point.penalty_hessian - np.diag(bends))[np.ix_(self.free, self.free)])
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        """The inverse of the Hessian, in the directions along which the objective rises."""
+        curvatures, directions = self.spectrum
+        kept = (curvatures > 0) & ~self.flat
+        return np.asarray((directions[:, kept] / curvatures[kept]) @ directions[:, kept].T)
+
+    @cached_property
     def jacobian(self) -> np.ndarray:
         """The derivatives of the results by the free coordinates."""
         point = self.optimum.point
@@ -57,10 +72,12 @@ class Curvature:
     def flat(self) -> np.ndarray:
         """Which eigenvectors the objective is flat along.
 
-        A bent ridge shows a little curvature just off its crest. But there no single subject's part has a slope.
+        A bent ridge shows a little curvature just off its crest. But there no single subject's part has a slope,
+        and no prior a curvature.
         """
         curvatures, directions = self.spectrum
         slopes = ((self.optimum.point.weighted_scores[:, self.free] @ directions) ** 2).sum(axis=0)
+        slopes += 2 * np.abs(np.diag(directions.T @ self.prior_hessian @ directions))
         ridge = (np.abs(curvatures) < 0.01) & (slopes < 0.01 * np.abs(curvatures)) & (self.subjects > 3)
         return np.asarray((np.abs(curvatures) < _FLAT) | ridge)
 
@@ -74,17 +91,25 @@ class Curvature:
         """The asymptotic covariance of the results.
 
         The sandwich is A⁻¹ (Σ w s s') A⁻¹, with A the Hessian, and s and w a subject's score and weight. There is none
-        from one subject, whose gradient at the optimum is zero whatever the uncertainty.
+        from one subject, whose gradient at the optimum is zero whatever the uncertainty. With a prior it is always
+        2 A⁻¹, as in NONMEM, since the scores know nothing of the prior's uncertainty.
         """
-        curvatures, directions = self.spectrum
-        if curvatures.min(initial=1) < -1e-3 or self.subjects < 2:
+        matrix, inverse = "R" if self.optimum.point.problem.priors else matrix, self.inverse
+        if self.spectrum[0].min(initial=1) < -1e-3 or self.subjects < 2:
             return np.full((len(self.free),) * 2, np.nan)
-        kept = (curvatures > 0) & ~self.flat
-        inverse = (directions[:, kept] / curvatures[kept]) @ directions[:, kept].T
         scores = self.optimum.point.weighted_scores[:, self.free]
         products = scores.T @ scores
         of_x = {"sandwich": inverse @ products @ inverse, "R": 2 * inverse, "S": 4 * np.linalg.pinv(products)}[matrix]
         return np.asarray(self.jacobian @ of_x @ self.jacobian.T)
+
+    def prior_shares(self) -> np.ndarray:
+        """The share of each result's variance that is the prior's, and so is not seen by drawing subjects again.
+
+        With P the priors' part of the Hessian A, that part of A⁻¹ is A⁻¹ P A⁻¹.
+        """
+        moves = self.jacobian @ self.inverse
+        shares = np.diag(moves @ self.prior_hessian @ moves.T) / np.diag(moves @ self.jacobian.T)
+        return np.asarray(np.clip(np.nan_to_num(shares), 0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +124,9 @@ class Sensitivity:
 
     @classmethod
     def of(cls, problem: Problem, at_modes: Linearisation, free: np.ndarray) -> "Sensitivity":
+        """A parameter that has a prior cannot move at no cost, so it does not count as `free`."""
         count = len(problem.layout.parameters)
+        free = free & ~np.isin(problem.layout.names, [name for prior in problem.priors for name in prior.names])
         own = slice(problem.effects, problem.effects + count)
         variance = at_modes.variance[:, None]
         with np.errstate(all="ignore"):

@@ -13,6 +13,7 @@ from bootwise.core.errors import InputError, located, near_miss, suggestion
 from bootwise.expressions.nodes import Node, walk
 from bootwise.nlme.formats.dose_calls import withholding
 from bootwise.nlme.formats.equations import Equations, statements
+from bootwise.nlme.formats.priors import with_priors
 from bootwise.nlme.model.definition import Block, Model, Parameter, eta, theta
 from bootwise.nlme.model.methods import Method, MethodName
 from bootwise.tables.documents import Schema, checked, read_toml
@@ -26,6 +27,7 @@ class _Parameter(Schema):
     fixed: bool = False
     unit: str | None = None
     label: str | None = None
+    prior: str | None = None
 
 
 class _Effect(Schema):
@@ -57,7 +59,8 @@ def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
     document = read_toml(written.replace("\N{NO-BREAK SPACE}", " "), file.path)
     with located(str(file.path)):
         content = checked(_File, document)
-        parameters = [Parameter(name, **given.model_dump()) for name, given in content.parameters.items()]
+        listed = [Parameter(name, **given.model_dump(exclude={"prior"})) for name, given in content.parameters.items()]
+        parameters, priors = with_priors(listed, [given.prior for given in content.parameters.values()])
         for name in content.parameters.keys() & content.random.keys():
             raise InputError(f"'{name}' is under both [parameters] and [random]. Rename one.")
         omega = _blocks(content)
@@ -70,6 +73,7 @@ def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
     model = Model(
         title=content.title or file.path.stem,
         parameters=parameters,
+        priors=priors,
         omega=omega,
         effect_names=list(content.random),
         compartments=equations.compartments(),

@@ -16,6 +16,7 @@ from bootwise.core.errors import InputError, suggestion
 from bootwise.expressions.algebra import build
 from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, number, substitute
 from bootwise.nlme.model.methods import Method
+from bootwise.nlme.model.priors import Prior
 
 Matrix = Literal["sandwich", "R", "S"]
 """Which asymptotic covariance is reported."""
@@ -135,6 +136,7 @@ class Model:
     observation: Observation
     method: Method | None = None
     sigma: Sequence[Block] = ()
+    priors: Sequence[Prior] = ()
     default_dose: int = 0
     carried: Sequence[Node] = ()
     """The value that each `carried` leaf takes into the next record."""

@@ -1,13 +1,16 @@
-"""The one sum that is the objective: a penalty on the parameters, plus each subject's part times its weight.
+"""The one sum that is the objective: the penalty that is its priors, plus each subject's part times its weight.
 
 An evaluation and the warm start of a refit both add it up here, and Python only reads the result.
 """
 
 import math
 
-from bootwise.compiled.kernels import kernel
+from bootwise.compiled.kernels import inlined, kernel
 from bootwise.compiled.matrices import fill
 from bootwise.compiled.structs import Floats, Floats2, Ints, Struct
+
+_LEAST = 1e-20
+"""Stands for zero where a prior rules that out, so that the search meets a huge objective and not an undefined one."""
 
 
 class Total(Struct):
@@ -18,9 +21,22 @@ class Total(Struct):
     scale: Floats
     """These three are those of the `Coordinates`, which turn x into the natural vector."""
     penalised: Ints
+    logged: Ints
     centre: Floats
     precision: Floats2
-    """These three are those of the problem's `Penalty`."""
+    """The normal priors as one: their elements of the natural vector, which are logged, and their distribution."""
+    elements: Ints
+    rows: Ints
+    columns: Ints
+    """The elements under an inverse Wishart prior, and their places in L, the Cholesky factor of all such blocks."""
+    freedom: Floats
+    mode: Floats2
+    """Those priors as one, with a row for each row of L."""
+    factor: Floats2
+    inverse: Floats2
+    whitened: Floats2
+    pull: Floats2
+    """L, L⁻¹, L⁻¹ mode L⁻ᵀ, and L⁻ᵀ times that."""
 
     natural: Floats
     slope: Floats
@@ -39,7 +55,8 @@ def begin_total(total: Total, x: Floats) -> None:
         total.slope[k] = total.scale[k] * (math.cosh(x[k]) if total.curved[k] else 1.0)
     total.ofv = 0.0
     fill(total.gradient, 0.0)
-    _add_penalty(total)
+    _add_normal(total)
+    _add_wishart(total)
 
 
 @kernel
@@ -51,15 +68,90 @@ def add_subject(total: Total, weight: float, subject_ofv: float, score: Floats) 
 
 
 @kernel
-def _add_penalty(total: Total) -> None:
-    """Add the quadratic form, whose derivatives by the natural vector are taken to x by the chain rule."""
+def _add_normal(total: Total) -> None:
+    """Add the quadratic form, in the natural values or their logarithms."""
     for a in range(len(total.penalised)):
-        i, by_natural = total.penalised[a], 0.0
+        i, by_value = total.penalised[a], 0.0
         for b in range(len(total.penalised)):
-            j = total.penalised[b]
-            by_natural += 2 * total.precision[a, b] * (total.natural[j] - total.centre[b])
-            total.penalty_hessian[i, j] = 2 * total.precision[a, b] * total.slope[i] * total.slope[j]
-        total.ofv += 0.5 * by_natural * (total.natural[i] - total.centre[a])
-        total.gradient[i] += by_natural * total.slope[i]
+            by_value += 2 * total.precision[a, b] * _departure(total, b)
+            slopes = _value_slope(total, a) * _value_slope(total, b)
+            total.penalty_hessian[i, total.penalised[b]] = 2 * total.precision[a, b] * slopes
+        total.ofv += 0.5 * by_value * _departure(total, a)
+        total.gradient[i] += by_value * _value_slope(total, a)
+        if total.logged[a]:
+            total.penalty_hessian[i, i] -= by_value * _value_slope(total, a) ** 2
         if total.curved[i]:
-            total.penalty_hessian[i, i] += by_natural * (total.natural[i] - total.anchor[i])
+            total.penalty_hessian[i, i] += by_value * _value_slope(total, a) * _bend(total, i)
+
+
+@inlined
+def _departure(total: Total, a: int) -> float:
+    value = total.natural[total.penalised[a]]
+    return (math.log(max(value, _LEAST)) if total.logged[a] else value) - total.centre[a]
+
+
+@inlined
+def _value_slope(total: Total, a: int) -> float:
+    """The derivative of that departure by its coordinate."""
+    i = total.penalised[a]
+    return total.slope[i] / max(total.natural[i], _LEAST) if total.logged[a] else total.slope[i]
+
+
+@inlined
+def _bend(total: Total, i: int) -> float:
+    """A curved element's second derivative by its coordinate, over its first."""
+    return (total.natural[i] - total.anchor[i]) / total.slope[i]
+
+
+@kernel
+def _add_wishart(total: Total) -> None:
+    """Add freedom (log|Ω| + tr(mode Ω⁻¹)) for each block, with its derivatives by the entries of Ω's factor."""
+    _whiten(total)
+    inverse, whitened, pull = total.inverse, total.whitened, total.pull
+    for a in range(len(total.elements)):
+        k, i, j = total.elements[a], total.rows[a], total.columns[a]
+        twice = 2 * total.freedom[i]
+        for b in range(len(total.elements)):
+            other, row, column = total.elements[b], total.rows[b], total.columns[b]
+            second = inverse[column, i] * pull[row, j] + pull[i, column] * inverse[j, row]
+            for m in range(len(total.freedom)):
+                second += inverse[m, i] * inverse[m, row] * whitened[column, j]
+            total.penalty_hessian[k, other] = twice * second * total.slope[k] * total.slope[other]
+        by_x = -twice * pull[i, j] * total.slope[k]
+        if i == j:
+            total.ofv += total.freedom[i] * (whitened[i, i] - 2 * math.log(abs(inverse[i, i])))
+            by_x += twice * inverse[i, i] * total.slope[k]
+            total.penalty_hessian[k, k] -= twice * (inverse[i, i] * total.slope[k]) ** 2
+        total.gradient[k] += by_x
+        if total.curved[k]:
+            total.penalty_hessian[k, k] += by_x * _bend(total, k)
+
+
+@kernel
+def _whiten(total: Total) -> None:
+    """Compute `factor`, `inverse`, `whitened` and `pull` at the natural vector."""
+    size, factor, inverse = len(total.freedom), total.factor, total.inverse
+    for a in range(len(total.elements)):
+        factor[total.rows[a], total.columns[a]] = total.natural[total.elements[a]]
+    for i in range(size):
+        inverse[i, i] = 1 / (factor[i, i] if abs(factor[i, i]) > _LEAST else _LEAST)
+        for j in range(i):
+            entry = 0.0
+            for m in range(j, i):
+                entry -= factor[i, m] * inverse[m, j]
+            inverse[i, j] = entry * inverse[i, i]
+    # `pull` first holds L⁻¹ mode.
+    _multiply(inverse, total.mode, total.pull, False, False)
+    _multiply(total.pull, inverse, total.whitened, False, True)
+    _multiply(inverse, total.whitened, total.pull, True, False)
+
+
+@inlined
+def _multiply(left: Floats2, right: Floats2, product: Floats2, turn_left: bool, turn_right: bool) -> None:
+    """Multiply two square matrices, either of which may be transposed first."""
+    for i in range(len(product)):
+        for j in range(len(product)):
+            entry = 0.0
+            for m in range(len(product)):
+                entry += (left[m, i] if turn_left else left[i, m]) * (right[j, m] if turn_right else right[m, j])
+            product[i, j] = entry

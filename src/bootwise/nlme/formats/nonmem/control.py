@@ -21,10 +21,10 @@ from bootwise.nlme.formats.nonmem.library import Library
 from bootwise.nlme.formats.nonmem.observation import LIMITS, covariance, eps, is_random, limited, linearised
 from bootwise.nlme.formats.nonmem.passes import ignored_rows, initial_values, own_items, refuse_unfollowed
 from bootwise.nlme.formats.nonmem.predpp import OF_THE_DOSE, Predpp
+from bootwise.nlme.formats.nonmem.priors import OwnValues, read_priors
 from bootwise.nlme.formats.nonmem.repeats import with_repeats
 from bootwise.nlme.formats.nonmem.stream import Stream
 from bootwise.nlme.formats.nonmem.tabled import Tabled
-from bootwise.nlme.formats.nonmem.values import read_blocks, read_thetas
 from bootwise.nlme.model.definition import Matrix, Model, Observation, eta, theta
 from bootwise.tables.files import InputFile
 from bootwise.tables.selection import Selection
@@ -129,11 +129,11 @@ class ControlStream:
 
 def _declared(stream: Stream, estimation: Estimation, stem: str) -> Model:
     """The model without its equations."""
-    omega, sigma = (read_blocks(stream.all(kind)) for kind in ("OMEGA", "SIGMA"))
+    own = OwnValues.read(stream)
     title = " ".join(" ".join(line.code for line in stream.joined("PROBLEM").lines[:1]).split()) or stem
-    effects = [f"ETA{i + 1}" for block in omega for copy in block.effects for i in copy]
-    model = Model(title, read_thetas(stream.all("THETA")), omega, effects, [], Observation(ZERO, ZERO), sigma=sigma)
-    return replace(model, method=estimation.method)
+    effects = [f"ETA{i + 1}" for block in own.omega for copy in block.effects for i in copy]
+    model = Model(title, own.thetas, own.omega, effects, [], Observation(ZERO, ZERO), sigma=own.sigma)
+    return replace(model, method=estimation.method, priors=() if estimation.no_prior else read_priors(stream, own))
 
 
 def _given(model: Model, data: DataRules) -> dict[str, Node]:

@@ -14,7 +14,7 @@ _EXPECTATION = ("ITS", "IMP", "IMPMAP", "SAEM")
 _SEARCH = """ABORT NOABORT NOHABORT ATOL CTYPE DERCONT FAST SLOW NOSLOW MCETA NUMDER NUMERICAL NONUMERICAL OPTMAP REPEAT
 REPEAT1 REPEAT2 NOREPEAT NOREPEAT1 NOREPEAT2 SADDLE_HESS SADDLE_RESET SIGDIGITS NSIGDIGITS SIGL SIGLO SORT NOSORT
 THETABOUNDTEST OMEGABOUNDTEST SIGMABOUNDTEST NOTHETABOUNDTEST NOOMEGABOUNDTEST NOSIGMABOUNDTEST TBT OBT SBT NOTBT NOOBT
-NOSBT KNUTHSUMOFF NONINFETA NOCENTERING NOFO NOPRIOR PARAFILE PARAFPRINT FPARAFILE"""
+NOSBT KNUTHSUMOFF NONINFETA NOCENTERING NOFO PARAFILE PARAFPRINT FPARAFILE"""
 _OUTPUT = """PRINT MSFO POSTHOC NOPOSTHOC FORMAT DELIM ORDER NOLABEL NOTITLE NOSUB NOCOV PHITYPE ETASTYPE ETABARCHECK
 NOETABARCHECK FNLETA TBLN"""
 _SAMPLING = """AUTO BAYES_PHI_STORE BIONLY CALPHA CINTERVAL CITER CNSAMP CLOCKSEED CONSTRAIN DF DFS ETASAMPLES GRD GRDQ
@@ -37,6 +37,7 @@ class Estimation:
     """ETADER=3, which makes a conditional method Laplace's."""
     likelihood: int = 0
     """As F_FLAG."""
+    no_prior: bool = False
     no_evaluations: bool = False
     expectation_only: bool = False
     algorithm: str | None = None
@@ -58,7 +59,7 @@ class Estimation:
                 steps[-1]._take(option, (option.value or following).upper(), options[at - 1] if at else None)
         fitting = [at for at, step in enumerate(steps) if at and not step.evaluates]
         if fitting and steps[-1].method is Method.IMP:
-            return replace(steps[-1], expectation_only=False)
+            return replace(steps[-1], expectation_only=False, no_prior=steps[fitting[-1]].no_prior)
         if not fitting or fitting[-1] == len(steps) - 1:
             drawn = [step.foreign for step in steps if step.chains and step.foreign]
             drawn += [Option(record.place, "CHAIN", None) for record in stream.all("CHAIN")]
@@ -100,7 +101,7 @@ class Estimation:
         return [note] * bool(self.algorithm)
 
     def _take(self, option: Option, value: str, before: Option | None) -> None:
-        word = option.means(*_SETTINGS) or option.means(*_LONGER_SETTINGS, least=4)
+        word = option.means(*_SETTINGS) or option.means(*_LONGER_SETTINGS, "NOPRIOR", least=4)
         is_value = before is not None and before.value is None and before.means("METHOD", "FILE", "MSFO")
         if is_value or re.fullmatch(r"[-+0-9.ED]+", option.key) and not word:
             return
@@ -114,6 +115,8 @@ class Estimation:
             self.no_evaluations = value == "0"
         elif word == "EONLY":
             self.expectation_only = value != "0"
+        elif word == "NOPRIOR":
+            self.no_prior = value != "0"
         elif word == "ETADER":
             self.curvature = value == "3"
         elif word == "FILE":

@@ -12,7 +12,7 @@ from bootwise.nlme.data.relations import Relation
 from bootwise.nlme.formats.nonmem.control import ControlStream
 from bootwise.nlme.formats.nonmem.fortran import closing, statements
 from bootwise.nlme.formats.nonmem.stream import MAX_LENGTH, Record, Stream, stream_lines
-from bootwise.nlme.formats.nonmem.writing import theta_record
+from bootwise.nlme.formats.nonmem.writing import room_for_thetas, theta_record
 from bootwise.nlme.formats.placing import Assignment, places
 from bootwise.tables.files import InputFile
 from bootwise.tables.frames import label
@@ -48,8 +48,7 @@ def related_stream(file: InputFile, stream: ControlStream, relations: Sequence[R
             after[last].append(f"{_indent(lines[last - 1])}{guard}{relation.target} = {relation.target}*{factor}")
         if relation.column not in stream.data.items:
             _undrop(lines, records, relation.column)
-    last_record = (records.all("THETA") or records.all("INPUT"))[-1]
-    last = max(line.number for line in last_record.lines if line.code.strip() or line is last_record.lines[0])
+    last = room_for_thetas(lines, records, len(stream.model.parameters), len(parameters))
     after[last] += [theta_record(replace(p, label=p.name)) for p in parameters]
     written: list[str] = []
     for number, line in enumerate(lines, 1):

@@ -10,8 +10,9 @@ from bootwise.tables.files import InputFile
 
 MAX_LENGTH = 1_000_000
 _READ = "PROBLEM INPUT DATA SUBROUTINES MODEL PK DES ERROR PRED THETA OMEGA SIGMA ESTIMATION COVARIANCE ABBREVIATED"
-_READ += " INFN CHAIN"
+_READ += " INFN PRIOR CHAIN"
 _HARMLESS = "TABLE SCATTERPLOT SIZES WARNINGS TOL NONPARAMETRIC ETAS PHIS DEFAULT FORMAT ANNEAL"
+PRIOR_VALUES = ("THETAP", "THETAPV", "OMEGAP", "OMEGAPD", "SIGMAP", "SIGMAPD")
 _ALIASES = {
     "INFILE": "DATA",
     "ESTM": "ESTIMATION",
@@ -26,7 +27,6 @@ _ALIASES = {
     "TABLES": "TABLE",
 }
 _REMEDIES = {
-    "PRI": "Remove it, and fix the parameters that the data cannot inform.",
     "MIX": "Fit one population, or give the subpopulation as a column.",
     "SIM": "Remove it to fit the data as they are. --scheme parametric simulates from the fit.",
     "MSF": "Give the values in $THETA, $OMEGA and $SIGMA.",
@@ -145,9 +145,8 @@ def abbreviated(word: str, words: Iterable[str], least: int = 3) -> str | None:
 
 
 def _record_name(word: str, place: str) -> str:
-    name = _ALIASES.get(word) or abbreviated(word, f"{_READ} {_HARMLESS}".split())
+    name = _ALIASES.get(word) or abbreviated(word, [*f"{_READ} {_HARMLESS}".split(), *PRIOR_VALUES])
     if name is None:
-        prior = re.fullmatch("(THETA|OMEGA|SIGMA)P.*", word)
-        remedy = _REMEDIES.get("PRI" if prior else word[:3], "Remove it, if the fit does not depend on it.")
+        remedy = _REMEDIES.get(word[:3], "Remove it, if the fit does not depend on it.")
         raise InputError(f"{place}: ${word} is not supported, and it could change the likelihood. {remedy}")
     return name

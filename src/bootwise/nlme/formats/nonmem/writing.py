@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from bootwise.core.errors import InputError
 from bootwise.nlme.formats.nonmem.abbreviations import named_values
-from bootwise.nlme.formats.nonmem.stream import Record, Stream, stream_lines
+from bootwise.nlme.formats.nonmem.stream import Line, Record, Stream, stream_lines
 from bootwise.nlme.formats.nonmem.values import read_blocks, read_thetas
 from bootwise.nlme.model.definition import Block, Model, Parameter
 from bootwise.tables.files import InputFile
@@ -39,20 +40,22 @@ def _records(model: Model) -> dict[str, list[str]]:
 
 
 def _rewritten(stream: Stream, kind: str, edited: Model) -> dict[int, list[str]]:
-    """What takes the place of each line of these records that is more than a comment."""
+    """What takes the place of each line of these records that is more than a comment. A prior's values stay."""
     records = stream.all(kind)
     old = {str(line.number): line for r in records for line in r.lines if line.code.strip() or line is r.lines[0]}
     # Read with each line's number as its comment, a value's label says where it stood, unless the value has a name.
     numbered = [Record(kind, [replace(line, comment=str(line.number)) for line in r.lines]) for r in records]
     parts: list[tuple[list[str], list[str]]] = []
     if kind == "THETA":
-        for p, source in zip(edited.parameters, read_thetas(numbered, _as_it_is)):
+        thetas = [*edited.parameters, *read_thetas(records)[len(edited.parameters) :]]
+        for p, source in zip(thetas, read_thetas(numbered, _as_it_is)):
             line = old.get(source.label or "")
             parts.append(
                 ([source.label or ""], [theta_record(replace(p, label=line.comment, unit=None) if line else p)])
             )
     else:
-        for block, read in zip(edited.omega if kind == "OMEGA" else edited.sigma, read_blocks(numbered, _as_it_is)):
+        own = edited.omega if kind == "OMEGA" else edited.sigma
+        for block, read in zip([*own, *read_blocks(records)[len(own) :]], read_blocks(numbered, _as_it_is)):
             comments = {name: old[at].comment for name, at in read.labels.items() if at in old}
             parts.append(([*read.labels.values()], _block(kind, replace(block, labels={**block.labels, **comments}))))
     used = {at for sources, _ in parts for at in sources}
@@ -62,6 +65,25 @@ def _rewritten(stream: Stream, kind: str, edited: Model) -> dict[int, list[str]]
         number = next((old[at].number for at in sources if at in old), number)
         new[number] += text
     return new
+
+
+def room_for_thetas(lines: list[str], stream: Stream, own: int, added: int) -> int:
+    """The line after which new THETAs follow the model's `own`. Any NTHETA in `lines` is raised to count them."""
+    for line in stream.joined("PRIOR").lines:
+        lines[line.number - 1] = re.sub(r"(?i)\b(NTHETA\s*=\s*)[0-9]+", rf"\g<1>{own + added}", lines[line.number - 1])
+    last = (stream.all("THETA") or stream.all("INPUT"))[-1]
+    if len(read_thetas(stream.all("THETA"))) == own:
+        return max(line.number for line in last.lines if line.code.strip() or line is last.lines[0])
+    earlier: list[Line] = []
+    for line in stream.joined("THETA").lines:
+        earlier.append(line)
+        closed = sum(each.code.count("(") - each.code.count(")") for each in earlier) == 0
+        if closed and len(read_thetas([Record("THETA", earlier)])) == own:
+            return line.number
+    raise InputError(
+        f"{stream.source}: THETA({own}) shares a line with the prior's values, and new THETAs must come between "
+        "them. Begin the prior's values on a new line."
+    )
 
 
 def _as_it_is(comment: str) -> tuple[str, None]:

@@ -1,0 +1,41 @@
+"""A model's priors, as the arrays from which the engine adds them to the objective."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bootwise.nlme.model.priors import NormalPrior, Prior, WishartPrior
+
+
+def penalty_arrays(priors: Sequence[Prior], names: list[str]) -> dict[str, np.ndarray]:
+    """The fields of a `Total` that hold these priors, given the names of the natural vector."""
+    normals = [prior for prior in priors if isinstance(prior, NormalPrior)]
+    wisharts = [prior for prior in priors if isinstance(prior, WishartPrior)]
+    mode = _block_diagonal([np.array(prior.mode) for prior in wisharts])
+    firsts = np.cumsum([0, *(len(prior.mode) for prior in wisharts)])
+    entries = [
+        (names.index(name), first + i, first + j)
+        for first, prior in zip(firsts, wisharts)
+        for i, j, name in prior.entries
+    ]
+    elements, rows, columns = np.array(entries, np.int64).reshape(-1, 3).T.copy()
+    return {
+        "penalised": np.array([names.index(name) for prior in normals for name in prior.names], np.int64),
+        "logged": np.array([prior.logged for prior in normals for _ in prior.names], np.int64),
+        "centre": np.array([np.log(c) if prior.logged else c for prior in normals for c in prior.centre], float),
+        "precision": _block_diagonal([np.linalg.inv(prior.covariance) for prior in normals]),
+        "elements": elements,
+        "rows": rows,
+        "columns": columns,
+        "freedom": np.array([prior.freedom for prior in wisharts for _ in prior.mode], float),
+        "mode": mode,
+        **{name: np.zeros_like(mode) for name in ("factor", "inverse", "whitened", "pull")},
+    }
+
+
+def _block_diagonal(blocks: Sequence[np.ndarray]) -> np.ndarray:
+    ends = np.cumsum([0, *map(len, blocks)])
+    matrix = np.zeros((ends[-1], ends[-1]))
+    for block, first, last in zip(blocks, ends, ends[1:]):
+        matrix[first:last, first:last] = block
+    return matrix

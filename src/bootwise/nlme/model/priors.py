@@ -1,0 +1,65 @@
+"""What is known of a model's values beforehand. A prior names them, so it outlasts any edit of the model."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+Rows = tuple[tuple[float, ...], ...]
+
+
+def rows_of(matrix: np.ndarray) -> Rows:
+    """A matrix in a form that can be compared and hashed."""
+    return tuple(map(tuple, matrix.tolist()))
+
+
+@dataclass(frozen=True)
+class NormalPrior:
+    """Adds (v - centre)' covariance⁻¹ (v - centre) to the objective, where v is some parameters."""
+
+    names: tuple[str, ...]
+    centre: tuple[float, ...]
+    covariance: Rows
+    logged: bool = False
+    """Whether the logarithms of v and of the centre take their places."""
+
+    def among(self, estimated: Collection[str]) -> "NormalPrior | None":
+        """The prior of those that are estimated. As in NONMEM, the rows of the others are dropped."""
+        kept = [k for k, name in enumerate(self.names) if name in estimated]
+        names, centre = tuple(self.names[k] for k in kept), tuple(self.centre[k] for k in kept)
+        covariance = rows_of(np.array(self.covariance)[np.ix_(kept, kept)]) if kept else ()
+        return NormalPrior(names, centre, covariance, self.logged) if kept else None
+
+    def described(self) -> dict[str, str]:
+        family = "lognormal" if self.logged else "normal"
+        return {
+            name: f"{family}({self.centre[k]:g}, {row[k] ** 0.5:g}){' correlated' * (sum(map(bool, row)) > 1)}"
+            for k, (name, row) in enumerate(zip(self.names, self.covariance))
+        }
+
+
+@dataclass(frozen=True)
+class WishartPrior:
+    """Adds freedom (log|Ω| + tr(mode Ω⁻¹)), where Ω is one block of variances. This is NONMEM's inverse Wishart.
+
+    It is what `freedom` more subjects would add, if their effects were seen and had the covariance `mode`.
+    """
+
+    entries: tuple[tuple[int, int, str], ...]
+    """The row, column and name of each entry in the block's lower triangle that is not held at zero."""
+    mode: Rows
+    freedom: float
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for _, _, name in self.entries)
+
+    def among(self, estimated: Collection[str]) -> "WishartPrior | None":
+        """The prior, unless its block is fixed."""
+        return self if self.names[0] in estimated else None
+
+    def described(self) -> dict[str, str]:
+        return {name: f"inverse Wishart({self.mode[i][j]:g}, {self.freedom:g} df)" for i, j, name in self.entries}
+
+
+Prior = NormalPrior | WishartPrior
