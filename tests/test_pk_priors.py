@@ -65,7 +65,7 @@ def test_an_inverse_wishart_counts_as_that_many_subjects_whose_effects_were_seen
     model = bw.PKModel.from_text(text + "$PRIOR NWPRI\n$OMEGAP 0.4 FIX\n$OMEGAPD 15 FIX\n")
     found = fitted(DATA.assign(DV=np.repeat(MEANS, 3)), model).found
     assert found.estimates["OMEGA(1,1)"] == approx((((MEANS - 5) ** 2).sum() + 15 * 0.4) / 35, rel=1e-3)
-    assert found.prior_shares[0] == approx(15 / 35, abs=0.2)
+    assert found.prior_shares[0] == approx(15 / 35, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def test_a_prior_on_a_held_value_is_dropped():
 
 
 def test_a_method_stands_for_its_name_but_the_two_laplaces_differ():
-    assert [str(method) for method in Method] == ["fo", "foce", "focei", "laplace", "laplace"]
+    assert [str(method) for method in Method] == ["fo", "foce", "focei", "laplace", "laplace", "imp"]
     for method in Method:
         assert method == f"{method}" and {str(method): 1}[method] and pickle.loads(pickle.dumps(method)) is method
     assert Method.named("laplace") is Method.LAPLACE != Method.LAPLACE_WITHOUT_INTERACTION

@@ -34,11 +34,12 @@ class Curvature:
 
     @cached_property
     def prior_hessian(self) -> np.ndarray:
-        """The priors' part of the Hessian by the free coordinates, without what the bend of a coordinate adds."""
-        point = self.optimum.point
-        by_prior = point.gradient - point.problem.weights @ point.scores if point.problem.priors else 0
-        bends = np.where(point.coordinates.curved, by_prior * np.tanh(point.x), 0)
-        return np.asarray((point.penalty_hessian - np.diag(bends))[np.ix_(self.free, self.free)])
+        """The priors' expected part of the Hessian. The observed part can be negative far from a prior's mode."""
+        values, hessian = self.layout.results(self.optimum.point.natural), np.zeros((self.free.sum(),) * 2)
+        for prior in self.optimum.point.problem.priors:
+            own = [self.layout.names.index(name) for name in prior.names]
+            hessian += self.jacobian[own].T @ prior.information(values[own]) @ self.jacobian[own]
+        return hessian
 
     @cached_property
     def inverse(self) -> np.ndarray:
@@ -77,7 +78,7 @@ class Curvature:
         """
         curvatures, directions = self.spectrum
         slopes = ((self.optimum.point.weighted_scores[:, self.free] @ directions) ** 2).sum(axis=0)
-        slopes += 2 * np.abs(np.diag(directions.T @ self.prior_hessian @ directions))
+        slopes += 2 * np.diag(directions.T @ self.prior_hessian @ directions)
         ridge = (np.abs(curvatures) < 0.01) & (slopes < 0.01 * np.abs(curvatures)) & (self.subjects > 3)
         return np.asarray((np.abs(curvatures) < _FLAT) | ridge)
 

@@ -30,6 +30,11 @@ class NormalPrior:
         covariance = rows_of(np.array(self.covariance)[np.ix_(kept, kept)]) if kept else ()
         return NormalPrior(names, centre, covariance, self.logged) if kept else None
 
+    def information(self, values: np.ndarray) -> np.ndarray:
+        """The term's expected Hessian by the named values, were these the true ones."""
+        slopes = 1 / values if self.logged else np.ones(len(values))
+        return np.asarray(2 * np.linalg.inv(self.covariance) * np.outer(slopes, slopes))
+
     def described(self) -> dict[str, str]:
         family = "lognormal" if self.logged else "normal"
         return {
@@ -57,6 +62,14 @@ class WishartPrior:
     def among(self, estimated: Collection[str]) -> "WishartPrior | None":
         """The prior, unless its block is fixed."""
         return self if self.names[0] in estimated else None
+
+    def information(self, values: np.ndarray) -> np.ndarray:
+        """The term's expected Hessian by the named values, were these the true ones."""
+        units = np.zeros((len(values), len(self.mode), len(self.mode)))
+        for k, (i, j, _) in enumerate(self.entries):
+            units[k, i, j] = units[k, j, i] = 1
+        relative = np.linalg.pinv(np.tensordot(values, units, 1), rcond=0) @ units
+        return np.asarray(self.freedom * np.einsum("aij,bji->ab", relative, relative))
 
     def described(self) -> dict[str, str]:
         return {name: f"inverse Wishart({self.mode[i][j]:g}, {self.freedom:g} df)" for i, j, name in self.entries}
