@@ -10,6 +10,7 @@ import pandas as pd
 from bootwise.core.errors import listing
 from bootwise.core.reasons import Reason
 from bootwise.nlme.model.definition import Matrix
+from bootwise.pk import priors
 from bootwise.pk.fitted import PKFit
 from bootwise.pk.selection import frequencies
 from bootwise.pk.selection.final import FinalModel
@@ -47,7 +48,7 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
         self.searched = self.candidates.base.layout.names + [name for _, _, name in self._effects()]
         self.estimates = self._estimates()
         self.fit, self.title = self.chosen.fit, f"Covariate search: {self.chosen.title}"
-        self.procedure = procedure_of(original)
+        self.procedure = procedure_of(original) + priors.procedure(original.final)
         relations = self.candidates.relations(original.search.state)
         self.facts = {
             "Final model": f"{listing(map(relation_words, relations), 40) or 'no relation'}; in {final.command}",
@@ -115,7 +116,7 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
                     selectable=searched,
                     included=(*fitted[name], freedom) if name in fitted else None,
                     bounds=(parameter.lower, parameter.upper),
-                    notes=[note] * unknown,
+                    notes=[*found[name].notes, *[note] * unknown],
                 )
         naive = [replace(e, name=NAIVE + name, naive_of=name) for name, e in final.items()]
         return [*found.values(), *naive] if self.scheme else [found[name] for name in found if name in final]
