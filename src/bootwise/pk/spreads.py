@@ -87,7 +87,8 @@ class Profile:
         item = problem.layout.items[k]
         if isinstance(item, Entry):
             return item.row == item.column
-        return item.lower >= 0 and not self.diagnostics.individual.mean_slopes[:, problem.effects + k].any()
+        own, column = self.diagnostics.individual, problem.effects + k
+        return item.lower >= 0 and not (own.mean_slopes[:, column].any() or own.argument_slopes[..., column].any())
 
     def spread(self, k: int, se: float) -> Spread | None:
         """The standard error, if there is one, only places the first reading.

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import listing
+from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import leaves
 from bootwise.nlme.data.clock import DATE_ORDERS, hours
 from bootwise.nlme.data.records import Records, spelt
-from bootwise.nlme.model.definition import Model
+from bootwise.nlme.model.definition import NORMAL, Model
 from bootwise.tables.numbers import MISSING
 from bootwise.tables.table import fold
 
@@ -129,7 +130,9 @@ def _check_aliases(model: Model, records: Records) -> None:
     observed = records.is_observed
     boluses = records.dosed & (infusions(model, records)[0] == 0)
     every = np.ones(len(observed), bool)
-    concerned = {"AMT": every, "EVID": every, "MDV": observed, "CENS": observed, "DUR": boluses, "RATE": boluses}
+    concerned = {"AMT": every, "EVID": every, "MDV": observed, "DUR": boluses, "RATE": boluses}
+    kinds = evaluate(model.observation.kind, records) if model.observation.arguments else NORMAL
+    concerned["CENS"] = observed & (kinds == NORMAL)
     for item, spellings in _ALIASES.items():
         if records.table.find(item) or not model.compartments and item not in ("EVID", "MDV", "CENS"):
             continue

@@ -7,6 +7,7 @@ from bootwise.core.errors import InputError, suggestion
 from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
 from bootwise.expressions.nodes import ZERO, Node, depending, frontier, leaves, walk
 from bootwise.nlme.data.conventions import check_conventions, convention_notes, infusions, response_limits
+from bootwise.nlme.data.outcomes import check_outcomes
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.model.definition import Model
 from bootwise.nlme.model.dose_functions import transits
@@ -26,6 +27,7 @@ def validate(model: Model, records: Records, study: Table | None = None) -> None
     _check_events(records)
     _check_sizes(model, records)
     _check_observations(model, records)
+    check_outcomes(model, records)
     if not records.dialect.nonmem:
         check_conventions(model, records)
         records.table.notes.extend(note for note in convention_notes(model, records) if note not in records.table.notes)

@@ -11,7 +11,7 @@ from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import ZERO, Node, depending, name, number, substitute, walk
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.model.definition import Model, eta
+from bootwise.nlme.model.definition import CLOCK, Model, eta
 from bootwise.nlme.model.limits import refuse_oversized
 from bootwise.nlme.model.methods import Method, MethodName
 
@@ -26,11 +26,13 @@ def bind(model: Model, records: Records, method: Method | MethodName | None) -> 
     usual = Method.IMP if model.observation.kind is not ZERO else Method.LAPLACE if censored else Method.FOCEI
     chosen = _chosen_method(model.method, method) or usual
     model = _without_idle(_specialised(_without_zero_effects(model), records), records)
+    if model.observation.arguments and not chosen.interaction:
+        raise InputError(f"{chosen.name} cannot fit counts, scores or events. Give --method imp, laplace or focei.")
     if chosen is Method.FO and (censored or model.observation.kind is not ZERO):
         raise InputError(
             "FO cannot fit censored data or a likelihood of your own. Give --method imp, laplace or focei."
         )
-    model = _with_switches(_with_occasions(model, records), records)
+    model = _with_switches(_with_occasions(_from_time_zero(model, records), records), records)
     return Problem(model, records, chosen)
 
 
@@ -64,9 +66,19 @@ def settled_tests(model: Model, records: Records, rows: np.ndarray) -> dict[Node
 def _specialised(model: Model, records: Records) -> Model:
     """Settle the choices that go the same way for every observation, such as which compartment is observed."""
     known = settled_tests(model, records, records.observed)
-    mean, variance, kind, *traced = (substitute(node, known, build) for node in model.outputs())
-    observation = replace(model.observation, mean=mean, variance=variance, kind=kind)
+    mean, variance, kind, *rest = (substitute(node, known, build) for node in model.outputs())
+    traced, arguments = rest[: len(model.traced)], rest[len(model.traced) :] if kind is not ZERO else []
+    observation = replace(model.observation, mean=mean, variance=variance, kind=kind, arguments=arguments)
     return replace(model, observation=observation, traced=traced)
+
+
+def _from_time_zero(model: Model, records: Records) -> Model:
+    """No hazard is summed before time 0, though doses may come earlier."""
+    parts = list(model.compartments)
+    for i in model.observation.sums:
+        if records.time.min() < 0:
+            parts[i] = replace(parts[i], slope=build("if", build(">", CLOCK, ZERO), parts[i].slope, ZERO))
+    return replace(model, compartments=parts)
 
 
 def _without_idle(model: Model, records: Records) -> Model:

@@ -156,7 +156,7 @@ class Dynamics:
         actions[records.observed] += OBSERVES
         if dynamic:
             actions += DOSES * (records.dosed & (doses.size > 0)) + STEADIES * (records.dosed & (doses.steady > 0))
-            actions += EMPTIES * (records.compartment_numbers(problem.model) < 0)
+            actions += EMPTIES * ((records.compartment_numbers(problem.model) < 0) | (problem.summed_in >= 0))
         most = int(np.diff(problem.observation_starts).max())
         return Course(
             queue=self.queue,
@@ -168,6 +168,8 @@ class Dynamics:
             subpopulations=problem.subpopulations.copy(),
             **named_jets(("mean", "variance"), most),
             kind=np.zeros(most, np.int64),
+            arguments=jets(most, len(problem.model.observation.arguments)),
+            latest_start=0.0 if (problem.summed_in >= 0).any() else np.inf,
             steady=reach_steady_state.address if (actions & STEADIES).any() else 0,
             steady_state=self.steady.address,
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.compiled.structs import jets
+from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.nlme.engine.subject.likelihood import SCALED
 from bootwise.nlme.engine.subject.prediction import Predictions, predict_all
 from bootwise.nlme.engine.watching import run
@@ -21,10 +22,13 @@ class Linearisation:
     family: np.ndarray
     mean_slopes: np.ndarray
     variance_slopes: np.ndarray
+    arguments: np.ndarray
+    argument_slopes: np.ndarray
+    """These two are a discrete family's, by observation and argument."""
 
     @property
     def has_residual(self) -> np.ndarray:
-        """Which observations are measured values with a mean and variance: not censored, nor a given likelihood."""
+        """Which observations are measured values with a mean and variance: not censored, discrete or given."""
         return np.isin(self.family, (NORMAL, TRUNCATED))
 
 
@@ -45,22 +49,27 @@ def linearise(space: Workspace, natural: np.ndarray, effects: np.ndarray) -> Lin
     out = _run(space, natural[None], effects[None], space.problem.subpopulations, True)
     lik = space.likelihood
     divisors = np.where(lik.tie == SCALED, lik.point, 1)
-    slopes = [
-        part[..., 1:].reshape(len(part), -1)[:, lik.direction] / divisors for part in (out.mean_jets, out.variance_jets)
-    ]
-    return Linearisation(out.mean[0], out.variance[0], out.family[0], *slopes)
+    turn, lane = np.divmod(lik.direction, DIRECTIONS)
+    of_mean, of_variance, of_arguments = (
+        part[..., turn, lane + 1] / divisors for part in (out.mean_jets, out.variance_jets, out.argument_jets)
+    )
+    return Linearisation(
+        out.mean[0], out.variance[0], out.family[0], of_mean, of_variance, out.arguments[0], of_arguments
+    )
 
 
 def _run(space: Workspace, natural: np.ndarray, effects: np.ndarray, members: np.ndarray, slopes: bool) -> Predictions:
     problem, likelihood = space.problem, space.likelihood
     thetas = np.repeat(natural[:, None, : problem.layout.thetas], problem.subjects, axis=1)
-    shape = (len(effects), len(problem.responses))
+    shape, arguments = (len(effects), len(problem.responses)), len(problem.model.observation.arguments)
     out = Predictions(
         points=np.ascontiguousarray(np.concatenate([effects, thetas], axis=2)),
         subpopulations=np.broadcast_to(members, effects.shape[:2]).astype(np.int64, order="C"),
         mean=np.zeros(shape),
         variance=np.zeros(shape),
         family=np.zeros(shape, np.int64),
+        arguments=np.zeros((*shape, arguments)),
+        argument_jets=jets(shape[1] * slopes, arguments, len(likelihood.term)),
         **{name: jets(shape[1] * slopes, len(likelihood.term)) for name in ("mean_jets", "variance_jets")},
     )
     run(predict_all, space, likelihood, out)

@@ -12,6 +12,7 @@ from bootwise.core.errors import InputError
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import leaves
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS, infusions, response_limits
+from bootwise.nlme.data.outcomes import families_of, hazard_compartments
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.equations.program import Program, compile_program
 from bootwise.nlme.engine.equations.ties import Tie, find_ties
@@ -135,6 +136,16 @@ class Problem:
                 return np.asarray(f"{column} " + labels)
         return np.full(len(self.responses), "", dtype=object)
 
+    @cached_property
+    def families(self) -> np.ndarray:
+        """Each observation's family if it is a count, score or event, and otherwise NORMAL."""
+        return np.asarray(families_of(self.model, self.records)[self.records.observed])
+
+    @cached_property
+    def summed_in(self) -> np.ndarray:
+        """By record, the compartment that sums the hazard of its event, or -1."""
+        return hazard_compartments(self.model, self.records)
+
     def with_observations(self, observations: np.ndarray) -> "Problem":
         """The problem with other rows of responses and of their censoring. It shares all that was compiled."""
         other, observations = copy.copy(self), np.vstack([observations[:2], self.limits])
@@ -210,6 +221,7 @@ class Problem:
         """The fields of the engine's `Doses`."""
         item = self.records.item if self.model.compartments else lambda name: np.zeros(len(self.records.table))
         targets = self.records.compartment(self.model) if self.model.compartments else item("CMT")
+        targets = np.where(self.summed_in >= 0, self.summed_in, targets)
         rates, durations = infusions(self.model, self.records)
         counts = {"additional": item("ADDL"), "steady": item("SS"), "compartment": targets}
         numbers = {"size": item("AMT"), "rate": rates, "duration": durations, "interval": item("II")}

@@ -12,7 +12,7 @@ from bootwise.nlme.engine.predicting import Linearisation, linearise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import Point, evaluate_at
-from bootwise.nlme.model.definition import GIVEN, eta
+from bootwise.nlme.model.definition import EVENT, GIVEN, NORMAL, eta
 from bootwise.nlme.model.methods import Method
 
 
@@ -49,16 +49,20 @@ class Diagnostics:
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        """Censored observations have no residuals."""
+        """Censored observations have no residuals. A discrete one has its expected value, and Pearson's IWRES.
+
+        An event's expected value is its summed hazard, and it has no residual.
+        """
         problem, records, plain = self.problem, self.problem.records, self.individual.has_residual
         table = {"ID": records.subject_labels[problem.observation_subject]}
         table["TIME"] = records.time[records.observed] if records.table.find("TIME") else np.nan
         table["DV"] = problem.measured
         for name, mean in (("PRED", self.typical.mean), ("IPRED", self.individual.mean)):
             table[name] = np.where(self.individual.family == GIVEN, np.nan, problem.on_data_scale(mean))
+        counted = ~np.isin(problem.families, (NORMAL, EVENT))
         with np.errstate(all="ignore"):
             standardised = (problem.responses - self.individual.mean) / np.sqrt(self.individual.variance)
-        table["IWRES"] = np.where(plain, standardised, np.nan)
+        table["IWRES"] = np.where(plain | counted & np.isfinite(standardised), standardised, np.nan)
         table["CWRES"] = np.full(len(plain), np.nan)
         for subject, rows in enumerate(np.split(np.arange(len(plain)), problem.observation_starts[1:-1])):
             table["CWRES"][rows[plain[rows]]] = self._conditional_residuals(subject, rows[plain[rows]])
@@ -92,8 +96,10 @@ class Diagnostics:
             if spread > 0:
                 standardised.setdefault(name.partition("[")[0], []).extend(column[column != 0] / spread)
         found = {name: 1 - pd.Series(values, dtype=float).std() for name, values in standardised.items()}
-        own = self.predictions.IWRES.groupby(self.problem.endpoints).std()
-        found["residual"] = 1 - self.predictions.IWRES.std()
+        measured = self.problem.families == NORMAL
+        residuals = self.predictions.IWRES[measured]
+        own = residuals.groupby(self.problem.endpoints[measured]).std()
+        found |= {"residual": 1 - residuals.std()} if measured.any() else {}
         return found | {f"residual ({label})": 1 - spread for label, spread in own.items() if label}
 
     def _conditional_residuals(self, subject: int, rows: np.ndarray) -> np.ndarray:

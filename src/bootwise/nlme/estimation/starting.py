@@ -4,6 +4,7 @@ import numpy as np
 
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
+from bootwise.nlme.data.outcomes import objections_to
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.solvers.system import NO_STEADY_STATE, OUT_OF_STEPS, RUNAWAY, TOO_STEEP, UNDEFINED, UNSETTLED
 from bootwise.nlme.engine.workspace import Workspace
@@ -11,7 +12,7 @@ from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.estimation.fitting import Point, evaluate_at, with_best_modes
 from bootwise.nlme.estimation.reasons import EXPLANATIONS
 from bootwise.nlme.model.coordinates import Coordinates
-from bootwise.nlme.model.definition import GIVEN
+from bootwise.nlme.model.definition import GIVEN, NORMAL
 
 _TROUBLES = {
     RUNAWAY: "The amounts grow without limit. Check the signs in the equations, and the starting values.",
@@ -53,9 +54,13 @@ def starting_point(problem: Problem) -> Point:
         )
     typical = Diagnostics(problem, point).typical
     wrong = ~(np.isfinite(typical.mean) & ((typical.variance > 0) | (typical.family == GIVEN)))
+    objections = objections_to(problem.families, typical.arguments, problem.responses)
+    wrong = np.where(problem.families == NORMAL, wrong, objections != "")
     j = problem.observation_starts[subject] + int(wrong[problem.observation_subject == subject].argmax())
     if point.reason != Reason.non_finite:
         cause = f"{EXPLANATIONS[Reason(point.reason).name]} Check the equations and the starting values."
+    elif problem.families[j] != NORMAL:
+        cause = objections[j] or "Check that no random effect can take a probability, mean or hazard out of its range."
     elif typical.variance[j] == 0 and np.isfinite(typical.mean[j]):
         cause = (
             f"The prediction is {typical.mean[j]:g} and its standard deviation is 0. Add an additive error, or leave "

@@ -133,7 +133,9 @@ class Sensitivity:
         with np.errstate(all="ignore"):
             parts = [at_modes.mean_slopes[:, own] / np.sqrt(variance), at_modes.variance_slopes[:, own] / variance]
             plain = np.where(variance > 0, 0, at_modes.mean_slopes[:, own])
-        slopes = np.nan_to_num(np.stack([*parts, plain], axis=1), posinf=0, neginf=0) * free[:count]
+        # A score's mean and variance cannot tell its thresholds apart, and its probabilities can.
+        slopes = np.hstack([np.stack([*parts, plain], axis=1), at_modes.argument_slopes[..., own]])
+        slopes = np.nan_to_num(slopes, posinf=0, neginf=0) * free[:count]
         slopes = np.clip(slopes, -1e100, 1e100)
         by_subject = np.split(slopes, problem.observation_starts[1:-1])
         return cls(np.array([np.einsum("jck,jcl->kl", rows, rows) + np.diag(~free[:count]) for rows in by_subject]))

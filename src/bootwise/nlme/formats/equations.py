@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bootwise.core.errors import InputError, located, suggestion
-from bootwise.expressions.algebra import square
-from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, name, number, substitute, walk
+from bootwise.expressions.nodes import Node, leaves, name, substitute, walk
 from bootwise.expressions.parsing import FUNCTIONS, parse, split_definition
 from bootwise.nlme.formats.dose_calls import check_dose_calls
+from bootwise.nlme.formats.responses import DISTRIBUTIONS, Responses
 from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, Compartment, Observation, amount
 from bootwise.nlme.model.dose_functions import DOSE_FUNCTIONS
 
@@ -17,7 +17,6 @@ _PROPERTY = re.compile(r"(d\s*/\s*dt|\w+)\s*\(\s*([^\W\d]\w*)\s*\)\s*=(?!=)(.*)"
 _RESPONSE = re.compile(r"(\w+)\s*~(.*)", re.DOTALL)
 QUOTED_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*'|`[^`]*`)|#.*""")
 MODEL_FUNCTIONS = FUNCTIONS | DOSE_FUNCTIONS | {"missing": range(1, 2)}
-_DISTRIBUTIONS = dict.fromkeys(("normal", "lognormal"), range(2, 3))
 
 
 @dataclass
@@ -28,8 +27,7 @@ class Equations:
     variables: dict[str, Node] = field(default_factory=dict)
     mentions: dict[str, str] = field(default_factory=dict)
     properties: dict[str, dict[str, Any]] = field(default_factory=dict)
-    responses: list[tuple[Node, Node]] = field(default_factory=list)
-    """Each DV line's test and distribution."""
+    responses: Responses = field(default_factory=Responses)
 
     def read(self, statements: Mapping[str, str]) -> None:
         """`statements` gives each one's text by its place."""
@@ -44,19 +42,11 @@ class Equations:
                 self._statement(text, place, later)
 
     def compartments(self) -> list[Compartment]:
-        return [Compartment(compartment, **given) for compartment, given in self.properties.items()]
+        own = [Compartment(compartment, **given) for compartment, given in self.properties.items()]
+        return own + self.responses.hazards()
 
     def observation(self) -> Observation:
-        """A row follows the first DV line whose test it passes."""
-        if not self.responses:
-            raise InputError("The model has no DV line. Add one, such as: DV ~ normal(conc, prop_sd * conc)")
-        parts: list[Node] = []
-        for index, (test, distribution) in reversed(list(enumerate(self.responses))):
-            centre, sd = distribution.args
-            logged = distribution.op == "lognormal"
-            own = [Node("log", centre) if logged else centre, square(sd), ZERO, number(logged), number(index)]
-            parts = [Node("if", test, a, b) for a, b in zip(own, parts or [*own[:-1], number(-1)])]
-        return Observation(*parts)
+        return self.responses.observation(len(self.properties))
 
     def _statement(self, text: str, place: str, later: Mapping[str | None, str]) -> None:
         def resolved(source: str, functions: Mapping[str, range] = MODEL_FUNCTIONS) -> Node:
@@ -80,7 +70,7 @@ class Equations:
             self._set_property("slope" if "/" in match[1] else match[1], match[2], resolved(match[3]))
         elif (match := _RESPONSE.fullmatch(text)) and match[1].upper() == "DV":
             tested = re.search(r"\)\s*if\b(?!.*\belse\b)", match[2], re.DOTALL)
-            self._add_response(resolved(match[2] + " else 0" * bool(tested), MODEL_FUNCTIONS | _DISTRIBUTIONS))
+            self.responses.add(resolved(match[2] + " else 0" * bool(tested), MODEL_FUNCTIONS | DISTRIBUTIONS))
         else:
             raise InputError(
                 f"Cannot read '{text[:60]}'. A line is NAME = ..., d/dt(compartment) = ..., a property such as "
@@ -103,17 +93,6 @@ class Equations:
             raise InputError(f"{kind}({compartment}) depends on an amount or a dose. Use only parameters and columns.")
         times = {name(used): CLOCK for used in leaves([node], "name") if used.upper() == "TIME" and kind == "slope"}
         self.properties[compartment][kind] = substitute(node, times)
-
-    def _add_response(self, line: Node) -> None:
-        test, distribution = line.args[:2] if line.op == "if" and line.args[2] is ZERO else (ONE, line)
-        inner = walk([test, *distribution.args])
-        if distribution.op not in _DISTRIBUTIONS or any(node.op in _DISTRIBUTIONS for node in inner):
-            raise InputError("Write DV ~ normal(mean, sd) or DV ~ lognormal(median, sd), perhaps with 'if' and a test.")
-        if any(node.op in ("theta", "eta", "amount") for node in walk([test])):
-            raise InputError("The test on a DV line can use only columns of the data, as in: if DVID == 2")
-        if any(earlier is ONE or earlier is test for earlier, _ in self.responses):
-            raise InputError("No row can reach this DV line. Give each line above it its own test: if DVID == 1")
-        self.responses.append((test, distribution))
 
 
 def statements(text: str) -> Iterator[tuple[int, str]]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.expressions.algebra import build
-from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, number, substitute
+from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, number, substitute, walk
 from bootwise.nlme.model.methods import Method
 from bootwise.nlme.model.priors import Prior
 
@@ -25,8 +25,8 @@ SUBPOPULATION = Node("subpopulation")
 """Its number, from 1."""
 DOSING_PROPERTIES = ("lag", "bioavailability", "rate", "duration", "initial")
 
-NORMAL, GIVEN, TRUNCATED, CENSORED = range(4)
-"""The families of observations. A model's `kind` is one of the first two, and the data turn NORMAL into the others.
+NORMAL, GIVEN, TRUNCATED, CENSORED, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, ORDINAL, EVENT = range(9)
+"""The families of observations. The data turn NORMAL into TRUNCATED or CENSORED. From BINOMIAL on they are discrete.
 
 For GIVEN, the model's mean is minus twice the log likelihood.
 """
@@ -117,11 +117,35 @@ class Observation:
     mean: Node
     variance: Node
     kind: Node = ZERO
-    """NORMAL, or GIVEN where the model supplies the likelihood itself."""
+    """The family. It is GIVEN where the model supplies the likelihood itself."""
     logged: Node = ZERO
     """Whether the mean and variance are those of log DV. It depends on the data alone."""
     endpoint: Node = ZERO
     """Which endpoint a row is of, or -1 for none. It depends on the data alone."""
+    categories: Node = ZERO
+    """How many an ordinal DV has. It depends on the data alone."""
+    summed_in: Node = Node("number", value=-1.0)
+    """The compartment that sums an event's hazard, and is emptied after its row, or -1. It depends on the data alone."""
+    arguments: Sequence[Node] = ()
+    """What a discrete family's likelihood is computed from, by the family. There are none, or an even number.
+
+    They are p, 1 - p and n; the mean; the mean and the size; each pk and 1 - pk; and the hazard and its sum.
+    """
+
+    @property
+    def sums(self) -> list[int]:
+        """The compartments that sum hazards."""
+        choices = walk([self.summed_in], stop={node.args[0] for node in walk([self.summed_in]) if node.op == "if"})
+        ends = [self.summed_in, *(arg for node in choices if node.op == "if" for arg in node.args[1:])]
+        return sorted({int(node.value) for node in ends if node.op == "number"} - {-1})
+
+    def parts(self) -> dict[str, Node]:
+        """Its single expressions, by name."""
+        return {key: node for key, node in vars(self).items() if isinstance(node, Node)}
+
+    def mapped(self, change: Callable[[Node], Any]) -> "Observation":
+        parts = {key: change(node) for key, node in self.parts().items()}
+        return replace(self, **parts, arguments=[change(node) for node in self.arguments])
 
 
 @dataclass(frozen=True)
@@ -163,7 +187,8 @@ class Model:
         return [getattr(part, name) for part in self.compartments for name in ("slope", *DOSING_PROPERTIES)]
 
     def outputs(self) -> list[Node]:
-        return [self.observation.mean, self.observation.variance, self.observation.kind, *self.traced]
+        own = self.observation
+        return [own.mean, own.variance, own.kind, *self.traced, *own.arguments]
 
     def roots(self) -> list[Node]:
         """Every expression that the engine evaluates."""
@@ -187,7 +212,7 @@ class Model:
         return replace(
             self,
             compartments=[replace(c, **{p: change(getattr(c, p)) for p in properties}) for c in self.compartments],
-            observation=Observation(*map(change, vars(self.observation).values())),
+            observation=self.observation.mapped(change),
             carried=[change(node) for node in self.carried],
             mixture=[change(node) for node in self.mixture],
             traced=[change(node) for node in self.traced],

@@ -31,6 +31,10 @@ class Course(Struct):
     variance: Jets
     kind: Ints
     """These three are what the model gives for each of the subject's observations."""
+    arguments: Jets2
+    """Those of a discrete family, by observation. They are the last of the model's outputs."""
+    latest_start: float
+    """The clock starts here if a subject's first record is later, as it must for a hazard."""
     seen_amounts: Jets2 = field(default_factory=lambda: jets(0, 0))
     """The watched amounts at each of those observations. It has no rows unless `observe_again` is to be used."""
     steady: int
@@ -56,7 +60,7 @@ def predict(course: Course, subject: int) -> None:
         if actions & (REFRESHES | RESETS):
             take_parameters(flow, record)
             if actions & RESETS:
-                _reset(queue, course.time[record])
+                _reset(queue, min(course.time[record], course.latest_start))
             resume(flow)
             if queue.length:
                 revise_rates(queue)
@@ -104,6 +108,9 @@ def _observe(course: Course, record: int, seen: int) -> None:
     call(system.observe, system.slots, system.columns[record])
     course.mean[seen], course.variance[seen] = system.outputs[0], system.outputs[1]
     course.kind[seen] = int(value(system.outputs[2]))
+    count = len(course.arguments[seen])
+    for k in range(count):
+        course.arguments[seen, k] = system.outputs[len(system.outputs) - count + k]
 
 
 @kernel

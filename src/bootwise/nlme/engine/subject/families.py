@@ -7,8 +7,8 @@ Its *term* kernel gives minus twice the log likelihood, and the two quantities t
 
     information = w location' location' + w² variance' variance' / 2,
 
-and then the derivatives of w by the location and by the log of the variance. A Poisson count, say, would have its mean
-as the location, and the reciprocal of that as w.
+and then the derivatives of w by the location and by the log of the variance. The terms of counts, scores and events
+are in `discrete`, whose two scales stand for the location and the variance, with a w of 1.
 """
 
 import math
@@ -16,7 +16,7 @@ import math
 from bootwise.compiled.jets import Jet, chain, constant, revalued, value
 from bootwise.compiled.kernels import inlined, kernel
 from bootwise.nlme.engine.subject.tails import log_below, log_between, tail_curvature
-from bootwise.nlme.model.definition import CENSORED, NORMAL, TRUNCATED
+from bootwise.nlme.model.definition import CENSORED, GIVEN, NORMAL, TRUNCATED
 
 
 @inlined
@@ -46,7 +46,7 @@ def weight_of(family: int, location: float, variance: float, y: float, limit: fl
         return _truncated_weight(location, variance, y, limit)
     if family == CENSORED:
         return _censored_weight(location)
-    return _given_weight()
+    return _given_weight() if family == GIVEN else (1.0, 0.0, 0.0)
 
 
 @inlined

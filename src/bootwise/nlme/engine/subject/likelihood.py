@@ -15,8 +15,9 @@ from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.solvers.system import System
 from bootwise.nlme.engine.solvers.tape import finish, rewind
 from bootwise.nlme.engine.subject.course import Course, observe_again
+from bootwise.nlme.engine.subject.discrete import discrete_term
 from bootwise.nlme.engine.subject.families import family_of, normal_term, term_of, weight_of
-from bootwise.nlme.model.definition import NORMAL
+from bootwise.nlme.model.definition import BINOMIAL, NORMAL
 from bootwise.nlme.model.methods import CONDITIONAL, INTERACTION
 
 OWN, ADDED, SCALED = range(3)
@@ -263,8 +264,13 @@ def _other_terms(lik: Likelihood) -> Jet:
     """The sum of the terms of the observations that are not normal."""
     course, responses, total = lik.course, lik.responses, constant(0.0)
     for j in range(observations(lik)):
-        if lik.family[j] != NORMAL:
-            at = lik.starts[lik.subject] + j
+        at = lik.starts[lik.subject] + j
+        if lik.family[j] >= BINOMIAL:
+            term, course.mean[j], course.variance[j] = discrete_term(
+                lik.family[j], course.arguments[j], responses[0, at]
+            )
+            total += constant(math.nan) if lik.system.failure else term
+        elif lik.family[j] != NORMAL:
             term, course.mean[j], course.variance[j] = term_of(
                 lik.family[j], course.mean[j], course.variance[j], responses[0, at], responses[1, at], responses[2, at]
             )

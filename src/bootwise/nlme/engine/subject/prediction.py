@@ -3,7 +3,7 @@
 from bootwise.compiled.jets import value
 from bootwise.compiled.kernels import Routine
 from bootwise.compiled.matrices import copy
-from bootwise.compiled.structs import Floats2, Floats3, Ints2, Jets2, Struct
+from bootwise.compiled.structs import Floats2, Floats3, Ints2, Jets2, Jets3, Struct
 from bootwise.nlme.engine.subject.likelihood import Likelihood, observations, run_model, select_subject
 
 
@@ -16,9 +16,13 @@ class Predictions(Struct):
     mean: Floats2
     variance: Floats2
     family: Ints2
+    arguments: Floats3
+    """Those of a discrete family, by observation."""
     mean_jets: Jets2
     """By observation and turn, for the last set. It has no rows if derivatives are not wanted."""
     variance_jets: Jets2
+    argument_jets: Jets3
+    """By observation, argument and turn."""
 
 
 @Routine
@@ -37,5 +41,9 @@ def predict_all(lik: Likelihood, out: Predictions) -> None:
                     at = start + j
                     out.mean[row, at], out.variance[row, at] = value(course.mean[j]), value(course.variance[j])
                     out.family[row, at] = lik.family[j]
+                    for k in range(len(course.arguments[j])):
+                        out.arguments[row, at, k] = value(course.arguments[j, k])
+                        if len(out.mean_jets):
+                            out.argument_jets[at, k, turn] = course.arguments[j, k]
                     if len(out.mean_jets):
                         out.mean_jets[at, turn], out.variance_jets[at, turn] = course.mean[j], course.variance[j]
