@@ -3,15 +3,19 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node, depending, walk
+from bootwise.nlme.data.outcomes import highest_values
 from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.model.definition import EVENT, NORMAL
 
+Kind = Literal["measured", "counted", "event"]
+"""Counted endpoints are counts and scores."""
 _LOGARITHMS = {"log": 1.0, "log10": 1 / math.log(10)}
 
 
@@ -26,6 +30,13 @@ class Endpoint:
     unit: str | None
     log_base: float | None
     """If the data hold the logarithm of what was measured, its base. Under `lognormal` they hold the value itself."""
+    family: int = NORMAL
+    highest: float = math.inf
+    """The greatest value that a count or a score can have."""
+
+    @property
+    def kind(self) -> Kind:
+        return "measured" if self.family == NORMAL else "event" if self.family == EVENT else "counted"
 
     @property
     def title(self) -> str:
@@ -41,7 +52,12 @@ class Endpoint:
 def endpoints_of(problem: Problem, units: Mapping[str, str] | None = None) -> list[Endpoint]:
     """List the endpoints in the order of their labels. `units` are added to the model's own."""
     known, found = {**problem.model.units, **(units or {})}, []
-    for label, rows in pd.Series(problem.endpoints).groupby(problem.endpoints).indices.items():
+    highest = highest_values(problem.model, problem.records)[problem.records.observed]
+    groups = pd.DataFrame({"label": problem.endpoints, "family": problem.families}).groupby(["label", "family"])
+    for (label, family), rows in sorted(groups.indices.items(), key=lambda group: group[0]):
+        if family != NORMAL:
+            found.append(Endpoint(label, rows, None, known.get(label), None, int(family), highest[rows].max()))
+            continue
         reader = _Reader(problem, int(problem.records.observed[rows[0]]))
         mean = reader.chosen(problem.model.observation.mean)
         logged = bool(problem.logged[rows[0]])

@@ -10,6 +10,7 @@ import numpy as np
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.core.reasons import SHARED_REASONS, numbered
+from bootwise.nlme.data.outcomes import families_of
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.fit import Fit, evaluate, fit
@@ -153,6 +154,8 @@ class PKModel(Estimator):
             np.append(False, np.diff(design.row_unit) != 0) & ~records.first,
             f"{grouping.unit} changes within a subject, whose rows must be drawn together. Leave out --unit.",
         )
+        if request.scheme == "residual" and families_of(self.form, records).any():
+            raise InputError("Counts, scores and events have no residuals to draw. Use --scheme case or parametric.")
         simulates = request.scheme not in DRAWING_SCHEMES
         return _Study(selection.table, design, selection.left_out, simulates, request.drawn, request.source)
 
@@ -164,7 +167,7 @@ class PKModel(Estimator):
         if study.simulates and (obstacle := simulation_obstacle(problem)):
             raise InputError(f"{obstacle} Use --scheme case.")
         if self.stream is None:
-            return PKFit(self.fitted(problem), study.design, self.matrix, study.drawn)
+            return PKFit(self.fitted(problem), study.design, self.matrix, study.drawn, study.simulates)
         return StreamFit(self.fitted(problem), study.design, study.drawn, self.text_form, study.source, self._nonmem)
 
     def problem(self, table: Table) -> Problem:

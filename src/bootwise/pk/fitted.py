@@ -9,6 +9,7 @@ import pandas as pd
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
+from bootwise.nlme.engine.retiming import Redrawn
 from bootwise.nlme.engine.watching import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.borrowing import Embedding, borrowed_starts
@@ -54,12 +55,16 @@ _SECOND_LOOKS = 6
 
 
 class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Measured, Profiled, Nesting):
-    """`profiled` says whether the spreads' limits are wanted, which take a few more fits each."""
+    """`profiled` says whether the spreads' limits are wanted, which take a few more fits each.
+
+    `simulated` says whether the replicates are simulated studies.
+    """
 
     fit: PKSummary
     given_units: Mapping[str, str] = {}
 
-    def __init__(self, found: Fit, design: Design, matrix: Matrix, profiled: bool) -> None:
+    def __init__(self, found: Fit, design: Design, matrix: Matrix, profiled: bool, simulated: bool = False) -> None:
+        self.simulated = simulated
         self.matrix, self.profiled, self.title = matrix, profiled, found.problem.model.title
         self.design = design
         self.subject_unit = design.row_unit[found.problem.records.first]
@@ -90,6 +95,8 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         self.facts, self.notes = facts_of(self.fit), fit_notes(self.found) + boundary_notes(self.found, zero)
         self.procedure += priors.procedure(self.found)
         self.notes += [priors.HELD_FIXED] * bool(self.problem.priors)
+        drawn = dict.fromkeys(line.description() for line in self.simulator.lines if self.simulated)
+        self.notes = [*self.notes, *drawn]
 
     def refit(self, draws: Draws) -> Ledger:
         weights = draws.weights.take(self.subject_unit, axis=1)
@@ -100,14 +107,16 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         return ledger
 
     def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
-        draws = self.simulator.normal_draws(streams) if scheme == "parametric" else self.residuals.draws(streams)
-        return self.simulator.responses(self.refitter.space, self.optimum.point.natural, *draws)
+        space, natural = self.refitter.space, self.optimum.point.natural
+        if scheme == "parametric":
+            return self.simulator.parametric(space, streams, natural)
+        return self.simulator.responses(space, natural, *self.residuals.draws(streams))
 
     def simulation_obstacle(self) -> str | None:
         return simulation_obstacle(self.problem)
 
-    def with_responses(self, responses: np.ndarray) -> "PKFit | None":
-        found, study = fit_near(self.found, responses), copy.copy(self)
+    def with_responses(self, responses: np.ndarray | Redrawn | None) -> "PKFit | None":
+        found, study = None if responses is None else fit_near(self.found, responses), copy.copy(self)
         if found is None:
             return None
         study.profiled = True

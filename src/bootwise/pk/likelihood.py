@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.borrowing import Embedding
@@ -38,11 +39,22 @@ class NestedModels:
     larger: Refitter
     embedding: Embedding
 
+    def __post_init__(self) -> None:
+        small, large = self.smaller.problem, self.larger.problem
+        events = [np.flatnonzero(each.summed_in >= 0) for each in (small, large)]
+        if not np.array_equal(*events) or len(events[0]) and not np.array_equal(small.records.time, large.records.time):
+            raise InputError(
+                "The two runs do not have the same records of events, so one cannot be fitted to studies that the "
+                "other simulates. Fit both to the same rows, or leave out --calibrate."
+            )
+
     def __call__(self, responses: np.ndarray) -> tuple[Objectives, Objectives]:
         weights = np.ones((len(responses), self.smaller.problem.subjects))
         small = self.smaller.refit(weights, responses)
-        carried = _carried(responses, self.smaller.problem, self.larger.problem)
-        usable = np.isfinite(carried).all(axis=(1, 2)) & (small.reasons == Reason.ok)
+        carried, usable = responses, small.reasons == Reason.ok
+        if responses.dtype != object:
+            carried = _carried(responses, self.smaller.problem, self.larger.problem)
+            usable &= np.isfinite(carried).all(axis=(1, 2))
         ofv, reasons = np.full(len(responses), np.nan), np.full(len(responses), int(Reason.non_finite))
         if usable.any():
             starts = [None, *self.embedding.starts(small.values[usable])]

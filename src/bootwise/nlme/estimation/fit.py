@@ -9,6 +9,7 @@ import numpy as np
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.retiming import Redrawn
 from bootwise.nlme.engine.watching import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation import fitting
@@ -135,9 +136,12 @@ def evaluate(problem: Problem) -> Fit:
     return Fit(found.problem, found.optimum, evaluated=True, solver_difference=found.difference)
 
 
-def fit_near(known: Fit, observations: np.ndarray) -> Fit | None:
+def fit_near(known: Fit, observations: np.ndarray | Redrawn) -> Fit | None:
     """Fit other responses by one descent from a known fit. It is None if their objective is undefined there."""
-    problem = known.problem.with_observations(observations)
+    if isinstance(observations, Redrawn):
+        problem = observations.on(known.problem)
+    else:
+        problem = known.problem.with_observations(observations)
     coordinates = Coordinates.of(problem.layout)
     start = evaluate_at(Workspace(problem, coordinates), coordinates.x(known.optimum.point.natural))
     return Fit(problem, fitting.fit(problem, start)) if start.failed_subject is None else None

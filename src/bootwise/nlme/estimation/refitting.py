@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.compiled.structs import PerThread
+from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.objective import ROUGH
 from bootwise.nlme.engine.optimiser.search import Batch, Original, Search, refit
 from bootwise.nlme.engine.problem import Problem
@@ -14,6 +15,7 @@ from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import Optimum, evaluate_at, positive_definite, remember_modes
 from bootwise.nlme.estimation.hopping import corner_parameters
 
+_FLAGS = ("at_boundary", "restarted", "stalled")
 _MOST_ROUGH_ERROR = 0.02
 """In the objective. With more, too few steps can use a loosened solver to pay for those that it spoils."""
 
@@ -48,6 +50,8 @@ class Refitter:
 
         With new responses, `starts` may give each refit a natural vector to begin at, in place of the original fit.
         """
+        if responses is not None and responses.dtype == object:
+            return self._redrawn(weights, responses, starts)
         problem, coordinates, count = self.problem, self.optimum.point.coordinates, len(weights)
         batch = Batch(
             weights=np.ascontiguousarray(weights, dtype=float),
@@ -72,6 +76,21 @@ class Refitter:
         with np.errstate(over="ignore", invalid="ignore"):
             values = problem.layout.results(coordinates.natural(batch.x))
         return Refits(values, batch.reasons, problem.reported_ofv(batch.ofvs, batch.weights, responses), flags)
+
+    def _redrawn(self, weights: np.ndarray, studies: np.ndarray, starts: np.ndarray | None) -> Refits:
+        """Each `Redrawn` study has records of its own. One that is None could not be simulated."""
+        count, flags = len(studies), {name: np.zeros(len(studies), bool) for name in _FLAGS}
+        values = np.full((count, len(self.problem.layout.names)), np.nan)
+        found = Refits(values, np.full(count, Reason.non_finite.value), np.full(count, np.nan), flags)
+        for row, study in enumerate(studies):
+            if study is not None:
+                problem, own = study.on(self.problem), slice(row, row + 1)
+                start = None if starts is None else starts[own]
+                one = Refitter(problem, self.optimum).refit(weights[own], problem.observations[None, :2], start)
+                values[own], found.reasons[own], found.ofv[own] = one.values, one.reasons, one.ofv
+                for name, raised in one.flags.items():
+                    flags[name][own] = raised
+        return found
 
     def _prepared(self) -> tuple[Search, Original]:
         point, own = self.optimum.point, self._own

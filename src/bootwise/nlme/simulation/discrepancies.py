@@ -13,6 +13,7 @@ from bootwise.core.streams import Streams
 from bootwise.nlme.engine.predicting import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.model.definition import EVENT, NORMAL
 from bootwise.nlme.simulation.responses import Simulator
 
 _MOST_VALUES, _BATCH, _FEWEST = 20_000_000, 500_000, 100
@@ -46,13 +47,20 @@ def simulate_uncensored(space: Workspace, natural: np.ndarray, seed: int, wanted
 
 
 def discrepancies(problem: Problem, simulated: np.ndarray, seed: int) -> Discrepancies:
-    """Rank each observation among its simulations, a block of one subject's observations at a time."""
+    """Rank each observation among its simulations, a block of one subject's observations at a time.
+
+    Decorrelation cannot make counts and scores normal, so they have only an NPD. Events have neither.
+    """
     count, limits = len(simulated), Simulator(problem).assay_range
-    width, shares = min(max(count // 10, 2), _MOST_IN_BLOCK), np.empty((2, len(problem.responses)))
-    for first, end in zip(problem.observation_starts, problem.observation_starts[1:]):
+    width, shares = min(max(count // 10, 2), _MOST_IN_BLOCK), np.full((2, len(problem.responses)), np.nan)
+    measured, counted = np.flatnonzero(problem.families == NORMAL), ~np.isin(problem.families, (NORMAL, EVENT))
+    below, tied = (test(simulated[:, counted], problem.responses[counted]).sum(axis=0) for test in (np.less, np.equal))
+    shares[1, counted] = (below + (tied + 1) * Streams(seed, range(1), "counts").uniform(len(tied))[0]) / (count + 1)
+    starts = np.searchsorted(measured, problem.observation_starts)
+    for first, end in zip(starts, starts[1:]):
         earlier = np.zeros((count + 1, 0))
         for start in range(first, end, width):
-            block, streams = slice(start, min(start + width, end)), Streams(seed, range(start, start + 1), "ranks")
+            block, streams = measured[start : min(start + width, end)], Streams(seed, range(start, start + 1), "ranks")
             values = np.vstack([simulated[:, block], problem.responses[block]])
             for side, limit in zip((1, -1), limits):
                 _impute(values, side, limit[block], problem.censoring[block] == side, streams.of(side))
@@ -62,7 +70,7 @@ def discrepancies(problem: Problem, simulated: np.ndarray, seed: int) -> Discrep
             decorrelated = (basis * np.sign(np.diag(triangle)))[:, earlier.shape[1] :]
             within = streams.uniform(values.shape[1])[0]
             shares[:, block] = [((v[:-1] < v[-1]).sum(axis=0) + within) / (count + 1) for v in (decorrelated, values)]
-            if block.stop < end:
+            if start + width < end:
                 # All that went before is carried on as its leading principal components.
                 directions, sizes, _ = np.linalg.svd(triangle)
                 earlier = basis @ (directions * sizes)[:, :width]

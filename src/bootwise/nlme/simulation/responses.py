@@ -14,11 +14,13 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.subject.prediction import Predictions
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.definition import ABOVE, BELOW, NORMAL
+from bootwise.nlme.simulation.discrete import discrete_responses
+from bootwise.nlme.simulation.events import EventLine, Individuals, event_lines, redrawn_studies
 
 
 def simulation_obstacle(problem: Problem) -> str | None:
     reads_dv = "DV" in map(str.upper, leaves(problem.model.roots(), "name"))
-    if reads_dv or problem.model.observation.kind.value != NORMAL:
+    if reads_dv or problem.model.observation.kind.value != NORMAL and not problem.model.observation.arguments:
         return "This model cannot be simulated: its equations read DV, or give a likelihood and not a prediction."
     return None
 
@@ -30,8 +32,25 @@ class Simulator:
     problem: Problem
 
     def parametric(self, space: Workspace, streams: Streams, natural: np.ndarray) -> np.ndarray:
-        """With new random effects and errors. `natural` is one vector of parameters, or a row for each stream."""
-        return self.responses(space, natural, *self.normal_draws(streams))
+        """With new random effects and errors. `natural` is one vector of parameters, or a row for each stream.
+
+        Events come at new times, so a study that has them is a `Redrawn`, or None if it could not be simulated.
+        """
+        responses = self.responses(space, natural, *self.normal_draws(streams))
+        if not self.lines:
+            return responses
+        return redrawn_studies(self.lines, self.individuals(natural, streams), streams, responses)
+
+    @cached_property
+    def lines(self) -> list[EventLine]:
+        return event_lines(self.problem)
+
+    def individuals(self, natural: np.ndarray, streams: Streams) -> Individuals:
+        """The subjects that `parametric` draws from these streams."""
+        u = self.normal_draws(streams)[0]
+        natural = np.broadcast_to(natural, (len(u), natural.shape[-1]))
+        members = np.broadcast_to(self.problem.subpopulations, u.shape[:2])
+        return Individuals(natural, self.effects(natural, u), members)
 
     def normal_draws(self, streams: Streams) -> tuple[np.ndarray, np.ndarray]:
         """Standardised effects by subject, and standardised errors by observation."""
@@ -52,11 +71,16 @@ class Simulator:
 
     @np.errstate(invalid="ignore")
     def with_errors(self, predicted: Predictions, errors: np.ndarray) -> np.ndarray:
-        """An error that cannot pass a LIMIT is the truncated one of the same rank."""
+        """An error that cannot pass a LIMIT is the truncated one of the same rank, and so is a count or a score."""
         rows, side, log_share = self.truncation(predicted.mean, predicted.variance)
-        errors = errors.copy()
+        errors, families = errors.copy(), self.problem.families
         errors[:, rows] = -side * ndtri_exp(log_ndtr(-side * errors[:, rows]) + log_share)
-        return np.asarray(predicted.mean + np.sqrt(predicted.variance) * errors)
+        y = np.asarray(predicted.mean + np.sqrt(predicted.variance) * errors)
+        for family in np.unique(families[families != NORMAL]):
+            own = families == family
+            drawn = discrete_responses(family, predicted.arguments[:, own], errors[:, own])
+            y[:, own] = np.where(np.isnan(predicted.mean[:, own]), np.nan, drawn)
+        return y
 
     @cached_property
     def assay_range(self) -> tuple[np.ndarray, np.ndarray]:

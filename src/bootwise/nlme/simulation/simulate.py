@@ -1,7 +1,7 @@
 """`simulate`: new subjects and observations for any design, with no fit and no observed responses."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.predicting import predict
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.solvers.settings import SolverSettings
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates, Layout
-from bootwise.nlme.model.definition import Model
+from bootwise.nlme.model.definition import EVENT, Model
+from bootwise.nlme.simulation.events import EventLine, event_lines, redrawn_studies
 from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
 
 
@@ -30,7 +30,9 @@ class Simulation:
     typical: np.ndarray
     individual: np.ndarray
     responses: np.ndarray
-    """PRED, IPRED and DV, on the scale of the data."""
+    """PRED, IPRED and DV, on the scale of the data. They are NaN on the rows of events."""
+    redrawn: np.ndarray | None = None
+    """If the design has such rows, a `Redrawn` for each simulation, with its events' own times, or None."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +40,22 @@ class Studies:
     """A model joined to a design. It can be pickled, and run in many threads at once."""
 
     problem: Problem
+    lines: Sequence[EventLine] = ()
     _own: PerThread = field(default_factory=PerThread)
 
     @classmethod
-    def of(cls, model: Model, design: Records, solver: SolverSettings | None = None) -> "Studies":
+    def of(cls, model: Model, design: Records, study: Problem | None = None) -> "Studies":
+        """The `study` that was fitted gives the solver's settings, and says whether events repeat."""
         problem = bind(model, design, "focei")
         if obstacle := simulation_obstacle(problem):
             raise InputError(obstacle)
-        return cls(problem.solved_with(solver or problem.solver))
+        problem = problem.solved_with((study or problem).solver)
+        if not set(problem.summed_in) <= {-1, *(study.summed_in if study else ())}:
+            raise InputError(
+                "The design has rows for events, and only a fitted study with such rows says whether they repeat. "
+                "Simulate from a run that has them, or leave those rows out."
+            )
+        return cls(problem, event_lines(problem, study))
 
     def simulate(self, values: np.ndarray, streams: Streams) -> Simulation:
         """One study for each row of estimated values, with its stream."""
@@ -57,7 +67,13 @@ class Studies:
         effects = simulator.effects(natural, u)
         typical, individual = (predict(self._own.space, natural, each) for each in (0 * effects, effects))
         parts = typical.mean, individual.mean, simulator.with_errors(individual, errors)
-        return Simulation(problem.records.observed, effects, *map(problem.on_data_scale, parts))
+        values = [np.where(problem.families == EVENT, np.nan, problem.on_data_scale(part)) for part in parts]
+        found = Simulation(problem.records.observed, effects, values[0], values[1], values[2])
+        if not self.lines:
+            return found
+        others = np.stack([parts[2], np.zeros(parts[2].shape)], axis=1)
+        who = simulator.individuals(natural, streams)
+        return replace(found, redrawn=redrawn_studies(self.lines, who, streams, others))
 
 
 def simulate(model: Model, design: Records, parameters: Sequence[Mapping[str, float]], seed: int) -> Simulation:

@@ -1,7 +1,7 @@
 """How a predictive check sets out the observations: along which axis, in which groups, and in which bins."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from bootwise.nlme.data.dose_times import time_after_dose
 from bootwise.nlme.engine.problem import Problem
 from bootwise.pk.checks.binning import edges_for, members, without_zigzags
 from bootwise.pk.checks.wording import positional
-from bootwise.pk.endpoints import Endpoint, endpoints_of, with_unit
+from bootwise.pk.endpoints import Endpoint, Kind, endpoints_of, with_unit
 
 _NAMES = {"time": "Time", "tad": "Time after dose", "tfd": "Time after the first dose", "pred": "PRED"}
 _MOST_LEVELS, _MOST_GROUPS = 20, 60
@@ -77,17 +77,22 @@ class Arrangement:
     edges: Sequence[float] = ()
     by: Sequence[str] = ()
     units: Mapping[str, str] = field(default_factory=dict)
+    kind: Kind | None = None
+    """If it is given, only such endpoints are set out."""
+
+    def of(self, kind: Kind) -> "Arrangement":
+        return replace(self, kind=kind)
 
     @cached_property
     def endpoints(self) -> list[Endpoint]:
-        return endpoints_of(self.problem, self.units)
+        return [each for each in endpoints_of(self.problem, self.units) if self.kind in (None, each.kind)]
 
     @cached_property
     def facets(self) -> list[Facet]:
         found = []
         for endpoint in self.endpoints:
             axis = self._axis(self.x, endpoint) if self.x else self._suited_axis(endpoint)
-            for group, title, within in self._groups:
+            for group, title, within in self.groups:
                 rows = np.intersect1d(within, endpoint.rows[np.isfinite(axis.values[endpoint.rows])])
                 if len(rows) and (bins := self._binned(axis, rows)):
                     found.append(Facet(endpoint, group, ", ".join(filter(None, [endpoint.title, title])), axis, bins))
@@ -101,7 +106,8 @@ class Arrangement:
 
     @cached_property
     def left_out(self) -> int:
-        return len(self.typical) - sum(len(each.rows) for facet in self.facets for each in facet.bins)
+        observations = sum(len(endpoint.rows) for endpoint in self.endpoints)
+        return observations - sum(len(each.rows) for facet in self.facets for each in facet.bins)
 
     @cached_property
     def times(self) -> dict[str, np.ndarray]:
@@ -171,7 +177,7 @@ class Arrangement:
         return [Bin(start, end, rows[part], float(np.median(x[part]))) for start, end, part in parts if len(part)]
 
     @cached_property
-    def _groups(self) -> list[tuple[str, str, np.ndarray]]:
+    def groups(self) -> list[tuple[str, str, np.ndarray]]:
         """Each group's levels, title and observations. By default, the groups are the run's strata."""
         columns = {column: self._levels(column) for column in map(self.problem.records.table.column, self.by)}
         columns = columns or {"": pd.Categorical(self.subject_stratum[self.problem.observation_subject])}

@@ -19,6 +19,7 @@ from bootwise.resampling.figures import Figure
 
 _TITLE = "Normalised prediction distribution errors (NPDE)"
 _LEVEL, _MOST_BINS, _LEAST_IN_BIN, _FEWEST = 0.05, 10, 10, 20
+_DISCRETE = "Counts, scores and events have no NPDE. The table of residuals gives each count or score its NPD."
 _SMALL = 0.2
 """A shift of the mean, or a change of the variance, that is too small to matter even if it is beyond chance."""
 
@@ -45,6 +46,9 @@ def npde_check(sheet: Sheet, seed: int, simulations: int) -> Check:
         verdict = "There are no NPDE, since too few simulations could be solved. Check what η can do to the model."
         return Check("npde", _TITLE, None, verdict, tables={"residuals": table})
     found = discrepancies(problem, simulated, seed)
+    table = table.assign(NPD=found.npd, NPDE=found.npde)
+    if problem.families.all():
+        return Check("npde", _TITLE, None, _DISCRETE, tables={"residuals": table})
     verdict, endpoints = judged(sheet, found.npde)
     rows = [
         ({"Endpoint": each["endpoint"]} if len(endpoints) > 1 else {})
@@ -67,16 +71,17 @@ def npde_check(sheet: Sheet, seed: int, simulations: int) -> Check:
         verdict,
         rows,
         [_figure(sheet, endpoint, found.npde[endpoint.rows], found.simulations) for endpoint in sheet.plotted],
-        [fewer] * (found.simulations < simulations),
-        tables={"residuals": table.assign(NPD=found.npd, NPDE=found.npde)},
+        [fewer] * (found.simulations < simulations) + [_DISCRETE] * bool(problem.families.any()),
+        tables={"residuals": table},
     )
 
 
 def judged(sheet: Sheet, npde: np.ndarray) -> tuple[str, list[dict[str, Any]]]:
     """Give the verdict, and each endpoint's numbers. The tests share one level, by Bonferroni's rule."""
-    departures = [_departures(sheet, endpoint, npde[endpoint.rows]) for endpoint in sheet.endpoints]
+    measured = [endpoint for endpoint in sheet.endpoints if endpoint.kind == "measured"]
+    departures = [_departures(sheet, endpoint, npde[endpoint.rows]) for endpoint in measured]
     tests, content, faults, slight = sum(map(len, departures)), [], [], False
-    for endpoint, own in zip(sheet.endpoints, departures):
+    for endpoint, own in zip(measured, departures):
         values, clear = npde[endpoint.rows], sorted((d for d in own if d.p * tests < _LEVEL), key=lambda d: d.p)
         large = [each.words for each in clear if each.size > _SMALL]
         faults += [f"for {endpoint.title}, " * bool(endpoint.title) + ", and ".join(large[:2])] * bool(large)

@@ -32,7 +32,7 @@ def _outliers(sheet: Sheet, chosen: str | None) -> Check:
     found = table[table.CWRES.abs() > _OUTLYING].sort_values("CWRES", key=abs, ascending=False)
     verdict = f"{counted(len(found), 'observation')} of {table.CWRES.count():,} had a CWRES beyond ±{_OUTLYING}."
     if not table.CWRES.count():
-        verdict = "No observation has a residual, so none can be called an outlier."
+        verdict = "No observation has a CWRES, so none can be called an outlier."
     rows = [
         {"Line": str(r.line), "ID": r.ID}
         | ({"Endpoint": r.endpoint} if len(sheet.endpoints) > 1 else {})

@@ -20,7 +20,7 @@ from bootwise.pk.checks.prediction_error import prediction_error
 from bootwise.pk.checks.predictive import Samples, predictive_check
 from bootwise.pk.checks.profiles import parsed, profiles_of
 from bootwise.pk.checks.simulated import Simulated, simulate_study, typical_predictions
-from bootwise.pk.checks.visual import VisualCheck
+from bootwise.pk.checks.together import VisualChecks
 from bootwise.pk.checks.wording import in_words
 from bootwise.resampling.capabilities import CheckRequest
 from bootwise.resampling.checking import Check
@@ -49,7 +49,7 @@ class Suite:
         if len(valid):
             checks.append(objective_check(self.space, self.diagnostics.point, self._naturals(valid[:_MOST_DOFV])))
         else:
-            checks.append(self._skipped(can_simulate=not obstacle))
+            checks.append(self._skipped(can_simulate=not (obstacle or self._simulable.families.all())))
         return checks
 
     @cached_property
@@ -70,9 +70,19 @@ class Suite:
         problem, request, valid = self._simulable, self.request, self._valid_replicates
         typical = typical_predictions(problem, self.diagnostics.point.natural)
         arrangement = Arrangement(problem, typical, self.subject_stratum)
-        checks = [self._predictive_check(arrangement)] if len(valid) else []
-        simulated = self._simulate("vpc", np.tile(self.diagnostics.point.natural, (request.simulations, 1)))
-        return [*checks, VisualCheck(arrangement, simulated).check(), prediction_error(arrangement, simulated)]
+        measured, natural = arrangement.of("measured"), self.diagnostics.point.natural
+        if request.statistics and not measured.endpoints:
+            raise InputError(
+                "The posterior predictive check takes statistics of a normal or lognormal DV, and this run has none. "
+                "Leave them out: the visual predictive check compares the shares and the events."
+            )
+        checks = [self._predictive_check(measured)] if len(valid) and measured.endpoints else []
+        visual = VisualChecks.of(arrangement, natural, request.seed, request.simulations, Threads(1))
+        return [
+            *checks,
+            visual.check(),
+            *([prediction_error(measured, visual.simulated)] if measured.endpoints else []),
+        ]
 
     def _predictive_check(self, arrangement: Arrangement) -> Check:
         request, valid, endpoints = self.request, self._valid_replicates, []

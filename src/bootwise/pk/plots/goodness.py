@@ -3,6 +3,7 @@
 import numpy as np
 
 from bootwise.pk.endpoints import Endpoint
+from bootwise.pk.plots.outcomes import outcome_figures
 from bootwise.pk.plots.panels import Axis, quantile_panel, residual_panel, scatter
 from bootwise.pk.plots.sheet import Sheet, scale_notes
 from bootwise.resampling.figures import Figure, Layer, Panel
@@ -10,7 +11,7 @@ from bootwise.resampling.figures import Figure, Layer, Panel
 
 def goodness_of_fit(sheet: Sheet) -> list[Figure]:
     """The main plots, which are quick enough for every run's report."""
-    return [_goodness(sheet, endpoint) for endpoint in sheet.plotted]
+    return [_goodness(sheet, endpoint) for endpoint in sheet.plotted] + outcome_figures(sheet)
 
 
 def residual_distributions(sheet: Sheet) -> list[Figure]:

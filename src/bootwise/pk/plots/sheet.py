@@ -41,8 +41,8 @@ class Sheet:
 
     @cached_property
     def plotted(self) -> list[Endpoint]:
-        """The endpoints that have predictions or, if they are many, those with the most observations."""
-        predicted = [each for each in self.endpoints if len(self.predicted(each))]
+        """The measured endpoints that have predictions or, if they are many, those with the most observations."""
+        predicted = [each for each in self.endpoints if each.kind == "measured" and len(self.predicted(each))]
         largest = sorted(predicted, key=lambda each: -len(each.rows))[:MOST_ENDPOINTS]
         return [each for each in predicted if each in largest]
 

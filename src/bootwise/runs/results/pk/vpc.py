@@ -10,10 +10,12 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from bootwise.core.errors import InputError, suggestion
+from bootwise.nlme.model.definition import EVENT
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.censoring import with_censoring
-from bootwise.pk.checks.simulated import simulate_study, typical_predictions
+from bootwise.pk.checks.simulated import typical_predictions
+from bootwise.pk.checks.together import VisualChecks
 from bootwise.pk.checks.visual import VisualCheck
 from bootwise.pk.fitted import PKFit
 from bootwise.report.view import Grid, Section
@@ -45,7 +47,7 @@ class _Options(Seeded):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class VPC(FollowUp):
-    """Its tables are `vpc`, `observed`, `simulated` and, if any values are, `censored`."""
+    """Its tables are `vpc`, `observed`, `simulated` and, where the study has them, `censored`, `shares` and `events`."""
 
     values: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     """A row of DV for each simulation. Their table is made only when it is asked for, since it is large."""
@@ -55,27 +57,33 @@ class VPC(FollowUp):
             raise InputError(f"There is no table '{name}'. {suggestion(name, known)}")
         if name != "simulated":
             return super().table(name)
-        count, size = self.values.shape
+        values = self.values[:, self._drawn()]
+        count, size = values.shape
         rows = self._design().iloc[np.tile(np.arange(size), count)].reset_index(drop=True)
-        return rows.assign(sim=np.repeat(np.arange(count) + 1, size), DV=self.values.ravel())
+        return rows.assign(sim=np.repeat(np.arange(count) + 1, size), DV=values.ravel())
 
     def save(self, run: Path | str) -> Path:
         page = super().save(run)
         Enclosure(page.parent).write({"simulated.csv": self._simulated_text()})
         return page
 
+    def _drawn(self) -> np.ndarray:
+        """The observations that have simulated values. Simulated events come at other times."""
+        return np.asarray(~np.isnan(self.values[0]))
+
     def _design(self) -> pd.DataFrame:
-        return self.tables["observed"].drop(columns=["line", "CENS"], errors="ignore")
+        return self.tables["observed"][self._drawn()].drop(columns=["line", "CENS"], errors="ignore")
 
     def _simulated_text(self) -> bytes:
         """The design is written once and filled in for each simulation, which is ten times quicker than pandas."""
+        drawn = self._drawn()
         design, text = self._design().assign(sim=_SIMULATION, DV=_VALUE), io.BytesIO()
         design["PRED"] = [float(f"{value:.6g}") for value in design.PRED]
         header = csv_text(design.head(0))
         form = csv_text(design).removeprefix(header).replace("%", "%%").replace(_VALUE, "%.6g").encode()
         text.write(header.encode())
         for number, row in enumerate(self.values, 1):
-            text.write(form.replace(_SIMULATION.encode(), b"%d" % number) % tuple(row.tolist()))
+            text.write(form.replace(_SIMULATION.encode(), b"%d" % number) % tuple(row[drawn].tolist()))
         return text.getvalue()
 
 
@@ -90,22 +98,33 @@ def vpc(result: Outcome, machine: Machine, given: dict[str, Any]) -> VPC:
     if obstacle := simulation_obstacle(problem):
         raise InputError(obstacle)
     chosen = options.model_dump(include={"x", "bins", "edges", "by"})
+    if (problem.families == EVENT).all() and (options.x or "time").lower() != "time":
+        raise InputError(f"Events are drawn against time. For a panel of each level or third, give --by {options.x}.")
+    if problem.families.all() and (options.percentiles or options.correct or options.log_y):
+        raise InputError(
+            "--percentiles, --correct and --log-y are for a normal or lognormal DV, and this run has only counts, "
+            "scores or events. Leave them out. To allow for doses and covariates, give --by or --x."
+        )
     typical = typical_predictions(problem, natural)
     arrangement = Arrangement(problem, typical, fitted.subject_stratum, **chosen, units=options.unit_of)
-    observed = _observed(arrangement)
+    observed, drawn = _observed(arrangement), problem.families != EVENT
+    choices = {"given_percentiles": options.percentiles, "correct": options.correct, "log_y": options.log_y}
     with machine.pool(holds_gil=False) as pool:
-        naturals = np.tile(natural, (options.simulations, 1))
-        simulated = simulate_study(problem, naturals, options.seed, "vpc", pool)
-    visual = VisualCheck(arrangement, simulated, options.percentiles, options.correct, options.log_y)
-    found, censored = visual.check(), visual.censored_table()
+        visual = VisualChecks.of(arrangement, natural, options.seed, options.simulations, pool, **choices)
+    found, simulated = visual.check(), visual.simulated
     title = f"{found.title} of {result.description['title']}"
     facts = {"Method": visual.description(), "Seed": str(options.seed)}
     part = Section(title, facts, Grid.of(found.rows), found.remarks, figures=found.figures, lead=found.verdict)
     content = {**found.content, "verdict": found.verdict, "notes": found.remarks, **options.record()}
-    tables = {"vpc": visual.table(), "observed": observed} | ({"censored": censored} if len(censored) else {})
+    tables = {name: part.table() for name, part in visual.parts.items()}
+    tables = {"vpc": next(iter(tables.values())), "observed": observed} | tables
+    if isinstance(percentiles := visual.parts.get("percentiles"), VisualCheck):
+        del tables["percentiles"]
+        tables |= {"censored": censored} if len(censored := percentiles.censored_table()) else {}
     paragraph = " ".join([f"A visual predictive check was made (seed {options.seed}).", visual.description()])
     paragraph = " ".join([paragraph, *simulated.notes()])
-    return VPC("vpc", title, content, [part], result.numbering(), tables, paragraph, simulated.values)
+    values = simulated.values if drawn.all() else np.where(drawn, simulated.values, np.nan)
+    return VPC("vpc", title, content, [part], result.numbering(), tables, paragraph, values)
 
 
 def _read(result: Outcome, given: dict[str, Any]) -> _Options:
@@ -131,7 +150,8 @@ def _read(result: Outcome, given: dict[str, Any]) -> _Options:
 def _observed(arrangement: Arrangement) -> pd.DataFrame:
     """The observations as they are, under NONMEM's names, with the columns by which they were set out."""
     problem, records = arrangement.problem, arrangement.problem.records
-    table, axes = records.table.take(records.observed), {facet.axis.key: facet.axis for facet in arrangement.facets}
+    binned = [own for own in (arrangement.of("measured"), arrangement.of("counted")) if own.endpoints]
+    table, axes = records.table.take(records.observed), {f.axis.key: f.axis for own in binned for f in own.facets}
     columns = {"line": table.lines[table.rows], "ID": records.subject_labels[problem.observation_subject]}
     columns |= {"TIME": arrangement.times["time"], "TAD": arrangement.times["tad"]}
     columns |= {"DV": problem.measured, "PRED": arrangement.typical}

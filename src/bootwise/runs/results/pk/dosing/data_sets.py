@@ -13,6 +13,9 @@ from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.nlme.data.records import ITEMS, Records
+from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.retiming import Redrawn, covariates_of
+from bootwise.nlme.model.definition import EVENT
 from bootwise.nlme.simulation.simulate import Simulation, Studies
 from bootwise.report.methods import bootstrap_sentences
 from bootwise.report.view import Section
@@ -53,13 +56,15 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
     if (most := MAX_CELLS // (len(table) * (len(table.names) + len(_ADDED)))) < options.simulations:
         raise InputError(f"That would be over the limit of {MAX_CELLS:,} cells. Give --simulations {most} or fewer.")
     parameters = _parameters(source, options)
-    studies = Studies.of(source.model, records, source.scheduler.study.solver)
+    studies = Studies.of(source.model, records, source.scheduler.study)
     task, parts = _Task(studies, parameters.iloc[:, 2:].to_numpy(), options.seed), []
     with machine.pool(holds_gil=False) as pool, progress_bar("Simulating", options.simulations) as advance:
         for part in in_batches(task, range(options.simulations), pool, max(1, _ROWS_IN_A_BATCH // len(table))):
             parts.append(part)
             advance(len(part.responses))
-    failed = sum(int(np.isnan(part.responses).any(axis=1).sum()) for part in parts)
+    unsolved = np.isnan(np.vstack([part.responses for part in parts])[:, studies.problem.families != EVENT]).any(axis=1)
+    redrawn = [study for part in parts if part.redrawn is not None for study in part.redrawn]
+    failed = int((unsolved | ([study is None for study in redrawn] or False)).sum())
     replicates = int(parameters.replicate.nunique())
     origin = f"the estimates of one of {counted(replicates, 'bootstrap replicate')}" if replicates else "the estimates"
     notes = _notes(source, records, failed, replicates)
@@ -68,6 +73,8 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
         "Simulations": f"{options.simulations:,}, each from {origin}; seed {options.seed}",
         "Files": "simulated.csv has the data sets, and parameters.csv the values behind each",
     }
+    if events := " ".join(dict.fromkeys(line.description() for line in studies.lines)):
+        facts["Events"] = f"{events} Each has a row of its own, and rows after the follow-up are left out."
     about = Section(f"Data sets from {result.description['title']}", facts, notes=notes)
     sentence = (
         f"From this model, {counted(options.simulations, 'data set')} of {facts['Design']} were simulated (seed "
@@ -75,8 +82,10 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
     )
     content = {"simulations": options.simulations, "failed": failed, "notes": notes, **options.record()}
     content |= {"design": table.title, "design_sha256": design.file.sha256}
-    tables = {"simulated": _data_sets(table, records, parts), "parameters": parameters}
-    paragraph = f"{bootstrap_sentences(result.summary())} {sentence}"
+    simulated = _data_sets(table, records, parts)
+    simulated = _with_events(simulated, table, studies.problem, redrawn) if redrawn else simulated
+    tables = {"simulated": simulated, "parameters": parameters}
+    paragraph = f"{bootstrap_sentences(result.summary())} {sentence} {events}".strip()
     return FollowUp("simulate", about.heading, content, [about], result.numbering(), tables, paragraph)
 
 
@@ -105,6 +114,25 @@ def _data_sets(table: Table, records: Records, parts: list[Simulation]) -> pd.Da
         values[:, rows] = np.vstack([getattr(part, attribute) for part in parts])
         whole[column] = values.ravel()
     return whole
+
+
+def _with_events(whole: pd.DataFrame, table: Table, design: Problem, studies: list[Redrawn | None]) -> pd.DataFrame:
+    """Each data set on its own records. A row of the design stays for as long as its covariates are needed."""
+    records, parts = design.records, []
+    places = np.searchsorted(table.lines[table.rows], records.table.lines[records.table.rows])
+    covariates = list(filter(None, map(table.find, covariates_of(design))))
+    for start, study in zip(range(0, len(whole), len(table)), studies):
+        if study is None:
+            parts.append(whole.iloc[start : start + len(table)])
+            continue
+        own, values = study.timetable, np.full(len(study.timetable.rows), np.nan)
+        values[own.observed] = study.measured
+        frame = whole.iloc[start + places[own.rows]].assign(**{"DV": values, table.column("TIME"): own.time})
+        for column in covariates:
+            frame[column] = whole[column].array.take(start + places[own.sources])
+        needed = pd.Series(own.observed[::-1]).groupby(records.subject[own.rows][::-1]).cummax().to_numpy()[::-1]
+        parts.append(frame[needed])
+    return pd.concat(parts, ignore_index=True)
 
 
 def _notes(source: Source, design: Records, failed: int, replicates: int) -> list[str]:
