@@ -49,10 +49,26 @@ def _check_columns(model: Model, records: Records) -> None:
     everywhere = leaves([*model.dynamics(), *model.carried], "name") + [b.per for b in model.omega if b.per]
     for name in everywhere + leaves([*model.outputs(), model.observation.endpoint], "name"):
         wrong = records.missing(name) & (records.is_observed | (name in everywhere))
+        if wrong.any() and name not in everywhere:
+            wrong &= _read_by_own_line(model, records, name)
         records.refuse(
             wrong & ~_provided_for(model, records, name) if wrong.any() else wrong,
             f"{name} is missing, and the model needs it here. Fill it in: a missing covariate is never taken as 0.",
         )
+
+
+def _read_by_own_line(model: Model, records: Records, column: str) -> np.ndarray:
+    """The rows whose DV line reads a column. The n of a binomial, say, is not needed on a concentration's row."""
+    tests = {node.args[0] for node in walk([model.observation.endpoint]) if node.op == "if"}
+    reading = np.zeros(len(records.table), bool)
+    for root in [*model.outputs(), model.observation.endpoint]:
+        open_rows = np.ones(len(reading), bool)
+        while root.op == "if" and root.args[0] in tests and column not in leaves(root.args[:1], "name"):
+            passed = open_rows & (evaluate(root.args[0], records) != 0)
+            reading |= passed & (column in leaves(root.args[1:2], "name"))
+            open_rows, root = open_rows & ~passed, root.args[2]
+        reading |= open_rows & (column in leaves([root], "name"))
+    return reading
 
 
 def _provided_for(model: Model, records: Records, column: str) -> np.ndarray:

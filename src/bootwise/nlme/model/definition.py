@@ -125,7 +125,7 @@ class Observation:
     categories: Node = ZERO
     """How many an ordinal DV has. It depends on the data alone."""
     summed_in: Node = Node("number", value=-1.0)
-    """The compartment that sums an event's hazard, and is emptied after its row, or -1. It depends on the data alone."""
+    """The compartment that sums an event's hazard and is emptied after it, or -1. It depends on the data alone."""
     arguments: Sequence[Node] = ()
     """What a discrete family's likelihood is computed from, by the family. There are none, or an even number.
 
@@ -135,8 +135,7 @@ class Observation:
     @property
     def sums(self) -> list[int]:
         """The compartments that sum hazards."""
-        choices = walk([self.summed_in], stop={node.args[0] for node in walk([self.summed_in]) if node.op == "if"})
-        ends = [self.summed_in, *(arg for node in choices if node.op == "if" for arg in node.args[1:])]
+        ends = [self.summed_in, *(arg for node in walk([self.summed_in]) if node.op == "if" for arg in node.args[1:])]
         return sorted({int(node.value) for node in ends if node.op == "number"} - {-1})
 
     def parts(self) -> dict[str, Node]:

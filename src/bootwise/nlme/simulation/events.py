@@ -79,7 +79,7 @@ class EventLine:
 
     @cached_property
     def cut_short(self) -> np.ndarray:
-        """The subjects whose last row is an event, so that the data do not say how long they would have been followed."""
+        """The subjects whose last row is an event. The data do not say how long they would have been followed."""
         return np.asarray((self.problem.measured[self.last] == 1) & (not self.planned))
 
     def description(self) -> str:

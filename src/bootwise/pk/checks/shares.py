@@ -29,7 +29,7 @@ class _Class(NamedTuple):
     def __str__(self) -> str:
         if self.high == np.inf:
             return f"{self.low:.0f} or more"
-        return f"{self.low:.0f}" + f" to {self.high:.0f}" * (self.high > self.low)
+        return f"{self.low:.0f}" + f" to {self.high:.0f}" * bool(self.high > self.low)
 
 
 @dataclass(frozen=True, eq=False)

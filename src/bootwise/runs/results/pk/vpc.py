@@ -47,7 +47,7 @@ class _Options(Seeded):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class VPC(FollowUp):
-    """Its tables are `vpc`, `observed`, `simulated` and, where the study has them, `censored`, `shares` and `events`."""
+    """Its tables are `vpc`, `observed`, `simulated` and, where they apply, `censored`, `shares` and `events`."""
 
     values: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     """A row of DV for each simulation. Their table is made only when it is asked for, since it is large."""
