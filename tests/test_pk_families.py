@@ -172,7 +172,7 @@ def test_simulated_events_come_at_their_true_times_within_a_follow_up_like_the_s
         last = rows.groupby("ID").last()
         assert last.DV.sum() == rows.DV.sum()
         assert last.TIME[last.DV == 1].to_numpy() == approx(true[last.DV == 1], rel=1e-3)
-        assert (last.TIME < true)[last.DV == 0].all()
+        assert (true > last.TIME)[last.DV == 0].all()
         assert (last.TIME == data.TIME)[(last.DV == 0) & (data.DV == 0)].all()
         drawn_ends += last.TIME[(last.DV == 0) & (data.DV == 1)].tolist()
         assert (last.TIME >= data.TIME)[last.DV == 0].all()
@@ -212,7 +212,7 @@ def test_a_design_gets_repeated_events_at_the_rate_of_the_covariate_in_force():
     found = run.simulate(design=design, simulations=10, seed=1).table("simulated")
     events = found[found.DV == 1]
     assert np.histogram(events.TIME, [0, 3, 6, 9])[0] / 200 == approx([2, 0, 8], rel=0.12)
-    assert (events.W == np.where(events.TIME > 6, 4, 1)).all()
+    assert (np.where(events.TIME > 6, 4, 1) == events.W).all()
     assert (found.groupby(["simulation", "ID"]).TIME.last() == 9).all()
 
 
@@ -233,3 +233,12 @@ def test_every_check_runs_on_a_study_of_all_three_kinds():
     assert shares.groupby("from").observed.sum().to_numpy() == approx(1)
     with pytest.raises(InputError, match="no residuals to draw"):
         bw.bootstrap(data, model, replicates=8, scheme="residual")
+
+
+@pytest.mark.parametrize("line", ["bernoulli(expit(a * BEFORE))", "event(a * (1 + SO_FAR))", "event(a * (9 - LAST))"])
+def test_a_model_that_reads_earlier_responses_is_not_simulated(line):
+    data = pd.DataFrame({"ID": ID, "TIME": X + 1, "DV": np.random.default_rng(6).integers(2, size=60)})
+    data["BEFORE"], data["SO_FAR"] = data.groupby("ID").DV.shift(fill_value=0), data.groupby("ID").DV.cumsum() - data.DV
+    data["LAST"] = (data.TIME * data.DV).groupby(ID).shift(fill_value=0).groupby(ID).cummax()
+    with pytest.raises(InputError, match="follows from each subject's earlier DV"):
+        bw.bootstrap(data, pk_model(f"DV ~ {line}", positive(a=0.5)), replicates=2, scheme="parametric")

@@ -13,15 +13,47 @@ from bootwise.nlme.engine.predicting import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.subject.prediction import Predictions
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.model.definition import ABOVE, BELOW, NORMAL
+from bootwise.nlme.model.definition import ABOVE, BELOW, EVENT, NORMAL
 from bootwise.nlme.simulation.discrete import discrete_responses
 from bootwise.nlme.simulation.events import EventLine, Individuals, event_lines, redrawn_studies
+
+_FEWEST_CHANGES = 5
+"""Within subjects. A column with fewer could follow the earlier responses by chance."""
 
 
 def simulation_obstacle(problem: Problem) -> str | None:
     reads_dv = "DV" in map(str.upper, leaves(problem.model.roots(), "name"))
     if reads_dv or problem.model.observation.kind.value != NORMAL and not problem.model.observation.arguments:
         return "This model cannot be simulated: its equations read DV, or give a likelihood and not a prediction."
+    if column := _from_earlier_responses(problem):
+        return (
+            f"This model cannot be simulated: it reads {column}, which follows from each subject's earlier DV, and "
+            "would not follow from the simulated ones."
+        )
+    return None
+
+
+def _from_earlier_responses(problem: Problem) -> str | None:
+    """A column that a discrete endpoint's previous DV settles, or its sum so far, or the time of its last event."""
+    records = problem.records
+    for label in set(problem.endpoints[problem.families != NORMAL]):
+        own = np.flatnonzero(problem.endpoints == label)
+        rows, subjects, y = records.observed[own], problem.observation_subject[own], pd.Series(problem.measured[own])
+        later = np.append(False, np.diff(subjects) == 0)
+        pasts = [y.shift()[later], (y.groupby(subjects).cumsum() - y)[later]]
+        for name in leaves(problem.model.roots(), "name") if later.any() else ():
+            if name.upper() == "TIME" or not records.table.find(name):
+                continue
+            cells = pd.Series(records.table.cells(name)[rows])
+            changes = (cells != cells.shift())[later].sum()
+            for past in pasts if changes >= _FEWEST_CHANGES else ():
+                known = cells[later].groupby(past).nunique()
+                if (known == 1).all() and 2 * len(known) <= len(past) and cells[later].nunique() > 1:
+                    return str(name)
+            if changes and problem.families[own[0]] == EVENT and records.table.share_of_numbers(name) == 1:
+                last = pd.Series(records.time[rows]).where(y == 1).groupby(subjects).shift().groupby(subjects).ffill()
+                if last.notna().any() and np.allclose(records.numbers(name)[rows][last.notna()], last.dropna()):
+                    return str(name)
     return None
 
 
