@@ -41,8 +41,8 @@ class NestedModels:
 
     def __post_init__(self) -> None:
         small, large = self.smaller.problem, self.larger.problem
-        events = [np.flatnonzero(each.summed_in >= 0) for each in (small, large)]
-        if not np.array_equal(*events) or len(events[0]) and not np.array_equal(small.records.time, large.records.time):
+        ours, theirs = (np.flatnonzero(each.summed_in >= 0) for each in (small, large))
+        if not np.array_equal(ours, theirs) or len(ours) and not np.array_equal(small.records.time, large.records.time):
             raise InputError(
                 "The two runs do not have the same records of events, so one cannot be fitted to studies that the "
                 "other simulates. Fit both to the same rows, or leave out --calibrate."

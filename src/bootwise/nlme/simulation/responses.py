@@ -21,11 +21,12 @@ _FEWEST_CHANGES = 5
 """Within subjects. A column with fewer could follow the earlier responses by chance."""
 
 
-def simulation_obstacle(problem: Problem) -> str | None:
+def simulation_obstacle(problem: Problem, observed: bool = True) -> str | None:
+    """Why the model cannot be simulated, if it cannot. A design has no `observed` responses to look at."""
     reads_dv = "DV" in map(str.upper, leaves(problem.model.roots(), "name"))
     if reads_dv or problem.model.observation.kind.value != NORMAL and not problem.model.observation.arguments:
         return "This model cannot be simulated: its equations read DV, or give a likelihood and not a prediction."
-    if column := _from_earlier_responses(problem):
+    if observed and (column := _from_earlier_responses(problem)):
         return (
             f"This model cannot be simulated: it reads {column}, which follows from each subject's earlier DV, and "
             "would not follow from the simulated ones."

@@ -47,7 +47,7 @@ class Studies:
     def of(cls, model: Model, design: Records, study: Problem | None = None) -> "Studies":
         """The `study` that was fitted gives the solver's settings, and says whether events repeat."""
         problem = bind(model, design, "focei")
-        if obstacle := simulation_obstacle(problem):
+        if obstacle := simulation_obstacle(study or problem, observed=study is not None):
             raise InputError(obstacle)
         problem = problem.solved_with((study or problem).solver)
         if not set(problem.summed_in) <= {-1, *(study.summed_in if study else ())}:
@@ -67,8 +67,8 @@ class Studies:
         effects = simulator.effects(natural, u)
         typical, individual = (predict(self._own.space, natural, each) for each in (0 * effects, effects))
         parts = typical.mean, individual.mean, simulator.with_errors(individual, errors)
-        values = [np.where(problem.families == EVENT, np.nan, problem.on_data_scale(part)) for part in parts]
-        found = Simulation(problem.records.observed, effects, values[0], values[1], values[2])
+        shown = [np.where(problem.families == EVENT, np.nan, problem.on_data_scale(part)) for part in parts]
+        found = Simulation(problem.records.observed, effects, shown[0], shown[1], shown[2])
         if not self.lines:
             return found
         others = np.stack([parts[2], np.zeros(parts[2].shape)], axis=1)
