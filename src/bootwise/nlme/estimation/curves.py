@@ -58,7 +58,8 @@ class Curves:
         times = _grid(start, known.times, doses)
         tracing = Tracing(problem, np.append(0, times[1:]), [], np.array([begin, end]))
         natural, draws = found.point.natural[None], found.standardised_effects[[subject]]
-        readings = np.array([tracing.run(natural, u).readings.ravel() for u in (0 * draws, draws)])
+        member = problem.subpopulations[[subject]]
+        readings = np.array([tracing.run(natural, u, member).readings.ravel() for u in (0 * draws, draws)])
         typical, individual = np.exp(readings) if found.problem.logged[rows[0]] else readings
         between = (known.times > start) & ~np.isin(known.times, doses)
         # A lagged dose can arrive at an observation's very time, and then shows only in the next reading.
