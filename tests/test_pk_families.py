@@ -227,7 +227,7 @@ def test_every_check_runs_on_a_study_of_all_three_kinds():
     assert run.summary()["replicates"]["valid"] == 8
     checked = run.check(simulations=100, seed=1)
     assert {"shares", "events"} <= set(checked.summary()["vpc"])
-    residuals = checked.table("residuals").groupby("endpoint")[["IWRES", "CWRES", "NPD", "NPDE"]].count()
+    residuals = checked.tables["residuals"].groupby("endpoint")[["IWRES", "CWRES", "NPD", "NPDE"]].count()
     assert residuals.to_numpy().tolist() == [[40, 40, 40, 40], [40, 0, 40, 0], [0, 0, 0, 0]]
     shares = run.vpc(simulations=40, seed=1).table("shares")
     assert shares.groupby("from").observed.sum().to_numpy() == approx(1)
