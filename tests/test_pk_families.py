@@ -230,7 +230,7 @@ def test_every_check_runs_on_a_study_of_all_three_kinds():
     residuals = checked.tables["residuals"].groupby("endpoint")[["IWRES", "CWRES", "NPD", "NPDE"]].count()
     assert residuals.to_numpy().tolist() == [[40, 40, 40, 40], [40, 0, 40, 0], [0, 0, 0, 0]]
     shares = run.vpc(simulations=40, seed=1).table("shares")
-    assert shares.groupby("from").observed.sum().to_numpy() == approx(1)
+    assert shares.groupby("from")["observed"].sum().to_numpy() == approx(1)
     with pytest.raises(InputError, match="no residuals to draw"):
         bw.bootstrap(data, model, replicates=8, scheme="residual")
 
