@@ -1,13 +1,14 @@
 """A model's priors, as the arrays from which the engine adds them to the objective."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from bootwise.nlme.model.priors import NormalPrior, Prior, WishartPrior
 
 
-def penalty_arrays(priors: Sequence[Prior], names: list[str]) -> dict[str, np.ndarray]:
+def penalty_arrays(priors: Sequence[Prior], names: list[str]) -> dict[str, Any]:
     """The fields of a `Total` that hold these priors, given the names of the natural vector."""
     normals = [prior for prior in priors if isinstance(prior, NormalPrior)]
     wisharts = [prior for prior in priors if isinstance(prior, WishartPrior)]
