@@ -177,7 +177,7 @@ def test_the_rules_for_data_files(options, kept):
         ("$COVARIANCE", "$SIM (1)", r"\$SIM"),
         ("S2 = V", '"  S2 = V', "line 11: verbatim"),
         ("TRANS2", "TRANS2 OTHER=mine.f90", "OTHER"),
-        ("EVID WT", "EVID L2", "L2"),
+        ("EVID WT", "EVID CONT", "CONT"),
         ("METHOD=1", "METHOD=BAYES", "BAYES.*--method imp"),
         ("INTERACTION", "CENTERING", "CENTERING"),
         ("S2 = V", "S2 = V * FUNCA(V)", "FUNCA"),

@@ -110,6 +110,7 @@ def test_lgamma_and_floor():
         (ARRIVED, 10, r"transit\(\) cannot take an infusion"),
         (ARRIVED.replace("(body, mtt,", "(n, mtt,"), 0, "begins with a compartment"),
         (ARRIVED.replace("mtt,", "mtt * body,"), 0, "depends on an amount"),
+        (ARRIVED.replace(" n)", " -n)"), 0, "n at least 0"),
         (ARRIVED + "\nlag(body) = last_dose(body)", 0, "depends on an amount or a dose"),
     ],
 )
@@ -118,7 +119,7 @@ def test_what_cannot_be_done_is_named(equations, rate, message):
         typical_predictions(table(f"0,100,{rate} / 1", "TIME,AMT,RATE"), equations, positive(mtt=1, n=1))
 
 
-@pytest.mark.parametrize("kind", ["transit", "tmdd", "turnover"])
+@pytest.mark.parametrize("kind", ["transit", "tmdd", "turnover", "event"])
 def test_a_starter_fits_what_was_simulated_from_it(kind):
     written = Starter(**{kind: True}).text('"starter"')
     times = [0.5, 1, 2, 4, 8, 16, 30]

@@ -88,7 +88,8 @@ class Profile:
         if isinstance(item, Entry):
             return item.row == item.column
         own, column = self.diagnostics.individual, problem.effects + k
-        return item.lower >= 0 and not (own.mean_slopes[:, column].any() or own.argument_slopes[..., column].any())
+        discrete = problem.model.observation.arguments and own.argument_slopes[..., column].any()
+        return item.lower >= 0 and not (own.mean_slopes[:, column].any() or discrete)
 
     def spread(self, k: int, se: float) -> Spread | None:
         """The standard error, if there is one, only places the first reading.

@@ -11,6 +11,7 @@ import pandas as pd
 from bootwise.core.errors import InputError, counted
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.data.records import Records
+from bootwise.nlme.engine.correlating import residual_correlation, whitened
 from bootwise.nlme.engine.predicting import Linearisation
 from bootwise.nlme.engine.tabulating import Tabulation
 from bootwise.nlme.engine.workspace import Workspace
@@ -143,7 +144,8 @@ class _Columns:
 
     def _weighted(self, errors: np.ndarray, own: Linearisation, about: str, interaction: bool) -> np.ndarray:
         problem = self.diagnostics.problem
-        variance = (own if interaction or problem.method.interaction else self.diagnostics.typical).variance
+        spread = own if interaction or problem.method.interaction else self.diagnostics.typical
+        variance = spread.variance
         if "I" in about:
             return np.asarray(errors / np.sqrt(variance))
         crossed = interaction or not about and problem.method.interaction
@@ -154,7 +156,9 @@ class _Columns:
         found, plain = np.full(len(errors), np.nan), own.has_residual
         for rows in np.split(np.arange(len(errors)), problem.observation_starts[1:-1]):
             rows = rows[plain[rows]]
-            if np.isfinite(loadings[rows]).all() and np.all((variance[rows] > 0) & (variance[rows] < np.inf)):
+            if (correlation := residual_correlation(problem, spread.arguments, rows)) is not None:
+                found[rows] = whitened(errors[rows], variance[rows], loadings[rows], correlation, by_cholesky)
+            elif np.isfinite(loadings[rows]).all() and np.all((variance[rows] > 0) & (variance[rows] < np.inf)):
                 found[rows] = (_in_turn if by_cholesky else decorrelated)(errors[rows], variance[rows], loadings[rows])
         return found
 

@@ -9,6 +9,7 @@ from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build, total
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import ZERO, Node, depending, name, number, substitute, walk
+from bootwise.nlme.data.groups import earlier_in_group
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import CLOCK, Model, eta
@@ -67,6 +68,12 @@ def _specialised(model: Model, records: Records) -> Model:
     """Settle the choices that go the same way for every observation, such as which compartment is observed."""
     known = settled_tests(model, records, records.observed)
     mean, variance, kind, *rest = (substitute(node, known, build) for node in model.outputs())
+    if model.observation.error_terms:
+        terms = rest[len(model.traced) :] if earlier_in_group(records).any() else []
+        model, rest = (
+            replace(model, observation=replace(model.observation, error_terms=terms)),
+            rest[: len(model.traced)],
+        )
     traced, arguments = rest[: len(model.traced)], rest[len(model.traced) :] if kind is not ZERO else []
     observation = replace(model.observation, mean=mean, variance=variance, kind=kind, arguments=arguments)
     return replace(model, observation=observation, traced=traced)

@@ -168,7 +168,7 @@ class Dynamics:
             subpopulations=problem.subpopulations.copy(),
             **named_jets(("mean", "variance"), most),
             kind=np.zeros(most, np.int64),
-            arguments=jets(most, len(problem.model.observation.arguments)),
+            arguments=jets(most, len(problem.model.observation.further)),
             latest_start=0.0 if (problem.summed_in >= 0).any() else np.inf,
             steady=reach_steady_state.address if (actions & STEADIES).any() else 0,
             steady_state=self.steady.address,

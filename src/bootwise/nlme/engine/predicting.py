@@ -24,7 +24,7 @@ class Linearisation:
     variance_slopes: np.ndarray
     arguments: np.ndarray
     argument_slopes: np.ndarray
-    """These two are a discrete family's, by observation and argument."""
+    """These two are a discrete family's or, under L2, the error terms. They are by observation and argument."""
 
     @property
     def has_residual(self) -> np.ndarray:
@@ -61,7 +61,7 @@ def linearise(space: Workspace, natural: np.ndarray, effects: np.ndarray) -> Lin
 def _run(space: Workspace, natural: np.ndarray, effects: np.ndarray, members: np.ndarray, slopes: bool) -> Predictions:
     problem, likelihood = space.problem, space.likelihood
     thetas = np.repeat(natural[:, None, : problem.layout.thetas], problem.subjects, axis=1)
-    shape, arguments = (len(effects), len(problem.responses)), len(problem.model.observation.arguments)
+    shape, arguments = (len(effects), len(problem.responses)), len(problem.model.observation.further)
     out = Predictions(
         points=np.ascontiguousarray(np.concatenate([effects, thetas], axis=2)),
         subpopulations=np.broadcast_to(members, effects.shape[:2]).astype(np.int64, order="C"),

@@ -12,6 +12,7 @@ from bootwise.core.errors import InputError
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import leaves
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS, infusions, response_limits
+from bootwise.nlme.data.groups import earlier_in_group
 from bootwise.nlme.data.outcomes import families_of, hazard_compartments
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.equations.program import Program, compile_program
@@ -98,6 +99,13 @@ class Problem:
     def observation_starts(self) -> np.ndarray:
         """Each subject's first observation, and then the number of observations."""
         return np.searchsorted(self.records.observed, self.records.starts)
+
+    @cached_property
+    def earlier_in_group(self) -> np.ndarray:
+        """For each observation, how many of those just before it share its errors."""
+        if not self.model.observation.error_terms:
+            return np.zeros(len(self.records.observed), np.int64)
+        return earlier_in_group(self.records)
 
     @cached_property
     def observations(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from bootwise.nlme.engine.optimiser.search import Search, minimise
 from bootwise.nlme.engine.optimiser.sliding import Slide, slide
 from bootwise.nlme.engine.optimiser.total import Total
 from bootwise.nlme.engine.penalty import penalty_arrays
+from bootwise.nlme.engine.subject.correlation import new_groups
 from bootwise.nlme.engine.subject.course import Course, predict
 from bootwise.nlme.engine.subject.likelihood import ADDED, OWN, SCALED, Likelihood
 from bootwise.nlme.engine.subject.modes import Mode
@@ -92,7 +93,7 @@ class Workspace(Dynamics):
             **named_zeros(("u", "gradient", "known", "step", "origin", "change", "residue"), q),
             **named_zeros(("fisher", "correction", "matrix", "cholesky"), q, q),
         )
-        return SubjectOfv(
+        subject = SubjectOfv(
             mode=mode,
             elements=elements,
             sampler=self._sampler(mode, elements),
@@ -107,6 +108,9 @@ class Workspace(Dynamics):
             **named_zeros(("eta", "adjoint", "eta_adjoint"), q),
             by_variables=np.zeros(len(likelihood.point)),
         )
+        if self.problem.earlier_in_group.any():
+            vars(self)["groups"] = new_groups(subject, self.problem.earlier_in_group)
+        return subject
 
     def _sampler(self, mode: Mode, elements: np.ndarray) -> Sampler:
         problem, q = self.problem, self.problem.effects

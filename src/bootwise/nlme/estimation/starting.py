@@ -5,6 +5,7 @@ import numpy as np
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.nlme.data.outcomes import objections_to
+from bootwise.nlme.engine.correlating import fully_determined
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.solvers.system import NO_STEADY_STATE, OUT_OF_STEPS, RUNAWAY, TOO_STEEP, UNDEFINED, UNSETTLED
 from bootwise.nlme.engine.workspace import Workspace
@@ -61,6 +62,12 @@ def starting_point(problem: Problem) -> Point:
         cause = f"{EXPLANATIONS[Reason(point.reason).name]} Check the equations and the starting values."
     elif problem.families[j] != NORMAL:
         cause = objections[j] or "Check that no random effect can take a probability, mean or hazard out of its range."
+    elif not wrong[j] and (bound := fully_determined(problem, typical.arguments, subject)) is not None:
+        j = bound
+        cause = (
+            "This row's residual is fixed by those of the earlier rows with its L2, since they share every EPS. Give "
+            "each row of a group an EPS of its own as well, or give independent rows different values of L2."
+        )
     elif typical.variance[j] == 0 and np.isfinite(typical.mean[j]):
         cause = (
             f"The prediction is {typical.mean[j]:g} and its standard deviation is 0. Add an additive error, or leave "
@@ -70,7 +77,7 @@ def starting_point(problem: Problem) -> Point:
         cause = (
             f"The prediction is {typical.mean[j]:g}, with variance {typical.variance[j]:g}. Look for a division by "
             "zero, the log of zero, or a negative lag, rate or duration."
-        )
+        ) + " In transit(), mtt must be positive, and n at least 0." * bool(problem.program.routes)
     raise (FlatStart if point.reason == Reason.flat_mode else InputError)(
         f"{records.table.place(records.observed[j])}: at the starting values, the objective for ID "
         f"{records.subject_labels[subject]} is undefined. {cause}"

@@ -84,7 +84,7 @@ def _either(test: Node, first: Observation, other: Observation) -> Observation:
     parts = {key: Node("if", test, node, getattr(other, key)) for key, node in first.parts().items()}
     pairs = enumerate(zip_longest(first.arguments, other.arguments))
     arguments = [Node("if", test, a or number(k % 2), b or number(k % 2)) for k, (a, b) in pairs]
-    return Observation(**parts, arguments=arguments + [ONE] * (len(arguments) % 2))
+    return Observation(**parts, arguments=arguments + [ONE] * (len(arguments) % 2), error_terms=())
 
 
 def _observation(distribution: Node, compartment: int) -> Observation:

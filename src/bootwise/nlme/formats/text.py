@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from bootwise.core.errors import InputError
+from bootwise.nlme.data.groups import LEVEL_TWO
 from bootwise.nlme.data.records import ITEMS, SUBJECT, Dialect, Records, select_records
 from bootwise.nlme.data.validation import validate
 from bootwise.nlme.formats.model_file import model_file_text, read_model_file
@@ -72,6 +74,11 @@ class ModelText:
         Given the study that was fitted, a design may lack some of its labels, but can have no others.
         """
         table = source.table([*ITEMS, *self.model.mentions])
+        if self.model.observation.error_terms and not table.find(LEVEL_TWO):
+            raise InputError(
+                f"{table.source} has no L2, which says whose residuals are correlated in this model. Add that column, "
+                "with a new value for each group of rows."
+            )
         frame = table.frame(["ID"]).drop(columns=[table.column(n) for n in ("DV", "CENS") if table.find(n)])
         frame["DV"] = np.where(Records(table, self._dialect).observable, 1.0, np.nan)
         if self.stream:

@@ -131,6 +131,13 @@ class Observation:
 
     They are p, 1 - p and n; the mean; the mean and the size; each pk and 1 - pk; and the hazard and its sum.
     """
+    error_terms: Sequence[Node] = ()
+    """Where residuals are correlated within groups of records, DV's slope by each independent error of variance 1."""
+
+    @property
+    def further(self) -> list[Node]:
+        """What the engine keeps for each observation as its `arguments`. No model has both kinds."""
+        return [*self.arguments, *self.error_terms]
 
     @property
     def sums(self) -> list[int]:
@@ -144,7 +151,8 @@ class Observation:
 
     def mapped(self, change: Callable[[Node], Any]) -> "Observation":
         parts = {key: change(node) for key, node in self.parts().items()}
-        return replace(self, **parts, arguments=[change(node) for node in self.arguments])
+        arguments, terms = ([change(node) for node in own] for own in (self.arguments, self.error_terms))
+        return replace(self, **parts, arguments=arguments, error_terms=terms)
 
 
 @dataclass(frozen=True)
@@ -187,7 +195,7 @@ class Model:
 
     def outputs(self) -> list[Node]:
         own = self.observation
-        return [own.mean, own.variance, own.kind, *self.traced, *own.arguments]
+        return [own.mean, own.variance, own.kind, *self.traced, *own.further]
 
     def roots(self) -> list[Node]:
         """Every expression that the engine evaluates."""

@@ -9,6 +9,7 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
+from bootwise.nlme.engine.correlating import correlated_errors
 from bootwise.nlme.engine.predicting import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.subject.prediction import Predictions
@@ -106,7 +107,7 @@ class Simulator:
     def with_errors(self, predicted: Predictions, errors: np.ndarray) -> np.ndarray:
         """An error that cannot pass a LIMIT is the truncated one of the same rank, and so is a count or a score."""
         rows, side, log_share = self.truncation(predicted.mean, predicted.variance)
-        errors, families = errors.copy(), self.problem.families
+        errors, families = correlated_errors(self.problem, predicted.arguments, errors), self.problem.families
         errors[:, rows] = -side * ndtri_exp(log_ndtr(-side * errors[:, rows]) + log_share)
         y = np.asarray(predicted.mean + np.sqrt(predicted.variance) * errors)
         for family in np.unique(families[families != NORMAL]):

@@ -5,11 +5,12 @@ FOCE-I and Laplace use the model as it is. FOCE takes R at η = 0, and FO also t
 """
 
 import math
+from dataclasses import field
 
 from bootwise.compiled.jets import Jet, constant, partial, revalued, seeded, value
 from bootwise.compiled.kernels import call, inlined, kernel
 from bootwise.compiled.matrices import copy
-from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Jets2, Jets3, Struct
+from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Jets2, Jets3, Struct, jets
 from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.solvers.system import System
@@ -22,6 +23,8 @@ from bootwise.nlme.model.methods import CONDITIONAL, INTERACTION
 
 OWN, ADDED, SCALED = range(3)
 """Whether a θ has a direction of its own, or shares that of an η with which it acts as θ + η or θ exp(η)."""
+KEEP_TYPICAL, ADD_TERM, KEEP, ADD_INFORMATION, ADD_WEIGHTS, ADD_SLOPES = range(6)
+"""The tasks in which groups of correlated residuals have a part."""
 _NEAR_ZERO = 1e-30
 """Stands for a scaled θ of zero, by which its derivatives would be divided."""
 
@@ -86,6 +89,19 @@ class Likelihood(Struct):
     typical_slope: Jets3
     """The slope df/dη at η = 0, by observation, turn and η."""
 
+    correlate: int = 0
+    groups: int = 0
+    """The addresses of `sum_correlations` and of its struct, if any residuals are correlated."""
+    grouped: Jets = field(default_factory=lambda: jets(1))
+    """Where that routine adds up the deviance."""
+
+
+@inlined
+def correlate(lik: Likelihood, task: int, turn: int, effect: int) -> None:
+    """Let any groups of correlated residuals do their part of a task."""
+    if lik.correlate:
+        call(lik.correlate, lik.groups, task, turn, effect)
+
 
 @kernel
 def observations(lik: Likelihood) -> int:
@@ -124,6 +140,7 @@ def begin_subject(lik: Likelihood, subject: int) -> None:
     for turn in range(len(lik.term)):
         dropped = effects - turn * DIRECTIONS
         run_model(lik, turn, turn > 0)
+        correlate(lik, KEEP_TYPICAL, turn, 0)
         for j in range(observations(lik)):
             lik.typical_mean[j, turn] = course.mean[j]
             lik.typical_variance[j, turn] = revalued(course.variance[j], value(course.variance[j]), dropped)
@@ -193,6 +210,10 @@ def data_term(lik: Likelihood, turn: int, replay: bool) -> Jet:
             if not 1e-100 < product < 1e100:
                 total, product = total + math.log(product), 1.0
     normal = revalued(slopes, total + math.log(product), 0) + lik.membership[turn]
+    if lik.correlate:
+        lik.grouped[0] = normal
+        correlate(lik, ADD_TERM, turn, 0)
+        normal = lik.grouped[0]
     return normal if lik.all_normal else normal + _other_terms(lik)
 
 
@@ -201,6 +222,7 @@ def evaluate(lik: Likelihood, first_turn: int, end_turn: int) -> None:
     """Compute and keep the deviance, the locations and the variances, for a range of turns."""
     for turn in range(first_turn, end_turn):
         lik.term[turn] = data_term(lik, turn, turn > 0)
+        correlate(lik, KEEP, turn, 0)
         for j in range(observations(lik)):
             lik.location[j, turn], lik.variance[j, turn] = lik.course.mean[j], lik.course.variance[j]
 
@@ -223,6 +245,7 @@ def sum_information(lik: Likelihood) -> None:
             lik.rows[a, turn] = row
         for b in range(effects):
             lik.information[a, b] = partial(lik.rows[a], b)
+    correlate(lik, ADD_INFORMATION, 0, 0)
 
 
 @kernel

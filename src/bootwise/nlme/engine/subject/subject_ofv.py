@@ -14,7 +14,10 @@ from bootwise.compiled.kernels import call, kernel
 from bootwise.compiled.matrices import copy, dot, factorise, fill, solve, solve_lower
 from bootwise.compiled.structs import Floats, Floats2, Ints2, Jets, Jets2, Struct
 from bootwise.nlme.engine.subject.likelihood import (
+    ADD_SLOPES,
+    ADD_WEIGHTS,
     Likelihood,
+    correlate,
     data_term,
     effect_turns,
     evaluate,
@@ -142,6 +145,7 @@ def _differentiate_weights(subject: SubjectOfv) -> None:
             subject.by_variance_slope[j, a] = weight * (weight * along_variance)
         for turn in range(len(lik.term)):
             subject.log_det_gradient[turn] += weight_change(lik, j, turn, of_location + of_variance)
+    correlate(lik, ADD_WEIGHTS, 0, 0)
 
 
 @kernel
@@ -158,6 +162,7 @@ def _differentiate_slopes(subject: SubjectOfv) -> None:
                 change += (lik.course.mean[j] - lik.location[j, turn]) * subject.by_location_slope[j, a]
                 change += (lik.course.variance[j] - lik.variance[j, turn]) * subject.by_variance_slope[j, a]
             subject.log_det_gradient[turn] += change * per_step
+            correlate(lik, ADD_SLOPES, turn, a)
         lik.point[a] = at
         for k in range(len(lik.point)):
             subject.curvature[a, k] = slope_by(lik, subject.rows[a], k)

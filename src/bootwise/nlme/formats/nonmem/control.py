@@ -9,6 +9,7 @@ from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import ONE, ZERO, Node, depending, leaves, name, number, substitute
+from bootwise.nlme.data.groups import LEVEL_TWO
 from bootwise.nlme.data.records import ITEMS, Dialect, Records
 from bootwise.nlme.formats.nonmem.abbreviations import Abbreviations
 from bootwise.nlme.formats.nonmem.carrying import KEPT, resolve
@@ -72,7 +73,7 @@ class ControlStream:
         early = [blocks[key] for key in ("INFN", "PRED", "PK", "ERROR") if key in blocks]
         initial = initial_values(code, early, data.items)
         tabled = Tabled(stream, code, model, early, initial, data.items, abbreviations.replacements)
-        model, carried = _observed(model, code, estimation, initial)
+        model, carried = _observed(model, code, estimation, initial, LEVEL_TWO in data.items)
         if not estimation.method.conditional and estimation.interaction and is_random(model.observation.variance):
             estimation.foreign = estimation.foreign or replace(estimation.interaction, key="METHOD=0 INTERACTION")
         ignored, replacements = ignored_rows(code, early), abbreviations.replacements
@@ -164,7 +165,7 @@ def _blocks(stream: Stream, library: Library | None, replacements: dict[str, str
 
 
 def _observed(
-    model: Model, code: Code, estimation: Estimation, initial: Mapping[str, Node]
+    model: Model, code: Code, estimation: Estimation, initial: Mapping[str, Node], grouped: bool
 ) -> tuple[Model, dict[str, str]]:
     """The model with its observation and what it carries, and where each carried variable first appears."""
     y = build("+", code.variables["Y"], code.variables[EXITED])
@@ -176,7 +177,7 @@ def _observed(
     )
     variables = {k: node for k, node in code.variables.items() if node not in dropped and k not in LIMITS}
     y, flag = (substitute(node, previous, build) for node in (y, flag))
-    observation = linearised(y, flag, model.sigma)
+    observation = linearised(y, flag, model.sigma, grouped)
     if observation.variance is ZERO and observation.kind is ZERO:
         raise InputError(
             f"{code.places['Y']}: Y has no EPS, as for single-subject data, which are not supported. Add $SIGMA."

@@ -14,6 +14,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, counted, suggestion
 from bootwise.nlme.data.clock import DATE_ORDERS
+from bootwise.nlme.data.groups import LEVEL_TWO
 from bootwise.nlme.data.records import SUBJECT, StreamTable
 from bootwise.nlme.formats.nonmem.reserved import ITEMS
 from bootwise.nlme.formats.nonmem.stream import Option, Record, Stream
@@ -25,8 +26,8 @@ from bootwise.tables.table import Table
 
 AS_WRITTEN = " as written"
 """After the name of a column that is rewritten, as CMT is where it holds 100, names the one that code reads."""
-_RESERVED = (*ITEMS, *DATE_ORDERS)
-_REFUSED = re.compile(r"L2|CONT|CALL|XVID[1-5]|RAW_|MRG_|REPL_")
+_RESERVED = (*ITEMS, LEVEL_TWO, *DATE_ORDERS)
+_REFUSED = re.compile(r"CONT|CALL|XVID[1-5]|RAW_|MRG_|REPL_")
 _HARMLESS: tuple[str, ...] = (
     "WIDE",
     "NOWIDE",

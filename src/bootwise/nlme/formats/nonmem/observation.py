@@ -26,11 +26,16 @@ def covariance(sigma: Sequence[Block], i: int, j: int) -> Node:
     return total(build("*", Node("sigma", value=(i, k)), Node("sigma", value=(j, k))) for k in shared)
 
 
-def linearised(y: Node, flag: Node, sigma: Sequence[Block]) -> Observation:
-    """Y is linearised in EPS. With F_FLAG 1 it is a likelihood, and with 2 it is minus twice the log of one."""
+def linearised(y: Node, flag: Node, sigma: Sequence[Block], grouped: bool) -> Observation:
+    """Y is linearised in EPS. With F_FLAG 1 it is a likelihood, and with 2 it is minus twice the log of one.
+
+    If the records are `grouped` by L2, those of a group share their EPS.
+    """
     parts = error_terms(y, sigma)
     mean = build("if", build("==", flag, ONE), _deviance(y), y)
-    return Observation(mean, total(map(square, parts)), build("if", build("==", flag, ZERO), ZERO, number(GIVEN)))
+    kind = build("if", build("==", flag, ZERO), ZERO, number(GIVEN))
+    shared = [part for part in parts if grouped and part is not ZERO]
+    return Observation(mean, total(map(square, parts)), kind, error_terms=shared)
 
 
 def error_terms(y: Node, sigma: Sequence[Block]) -> list[Node]:
@@ -53,6 +58,8 @@ def limited(plain: Observation, limits: Mapping[str, Node], estimation: Estimati
         and is_random(plain.variance)
     ):
         raise InputError(f"{place}: YLO, YUP, CTLO and CTUP are supported with LAPLACIAN INTERACTION. Add those.")
+    if plain.error_terms:
+        raise InputError(f"{place}: YLO, YUP, CTLO and CTUP are not supported with L2. Use F_FLAG, or drop L2.")
     spread = build("sqrt", build("*", number(2), plain.variance))
 
     def between(lower: Node, upper: Node) -> Node:
