@@ -25,6 +25,7 @@ from bootwise.nlme.engine.solvers.tape import Tape
 from bootwise.nlme.engine.subject.course import DOSES, EMPTIES, OBSERVES, REFRESHES, RESETS, STEADIES, Course
 from bootwise.nlme.engine.subject.dosing import Doses, Queue
 from bootwise.nlme.engine.subject.steady import Steady, new_steady, reach_steady_state
+from bootwise.nlme.model.definition import EVENT
 
 _MAX_OVERLAP = 1000
 """Infusions that can run at once, beyond one for each dose record."""
@@ -169,7 +170,7 @@ class Dynamics:
             **named_jets(("mean", "variance"), most),
             kind=np.zeros(most, np.int64),
             arguments=jets(most, len(problem.model.observation.further)),
-            latest_start=0.0 if (problem.summed_in >= 0).any() else np.inf,
+            latest_start=0.0 if (problem.families == EVENT).any() else np.inf,
             steady=reach_steady_state.address if (actions & STEADIES).any() else 0,
             steady_state=self.steady.address,
         )

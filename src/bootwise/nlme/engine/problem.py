@@ -154,6 +154,10 @@ class Problem:
         """By record, the compartment that sums the hazard of its event, or -1."""
         return hazard_compartments(self.model, self.records)
 
+    def summing_throughout(self) -> "Problem":
+        """The problem in which an event's prediction is its hazard's sum from time 0, and not from the row before."""
+        return self._sharing(summed_in=np.full(len(self.records.table), -1))
+
     def with_observations(self, observations: np.ndarray) -> "Problem":
         """The problem with other rows of responses and of their censoring. It shares all that was compiled."""
         other, observations = copy.copy(self), np.vstack([observations[:2], self.limits])

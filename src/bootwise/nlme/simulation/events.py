@@ -105,7 +105,13 @@ class EventLine:
         """The hazard's sum at each time of the `grid`, by study and subject."""
         if not hasattr(self._own, "space"):
             self._own.space = self._space(np.repeat(np.arange(len(self.grid)), len(_GRID)), self.grid.ravel())[0]
-        return np.cumsum(_steps(self._own.space, who).reshape(-1, *self.grid.shape), axis=2)
+        # With no random effect, studies at the same parameters have the same hazards.
+        keys = [b"".join(part.tobytes() for part in who.only(row)) for row in range(len(who.natural))]
+        if len(set(keys)) > 1:
+            return _sums_in(self._own.space, who).reshape(-1, *self.grid.shape)
+        if getattr(self._own, "key", None) != keys[0]:
+            self._own.key, self._own.sums = keys[0], _sums_in(self._own.space, who.only(0)).reshape(self.grid.shape)
+        return np.broadcast_to(self._own.sums, (len(keys), *self.grid.shape))
 
     @cached_property
     def grid(self) -> np.ndarray:
@@ -152,10 +158,9 @@ class EventLine:
 
     def _sums(self, who: Individuals, subjects: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The hazard's sum in one study, at a row of times for each of these subjects."""
-        owners = np.repeat(subjects, times.shape[1])
-        space, order = self._space(owners, times.ravel())
-        starts, sums = np.flatnonzero(np.diff(owners[order])) + 1, np.empty(times.size)
-        sums[order] = np.concatenate([np.cumsum(own) for own in np.split(_steps(space, who)[0], starts)])
+        space, order = self._space(np.repeat(subjects, times.shape[1]), times.ravel())
+        sums = np.empty(times.size)
+        sums[order] = _sums_in(space, who)[0]
         return sums.reshape(times.shape)
 
     def _space(self, subjects: np.ndarray, times: np.ndarray) -> tuple[Workspace, np.ndarray]:
@@ -164,7 +169,7 @@ class EventLine:
         timetable = Timetable.of(
             records, np.zeros(len(records.table), bool), records.observed[self.last][subjects], times
         )
-        problem = timetable.on(self.problem)
+        problem = timetable.on(self.problem).summing_throughout()
         return Workspace(problem, Coordinates.of(problem.layout)), timetable.added[timetable.observed]
 
 
@@ -211,7 +216,7 @@ def _redrawn(lines: Sequence[EventLine], histories: Sequence[History], others: n
     return Redrawn(timetable, measured[timetable.observed], censoring[timetable.observed])
 
 
-def _steps(space: Workspace, who: Individuals) -> np.ndarray:
+def _sums_in(space: Workspace, who: Individuals) -> np.ndarray:
     return np.asarray(predict(space, *who).mean)
 
 
