@@ -242,3 +242,26 @@ def test_a_model_that_reads_earlier_responses_is_not_simulated(line):
     data["LAST"] = (data.TIME * data.DV).groupby(ID).shift(fill_value=0).groupby(ID).cummax()
     with pytest.raises(InputError, match="follows from each subject's earlier DV"):
         bw.bootstrap(data, pk_model(f"DV ~ {line}", positive(a=0.5)), replicates=2, scheme="parametric")
+
+
+def test_event_times_follow_a_hazard_through_many_doses():
+    def summed(t):
+        return 0.02 * (1 - np.exp(-3 * np.maximum(t[:, None] - np.arange(300), 0))).sum(axis=1) / 3
+
+    data = pd.DataFrame({"ID": ID // 2, "TIME": 0.0, "AMT": 1, "ADDL": 299, "II": 1, "DV": None}).iloc[::3].copy()
+    data.iloc[1::2, 1:] = [300, 0, 0, 0, 0]
+    model = pk_model("d/dt(body) = -3 * body\nDV ~ event(h * body)", positive(h=0.02), evaluate=True)
+    fitted, streams = bw.bootstrap(data, model, replicates=0).analysis.fitted, Streams(7, range(1))
+    study = fitted.simulate("parametric", streams)[0]
+    levels = -np.log(streams.of("events 0").of("counts").uniform(10)[0])
+    times = study.timetable.time[study.timetable.observed][study.measured == 1]
+    assert len(times) > 5 and summed(times) == approx(levels[levels < 2], abs=1e-7)
+
+
+def test_a_density_and_a_probability_are_not_compared():
+    data = pd.DataFrame({"ID": ID, "DV": np.random.default_rng(8).poisson(3, 60)})
+    runs = [
+        bw.bootstrap(data, pk_model(f"DV ~ {f}", positive(m=2)), replicates=0) for f in ("poisson(m)", "normal(m, 2)")
+    ]
+    with pytest.raises(InputError, match="data|observations"):
+        bw.compare(*runs)

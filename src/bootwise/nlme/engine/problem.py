@@ -20,7 +20,7 @@ from bootwise.nlme.engine.equations.ties import Tie, find_ties
 from bootwise.nlme.engine.solvers.settings import SolverSettings
 from bootwise.nlme.engine.subject.points import Sampling
 from bootwise.nlme.model.coordinates import Layout
-from bootwise.nlme.model.definition import Model
+from bootwise.nlme.model.definition import EVENT, NORMAL, Model
 from bootwise.nlme.model.dose_functions import dose_calls
 from bootwise.nlme.model.methods import Method
 from bootwise.nlme.model.priors import Prior
@@ -202,6 +202,8 @@ class Problem:
         time = records.time if records.table.find("TIME") else np.zeros(len(records.table))
         parts = [self.observation_subject, time[records.observed], self.measured, self.censoring]
         parts.append(self.limits[np.isfinite(self.limits)])
+        # A density, a probability and an event's likelihood are of different data, though DV is the same.
+        parts += [np.flatnonzero(self.families != NORMAL), np.flatnonzero(self.families == EVENT)]
         return hashlib.sha256(np.concatenate(parts).astype("<f8").tobytes()).hexdigest()
 
     @cached_property

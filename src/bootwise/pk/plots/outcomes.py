@@ -20,6 +20,9 @@ def outcome_figures(sheet: Sheet) -> list[Figure]:
             "a good model the two stay close. An event has no weighted residual, and the visual predictive check has "
             "its Kaplan-Meier curve."
         )
+        caption += " The hazards are at each subject's likeliest η, which tends to expect too few." * bool(
+            sheet.problem.effects
+        )
         figures.append(Figure("events-so-far", "Goodness of fit: events", caption, [_events(sheet, e) for e in lines]))
     return figures
 
