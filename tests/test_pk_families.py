@@ -184,9 +184,10 @@ def test_a_parametric_replicate_is_the_fit_of_its_own_records(survival):
     studies = fitted.simulate("parametric", Streams(2, range(1)))
     own = studies[0].on(fitted.problem).records
     data = pd.DataFrame({"ID": own.subject[own.observed], "TIME": own.time[own.observed], "DV": studies[0].measured})
-    fresh = bw.fit(data, pk_model(WEIBULL, positive(scale=8, shape=1)))
+    last = data.groupby("ID").last()
+    shape, _, scale = stats.weibull_min.fit(stats.CensoredData.right_censored(last.TIME, last.DV == 0), floc=0)
     refit = fitted.refitter.refit(np.ones((1, 150)), studies)
-    assert refit.values[0] == approx([fresh.estimates["scale"], fresh.estimates["shape"]], rel=2e-3)
+    assert refit.values[0] == approx([scale, shape], rel=2e-3)
 
 
 def test_the_event_curves_are_scipys():
@@ -214,6 +215,8 @@ def test_a_design_gets_repeated_events_at_the_rate_of_the_covariate_in_force():
     assert np.histogram(events.TIME, [0, 3, 6, 9])[0] / 200 == approx([2, 0, 8], rel=0.12)
     assert (np.where(events.TIME > 6, 4, 1) == events.W).all()
     assert (found.groupby(["simulation", "ID"]).TIME.last() == 9).all()
+    with pytest.raises(InputError, match="no compartment to dose"):
+        run.simulate(regimen="100", of="at(h, 1)")
 
 
 def test_every_check_runs_on_a_study_of_all_three_kinds():

@@ -128,14 +128,14 @@ class Scheduler:
 
     def _compartment(self, given: str | None) -> int:
         model = self.text.model
-        if not model.compartments:
+        names = [part.name for i, part in enumerate(model.compartments) if i not in model.observation.sums]
+        if not names:
             raise InputError("The model has no compartment to dose. Leave out --regimen, and --set its columns.")
         if given is None:
             counts = Counter[int]()
             for (compartment, _), count in self._routes.items():
                 counts[compartment] += count
             return max(counts, key=counts.__getitem__, default=model.default_dose)
-        names = [part.name for part in model.compartments]
         for i, own in enumerate(names):
             if given.strip("`").casefold() in (own.casefold(), str(i + 1)):
                 return i
