@@ -15,7 +15,7 @@ _SHIFTS = 3
 
 def allowed_error(problem: Problem) -> float:
     """The error in the objective that does not matter. A quadrature's is a bias, and is cheap to keep smaller."""
-    return (0.03 if is_quadrature(problem.effects) else 0.15) * math.sqrt(max(problem.subjects / 50, 1))
+    return (0.03 if is_quadrature(problem.effects) else 0.3) * math.sqrt(max(problem.subjects / 50, 1))
 
 
 def sampling_error(point: Point) -> float:

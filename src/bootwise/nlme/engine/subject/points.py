@@ -14,11 +14,11 @@ from bootwise.core.streams import Streams
 
 _NODES = {0: (1, 1), 1: (15, 31, 63, 127, 255), 2: (7, 11, 17, 27, 43, 67), 3: (5, 7, 10, 14, 20, 28)}
 """Along each axis, by the number of effects and then the level. The last only checks the one before it."""
-_SOBOL_POINTS = (256, 512, 1024, 2048, 4096, 8192)
+_SOBOL_POINTS = (256, 512, 1024, 2048, 4096)
 SETS = 32
 """Subjects take so many different sets of Sobol points in turn, so that their errors do not add up."""
-_FREEDOM = 6
-"""Of the multivariate t that Sobol's points follow."""
+_FREEDOM, _WIDTH = 8, 1.4
+"""Of the multivariate t that Sobol's points follow. A likelihood can reach much farther than its curvature says."""
 
 
 @dataclass(frozen=True)
@@ -68,4 +68,4 @@ def _sobol(effects: int, count: int, shift: int) -> tuple[np.ndarray, np.ndarray
     uniform = ((digits ^ masks[:, None]) + 0.5) / 2.0**32
     half = ndtri(uniform[..., 1:]) * np.sqrt(_FREEDOM / chdtri(_FREEDOM, uniform[..., :1]))
     points = np.concatenate([half, -half], axis=1)
-    return points, (_FREEDOM + effects) / 2 * np.log1p((points**2).sum(axis=2) / _FREEDOM)
+    return _WIDTH * points, (_FREEDOM + effects) / 2 * np.log1p((points**2).sum(axis=2) / _FREEDOM)
