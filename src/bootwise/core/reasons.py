@@ -20,6 +20,7 @@ class Reason(IntEnum):
     flat_mode = 9
     excluded = 10
     not_run = 11
+    swapped = 12
 
 
 EXPLANATIONS = {

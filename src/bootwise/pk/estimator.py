@@ -117,7 +117,7 @@ class PKModel(Estimator):
 
     @property
     def schemes(self) -> Sequence[str]:
-        return [*DRAWING_SCHEMES, "parametric", "residual"]
+        return [*DRAWING_SCHEMES, "parametric", *["residual"] * (not self.form.mixture)]
 
     @property
     def default_replicates(self) -> int:

@@ -89,7 +89,8 @@ class Profile:
             return item.row == item.column
         own, column = self.diagnostics.individual, problem.effects + k
         discrete = problem.model.observation.arguments and own.argument_slopes[..., column].any()
-        return item.lower >= 0 and not (own.mean_slopes[:, column].any() or discrete)
+        mixes = problem.model.mixture and not own.variance_slopes[:, column].any()
+        return item.lower >= 0 and not (own.mean_slopes[:, column].any() or discrete or mixes)
 
     def spread(self, k: int, se: float) -> Spread | None:
         """The standard error, if there is one, only places the first reading.

@@ -235,7 +235,8 @@ class _Columns:
     def _tabulation(self) -> Tabulation:
         model = self.tabled.model
         supply(self.records, [*model.roots(), *model.variables.values()])
-        return Tabulation(model, self.records, self.diagnostics.point.natural)
+        members = np.append(self.diagnostics.problem.subpopulations, 1)[self._fitted]
+        return Tabulation(model, self.records, self.diagnostics.point.natural, members)
 
     @cached_property
     def _states(self) -> dict[Node, np.ndarray | float]:

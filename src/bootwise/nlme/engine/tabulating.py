@@ -14,7 +14,7 @@ from bootwise.nlme.engine.predicting import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates
-from bootwise.nlme.model.definition import CLOCK, Block, Model, Observation, eta
+from bootwise.nlme.model.definition import CLOCK, SUBPOPULATION, Block, Model, Observation, eta
 from bootwise.nlme.model.methods import Method
 
 
@@ -36,17 +36,19 @@ class Tabulation:
     model: Model
     records: Records
     natural: np.ndarray
+    subpopulations: np.ndarray
 
     def states(self, effects: np.ndarray, names: list[str]) -> dict[Node, np.ndarray | float]:
         """What these variables need, given η by subject. A subject that cannot be solved has NaN."""
         problem, read = self._problem, set(walk(self._problem.model.variables[name] for name in names))
         known: dict[Node, np.ndarray | float] = {Node("natural", value=k): v for k, v in enumerate(self.natural)}
         known |= {eta(a): column[self.records.subject] for a, column in enumerate(effects.T)}
+        known[SUBPOPULATION] = self.subpopulations[self.records.subject]
         if CLOCK in read:
             known[CLOCK] = self.records.time
         if wanted := [k for k, leaf in enumerate(self._leaves) if leaf in read]:
             sets = np.array([np.column_stack([effects, np.full(problem.subjects, k)]) for k in wanted])
-            solved = predict(self._space, np.tile(self.natural, (len(wanted), 1)), sets).mean
+            solved = predict(self._space, np.tile(self.natural, (len(wanted), 1)), sets, self.subpopulations).mean
             known |= {self._leaves[k]: values for k, values in zip(wanted, solved)}
         return known
 

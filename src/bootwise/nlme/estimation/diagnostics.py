@@ -12,7 +12,8 @@ from bootwise.nlme.engine.predicting import Linearisation, linearise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import Point, evaluate_at
-from bootwise.nlme.model.definition import EVENT, GIVEN, NORMAL, eta
+from bootwise.nlme.estimation.mixtures import probabilities
+from bootwise.nlme.model.definition import EVENT, GIVEN, NORMAL, SUBPOPULATION, eta
 from bootwise.nlme.model.methods import Method
 
 
@@ -37,7 +38,13 @@ class Diagnostics:
         if self.problem.method is Method.FO:
             posthoc = evaluate_at(Workspace(replace(self.problem, method=Method.FOCE), point.coordinates), point.x)
             point = posthoc if posthoc.failed_subject is None else point
-        return np.asarray(point.modes["u"])
+        return np.asarray(point.modes["u"][self._rows])
+
+    @property
+    def _rows(self) -> np.ndarray:
+        """Where each subject's mode lies, among those of every subpopulation."""
+        members = len(self.problem.model.mixture) or 1
+        return np.arange(self.problem.subjects) * members + self.problem.subpopulations - 1
 
     @cached_property
     def individual(self) -> Linearisation:
@@ -76,9 +83,13 @@ class Diagnostics:
         known = {eta(a): column[records.subject] for a, column in enumerate(self.effects.T)}
         known |= {Node("natural", value=k): item for k, item in enumerate(self.point.natural)}
         known |= {Node("carried", value=i): 0.0 for i in range(len(problem.model.carried))}
+        known[SUBPOPULATION] = problem.subpopulations[records.subject]
+        if problem.model.mixture:
+            chances = probabilities(self.point.modes["part"], problem.subjects)
+            table |= {"MIX": problem.subpopulations} | {f"p(MIX={k})": own for k, own in enumerate(chances.T, 1)}
         for name, node in problem.model.replacing(problem.layout.inputs()).variables.items():
             kinds = {part.op for part in walk([node])}
-            individual = kinds & {"eta", "natural"} and not kinds & {"amount", "clock"}
+            individual = kinds & {"eta", "natural", "subpopulation"} and not kinds & {"amount", "clock"}
             if individual and all(map(records.provides, leaves([node], "name"))):
                 table.setdefault(
                     name, np.broadcast_to(evaluate(node, records, known), len(records.table))[records.first]

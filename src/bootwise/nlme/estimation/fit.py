@@ -17,6 +17,7 @@ from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.estimation.fitting import Optimum, evaluate_at
 from bootwise.nlme.estimation.hopping import lower_from
 from bootwise.nlme.estimation.marginal import sampling_error
+from bootwise.nlme.estimation.mixtures import probabilities, share_parameters
 from bootwise.nlme.estimation.original import original_fit
 from bootwise.nlme.estimation.uncertainty import Curvature, Sensitivity
 from bootwise.nlme.estimation.verifying import verified
@@ -70,7 +71,10 @@ class Fit:
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
-        return Diagnostics(self.problem, self.optimum.point)
+        """In a mixture, they are of each subject's likeliest subpopulation."""
+        problem, point = self.problem, self.optimum.point
+        likeliest = probabilities(point.modes["part"], problem.subjects).argmax(axis=1) + 1
+        return Diagnostics(problem.with_subpopulations(likeliest) if problem.model.mixture else problem, point)
 
     @np.errstate(all="ignore")
     def covariance(self, matrix: Matrix = "sandwich") -> np.ndarray | None:
@@ -105,7 +109,10 @@ class Fit:
 
     @cached_property
     def _sensitivity(self) -> Sensitivity:
-        return Sensitivity.of(self.problem, self.diagnostics.individual, ~self.on_boundary)
+        """A share of a mixture moves no prediction, and is informed by every subject."""
+        free = ~self.on_boundary
+        free[share_parameters(self.problem)] = False
+        return Sensitivity.of(self.problem, self.diagnostics.individual, free)
 
 
 def fit(

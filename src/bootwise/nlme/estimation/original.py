@@ -16,6 +16,7 @@ from bootwise.nlme.estimation.exploring import best_fit
 from bootwise.nlme.estimation.fitting import Optimum, evaluate_at
 from bootwise.nlme.estimation.hopping import FLIP_FLOP, MATERIAL, flip_flops, visits_in_a_second
 from bootwise.nlme.estimation.marginal import marginal_fit, with_enough_points
+from bootwise.nlme.estimation.mixtures import refuse_impossible_shares
 from bootwise.nlme.estimation.rescaling import on_the_datas_scale
 from bootwise.nlme.estimation.starting import FlatStart, starting_point
 from bootwise.nlme.estimation.verifying import Verified, verified, with_enough_steps
@@ -31,6 +32,7 @@ def original_fit(given: Problem, evaluate: bool, time_limit: float | None = None
     The result's problem has the solver's settings that were needed, and another model if the starts were rescaled.
     """
     with watching(given, None if evaluate else time_limit) as watch, showing("Fitting", watch.state), sharing_cores():
+        refuse_impossible_shares(given)
         try:
             given = with_enough_steps(given)
             if evaluate:
@@ -53,8 +55,9 @@ def _by_its_method(given: Problem, watch: Watch) -> tuple[Problem, Optimum]:
     watch.turn_to(given.with_first_derivatives())
     problem, rough = _from_either_scale(watch.problem)
     watch.turn_to(problem.sampled_with(given.sampling), rough.point.natural)
+    # First derivatives can flatter a likelihood that is not normal, so the given start may be the better.
     start = evaluate_at(Workspace(watch.problem, rough.point.coordinates), rough.point.x, rough.point)
-    optimum = marginal_fit(start if start.failed_subject is None else starting_point(watch.problem))
+    optimum = marginal_fit(min(start, starting_point(watch.problem), key=lambda point: point.ofv))
     return optimum.point.problem, replace(optimum, flip_flop_lead=rough.flip_flop_lead)
 
 

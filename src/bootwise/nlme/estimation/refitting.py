@@ -7,13 +7,14 @@ import numpy as np
 
 from bootwise.compiled.structs import PerThread
 from bootwise.core.reasons import Reason
-from bootwise.nlme.engine.optimiser.objective import ROUGH
+from bootwise.nlme.engine.optimiser.objective import ROUGH, SLOTS
 from bootwise.nlme.engine.optimiser.search import Batch, Original, Search, refit
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watching import run
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import Optimum, evaluate_at, positive_definite, remember_modes
 from bootwise.nlme.estimation.hopping import corner_parameters
+from bootwise.nlme.estimation.mixtures import are_swapped, probabilities
 
 _FLAGS = ("at_boundary", "restarted", "stalled")
 _MOST_ROUGH_ERROR = 0.02
@@ -52,6 +53,23 @@ class Refitter:
         """
         if responses is not None and responses.dtype == object:
             return self._redrawn(weights, responses, starts)
+        if not self.problem.model.mixture or starts is not None or not len(weights):
+            return self._refit(weights, responses, starts)
+        parts = [self._unswapped(own, None if responses is None else responses[[k]]) for k, own in enumerate(weights)]
+        flags = {name: np.concatenate([part.flags[name] for part in parts]) for name in parts[0].flags}
+        values, reasons, ofv = (np.concatenate([vars(p)[key] for p in parts]) for key in ("values", "reasons", "ofv"))
+        return Refits(values, reasons, ofv, flags)
+
+    def _unswapped(self, weights: np.ndarray, responses: np.ndarray | None) -> Refits:
+        """One refit of a mixture. It fails if its subpopulations hold each other's subjects, by the original fit."""
+        found, objective, point = self._refit(weights[None], responses, None), self.space.objective, self.optimum.point
+        after = probabilities(np.split(objective.memory.part, SLOTS)[objective.reading], len(weights))
+        before = point if responses is None else evaluate_at(self.space, point.x)
+        if not found.reasons[0] and are_swapped(probabilities(before.modes["part"], len(weights)), after, weights):
+            found.reasons[0] = Reason.swapped
+        return found
+
+    def _refit(self, weights: np.ndarray, responses: np.ndarray | None, starts: np.ndarray | None) -> Refits:
         problem, coordinates, count = self.problem, self.optimum.point.coordinates, len(weights)
         batch = Batch(
             weights=np.ascontiguousarray(weights, dtype=float),

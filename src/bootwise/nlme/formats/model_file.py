@@ -10,11 +10,16 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from bootwise.core.errors import InputError, located, near_miss, suggestion
-from bootwise.expressions.nodes import Node, walk
+from bootwise.expressions.algebra import total
+from bootwise.expressions.evaluation import columns_read
+from bootwise.expressions.nodes import ONE, Node, substitute, walk
+from bootwise.expressions.nodes import name as column
+from bootwise.nlme.data.records import AT_FIRST
 from bootwise.nlme.formats.dose_calls import withholding
 from bootwise.nlme.formats.equations import Equations, statements
 from bootwise.nlme.formats.priors import with_priors
-from bootwise.nlme.model.definition import Block, Model, Parameter, eta, theta
+from bootwise.nlme.model.definition import SUBPOPULATION, Block, Model, Parameter, eta, theta
+from bootwise.nlme.model.limits import MAX_SUBPOPULATIONS
 from bootwise.nlme.model.methods import Method, MethodName
 from bootwise.tables.documents import Schema, checked, read_toml
 from bootwise.tables.files import InputFile
@@ -46,6 +51,7 @@ class _File(Schema):
     data: str | None = None
     method: MethodName | None = None
     correlated: list[list[str]] = []
+    mixture: list[str] = Field([], max_length=MAX_SUBPOPULATIONS - 1)
     model: str
     covariances: dict[str, float] = {}
     units: dict[str, str] = {}
@@ -66,10 +72,10 @@ def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
         omega = _blocks(content)
     declared = {name: theta(i) for i, name in enumerate(content.parameters)}
     declared |= {name: eta(i) for i, name in enumerate(content.random)}
-    equations, first = Equations(dict(declared)), _first_line(written)
+    equations, first = Equations(declared | ({"MIX": SUBPOPULATION} if content.mixture else {})), _first_line(written)
     equations.read({f"{file.path}, line {first + line}": text for line, text in statements(content.model)})
     with located(str(file.path)):
-        observation = equations.observation()
+        observation, mixture = equations.observation(), _shares(content.mixture, equations)
     model = Model(
         title=content.title or file.path.stem,
         parameters=parameters,
@@ -80,6 +86,7 @@ def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
         observation=observation,
         method=Method.named(content.method) if content.method else None,
         variables=equations.variables,
+        mixture=mixture,
         units=content.units,
         mentions=equations.mentions | {b.per: f"{file.path}, [random]" for b in omega if b.per},
     )
@@ -136,6 +143,19 @@ def _entries(model: Model) -> dict[tuple[str, str], dict[str, Any]]:
             else:
                 found["covariances", name] = {"start": float(block.start[i, j])}
     return found
+
+
+def _shares(given: list[str], equations: Equations) -> list[Node]:
+    """The subpopulations' shares, of which the last is what is left. They read each subject's first record."""
+    known = equations.known | equations.variables
+    if unknown := [key for key in given if key not in known]:
+        raise InputError(f"mixture lists '{unknown[0]}', which is not in the model. {suggestion(unknown[0], known)}")
+    listed = [known[key] for key in given]
+    if any(not node.args and node.op not in ("number", "text", "theta", "name") for node in walk(listed)):
+        raise InputError("A share under mixture can depend only on parameters and columns. Remove the rest from it.")
+    firsts = {column(key): column(AT_FIRST + key) for key in columns_read(listed)[0]}
+    listed = [substitute(node, firsts) for node in listed]
+    return [*listed, Node("-", ONE, total(listed))] if listed else []
 
 
 def _first_line(text: str) -> int:

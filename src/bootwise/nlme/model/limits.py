@@ -5,6 +5,8 @@ from bootwise.nlme.model.definition import Model
 
 MAX_COMPARTMENTS, MAX_EFFECTS, MAX_PARAMETERS = 50, 60, 200
 
+MAX_SUBPOPULATIONS = 10
+
 
 def refuse_oversized(model: Model) -> None:
     """Raise an InputError if the model is past any of the limits."""

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from bootwise.core.streams import Streams
-from bootwise.nlme.engine.predicting import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.definition import EVENT, NORMAL
@@ -39,7 +38,7 @@ def simulate_uncensored(space: Workspace, natural: np.ndarray, seed: int, wanted
     for first in range(0, count, step):
         u, errors = simulator.normal_draws(Streams(seed, range(first, min(first + step, count)), "npde"))
         naturals = np.broadcast_to(natural, (len(u), len(natural)))
-        batch = simulator.with_errors(predict(space, naturals, simulator.effects(naturals, u)), errors)
+        batch = simulator.with_errors(simulator.predicted(space, naturals, u), errors)
         batch = batch[np.isfinite(batch).all(axis=1)]
         values[filled : filled + len(batch)] = batch
         filled += len(batch)

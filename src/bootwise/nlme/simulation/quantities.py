@@ -10,7 +10,7 @@ from bootwise.expressions.evaluation import compares_text
 from bootwise.expressions.nodes import COMPARISONS, ZERO, Node, depending, frontier, leaves, name, substitute, walk
 from bootwise.expressions.parsing import FUNCTIONS, parse, split_definition
 from bootwise.nlme.data.records import Records
-from bootwise.nlme.model.definition import Model, amount, eta, theta
+from bootwise.nlme.model.definition import SUBPOPULATION, Model, amount, eta, theta
 from bootwise.nlme.simulation.regimens import constant
 
 MAX_QUANTITIES = 50
@@ -151,7 +151,7 @@ def _first_arguments(source: str) -> Iterator[str]:
 
 
 def _model_names(model: Model) -> dict[str, Node]:
-    known = dict(model.variables)
+    known = ({"MIX": SUBPOPULATION} if model.mixture else {}) | dict(model.variables)
     for word, leaf, names in (
         ("A", amount, [part.name for part in model.compartments]),
         ("THETA", theta, [parameter.name for parameter in model.parameters]),

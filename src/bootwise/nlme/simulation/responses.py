@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
@@ -14,6 +14,7 @@ from bootwise.nlme.engine.predicting import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.subject.prediction import Predictions
 from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.estimation.mixtures import drawn_subpopulations
 from bootwise.nlme.model.definition import ABOVE, BELOW, EVENT, NORMAL
 from bootwise.nlme.simulation.discrete import discrete_responses
 from bootwise.nlme.simulation.events import EventLine, Individuals, event_lines, redrawn_studies
@@ -83,25 +84,36 @@ class Simulator:
         """The subjects that `parametric` draws from these streams."""
         u = self.normal_draws(streams)[0]
         natural = np.broadcast_to(natural, (len(u), natural.shape[-1]))
-        members = np.broadcast_to(self.problem.subpopulations, u.shape[:2])
-        return Individuals(natural, self.effects(natural, u), members)
+        return Individuals(natural, self.effects(natural, u), self.subpopulations(natural, u))
 
     def normal_draws(self, streams: Streams) -> tuple[np.ndarray, np.ndarray]:
-        """Standardised effects by subject, and standardised errors by observation."""
+        """Standardised effects by subject, and standardised errors by observation.
+
+        In a mixture each subject has one more, which chooses its subpopulation.
+        """
         problem, count = self.problem, len(streams.replicates)
-        u = streams.of("effects").normal(problem.subjects * problem.effects)
-        return u.reshape(count, problem.subjects, problem.effects), streams.of("errors").normal(len(problem.responses))
+        width = problem.effects + bool(problem.model.mixture)
+        u = streams.of("effects").normal(problem.subjects * width)
+        return u.reshape(count, problem.subjects, width), streams.of("errors").normal(len(problem.responses))
 
     def responses(self, space: Workspace, natural: np.ndarray, u: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """For each draw, a row of responses, censored as the data were, and a row of their censoring."""
         natural = np.broadcast_to(natural, (len(u), natural.shape[-1]))
-        y = self.with_errors(predict(space, natural, self.effects(natural, u)), errors)
+        y = self.with_errors(self.predicted(space, natural, u), errors)
         lower, upper = self.assay_range
         return np.stack([np.clip(y, lower, upper), BELOW * (y < lower) + ABOVE * (y > upper)], axis=1)
 
+    def predicted(self, space: Workspace, natural: np.ndarray, u: np.ndarray) -> Predictions:
+        return predict(space, natural, self.effects(natural, u), self.subpopulations(natural, u))
+
+    def subpopulations(self, natural: np.ndarray, u: np.ndarray) -> np.ndarray:
+        if not self.problem.model.mixture:
+            return np.ones(u.shape[:2], np.int64)
+        return drawn_subpopulations(self.problem, natural, ndtr(u[..., -1]))
+
     def effects(self, natural: np.ndarray, u: np.ndarray) -> np.ndarray:
         factors = self.problem.layout.omega_factor_at(natural)
-        return np.asarray((u[:, :, None, :] * factors[..., None, :, :]).sum(axis=-1))
+        return np.asarray((u[:, :, None, : self.problem.effects] * factors[..., None, :, :]).sum(axis=-1))
 
     @np.errstate(invalid="ignore")
     def with_errors(self, predicted: Predictions, errors: np.ndarray) -> np.ndarray:

@@ -64,8 +64,8 @@ class Studies:
             self._own.space = Workspace(problem, Coordinates.of(problem.layout))
         natural = problem.layout.naturals(values)
         u, errors = simulator.normal_draws(streams)
-        effects = simulator.effects(natural, u)
-        typical, individual = (predict(self._own.space, natural, each) for each in (0 * effects, effects))
+        effects, members = simulator.effects(natural, u), simulator.subpopulations(natural, u)
+        typical, individual = (predict(self._own.space, natural, each, members) for each in (0 * effects, effects))
         parts = typical.mean, individual.mean, simulator.with_errors(individual, errors)
         shown = [np.where(problem.families == EVENT, np.nan, problem.on_data_scale(part)) for part in parts]
         found = Simulation(problem.records.observed, effects, shown[0], shown[1], shown[2])

@@ -13,6 +13,7 @@ from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import ONE, ZERO, Node, leaves
 from bootwise.nlme.engine.exposing import Tracing, Window
 from bootwise.nlme.engine.subject import tracing
+from bootwise.nlme.estimation.mixtures import drawn_subpopulations
 from bootwise.nlme.model.definition import Compartment, Model, Observation
 from bootwise.nlme.simulation.features import guides, input_guides
 from bootwise.nlme.simulation.quantities import Measure
@@ -24,7 +25,10 @@ _KINDS = {"auc": tracing.AUC, "peak": tracing.PEAK, "trough": tracing.TROUGH, "t
 
 @dataclass(frozen=True, eq=False)
 class Subjects:
-    """Each one's covariates, and its rank among the draws of each random effect, from 0 to 1."""
+    """Each one's covariates, and its rank among the draws of each random effect, from 0 to 1.
+
+    In a mixture it has one more rank, which chooses its subpopulation.
+    """
 
     covariates: pd.DataFrame
     ranks: np.ndarray
@@ -64,6 +68,8 @@ class Trial:
     draws: np.ndarray
     columns: np.ndarray
     """Where each measure lies, among a subject's readings and then its exposures."""
+    ranks: np.ndarray
+    """Each subject's, among the subpopulations. It has no columns unless the model is a mixture."""
 
     @classmethod
     def of(
@@ -91,7 +97,12 @@ class Trial:
         model = replace(tracing_model(model, curves), omega=[replace(block, per=None) for block in model.omega])
         problem = scheduler.problem(model, regimen, subjects.covariates.reset_index(drop=True), stops[-1] or 1.0)
         kept = [model.effect_names.index(effect) for effect in problem.model.effect_names]
-        return cls(Tracing(problem, stops, windows), ndtri(subjects.ranks[:, kept]), np.array(columns))
+        return cls(
+            Tracing(problem, stops, windows),
+            ndtri(subjects.ranks[:, kept]),
+            np.array(columns),
+            subjects.ranks[:, len(model.effect_names) :],
+        )
 
     def uses(self) -> np.ndarray:
         """For each of the model's estimated values, whether the measures can depend on it."""
@@ -115,7 +126,10 @@ class Trial:
 
     def measure(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the measures for each row of estimates and each subject, and for each row why any subject failed."""
-        traced = self.tracing.run(self.tracing.problem.layout.naturals(values), self.draws)
+        problem = self.tracing.problem
+        natural = problem.layout.naturals(values)
+        members = drawn_subpopulations(problem, natural, self.ranks[:, 0]) if problem.model.mixture else None
+        traced = self.tracing.run(natural, self.draws, members)
         readings = traced.readings.reshape(*traced.exposures.shape[:2], -1)
         return np.concatenate([readings, traced.exposures], axis=2)[..., self.columns], traced.failures
 

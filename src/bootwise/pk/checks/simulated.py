@@ -64,7 +64,7 @@ class _Task:
             self._own.space = Workspace(problem, Coordinates.of(problem.layout))
         natural = self.naturals[numbers.start : numbers.stop]
         u, errors = simulator.normal_draws(Streams(self.seed, numbers).of(self.purpose))
-        predicted = predict(self._own.space, natural, simulator.effects(natural, u))
+        predicted = simulator.predicted(self._own.space, natural, u)
         with np.errstate(over="ignore"):
             return problem.on_data_scale(simulator.with_errors(predicted, errors))
 

@@ -19,6 +19,7 @@ from bootwise.nlme.formats.nonmem.estimation import Estimation
 from bootwise.nlme.formats.nonmem.fortran import Statement, statements
 from bootwise.nlme.formats.nonmem.items import COUNTERS, Obstacle, borrowed, supply
 from bootwise.nlme.formats.nonmem.library import Library
+from bootwise.nlme.formats.nonmem.mixture import mixture_names, read_shares, refuse_likeliest
 from bootwise.nlme.formats.nonmem.observation import LIMITS, covariance, eps, is_random, limited, linearised
 from bootwise.nlme.formats.nonmem.passes import ignored_rows, initial_values, own_items, refuse_unfollowed
 from bootwise.nlme.formats.nonmem.predpp import OF_THE_DOSE, Predpp
@@ -59,7 +60,9 @@ class ControlStream:
 
         abbreviations, model = Abbreviations.read(stream), _declared(stream, estimation, file.path.stem)
         library = None if stream.all("PRED") else Library.read(stream)
-        code = Code(_given(model, data), library is not None, abbreviations.protect, abbreviations.integers)
+        shares = read_shares(stream, _given(model, data), abbreviations.replacements)
+        model, given = replace(model, mixture=shares), {**_given(model, data), **mixture_names(shares)}
+        code = Code(given, library is not None, abbreviations.protect, abbreviations.integers)
         blocks, obstacles, repeats = _blocks(stream, library, abbreviations.replacements), [], False
         code.variables |= {"F_FLAG": ZERO, **LIMITS}
         if library is None:
@@ -74,6 +77,7 @@ class ControlStream:
         initial = initial_values(code, early, data.items)
         tabled = Tabled(stream, code, model, early, initial, data.items, abbreviations.replacements)
         model, carried = _observed(model, code, estimation, initial, LEVEL_TWO in data.items)
+        refuse_likeliest(model, stream)
         if not estimation.method.conditional and estimation.interaction and is_random(model.observation.variance):
             estimation.foreign = estimation.foreign or replace(estimation.interaction, key="METHOD=0 INTERACTION")
         ignored, replacements = ignored_rows(code, early), abbreviations.replacements

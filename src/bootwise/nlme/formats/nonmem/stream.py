@@ -10,8 +10,8 @@ from bootwise.tables.files import InputFile
 
 MAX_LENGTH = 1_000_000
 _READ = "PROBLEM INPUT DATA SUBROUTINES MODEL PK DES ERROR PRED THETA OMEGA SIGMA ESTIMATION COVARIANCE ABBREVIATED"
-_READ += " INFN PRIOR CHAIN"
-_HARMLESS = "TABLE SCATTERPLOT SIZES WARNINGS TOL NONPARAMETRIC ETAS PHIS DEFAULT FORMAT ANNEAL"
+_READ += " INFN PRIOR CHAIN MIX"
+_HARMLESS = "CONTR TABLE SCATTERPLOT SIZES WARNINGS TOL NONPARAMETRIC ETAS PHIS DEFAULT FORMAT ANNEAL"
 PRIOR_VALUES = ("THETAP", "THETAPV", "OMEGAP", "OMEGAPD", "SIGMAP", "SIGMAPD")
 _ALIASES = {
     "INFILE": "DATA",
@@ -27,7 +27,6 @@ _ALIASES = {
     "TABLES": "TABLE",
 }
 _REMEDIES = {
-    "MIX": "Fit one population, or give the subpopulation as a column.",
     "SIM": "Remove it to fit the data as they are. --scheme parametric simulates from the fit.",
     "MSF": "Give the values in $THETA, $OMEGA and $SIGMA.",
     "AES": "Solve the equilibrium in $DES.",

@@ -116,7 +116,7 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
 
 
 def _group(source: Source, by: Sequence[str], level: str | None, study: pd.DataFrame, count: int) -> Group:
-    drawn = Subjects.drawn(study, len(source.model.effect_names), count, source.options.seed)
+    drawn = Subjects.drawn(study, source.ranks, count, source.options.seed)
     name = " ".join([*by, level or "", source.unit(by[0]) or "" if by else ""]).strip()
     return Group(level, name, source.covariates.typical(study), drawn)
 

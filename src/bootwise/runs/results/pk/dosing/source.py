@@ -105,6 +105,11 @@ class Source:
         own = self.result.distribution.estimates[: len(self.scheduler.study.layout.names)]
         return np.array([estimate.value for estimate in own])
 
+    @property
+    def ranks(self) -> int:
+        """How many random numbers make a subject."""
+        return len(self.model.effect_names) + bool(self.model.mixture)
+
     def column(self, given: str) -> str:
         return self.scheduler.study.records.table.column(given)
 
@@ -125,7 +130,7 @@ class Source:
 
     def typical(self, covariates: Sequence[Mapping[str, Any]]) -> Subjects:
         """Subjects with these covariates, and random effects of zero."""
-        return Subjects.typical(pd.DataFrame(covariates, range(len(covariates))), len(self.model.effect_names))
+        return Subjects.typical(pd.DataFrame(covariates, range(len(covariates))), self.ranks)
 
     def predicted(
         self, trial: Trial, summarise: Callable[[np.ndarray], np.ndarray], results: Sequence[Estimate], pool: Pool
@@ -160,6 +165,10 @@ class Source:
             notes.append("There are no intervals, because the run has no replicates. Run it again without -B 0.")
         elif failed := int(np.count_nonzero(run.ledger.statuses())):
             notes.append(f"The run has {counted(failed, 'failed replicate')} of {len(run.ledger):,}, left out here.")
+        if self.model.mixture:
+            notes.append(
+                "The typical subject is in the subpopulation of the middle rank. The others are in all, by share."
+            )
         if self.options.interval is None and (own := self.result.settings.interval) in NESTED:
             notes.append(f"The run's {own} interval is not available for predictions, so they have the default one.")
         return [*notes, "The intervals take the model as right. Look at bootwise check before relying on them."]
