@@ -120,7 +120,7 @@ def test_what_cannot_be_done_is_named(equations, rate, message):
 
 
 @pytest.mark.parametrize("kind", ["transit", "tmdd", "turnover", "event"])
-def test_a_starter_fits_what_was_simulated_from_it(kind):
+def test_a_starter_describes_what_was_simulated_from_it(kind):
     written = Starter(**{kind: True}).text('"starter"')
     times = [0.5, 1, 2, 4, 8, 16, 30]
     rows = [(0, 200, 1)] + [(time, 0, 1) for time in times] + [(time, 0, 2) for time in times] * (kind == "turnover")
@@ -131,7 +131,7 @@ def test_a_starter_fits_what_was_simulated_from_it(kind):
     if kind == "event":
         ends = pd.DataFrame({"ID": range(12), "TIME": 30, "AMT": 0, "DVID": 2, "DV": [0, 1] * 6})
         design = pd.concat([design, ends]).sort_values("ID", kind="stable")
-    model = bw.PKModel(memory_file(written, "model.toml"), evaluate=kind in ("tmdd", "event"))
+    model = bw.PKModel(memory_file(written, "model.toml"), evaluate=kind != "turnover")
     found = fitted(design, model).diagnostics
     estimates = dict(zip(found.problem.layout.names, found.point.natural))
     assert np.isfinite(found.point.ofv)
