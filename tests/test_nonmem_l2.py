@@ -87,10 +87,13 @@ def test_the_gradient_is_that_of_the_objective(method):
     assert space.total.gradient == approx(expected, rel=1e-3, abs=1e-3)
 
 
-def test_predictions_are_not_conditional_on_the_group():
+def test_predictions_are_not_conditional_on_the_group_and_cwres_allow_for_it():
     found = evaluated("focei")
     table, eta = found.predictions[:6], found.effects[0]
     assert [*table.PRED, *table.IPRED] == approx([*mean([0, 0]), *mean(eta)])
+    g = slopes_of(mean, eta)
+    sizes, axes = np.linalg.eigh(g @ OMEGA @ g.T + covariance(eta))
+    assert table.CWRES.to_numpy() == approx(axes / np.sqrt(sizes) @ axes.T @ (table.DV - mean(eta) + g @ eta), abs=1e-6)
 
 
 def test_simulated_residuals_are_correlated_within_a_group_alone():

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node, leaves, walk
+from bootwise.nlme.engine.correlating import residual_correlation, whitened
 from bootwise.nlme.engine.predicting import Linearisation, linearise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
@@ -121,9 +122,11 @@ class Diagnostics:
         loadings = slopes @ self.factor
         if not (np.isfinite(loadings).all() and np.all((variance > 0) & (variance < np.inf))):
             return np.full(len(rows), np.nan)
-        return decorrelated(
-            problem.responses[rows] - own.mean[rows] + slopes @ self.effects[subject], variance, loadings
-        )
+        errors = problem.responses[rows] - own.mean[rows] + slopes @ self.effects[subject]
+        terms = (own if problem.method.interaction else self.typical).arguments
+        if (correlation := residual_correlation(problem, terms, rows)) is not None:
+            return whitened(errors, variance, loadings, correlation)
+        return decorrelated(errors, variance, loadings)
 
 
 def decorrelated(errors: np.ndarray, variance: np.ndarray, loadings: np.ndarray) -> np.ndarray:
