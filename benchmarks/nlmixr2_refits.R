@@ -1,7 +1,7 @@
-# The R side of pk.py: export the data sets, and time nlmixr2's FOCE-I refits of resampled subjects.
+# The R side of pk.py: export the data sets, and time nlmixr2's refits of resampled subjects.
 #
 #   Rscript nlmixr2_refits.R export CASE DATA.csv
-#   Rscript nlmixr2_refits.R refit  CASE DATA.csv REPLICATES TIMINGS.csv [ode|linear]
+#   Rscript nlmixr2_refits.R refit  CASE DATA.csv REPLICATES TIMINGS.csv [focei|saem] [ode|linear]
 #
 # The models are those in models/, written as nlmixr2 recommends: log parameters, mu-referenced.
 
@@ -237,9 +237,11 @@ model_function <- function(parts, form) {
 
 # Timing --------------------------------------------------------------------------------------------------------------
 
-fit <- function(model, rows, ...) {
-  control <- nlmixr2est::foceiControl(covMethod = "", calcTables = FALSE, compress = FALSE, print = 0, ...)
-  suppressMessages(suppressWarnings(nlmixr2est::nlmixr2(model, rows, est = "focei", control = control)))
+fit <- function(model, rows, method, ...) {
+  settings <- switch(method, focei = nlmixr2est::foceiControl, saem = nlmixr2est::saemControl)
+  # SAEM cannot be told to skip the covariance, but Fisher's information comes with its iterations.
+  control <- settings(covMethod = if (method == "saem") "fim" else "", calcTables = FALSE, compress = FALSE, print = 0, ...)
+  suppressMessages(suppressWarnings(nlmixr2est::nlmixr2(model, rows, est = method, control = control)))
 }
 
 resample <- function(rows, seed) {
@@ -248,21 +250,21 @@ resample <- function(rows, seed) {
   do.call(rbind, unname(Map(function(subject, id) transform(subject, ID = id), drawn, seq_along(drawn))))
 }
 
-refit <- function(case, path, replicates, timings_path, form = models[[case]]$fastest) {
+refit <- function(case, path, replicates, timings_path, method = "focei", form = models[[case]]$fastest) {
   suppressPackageStartupMessages(library(nlmixr2est))
   rxode2::setRxThreads(1)
   data.table::setDTthreads(1)
   rows <- read.csv(path, na.strings = ".")
-  original <- fit(model_function(models[[case]], match.arg(form, names(models[[case]]$forms))), rows)
+  original <- fit(model_function(models[[case]], match.arg(form, names(models[[case]]$forms))), rows, method)
   at_estimates <- original$finalUi
   # An untimed evaluation, so that whatever a refit needs is already compiled and loaded.
-  fit(at_estimates, rows, maxOuterIterations = 0)
+  if (method == "focei") fit(at_estimates, rows, method, maxOuterIterations = 0) else fit(at_estimates, rows, method)
   timings <- lapply(seq_len(as.integer(replicates)), function(seed) {
     drawn <- resample(rows, seed)
-    time <- system.time(again <- fit(at_estimates, drawn))
+    time <- system.time(again <- fit(at_estimates, drawn, method))
     data.frame(
       version = format(packageVersion("nlmixr2est")), form = form, original_ofv = original$objf,
-      replicate_ofv = again$objf, cpu_seconds = time[["user.self"]] + time[["sys.self"]]
+      cpu_seconds = time[["user.self"]] + time[["sys.self"]]
     )
   })
   write.csv(do.call(rbind, timings), timings_path, row.names = FALSE)

@@ -1,7 +1,8 @@
-"""Time one bootstrap replicate of a population PK model in bootwise and in nlmixr2: FOCE-I, one core, CPU seconds.
+"""Time one bootstrap replicate of a population PK model in bootwise and in nlmixr2: one core, CPU seconds.
 
     python benchmarks/pk.py                          every case, which takes nlmixr2 about 7 minutes
     python benchmarks/pk.py theophylline warfarin
+    python benchmarks/pk.py theophylline --method imp     against nlmixr2's SAEM
     python benchmarks/pk.py --no-peer --data-folder pk-data
 
 Both programs refit resampled subjects from the original estimates. Compilation and the original fit are left out of
@@ -33,6 +34,7 @@ from bootwise.resampling.estimator import Request
 from bootwise.tables.reading import Source
 
 HERE = Path(__file__).resolve().parent
+PEER_METHODS = {"focei": "focei", "imp": "saem"}
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
@@ -71,6 +73,7 @@ def table(
     *,
     rscript: str = "Rscript",
     peer: bool = True,
+    method: str = "focei",
     data_folder: Path | None = None,
 ) -> str:
     """Run the cases and return their timings as a Markdown table."""
@@ -79,8 +82,9 @@ def table(
         for case in cases:
             print(f"Timing {case}", file=sys.stderr)
             data = _exported(case, data_folder or Path(scratch), rscript)
-            ours, slowest = _time_bootwise(case, data)
-            theirs = _time_nlmixr2(case, data, Path(scratch), rscript) if peer and CASES[case].nlmixr2 else None
+            ours, slowest = _time_bootwise(case, data, method)
+            timed = peer and CASES[case].nlmixr2
+            theirs = _time_nlmixr2(case, data, Path(scratch), rscript, PEER_METHODS[method]) if timed else None
             timings.append(_cells(case, ours, theirs) | {"Time in our slowest 5%": f"{slowest:.0%}"})
     header = list(max(timings, key=len))
     return markdown(header, [[row.get(heading, "–") for heading in header] for row in timings])
@@ -105,13 +109,13 @@ def _exported(case: str, folder: Path, rscript: str) -> Path:
     return data
 
 
-def _model(case: str) -> bw.PKModel:
-    return bw.PKModel.read(HERE / "models" / f"{case}.toml")
+def _model(case: str, method: str = "focei") -> bw.PKModel:
+    return bw.PKModel.read(HERE / "models" / f"{case}.toml", method=method)
 
 
-def _time_bootwise(case: str, data: Path) -> tuple[Timing, float]:
+def _time_bootwise(case: str, data: Path, method: str) -> tuple[Timing, float]:
     """Time the replicates as one batch, and again one at a time for the share of their time in the slowest 5%."""
-    model, count = _model(case), CASES[case].bootwise
+    model, count = _model(case, method), CASES[case].bootwise // (10 if method == "imp" else 1)
     study = model.study(Request(Source(data), Grouping(), drawn=False))
     fitted = model.fit(study)
 
@@ -126,9 +130,9 @@ def _time_bootwise(case: str, data: Path) -> tuple[Timing, float]:
     return timing, sum(each[: count // 20]) / sum(each)
 
 
-def _time_nlmixr2(case: str, data: Path, scratch: Path, rscript: str) -> Timing:
+def _time_nlmixr2(case: str, data: Path, scratch: Path, rscript: str, method: str) -> Timing:
     output = scratch / f"{case}-timings.csv"
-    _run_r(rscript, "refit", case, data, CASES[case].nlmixr2, output)
+    _run_r(rscript, "refit", case, data, CASES[case].nlmixr2, output, method)
     refits = list(csv.DictReader(output.read_text(encoding="utf-8").splitlines()))
     seconds = statistics.fmean(float(refit["cpu_seconds"]) for refit in refits)
     return Timing(f"nlmixr2est {refits[0]['version']}", seconds, float(refits[0]["original_ofv"]))
@@ -149,13 +153,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)} (default: all)")
     parser.add_argument("--rscript", default="Rscript", metavar="COMMAND", help="runs R (default: %(default)s)")
+    parser.add_argument("--method", choices=PEER_METHODS, default="focei")
     parser.add_argument("--no-peer", action="store_true", help="time bootwise only")
     parser.add_argument("--data-folder", type=Path, metavar="DIR", help="keep the exported data here, and reuse them")
     options = parser.parse_args()
     if unknown := [case for case in options.cases if case not in CASES]:
         parser.error(f"there is no case {unknown[0]}: choose from {', '.join(CASES)}")
     cases = options.cases or list(CASES)
-    print(table(cases, rscript=options.rscript, peer=not options.no_peer, data_folder=options.data_folder))
+    print(
+        table(
+            cases,
+            rscript=options.rscript,
+            method=options.method,
+            peer=not options.no_peer,
+            data_folder=options.data_folder,
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -186,3 +186,12 @@ def test_elapsed_times_in_a_workbook_or_parquet_pass_24_hours(shown):
         book.save(saved)
     found = fitted(memory_file(saved.getvalue()), pk_model(ONE, {"k": 0.1}, evaluate=True)).diagnostics.predictions
     assert found.TIME.tolist() == approx(hours)
+
+
+def test_a_steady_state_dose_into_a_compartment_that_nothing_reads_changes_nothing():
+    equations = "d/dt(a) = -k * a\nd/dt(other) = -other\nDV ~ normal(a, 1)"
+    data = pd.DataFrame(
+        {"ID": 1, "TIME": [0, 0, 2], "AMT": [5, 1, 0], "CMT": [2, 1, 1], "SS": [1, 0, 0], "II": [6, 0, 0]}
+    )
+    found = bw.fit(data.assign(DV=[np.nan, np.nan, 1]), pk_model(equations, positive(k=0.5), evaluate=True))
+    assert found.predictions.PRED.tolist() == pytest.approx([np.exp(-1)])

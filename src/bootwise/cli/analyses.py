@@ -21,7 +21,7 @@ analysis = sharing(DESIGN, RULE, MACHINE, OUTPUT)
 def pk(
     model: Annotated[Path, Argument(help="A model file, or a NONMEM control stream.")],
     data: Annotated[Path | None, Option(metavar="FILE", help="The data, in place of those the model names.")] = None,
-    method: Annotated[str | None, Option(metavar="fo|foce|focei|laplace", help="In place of the model's.")] = None,
+    method: Annotated[str | None, Option(metavar="fo|foce|focei|laplace|imp", help="In place of the model's.")] = None,
     start: Starts = None,
     evaluate: Annotated[
         bool | None, Option(help="Compute the objective at the starting values, and do not fit.")

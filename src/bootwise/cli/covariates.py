@@ -34,7 +34,7 @@ def covariates(
         float | None, Option(metavar="P", help="Remove a relation if p is over this. The default is 0.01.")
     ] = None,
     data: Annotated[Path | None, Option(metavar="FILE", help="The data, in place of those the model names.")] = None,
-    method: Annotated[str | None, Option(metavar="fo|foce|focei|laplace", help="In place of the model's.")] = None,
+    method: Annotated[str | None, Option(metavar="fo|foce|focei|laplace|imp", help="In place of the model's.")] = None,
     start: Starts = None,
     **options: Any,
 ) -> None:

@@ -95,7 +95,7 @@ def facts_of(summary: PKSummary) -> dict[str, str]:
 
 
 def _sampling(summary: PKSummary) -> str:
-    if "ofv_error" not in summary:
+    if summary.get("points", 1) == 1:
         return ""
     return (
         f"{summary['points']:,} fixed points round each mode; the objective's error is about {summary['ofv_error']:.2g}"

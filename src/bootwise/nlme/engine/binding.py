@@ -89,9 +89,12 @@ def _from_time_zero(model: Model, records: Records) -> Model:
 
 
 def _without_idle(model: Model, records: Records) -> Model:
-    """A compartment that nothing reads, such as one that adds up an AUC, need not be solved."""
+    """A compartment that nothing reads, such as one that adds up an AUC, need not be solved, and takes no dose."""
     read = model.needed_compartments()
-    parts = [part if i in read else replace(part, slope=ZERO) for i, part in enumerate(model.compartments)]
+    parts = [
+        part if i in read else replace(part, slope=ZERO, bioavailability=ZERO)
+        for i, part in enumerate(model.compartments)
+    ]
     named = np.abs(records.compartment_numbers(model)) if parts else np.zeros(0)
     if len(parts) > 1 and parts[-1].starts_off and len(parts) - 1 not in read and len(parts) not in named:
         parts.pop()

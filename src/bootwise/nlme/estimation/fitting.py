@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from bootwise.core.reasons import Reason
-from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, SLOTS, WARM, ModeMemory, evaluate_objective
+from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, SLOTS, VALUE, WARM, ModeMemory, evaluate_objective
 from bootwise.nlme.engine.optimiser.search import minimise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watching import descending, run
@@ -84,13 +84,17 @@ class Optimum:
         return np.asarray(weighted.sum(axis=0) + self.point.penalty_hessian)
 
 
-def evaluate_at(space: Workspace, x: np.ndarray, near: Point | None = None) -> Point:
-    """The objective at x. The modes are sought from those of a point `near` by, or else from zero."""
-    objective = space.objective
+def evaluate_at(space: Workspace, x: np.ndarray, near: Point | None = None, whole: bool = True) -> Point:
+    """The objective at x. The modes are sought from those of a point `near` by, or else from zero.
+
+    Unless it is wanted `whole`, the point's gradient and modes are not to be used.
+    """
+    objective, method = space.objective, space.problem.method
+    warm = WARM if whole or method.laplacian or method.sampled else VALUE
     if near is not None:
         remember_modes(space, near)
     objective.x[:], objective.reading, objective.writing, objective.mode_tolerance = x, 0, 1, 1e-12
-    run(evaluate_objective, space, objective, COLD if near is None else WARM)
+    run(evaluate_objective, space, objective, COLD if near is None else warm)
     return _point(space, x, slot=1)
 
 

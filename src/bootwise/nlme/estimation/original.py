@@ -34,9 +34,9 @@ def original_fit(given: Problem, evaluate: bool, time_limit: float | None = None
     with watching(given, None if evaluate else time_limit) as watch, showing("Fitting", watch.state), sharing_cores():
         refuse_impossible_shares(given)
         try:
-            given = with_enough_steps(given)
+            given, start = with_enough_steps(given)
             if evaluate:
-                start = starting_point(given)
+                start = start or starting_point(given)
                 start = with_enough_points(start) if given.method.sampled else start
                 return verified(start.problem, Optimum(start, np.zeros(0), Reason.ok), fitting=False)
             return verified(*_by_its_method(given, watch), fitting=True)

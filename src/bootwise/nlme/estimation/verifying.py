@@ -29,16 +29,21 @@ class Verified:
     """How far the finer solution differs. It is NaN if there was none, and None if the equations are solved exactly."""
 
 
-def with_enough_steps(problem: Problem) -> Problem:
-    """The problem with ten times the steps that its start needs, if a long gap needs more than are first allowed."""
-    coordinates, needed = Coordinates.of(problem.layout), problem
+def with_enough_steps(problem: Problem) -> tuple[Problem, Point | None]:
+    """The problem with ten times the steps that its start needs, if a long gap needs more than are first allowed.
+
+    If it is the same problem, and its start was evaluated on the way, that comes with it.
+    """
+    coordinates, needed, start = Coordinates.of(problem.layout), problem, None
     while not problem.program.linear and needed.solver.max_steps < MOST_STEPS:
         space = Workspace(needed, coordinates)
         start = evaluate_at(space, coordinates.x(problem.layout.start()))
         if start.reason != Reason.not_integrated or space.system.trouble != OUT_OF_STEPS:
             break
         needed = _allowed_more(needed)
-    return problem if needed is problem else _allowed_more(needed)
+    if needed is not problem:
+        return _allowed_more(needed), None
+    return problem, start if start and start.failed_subject is None else None
 
 
 def verified(problem: Problem, optimum: Optimum, fitting: bool) -> Verified:
@@ -47,7 +52,7 @@ def verified(problem: Problem, optimum: Optimum, fitting: bool) -> Verified:
         return Verified(problem, optimum)
     first = [tolerance for tolerance, _ in _ACCURACIES].index(problem.solver.tolerance)
     for accuracy in range(first, len(_ACCURACIES) - 2):
-        finer = (_solved_again(_at_accuracy(problem, accuracy + further), optimum.point) for further in (2, 1))
+        finer = (_solved_again(_at_accuracy(problem, accuracy + further), optimum.point, False) for further in (2, 1))
         fine = next((point for point in finer if point is not None), None)
         if fine is None:
             return Verified(problem, optimum, np.nan)
@@ -64,8 +69,8 @@ def verified(problem: Problem, optimum: Optimum, fitting: bool) -> Verified:
     return Verified(problem, optimum, difference)
 
 
-def _solved_again(problem: Problem, point: Point) -> Point | None:
-    again = evaluate_at(Workspace(problem, point.coordinates), point.x, point)
+def _solved_again(problem: Problem, point: Point, whole: bool = True) -> Point | None:
+    again = evaluate_at(Workspace(problem, point.coordinates), point.x, point, whole)
     return again if again.failed_subject is None else None
 
 
