@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fitted, memory_file, pk_model
+from helpers import fitted, memory_file, pk_model, positive
 from pytest import approx
 
 import bootwise as bw

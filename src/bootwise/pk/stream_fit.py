@@ -58,7 +58,7 @@ class StreamFit(PKFit, Exporting):
         if not starts and layout.names:
             self.notes = [*self.notes, f"{theirs.name} has no final estimates for this model, and was not used."]
             return
-        if theirs.ofv is None:
+        if theirs.ofv is None or self.problem.method.sampled:
             self.facts = {**self.facts, "NONMEM": f"{theirs.name} gave the starts. Its objective is of another method."}
             return
         x = coordinates.x(layout.natural([starts[name] for name in layout.names]))

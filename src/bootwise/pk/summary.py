@@ -5,7 +5,6 @@ from typing import Any, NotRequired
 import numpy as np
 
 from bootwise.core.errors import listing
-from bootwise.nlme.engine.optimiser.descent import TOLERANCE
 from bootwise.nlme.engine.subject.points import is_quadrature, sampling_points
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.model.definition import Matrix
@@ -54,8 +53,8 @@ def summary_of(fit: Fit, matrix: Matrix) -> PKSummary:
         "solver": {"tolerance": problem.solver.tolerance, "difference": fit.solver_difference},
         "shrinkage": fit.diagnostics.shrinkage(),
         "condition_number": _condition_number(fit.covariance(matrix)),
-        "convergence": f"A fit has converged when the predicted fall in the objective is under {TOLERANCE:g}, no "
-        "value on a boundary does better inside it, and no subject has a better mode when sought again from zero. "
+        "convergence": f"A fit has converged when the predicted fall in the objective is under {problem.tolerance:g}, "
+        "no value on a boundary does better inside it, and no subject has a better mode when sought again from zero. "
         "One that predicts a larger fall, where no step along the search or in any single parameter finds it, is "
         "accepted and flagged as stalled.",
     }

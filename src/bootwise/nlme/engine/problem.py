@@ -17,8 +17,9 @@ from bootwise.nlme.data.outcomes import families_of, hazard_compartments
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.equations.program import Program, compile_program
 from bootwise.nlme.engine.equations.ties import Tie, find_ties
+from bootwise.nlme.engine.optimiser.descent import SOBOL_TOLERANCE, TOLERANCE
 from bootwise.nlme.engine.solvers.settings import SolverSettings
-from bootwise.nlme.engine.subject.points import Sampling
+from bootwise.nlme.engine.subject.points import Sampling, is_quadrature
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import EVENT, NORMAL, Model
 from bootwise.nlme.model.dose_functions import dose_calls
@@ -53,6 +54,11 @@ class Problem:
     def subpopulations(self) -> np.ndarray:
         """The one that each subject is in, from 1, for predictions. The objective sums over all of them."""
         return np.ones(self.subjects, np.int64) if self.assigned is None else self.assigned
+
+    @property
+    def tolerance(self) -> float:
+        """The predicted fall in the objective at which a search ends."""
+        return SOBOL_TOLERANCE if self.method.sampled and not is_quadrature(self.effects) else TOLERANCE
 
     @property
     def effects(self) -> int:

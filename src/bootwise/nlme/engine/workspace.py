@@ -182,6 +182,7 @@ class Workspace(Dynamics):
         )
         return Descent(
             cliffs=cliffs,
+            tolerance=self.problem.tolerance,
             x=cliffs.x,
             initial_hessian=cliffs.hessian,
             objective=self.objective,

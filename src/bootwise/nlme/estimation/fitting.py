@@ -140,7 +140,7 @@ def fit(problem: Problem, point: Point) -> Optimum:
         hessians = subject_hessians(space, point)
         guess = Optimum(point, hessians, reason).hessian
         failures += reason != Reason.ok
-        if abs(before - point.ofv) < 1e-4 or failures == 3:
+        if abs(before - point.ofv) < 100 * problem.tolerance or failures == 3:
             return Optimum(point, hessians, reason, stalled, visits + space.visits)
     return Optimum(point, hessians, reason or Reason.not_converged, stalled, visits + space.visits)
 

@@ -18,6 +18,8 @@ from bootwise.nlme.engine.optimiser.objective import ROUGH, VALUE, WARM, Objecti
 
 TOLERANCE = 1e-6
 """A descent ends at this predicted fall in the objective: the squared distance to the minimum in standard errors."""
+SOBOL_TOLERANCE = 1e-3
+"""The same with Sobol's points, whose own error in the objective is a hundred times this."""
 NEGLIGIBLE_AT_CLIFF = 1e-4
 """A fall that is not worth creeping closer to a cliff for."""
 _EXACT_MODES = 1e-10
@@ -53,6 +55,8 @@ class Descent(Struct):
     upper: Floats
     curved: Ints
     through_zero: Ints
+    tolerance: float
+    """The predicted fall at which a descent ends."""
     budget: int = 0
     """How many evaluations are left."""
     evaluations: int = 0
@@ -149,7 +153,7 @@ def descend(d: Descent) -> None:
     blocked = _approach(d) if d.rough else 0
     while d.budget > 0 and d.ofv < math.inf:
         before, met, d.fall = d.ofv, d.cliffs.met, newton_step(d, d.hessian)
-        if not d.fall > TOLERANCE or not _line_search(d, d.fall, 0.1 * TOLERANCE):
+        if not d.fall > d.tolerance or not _line_search(d, d.fall, 0.1 * d.tolerance):
             return
         blocked += d.cliffs.met > met
         if d.cliffs.met > met and (d.wary and blocked == 2 or before - d.ofv < NEGLIGIBLE_AT_CLIFF):
@@ -165,7 +169,7 @@ def _approach(d: Descent) -> int:
         d.fall = newton_step(d, d.hessian)
         looseness = ROUGH * min(d.fall / d.rough_fall, 1.0) ** 2
         o.looseness = looseness if looseness > 3 else 1.0
-        moved = d.fall > TOLERANCE and (d.inexact or o.looseness > 1) and _line_search(d, d.fall, d.rough_fall)
+        moved = d.fall > d.tolerance and (d.inexact or o.looseness > 1) and _line_search(d, d.fall, d.rough_fall)
         if moved:
             _update_hessian(d)
         d.rough = moved and d.inexact and d.cliffs.met == met and d.budget > 0

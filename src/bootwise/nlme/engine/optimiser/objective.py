@@ -41,6 +41,8 @@ subject's part is above the `ceiling`.
 SLOTS = 3
 ROUGH = 100.0
 """How much looser the solver's tolerance is where only the way to a minimum is wanted. That about halves its steps."""
+_SAMPLING_ERROR = 0.5
+"""More than that of one subject's part under the marginal likelihood."""
 _NON_FINITE, _FLAT_MODE = int(Reason.non_finite), int(Reason.flat_mode)
 
 
@@ -304,6 +306,9 @@ def _keep_if_better(o: Objective, remembered: int, ending: int) -> None:
     gain = memory.mode_ofv[remembered] - mode_ofv
     if math.isnan(gain) or nears_known_mode(mode):
         gain = memory.inner_ofv[remembered] - mode.inner_ofv
+    if o.likelihood.method & SAMPLED and not nears_known_mode(mode):
+        # The points round either mode take in both. The better takes in more, by more than their error.
+        gain = memory.part[remembered] - compute_subject_ofv(o.subject, ending == CORNER) - _SAMPLING_ERROR
     if gain > 1e-3:
         copy(mode.u, memory.u[remembered])
         memory.inner_ofv[remembered], memory.mode_ofv[remembered] = mode.inner_ofv, mode_ofv

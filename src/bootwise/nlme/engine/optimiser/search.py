@@ -8,7 +8,6 @@ from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints, Struct
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.cliffs import keep_parts
 from bootwise.nlme.engine.optimiser.descent import (
-    TOLERANCE,
     Descent,
     accept,
     descend,
@@ -94,7 +93,7 @@ def minimise(search: Search, cold: int) -> None:
         if d.budget <= 0:
             return
         predicted_fall = newton_step(d, d.initial_hessian)
-        search.stalled = not (d.fall <= TOLERANCE and predicted_fall < 1e-3)
+        search.stalled = not (d.fall <= d.tolerance and predicted_fall < max(1e-3, 30 * d.tolerance))
         if search.stalled:
             if _goes_on(search, before, d.cliffs.met > met) or _poll(d):
                 continue
@@ -166,7 +165,7 @@ def _goes_on(search: Search, before: float, at_cliff: bool) -> bool:
     """
     d, stalled_at = search.descent, search.descent.ofv
     if not (at_cliff and d.wary):
-        return d.ofv < before - 1e-4
+        return d.ofv < before - 100 * d.tolerance
     call(search.slide, search.sliding)
     d.wary = search.sliding.settled or d.ofv < stalled_at - 1e-3
     return not search.sliding.settled
@@ -241,7 +240,7 @@ def _poll(d: Descent) -> bool:
             if _try_along(d, k, d.x[k] + distance * standard_error(d, k), True) < d.ofv - _NEGLIGIBLE:
                 accept(d)
                 break
-    return d.ofv < before - 1e-4
+    return d.ofv < before - 100 * d.tolerance
 
 
 @kernel
@@ -267,7 +266,7 @@ def _leave_boundaries(d: Descent) -> bool:
             if not total.ofv < math.inf or not total.gradient[k] * distance < 0:
                 break
             distance *= 3
-    return d.ofv < before - _NEGLIGIBLE
+    return d.ofv < before - 10 * d.tolerance
 
 
 @kernel
