@@ -94,6 +94,8 @@ def evaluate_at(space: Workspace, x: np.ndarray, near: Point | None = None, whol
     if near is not None:
         remember_modes(space, near)
     objective.x[:], objective.reading, objective.writing, objective.mode_tolerance = x, 0, 1, 1e-12
+    if warm == VALUE:
+        objective.mode_tolerance = 1e-8
     run(evaluate_objective, space, objective, COLD if near is None else warm)
     return _point(space, x, slot=1)
 
