@@ -91,11 +91,17 @@ def test_a_limit_far_from_the_prediction_has_a_finite_term():
     )
 
 
-def test_a_flat_mode_is_named_and_is_not_convergence():
+def test_where_laplace_has_no_minimum_the_marginal_likelihood_is_maximised():
     data = pd.DataFrame({"ID": ["a", "b"], "DV": [1.49, 0.2]})
     model = pk_model("DV ~ normal(m + eta^2, 1)", {"m": 1.1}, "eta = { start = 1, fixed = true }", method="laplace")
-    result = bw.bootstrap(data, model)
-    assert not result.summary()["fit"]["converged"] and "ID a is flat" in repr(result) and "focei" in repr(result)
+    found, eta = bw.fit(data, model), np.linspace(-8, 8, 2001)
+
+    def objective(m):
+        densities = stats.norm.pdf(data.DV.to_numpy()[:, None], m + eta**2) * stats.norm.pdf(eta)
+        return -2 * np.log(np.trapezoid(densities, eta) * np.sqrt(2 * np.pi)).sum()
+
+    assert found.converged and found.fit.problem.method == "imp" and "no minimum" in " ".join(found.notes)
+    assert found.ofv == approx(min(map(objective, np.linspace(-1, 2, 301))), abs=0.03)
 
 
 def test_a_subjects_better_mode_is_found():

@@ -100,6 +100,6 @@ def test_each_estimator_is_listed_under_its_kind():
 def test_the_numbers_that_run_folders_store_keep_their_names():
     names = (
         "ok not_converged non_finite no_variation not_identified empty_group raised missing_result not_integrated "
-        "flat_mode excluded not_run"
+        "flat_mode excluded not_run swapped"
     )
     assert {code: cause.name for code, cause in bw.PKModel.reasons.items()} == dict(enumerate(names.split()))

@@ -188,6 +188,10 @@ class Problem:
         """The problem by the marginal likelihood, with these points. It shares all that was compiled."""
         return self._sharing(method=Method.IMP, sampling=sampling)
 
+    def computed_as(self, other: "Problem") -> "Problem":
+        """The problem with another's method, solver and points, so that their objectives can be compared."""
+        return self._sharing(method=other.method, solver=other.solver, sampling=other.sampling)
+
     def with_first_derivatives(self) -> "Problem":
         """The problem by the quickest method that has the same modes. It shares all that was compiled."""
         return self._sharing(method=self.method.with_first_derivatives)

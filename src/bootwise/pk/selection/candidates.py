@@ -91,7 +91,7 @@ class Candidates:
             for result, parameter in ladder.effects(place).items()
         }
         names = [results.get(name, name) for name in problem.layout.names]
-        problem = problem.solved_with(self.base.solver)
+        problem = problem.computed_as(self.base)
         # What the problem derives now is shared by its copies with other weights.
         for derived in ("ties", "only_observed", "doses", "observations", "observation_starts"):
             getattr(problem, derived)

@@ -38,8 +38,8 @@ class Original:
                 f"bootwise pk {candidates.text.file.path} -B 0 to see why."
             )
         solution = Solution.at(candidates.of(state), first.optimum)
-        if first.problem.solver != candidates.base.solver:
-            candidates = replace(candidates, base=candidates.base.solved_with(first.problem.solver))
+        if first.problem.method.sampled or first.problem.solver != candidates.base.solver:
+            candidates = replace(candidates, base=candidates.base.computed_as(first.problem))
         with showing("Searching", lambda: "the original data"), sharing_cores():
             search = WeightedFitter(candidates, candidates.base.weights, careful=True).search(state, solution, tests)
             final = first if search.final is solution else _measured(search.final)
