@@ -8,7 +8,7 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
-from bootwise.core.errors import InputError, suggestion
+from bootwise.core.errors import InputError, near_miss
 from bootwise.expressions.nodes import Node, name, number
 
 MAX_LENGTH = 20_000
@@ -79,8 +79,10 @@ def _check_call(function: str, count: int, functions: Mapping[str, range]) -> No
     if function == "subset" and function not in functions:
         raise InputError("A subset in square brackets works only inside a statistic. Use --where to select rows.")
     if function not in functions:
-        hint = "Write log(x)." if function == "ln" else suggestion(function, sorted(set(functions) - {"subset"}))
-        raise InputError(f"'{function}' is not a function. {hint}")
+        known = sorted(set(functions) - {"subset"})
+        meant = near_miss(function, known)
+        hint = "Write log(x). " if function == "ln" else f"Did you mean '{meant}'? " if meant else ""
+        raise InputError(f"'{function}' is not a function. {hint}The functions are: {', '.join(known)}.")
     if count not in (allowed := functions[function]):
         wanted = f"{allowed[0]}{' or more' if len(allowed) > 1 else ''}"
         raise InputError(f"'{function}' takes {wanted} argument(s), not {count}. Check the commas and brackets.")

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,11 +19,14 @@ from bootwise.resampling.drawing.draws import Draws, UnitSums
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
+from bootwise.statistics.codings import refuse_miscoded, with_categories_numbered
+from bootwise.statistics.columns import Column, Values
 from bootwise.statistics.events import flipped, is_binary
+from bootwise.statistics.extremes import cautions, possible_range, with_one_exception
 from bootwise.statistics.formulas import Call, call_of, is_summary, parse_statistic
 from bootwise.statistics.functions import SCHEME_HINTS
 from bootwise.statistics.missing import columns_lacked, lacking, usable
-from bootwise.statistics.summaries import SUMMARIES, Column, Mean, Values
+from bootwise.statistics.summaries import SUMMARIES, Mean
 from bootwise.tables.reading import Source
 from bootwise.tables.table import Table
 
@@ -76,6 +79,8 @@ class Statistics(Estimator):
                 if (target or text) in formulas:
                     raise InputError("Two statistics have this name. Rename or remove one.")
                 formulas[target or text] = parse_statistic(source, named)
+                if table is not None:
+                    formulas[target or text] = with_categories_numbered(formulas[target or text], table)
                 named |= {target: formulas[target]} if target else {}
         return formulas
 
@@ -97,7 +102,21 @@ class _Prepared:
         kept = (np.abs(test) > 0) & ~lacks
         wrong = kept & ~(np.isfinite(columns).all(axis=0) & ((columns[0] > 0) | (call.op != "geomean")))
         undefined_row = int(wrong.argmax()) if wrong.any() else None
-        return cls(call, study.design, kept, [Column(column[kept]) for column in columns], undefined_row)
+        own = [Column(column[kept]) for column in columns]
+        if undefined_row is None:
+            refuse_miscoded(call, own, kept, table)
+        return cls(call, study.design, kept, own, undefined_row)
+
+    @cached_property
+    def value(self) -> float:
+        """The summary of the original data."""
+        return float(self(Draws.original(self.design))[0][0])
+
+    @cached_property
+    def sums(self) -> UnitSums:
+        values = np.zeros(len(self.kept))
+        values[self.kept] = self.columns[0].x
+        return UnitSums.of(self.design, values)
 
     @cached_property
     def counts(self) -> UnitSums:
@@ -111,14 +130,16 @@ class _Prepared:
     def __call__(self, draws: Draws) -> Values:
         """Fractional weights are scaled to the number of rows, so that n - 1 and the ranks keep their meaning."""
         size, function = len(self.columns[0].x), SUMMARIES[self.call.op].function
+        if self.call.op == "sum" and self.undefined_row is None:
+            return draws.totals(self.sums), np.full(len(draws), Reason.ok)
         if not size or self.undefined_row is not None:
             return np.full(len(draws), np.nan), np.full(len(draws), Reason.non_finite if size else Reason.empty_group)
         if function is None:
             return self.mean(draws, draws.totals(self.counts))
         weights = draws.row_weights if size == len(self.kept) else draws.row_weights.compress(self.kept, axis=1)
         weights = weights * (size / weights.sum(axis=1, keepdims=True)) if draws.fractional else weights
-        if not self.call.shares:
-            return function(weights, *self.columns)
+        if len(self.columns) > 1 or not self.call.shares:
+            return function(weights, *self.columns, *self.call.shares)
         n = np.full(len(draws), float(size)) if draws.fractional else draws.totals(self.counts)
         return function(weights, *self.columns, *self.call.shares, n)
 
@@ -139,8 +160,9 @@ class StatisticsFit(Described, UserDefined, Scheduled):
         if any(lacks.any() for lacks in self.lacks.values()):
             self.procedure += " Each statistic used the rows that had its own values."
         original = self.refit(Draws.original(study.design))
+        columns = {node: prepared.columns for node, prepared in self.prepared.items()}
         self.estimates = [
-            Estimate(key, value, reason, notes=self._notes(used))
+            Estimate(key, value, reason, notes=self._notes(used), bounds=possible_range(formulas[key], columns))
             for key, value, reason, used in zip(
                 formulas, original.valid_values()[0].tolist(), original.reasons[0].tolist(), self.used
             )
@@ -170,26 +192,35 @@ class StatisticsFit(Described, UserDefined, Scheduled):
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
     def with_one_event(self) -> Iterator[tuple[Fitted, np.ndarray]]:
-        """An outcome is a test, or a column of 0 and 1, that a mean is taken of."""
+        """An outcome is a test, or a column of 0 and 1, that is averaged or summed. A perfect AUC is a like case."""
+        design = self.study.design
         for node, prepared in self.prepared.items():
-            if node.op != "mean" or not prepared.kept.any() or np.ptp(prepared.columns[0].x) != 0:
+            block = design.unit_block[design.row_unit[prepared.kept]]
+            if columns := with_one_exception(prepared.call, prepared.columns, prepared.value, block):
+                yield self._variant(node, replace(prepared, columns=columns)), prepared.kept
+            if node.op not in ("mean", "sum") or not prepared.kept.any() or np.ptp(prepared.columns[0].x) != 0:
                 continue
             numbers = columns_read(prepared.call.columns)[0]
             for part in reversed(walk(prepared.call.columns)):
                 if part.op in _TESTS or part.op == "name" and part.value in numbers:
                     outcome = np.broadcast_to(evaluate(part, self.table), len(self.table))
                     if is_binary(outcome[~np.isnan(outcome)]):
-                        known = {part: flipped(outcome, prepared.kept, self.study.design)}
-                        variant = copy.copy(self)
-                        variant.prepared = self.prepared | {node: self._prepare(node, known)}
-                        yield variant, prepared.kept
+                        known = {part: flipped(outcome, prepared.kept, design)}
+                        yield self._variant(node, self._prepare(node, known)), prepared.kept
                         break
+
+    def _variant(self, node: Node, prepared: _Prepared) -> Fitted:
+        variant = copy.copy(self)
+        variant.prepared = self.prepared | {node: prepared}
+        return variant
 
     def _notes(self, used: list[Node]) -> list[str]:
         notes = list(dict.fromkeys(filter(None, map(self._note_on_missing, used))))
         for prepared in (self.prepared[node] for node in used if node in self.prepared):
             if prepared.undefined_row is not None:
                 notes.append(f"{prepared.call.op}() is undefined at {self.table.place(prepared.undefined_row)}.")
+            elif prepared.kept.any():
+                notes += cautions(prepared.call, prepared.columns, prepared.value)
             if not len(prepared.columns[0].x) and prepared.call.test != ONE:
                 labels = columns_read([prepared.call.test])[1]
                 found = "".join(f" {n} holds: {listing(dict.fromkeys(self.table.labels(n)))}." for n in labels)

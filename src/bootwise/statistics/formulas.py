@@ -47,7 +47,7 @@ def parse_statistic(text: str, earlier: dict[str, Node]) -> Node:
 
 
 def call_of(node: Node) -> Call:
-    """Take a summary apart into its columns, its subset and its share."""
+    """Take a summary apart into its columns, its subset and its share or time."""
     summary = SUMMARIES[node.op]
     columns, rest = node.args[: summary.columns], node.args[summary.columns :]
     inner = set(filter(is_summary, walk(columns)))
@@ -59,6 +59,8 @@ def call_of(node: Node) -> Call:
     for given in rest:
         constant = not leaves([given], "name") and not depending([given], is_summary)
         shares.append(float(evaluate(given)) if constant else np.nan)
+        if summary.outcome and not 0 <= shares[0] < np.inf:
+            raise InputError(f"The last argument of {node.op}() is the time to read the curve at: a number, 0 or more.")
         if not 0 <= shares[0] <= (summary.largest_share or 0):
             raise InputError(f"The share in {node.op}() must be a number from 0 to {summary.largest_share:.2g}.")
     test = subsets[0].args[1] if subsets else ONE

@@ -1,37 +1,17 @@
 """The built-in statistics. Each is prepared once for its values, and then maps weights to values and reasons."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from bootwise.core.reasons import Reason
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws, UnitSums
+from bootwise.statistics.clinical import kappa, median_survival, roc_auc, survival, weighted_kappa
+from bootwise.statistics.columns import Column, Values
 from bootwise.statistics.kernels import midranks, products, window_means
-
-Values = tuple[np.ndarray, np.ndarray]
-"""By replicate: the statistic, and the reason where it is invalid."""
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """A column of numbers, sorted once for all the replicates that need its order."""
-
-    x: np.ndarray
-
-    @cached_property
-    def order(self) -> np.ndarray:
-        return np.argsort(self.x, kind="stable").astype(np.uint32)
-
-    @cached_property
-    def ordered(self) -> np.ndarray:
-        return np.asarray(self.x[self.order])
-
-    @cached_property
-    def levels(self) -> np.ndarray:
-        return np.unique(self.x, return_inverse=True)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,22 +74,31 @@ class Summary:
     """How one built-in statistic is computed, and what arguments it takes."""
 
     function: Callable[..., Values] | None = None
-    """None for a `Mean`."""
+    """None for a `Mean` or a sum, which need only each unit's totals."""
     columns: int = 1
     largest_share: float | None = None
-    """Where the last argument is a share, its limit."""
+    """Where the last argument is a share or a time, its limit."""
     share: float | None = None
     """A share that the name implies."""
+    outcome: str | None = None
+    """Where the second column must be 0 or 1, the word for it."""
+    possible: tuple[float, float] = (-math.inf, math.inf)
+    """The range that no limit of the default interval may leave."""
 
 
 SUMMARIES = {
-    **dict.fromkeys(("mean", "geomean"), Summary()),
+    **dict.fromkeys(("mean", "geomean", "sum"), Summary()),
     **{function.__name__: Summary(function) for function in (var, sd, cv)},
     **{name: Summary(quantile, share=share) for name, share in (("min", 0.0), ("median", 0.5), ("max", 1.0))},
     "quantile": Summary(quantile, largest_share=1),
     "trimmed_mean": Summary(trimmed_mean, largest_share=0.49999),
     "cor": Summary(cor, columns=2),
     "spearman": Summary(spearman, columns=2),
+    "roc_auc": Summary(roc_auc, columns=2, outcome="label", possible=(0, 1)),
+    "kappa": Summary(kappa, columns=2, possible=(-1, 1)),
+    "weighted_kappa": Summary(weighted_kappa, columns=2, possible=(-1, 1)),
+    "survival": Summary(survival, columns=2, largest_share=math.inf, outcome="event", possible=(0, 1)),
+    "median_survival": Summary(median_survival, columns=2, outcome="event", possible=(0, math.inf)),
 }
 
 

@@ -1,0 +1,107 @@
+"""The range that a statistic can take, and what to do when it lies at an end, where no resample can move it."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bootwise.core.errors import counted
+from bootwise.expressions.nodes import Node, walk
+from bootwise.statistics.clinical import is_past_follow_up
+from bootwise.statistics.columns import Column
+from bootwise.statistics.formulas import Call, is_summary
+from bootwise.statistics.summaries import SUMMARIES
+
+_FEW_AT_RISK = 5
+_ANY = (-math.inf, math.inf)
+
+
+def possible_range(root: Node, columns: Mapping[Node, Sequence[Column]]) -> tuple[float | None, float | None]:
+    """The least and greatest values of a formula, as far as its summaries and plain arithmetic show them."""
+    ranges: dict[Node, tuple[float, float]] = {}
+    for node in walk([root], stop=set(filter(is_summary, walk([root])))):
+        if node.op == "sum" and node in columns and (columns[node][0].x >= 0).all():
+            ranges[node] = (0, math.inf)
+        elif is_summary(node):
+            ranges[node] = SUMMARIES[node.op].possible
+        elif node.op == "number":
+            ranges[node] = (node.value, node.value)
+        else:
+            ranges[node] = _combined(node.op, ranges[node.args[0]], ranges[node.args[-1]]) if node.args else _ANY
+    least, most = (float(end) if math.isfinite(end) else None for end in ranges[root])
+    return least, most
+
+
+@np.errstate(all="ignore")
+def _combined(op: str, a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
+    if op == "neg":
+        return -a[1], -a[0]
+    if op == "/" and a[0] >= 0 and b[0] == 0:
+        return 0, math.inf
+    if op not in ("+", "-", "*", "/") or op == "/" and b[0] <= 0 <= b[1]:
+        return _ANY
+    operation = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}[op]
+    corners = operation(np.array(a)[:, None], np.array(b))
+    return _ANY if np.isnan(corners).any() else (corners.min(), corners.max())
+
+
+def with_one_exception(call: Call, columns: Sequence[Column], value: float, block: np.ndarray) -> list[Column] | None:
+    """For a statistic at an end of its range, give its columns if one unit, or cluster, had gone the other way.
+
+    `block` numbers each row's unit or cluster. A statistic that is not at an end gives None.
+    """
+    if not _is_extreme(call, value):
+        return None
+    first, second = (column.x for column in columns)
+
+    def one_of(rows: np.ndarray) -> np.ndarray:
+        return np.asarray(rows & (block == block[rows.argmax()]))
+
+    if call.op == "roc_auc":
+        rarer = min((0, 1), key=lambda label: len(np.unique(block[second == label])))
+        first = np.where(one_of(second == rarer), -np.inf if rarer == value else np.inf, first)
+    elif call.op == "survival" and value == 1:
+        rows = one_of(first >= call.shares[0])
+        first, second = np.where(rows, call.shares[0], first), np.where(rows, 1.0, second)
+    elif call.op == "survival":
+        rows = one_of(first == first.max())
+        first, second = np.where(rows, call.shares[0], first), np.where(rows, 0.0, second)
+    else:
+        categories, counts = np.unique(first, return_counts=True)
+        commonest = categories[counts.argmax()]
+        first = np.where(one_of(first == commonest), categories[np.abs(categories - commonest).argmax()], first)
+    return [Column(first), Column(second)]
+
+
+def cautions(call: Call, columns: Sequence[Column], value: float) -> list[str]:
+    """Say what a reader could mistake in one summary's value on the original data."""
+    notes, first = [], columns[0]
+    if _is_extreme(call, value):
+        notes.append(
+            f"{call.op}() is exactly {value:.0f} in these data, and so in every resample. That is not certainty: "
+            "the population may hold exceptions that so many units would miss."
+        )
+    if call.op == "roc_auc" and len(columns[1].distinct) == 1:
+        notes.append(f"roc_auc() needs both labels, and every one of its rows has {columns[1].x[0]:g}.")
+    if call.op == "weighted_kappa":
+        gaps = np.diff(np.union1d(first.distinct, columns[1].distinct))
+        if len(gaps) and not np.allclose(gaps, gaps[0]):
+            notes.append("The ratings are unevenly spaced. weighted_kappa() weighs by their values, not their ranks.")
+    if call.op == "median_survival" and math.isinf(value):
+        notes.append(
+            f"The median survival is not reached by the last follow-up, at {first.distinct[-1]:g}. An infinite "
+            "median or limit means only that it lies beyond the follow-up."
+        )
+    if call.op == "survival":
+        t, at_risk = call.shares[0], int((first.x >= call.shares[0]).sum())
+        if is_past_follow_up(first, columns[1], t):
+            notes.append(f"Follow-up ends at {first.distinct[-1]:g}, so survival at {t:g} is unknown. Ask for less.")
+        elif 0 < at_risk < _FEW_AT_RISK and value > 0:
+            notes.append(f"Coverage may be short: the survival at {t:g} rests on {counted(at_risk, 'row')} at risk.")
+    return notes
+
+
+def _is_extreme(call: Call, value: float) -> bool:
+    if call.op in ("kappa", "weighted_kappa"):
+        return value == 1
+    return call.op in ("roc_auc", "survival") and value in (0, 1)
