@@ -162,7 +162,14 @@ class StatisticsFit(Described, UserDefined, Scheduled):
         original = self.refit(Draws.original(study.design))
         columns = {node: prepared.columns for node, prepared in self.prepared.items()}
         self.estimates = [
-            Estimate(key, value, reason, notes=self._notes(used), bounds=possible_range(formulas[key], columns))
+            Estimate(
+                key,
+                value,
+                reason,
+                notes=self._notes(used),
+                bounds=possible_range(formulas[key], columns),
+                censored=any(node.op == "median_survival" for node in used),
+            )
             for key, value, reason, used in zip(
                 formulas, original.valid_values()[0].tolist(), original.reasons[0].tolist(), self.used
             )

@@ -95,7 +95,8 @@ def cautions(call: Call, columns: Sequence[Column], value: float) -> list[str]:
     if call.op == "survival":
         t, at_risk = call.shares[0], int((first.x >= call.shares[0]).sum())
         if is_past_follow_up(first, columns[1], t):
-            notes.append(f"Follow-up ends at {first.distinct[-1]:g}, so survival at {t:g} is unknown. Ask for less.")
+            end = first.distinct[-1]
+            notes.append(f"Follow-up ends at {end:g}, so survival at {t:g} is unknown. Choose an earlier time.")
         elif 0 < at_risk < _FEW_AT_RISK and value > 0:
             notes.append(f"Coverage may be short: the survival at {t:g} rests on {counted(at_risk, 'row')} at risk.")
     return notes

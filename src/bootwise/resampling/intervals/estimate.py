@@ -35,3 +35,5 @@ class Estimate:
     Student's limits from them."""
     naive_of: str | None = None
     """The result that this one repeats, as if the model had been known beforehand. A summary shows the two as one."""
+    censored: bool = False
+    """Whether it rests on a quantile of censored times. The jackknife cannot count the units beyond such a quantile."""

@@ -80,10 +80,11 @@ class Observer:
             self.distribution.jackknife,
             lambda draws: self.refit(draws, self.fitted).valid_values(),
         )
-        return [
+        found = [
             prober.described(k, estimate, self._values(k), known, self._opaque)
             for k, (estimate, known) in enumerate(zip(self._estimates.tolist(), found))
         ]
+        return [replace(b, orders=()) if e.censored else b for b, e in zip(found, self.distribution.estimates)]
 
     def _with_unseen(self, found: list[Behaviour]) -> list[Behaviour]:
         """Add the replicates of variants with one more event.
