@@ -24,7 +24,7 @@ def kappa(a, b, cost=np.not_equal):
 
 
 def survival(time, event, t):
-    return stats.ecdf(stats.CensoredData.right_censored(time, event == 0)).sf.evaluate(t)
+    return float(stats.ecdf(stats.CensoredData.right_censored(time, event == 0)).sf.evaluate(t))
 
 
 def median_survival(time, event):
@@ -55,7 +55,7 @@ def patients(seed, n=48):
     y, a, words = np.arange(n) % 2, rng.integers(4, size=n), np.array(["none", "mild", "bad", "worse", "worst"])
     x, b = rng.normal(y).round(1), a + rng.integers(2, size=n)
     columns = {"x": x, "y": y, "a": a, "b": b, "first": words[a], "second": words[b], "time": rng.integers(12, size=n)}
-    return pd.DataFrame(columns | {"gappy": np.where(rng.random(n) < 0.2, np.nan, x), "id": np.arange(n) // 3})
+    return pd.DataFrame(columns | {"gappy": np.where(rng.random(n) < 0.2, np.nan, x), "trio": np.arange(n) // 3})
 
 
 def row_weights(result):
@@ -67,7 +67,7 @@ def row(data, statistic, replicates=399, **options):
     return bw.bootstrap(data, statistic, replicates=replicates, seed=1, **options).findings().rows[statistic]
 
 
-@pytest.mark.parametrize("seed, design", list(enumerate([{}, {"unit": "id"}, {"cluster": "id"}, {"strata": "y"}])))
+@pytest.mark.parametrize("seed, design", list(enumerate([{}, {"unit": "trio"}, {"cluster": "trio"}, {"strata": "y"}])))
 def test_weights_equal_plain_versions_on_copied_rows(seed, design):
     data = patients(seed)
     result = bw.bootstrap(data, list(ORACLES), replicates=6, seed=seed, **design)
@@ -153,6 +153,7 @@ def test_a_missing_rating_is_not_a_category(tmp_path):
     (tmp_path / "ratings.csv").write_text("a,b\nyes,yes\nno,no\nNA,yes\nno,\nno,yes\nyes,unsure\n")
     expected = kappa(["yes", "no", "no", "yes"], ["yes", "no", "yes", "unsure"])
     assert row(tmp_path / "ratings.csv", "kappa(a, b)", 0)["estimate"] == approx(expected)
+    assert row(tmp_path / "ratings.csv", 'roc_auc(b == "yes", a == "yes")', 0)["estimate"] == 0.5
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from bootwise.core.errors import InputError, listing
 from bootwise.expressions.nodes import Node, number, substitute
 from bootwise.statistics.columns import Column
 from bootwise.statistics.formulas import Call
-from bootwise.statistics.summaries import SUMMARIES
+from bootwise.statistics.summaries import KAPPAS, SUMMARIES
 from bootwise.tables.numbers import MISSING, is_number, read_number
 from bootwise.tables.table import Table, fold
 
@@ -25,7 +25,7 @@ def with_categories_numbered(root: Node, table: Table) -> Node:
                 f"The {outcome} in {op}() must be 0 or 1, and {_column(args[1])} holds {_quoted(words)}. Say which "
                 f'value counts as 1, with a test such as {_written(args[1])} == "{words[-1][:40]}".'
             )
-        texts = [arg for arg in args if op in ("kappa", "weighted_kappa") and _words(arg, table)]
+        texts = [arg for arg in args if op in KAPPAS and _words(arg, table)]
         if texts and op == "weighted_kappa":
             raise InputError(
                 f"weighted_kappa() needs the categories' order, and {_column(texts[0])} holds text: "

@@ -10,7 +10,7 @@ from bootwise.expressions.nodes import Node, walk
 from bootwise.statistics.clinical import is_past_follow_up
 from bootwise.statistics.columns import Column
 from bootwise.statistics.formulas import Call, is_summary
-from bootwise.statistics.summaries import SUMMARIES
+from bootwise.statistics.summaries import KAPPAS, SUMMARIES
 
 _FEW_AT_RISK = 5
 _ANY = (-math.inf, math.inf)
@@ -103,6 +103,6 @@ def cautions(call: Call, columns: Sequence[Column], value: float) -> list[str]:
 
 
 def _is_extreme(call: Call, value: float) -> bool:
-    if call.op in ("kappa", "weighted_kappa"):
+    if call.op in KAPPAS:
         return value == 1
     return call.op in ("roc_auc", "survival") and value in (0, 1)

@@ -5,8 +5,10 @@ from collections.abc import Collection
 import numpy as np
 
 from bootwise.expressions.evaluation import columns_read, compares_text, evaluate
-from bootwise.expressions.nodes import ONE, Node, substitute, walk
+from bootwise.expressions.nodes import ONE, Node, leaves, substitute, walk
 from bootwise.statistics.formulas import Call
+from bootwise.statistics.summaries import KAPPAS, SUMMARIES
+from bootwise.tables.numbers import MISSING
 from bootwise.tables.selection import Selection
 from bootwise.tables.table import Table
 
@@ -34,7 +36,7 @@ def lacking(call: Call, table: Table) -> np.ndarray:
         if node.op == "if":
             causes = [causes[0], np.where(values[node.args[0]] != 0, causes[1], causes[2])]
         lacks[node] = np.isnan(values[node]) & (np.any(causes, axis=0) if causes else True)
-    return np.any([lacks[root] for root in roots], axis=0)
+    return np.any([*(lacks[root] for root in roots), *_unrecorded(call, table).values()], axis=0)
 
 
 def usable(selection: Selection, calls: Collection[Call]) -> Selection:
@@ -61,4 +63,13 @@ def _gaps(calls: Collection[Call], table: Table) -> dict[str, np.ndarray]:
         own = columns_read(roots)
         numbers, labels = numbers + own[0], labels + own[1]
     gaps = {table.column(column): table.labels(column) == "" for column in labels}
+    for call in calls:
+        gaps |= _unrecorded(call, table)
     return gaps | {table.column(column): np.isnan(table.numbers(column)) for column in numbers}
+
+
+def _unrecorded(call: Call, table: Table) -> dict[str, np.ndarray]:
+    """A rating or an outcome that is written NA is missing, though a group may have that label."""
+    judged = call.columns if call.op in KAPPAS else call.columns[1:] if SUMMARIES[call.op].outcome else []
+    spellings = sorted(set(MISSING) - set(leaves(judged, "text")))
+    return {table.column(column): np.isin(table.labels(column), spellings) for column in columns_read(judged)[1]}

@@ -86,6 +86,7 @@ class Summary:
     """The range that no limit of the default interval may leave."""
 
 
+KAPPAS = ("kappa", "weighted_kappa")
 SUMMARIES = {
     **dict.fromkeys(("mean", "geomean", "sum"), Summary()),
     **{function.__name__: Summary(function) for function in (var, sd, cv)},
