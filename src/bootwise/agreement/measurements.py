@@ -1,6 +1,5 @@
 """From a wide or a long table to measurements by occasion, subject and feature."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -10,8 +9,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, listing, suggestion
 from bootwise.resampling.estimator import Request, Study
-from bootwise.tables.numbers import read_number
-from bootwise.tables.table import UNCALCULATED, Table, fold
+from bootwise.tables.table import UNCALCULATED, Table, fold, natural
 
 MAX_OCCASIONS = 100
 
@@ -70,7 +68,7 @@ def _numbers(table: Table, name: str, log: bool) -> np.ndarray:
 
 
 def _occasions(table: Table, column: str, order: Sequence[str]) -> list[str]:
-    found = sorted(set(table.labels(column)), key=_natural)
+    found = sorted(set(table.labels(column)), key=natural)
     for label in order:
         if label not in found:
             hint = suggestion(label, found) + table.encoding_hint([label, *found])
@@ -79,13 +77,6 @@ def _occasions(table: Table, column: str, order: Sequence[str]) -> list[str]:
     if not 2 <= len(set(chosen)) == len(chosen) <= MAX_OCCASIONS:
         raise InputError(f"Agreement needs from 2 to {MAX_OCCASIONS} different occasions, not: {listing(chosen)}.")
     return chosen
-
-
-def _natural(label: str) -> tuple[object, ...]:
-    """Give a key for sorting, by which 2 comes before 10, and visit2 before visit10."""
-    number = read_number(label, ".")
-    parts = [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"([0-9]{1,18})", label))]
-    return number is None, number or 0, parts, label
 
 
 def _is_numeric(table: Table, name: str) -> bool:

@@ -29,6 +29,7 @@ DESIGN = {
     "unit": option(str, "COLUMN", "Rows with one value of this column are drawn together. 'row' says each is alone."),
     "cluster": option(str, "COLUMN", "Draw whole clusters of units."),
     "strata": option(list[str], "COLUMN", "Draw within strata, keeping each one's size. Repeat it to cross columns."),
+    "by": option(str, "COLUMN", "Give every result for each group of this column, as LEVEL:NAME. Not for PK models."),
     "where": option(list[str], "EXPRESSION", 'Keep only these rows, as in "DV > 0". Repeat it for further tests.'),
     "replicates": option(int, "N", "How many replicates. 0 fits the original data only.", "-B", "--replicates"),
     "seed": Seed,

@@ -68,7 +68,7 @@ class CurveFit(
         self, problem: LeastSquares, solution: Solution, design: Design, title: str, response: str, weighting: Weighting
     ) -> None:
         self.problem, self.solution, self.design, self.shape = problem, solution, design, problem.shape
-        self.title, self.response, self.weighting = title, response, weighting
+        self.title, self.response, self.weighting, self.responses = title, response, weighting, problem.responses
         self.parameters, self.holds_gil = len(solution.x), isinstance(problem.shape, Opaque)
         self.curve, jacobian = problem.linearised(solution.x)
         self.roots, self.spread = np.sqrt(problem.weights), (solution.rss / problem.freedom) ** 0.5

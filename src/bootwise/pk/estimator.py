@@ -54,6 +54,7 @@ class PKModel(Estimator):
     """In seconds, for the original fit."""
 
     kind = "pk"
+    by_hint = "Put the column in the model as a covariate, or fit one group with --where."
     reasons = SHARED_REASONS | numbered(EXPLANATIONS)
     reads_every_column = True
 

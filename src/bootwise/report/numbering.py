@@ -46,10 +46,13 @@ class _Names:
                 return label
         return None
 
-    def anywhere(self, text: str) -> str:
+    def anywhere(self, text: str, before: str = "") -> str:
+        """Replace every label or, with `before`, those that this text follows."""
         parts, done = [], 0
         for word in _WORD_START.finditer(text) if self.shown else ():
             if word.start() >= done and (label := self.at(text, word.start())):
+                if not text.startswith(before, word.start() + len(label)):
+                    continue
                 parts += [text[done : word.start()], self.shown[label]]
                 done = word.start() + len(label)
         return "".join(parts) + text[done:]
@@ -74,6 +77,8 @@ class Numbering:
     """The labels to replace, by column. With none, nothing is changed."""
     strata_columns: Sequence[str] = ()
     strata: Collection[str] = ()
+    by: str | None = None
+    """The column whose labels begin the results' names."""
 
     @cached_property
     def columns(self) -> dict[str, _Names]:
@@ -89,6 +94,8 @@ class Numbering:
             return text
         text, opening, message = text.partition(_EXCEPTION)
         for column, names in self.columns.items():
+            if ":" in text and self.by is not None and fold(column) == fold(self.by):
+                text = names.anywhere(text, before=":")
             if column.casefold() in text.casefold():
                 text = names.listed(self._tests(text, column), rf"(?<!\w)(?i:{re.escape(column)}) ")
         if _LONE_STRATA in text:

@@ -66,6 +66,8 @@ class Modelled(Fitted):
     """Their covariance if the model is right."""
     parameters: int = 1
     """The degrees of freedom that the fit takes from the units."""
+    responses: np.ndarray | None = None
+    """Each row's response, if `observations_sha256` is of these. A fit by groups then compares with one of all."""
 
     @property
     def influence_covariance(self) -> np.ndarray | None:

@@ -43,7 +43,7 @@ class Derived:
                     raise InputError(
                         f"'{unknown[0]}' is not a result. {suggestion(unknown[0], [*names, *definitions])}"
                     )
-                evaluate(node, known={name(key): np.float64(1) for key in names})
+                evaluate(node, known={name(key): np.float64(1) for key in leaves([node], "name")})
                 definitions[target] = known[name(target)] = node
         return cls(names, definitions)
 
@@ -83,8 +83,15 @@ class Derived:
     @np.errstate(all="ignore")
     def _error(self, node: Node, values: np.ndarray, covariance: np.ndarray) -> float:
         used = self._used(node)
-        slopes = np.array([self._values(derivative(node, name(self.names[i])), values)[0] for i in used])
+        slopes = self.slopes(node, values)[used]
         return float(np.sqrt(slopes @ covariance[np.ix_(used, used)] @ slopes))
+
+    def slopes(self, node: Node, values: np.ndarray) -> np.ndarray:
+        """Give a definition's derivative by each of the estimator's results, at one row of their values."""
+        slopes = np.zeros(len(self.names))
+        for i in self._used(node):
+            slopes[i] = self._values(derivative(node, name(self.names[i])), values)[0]
+        return slopes
 
     def extended(self, ledger: Ledger) -> Ledger:
         """Add a column to the ledger for each derived quantity."""

@@ -78,6 +78,8 @@ class Estimator(ABC):
     """Why its results can be invalid. Add its own to the shared ones, under numbers up to 255 that never change."""
     scheme_hints: ClassVar[Mapping[str, str]] = {}
     """For a scheme that it may lack, a sentence on how to get it."""
+    by_hint: ClassVar[str | None] = None
+    """If it cannot be repeated in the groups of --by, a sentence on what to do instead."""
     reads_every_column: ClassVar[bool] = False
     """Whether it may use columns that its options do not name. Pages then number every identifier in the data."""
 

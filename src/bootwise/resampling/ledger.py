@@ -70,6 +70,11 @@ class Ledger:
     def __getitem__(self, rows: slice | np.ndarray) -> Ledger:
         return Ledger.from_arrays({name: array[rows] for name, array in self.arrays().items()})
 
+    def columns(self, results: Sequence[int], companions: Sequence[int] = ()) -> Ledger:
+        """Give the ledger of some results. The arrays of a nested interval keep these companion columns too."""
+        extras = {name: a[:, [*results, *companions]] if a.ndim == 2 else a for name, a in self.extras.items()}
+        return Ledger(self.values[:, list(results)], self.reasons[:, list(results)], self.flags, extras)
+
     def valid_values(self) -> np.ndarray:
         """Give the values, with NaN for each that is invalid."""
         return np.where(self.reasons == Reason.ok, self.values, np.nan)

@@ -27,6 +27,13 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
+def natural(label: str) -> tuple[object, ...]:
+    """Give a key for sorting, by which 2 comes before 10, and visit2 before visit10."""
+    number = read_number(label, ".")
+    parts = [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"([0-9]{1,18})", label))]
+    return number is None, number or 0, parts, label
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     source: str

@@ -51,6 +51,7 @@ class Covariates(Estimator):
     """PsN's file, which stands in for `test`, `categorical` and `form`."""
 
     kind = "covariates"
+    by_hint = "Make the column a candidate, or search one group with --where."
     reasons = PKModel.reasons
     reads_every_column = True
     scheme_hints = dict.fromkeys(("parametric", "residual"), "Data made from the final model would favour that model.")

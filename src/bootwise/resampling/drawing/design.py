@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -34,10 +34,13 @@ class Grouping:
     unit: str | None = None
     cluster: str | None = None
     strata: Sequence[str] = ()
+    by: str | None = field(default=None, kw_only=True)
+    """The column whose groups are each analysed."""
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (None if self.unit == ROW else self.unit, self.cluster, *self.strata) if name]
+        unit = None if self.unit == ROW else self.unit
+        return [name for name in (unit, self.cluster, *self.strata, self.by) if name]
 
 
 @dataclass(frozen=True, eq=False)

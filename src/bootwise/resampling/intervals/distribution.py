@@ -17,6 +17,7 @@ from bootwise.resampling.intervals.following import transformed_limits
 from bootwise.resampling.intervals.methods import NESTED, Interval, Rule, Side, interval
 from bootwise.resampling.intervals.sample import Sample
 from bootwise.resampling.intervals.shortfalls import shortfalls
+from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import Ledger, failure_counts
 
 _OPPOSITE: dict[Side, Side] = {"both": "both", "lower": "upper", "upper": "lower"}
@@ -42,6 +43,8 @@ class Distribution:
     """The estimator's words for why a result is invalid."""
     moved: Mapping[int, np.ndarray] = field(default_factory=dict)
     """`Sample.moved` for some results. It holds for one level alone."""
+    subgroups: Sequence[Subgroup] = ()
+    """The groups of --by. A group's results rest on its own jackknife, sizes and parameters."""
 
     def rows(self, rule: Rule) -> dict[str, Row]:
         """Give each result's standard error, interval and notes under this rule, by its name."""
@@ -55,12 +58,13 @@ class Distribution:
     def sample(self, result: int) -> Sample:
         """Gather what the intervals need of one result."""
         estimate, valid = self.estimates[result], self.ledger.reasons[:, result] == 0
-        values, (inflation, freedom) = self.ledger.values[:, result], self._expansion(result)
+        own, place = self._homes.get(result, (self, result))
+        values, (inflation, freedom) = self.ledger.values[:, result], own._expansion(place)
         nested = {name: array[valid, result] for name, array in self.ledger.extras.items() if array.ndim == 2}
         return Sample(
             estimate.value,
             values if valid.all() else values[valid],
-            self.jackknife.acceleration(result) if self.scheme in DRAWING_SCHEMES else None,
+            own.jackknife.acceleration(place) if self.scheme in DRAWING_SCHEMES else None,
             inflation,
             freedom,
             estimate.at_boundary,
@@ -68,15 +72,42 @@ class Distribution:
             nested.get("errors"),
             nested.get("ranks"),
             estimate.spread,
-            sum(self.stratum_sizes),
+            sum(own.stratum_sizes),
             estimate.pooled,
             self.behaviours[result] if self.behaviours else Behaviour(),
-            self.jackknife.of(result),
+            own.jackknife.of(place),
             estimate.bounds,
             self.moved.get(result),
             estimate.selectable,
             estimate.included,
         )
+
+    def only(self, results: Sequence[int], companions: Sequence[int] = ()) -> "Distribution":
+        """Give the replicates of some results, and of some companion columns. The caller supplies their jackknife."""
+        errors, places = self.standard_errors, {result: place for place, result in enumerate(results)}
+        behaviours = [self.behaviours[result] for result in results if self.behaviours]
+        return replace(
+            self,
+            estimates=[self.estimates[result] for result in results],
+            ledger=self.ledger.columns(results, companions),
+            standard_errors=None if errors is None else errors[[*results, *companions]],
+            behaviours=[b if b.follows is None else replace(b, follows=places.get(b.follows)) for b in behaviours],
+            subgroups=(),
+        )
+
+    def alone(self, number: int) -> "Distribution":
+        """Give one group of --by, as if it had been run alone."""
+        group = self.subgroups[number]
+        return self.only(group.results, range(*group.companions))._resting_on(group)
+
+    def _resting_on(self, group: Subgroup) -> "Distribution":
+        return replace(self, jackknife=group.jackknife, stratum_sizes=group.stratum_sizes, parameters=group.parameters)
+
+    @cached_property
+    def _homes(self) -> dict[int, tuple["Distribution", int]]:
+        """For each result of a group, what holds that group's jackknife, and the result's place in it."""
+        homes = [(self._resting_on(group), group.results) for group in self.subgroups]
+        return {result: (home, place) for home, results in homes for place, result in enumerate(results)}
 
     def transformed(
         self, function: Callable[[np.ndarray], np.ndarray], used: int, companions: slice | None = None
@@ -100,6 +131,7 @@ class Distribution:
             estimates=[Estimate(str(i), value) for i, value in enumerate(originals)],
             ledger=Ledger.of(applied(self.ledger.valid_values()), reasons, **extras),
             behaviours=(),
+            subgroups=(),
             jackknife=Jackknife(applied(self.jackknife.values), self.jackknife.stratum),
             standard_errors=nested(self.standard_errors) if companions and self.standard_errors is not None else None,
         )

@@ -21,7 +21,7 @@ from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.observing.probing import Prober
 from bootwise.resampling.observing.unseen import MOST_REPLICATES, MOST_VARIANTS, unseen_replicates
 
-_FEWEST, _FITTED = 19, 128
+_FEWEST, FITTED = 19, 128
 """Replicates: the fewest that give any interval, and those from which a scale is chosen."""
 
 
@@ -62,7 +62,7 @@ class Observer:
         return np.asarray(ledger.values[ledger.reasons[:, result] == 0, result])
 
     def _with_scales(self) -> list[Behaviour]:
-        design, ledger = self.scheme.design, self.distribution.ledger[:_FITTED]
+        design, ledger = self.scheme.design, self.distribution.ledger[:FITTED]
         weights = self.scheme.draw(range(len(ledger)), self.fitted).weights[:, design.block_units.members]
         by_block = np.add.reduceat(weights, design.block_units.starts[:-1], axis=1, dtype=float)
         by_deletion = (by_block / design.block_units.sizes)[:, design.strata.members[self.deletions.of_position >= 0]]
@@ -117,7 +117,7 @@ class Observer:
     def _with_leaders(self, found: list[Behaviour]) -> list[Behaviour]:
         """An estimator's own results lead, unless they are the user's. Then one that is a plain mean does."""
         own = 0 if self._opaque else len(self.fitted.estimates)
-        if len(found) < 2 or own == len(found):
+        if len(found) < 2 or own >= len(found):
             return found
 
         def rank(k: int) -> tuple[bool, ...]:

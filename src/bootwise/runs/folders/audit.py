@@ -14,7 +14,7 @@ from bootwise.runs.records.summary import plain
 
 LOG = "bootwise-audit.jsonl"
 Entry = dict[str, Any]
-_DRAWS = ("seed", "replicates", "scheme", "unit", "cluster", "strata", "where")
+_DRAWS = ("seed", "replicates", "scheme", "unit", "cluster", "strata", "by", "where")
 _RULE = ("interval", "level", "side", "min_valid", "exclude")
 
 
@@ -31,7 +31,8 @@ def entry(event: str, folder: Path, provenance: Provenance, rule: Mapping[str, A
         "data_sha256": provenance["data_sha256"],
         "rows_sha256": provenance["rows_sha256"],
         "estimator_sha256": estimator_sha256(provenance),
-        "choices": {key: settings[key] for key in _DRAWS + _RULE} | {"method": provenance["estimator"].get("method")},
+        "choices": {key: settings.get(key) for key in _DRAWS + _RULE}
+        | {"method": provenance["estimator"].get("method")},
     }
 
 

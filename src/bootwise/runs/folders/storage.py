@@ -27,6 +27,7 @@ from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.scales import Scale
 from bootwise.resampling.intervals.spreads import Spread
+from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import FLAGS, Ledger
 from bootwise.runs.folders.folder import SUMMARY, RunFolder
 from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
@@ -68,6 +69,9 @@ def distribution_files(distribution: Distribution) -> dict[str, str | bytes]:
     state = {name: getattr(distribution, name) for name in ("scheme", "stratum_sizes", "parameters", "standard_errors")}
     state |= {"estimates": [asdict(estimate) for estimate in distribution.estimates], "left_out": jackknife.labels}
     state["behaviours"] = [vars(each) | {"scale": each.scale and vars(each.scale)} for each in distribution.behaviours]
+    if groups := distribution.subgroups:
+        state["subgroups"] = [vars(group) | {"jackknife": group.jackknife.stratum} for group in groups]
+        arrays["subgroups_left_out"] = np.concatenate([group.jackknife.values.ravel() for group in groups])
     return {
         REPLICATES: csv_text(replicates_frame(distribution, values=narrow)),
         JACKKNIFE: csv_text(_beside({"left_out": jackknife.labels}, distribution, jackknife.values)),
@@ -105,6 +109,7 @@ def assembled(
     jackknife, errors = Jackknife(left_out, arrays.pop("deletion_stratum"), state["left_out"]), state["standard_errors"]
     estimates, failed = read_estimates(state), arrays["reasons"][arrays["reasons"] != Reason.ok]
     codes = {*np.unique(failed).tolist(), *(estimate.reason for estimate in estimates)}
+    subgroups = _subgroups(state.get("subgroups", ()), arrays.pop("subgroups_left_out", np.empty(0)))
     return Distribution(
         estimates,
         Ledger.from_arrays(arrays | {"values": values}),
@@ -115,7 +120,19 @@ def assembled(
         None if errors is None else np.array(errors, dtype=float),
         [_behaviour(**entry) for entry in state["behaviours"]],
         _reasons(folder, codes),
+        subgroups=subgroups,
     )
+
+
+def _subgroups(entries: Sequence[dict[str, Any]], left_out: np.ndarray) -> list[Subgroup]:
+    """`left_out` holds each group's leave-one-out values in turn."""
+    groups, start = [], 0
+    for entry in entries:
+        stratum, results = np.array(entry["jackknife"], dtype=int), len(entry["results"])
+        values = left_out[start : start + len(stratum) * results].reshape(len(stratum), results)
+        groups.append(Subgroup(**entry | {"jackknife": Jackknife(values, stratum)}))
+        start += values.size
+    return groups
 
 
 def _reasons(folder: RunFolder, codes: set[int]) -> Reasons:

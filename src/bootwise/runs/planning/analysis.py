@@ -1,6 +1,6 @@
 """A plan made ready to run: the rows chosen, the original data fitted, and the draws defined."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bootwise.core.errors import InputError, suggestion
@@ -13,6 +13,9 @@ from bootwise.resampling.estimator import Fitted, Request, Study
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.subgroups import bootstrap as grouped
+from bootwise.resampling.subgroups.fits import GroupedFit, joined
+from bootwise.resampling.subgroups.splitting import split
 from bootwise.runs.planning.plan import Plan
 
 MAX_CELLS = 100_000_000
@@ -37,7 +40,7 @@ class Analysis:
 
     @property
     def estimates(self) -> list[Estimate]:
-        units = self.plan.settings.unit_of
+        units = _units(self.plan.settings.unit_of, self.fitted)
         return [replace(e, unit=units[e.name]) if e.name in units else e for e in self.bootstrap.estimates]
 
     @property
@@ -77,7 +80,9 @@ def prepare(plan: Plan) -> Analysis:
     _refuse_too_many(settings.replicates or 0, 1)
     name: str = settings.scheme or "case"
     _check_scheme(plan, name)
-    study = estimator.study(Request(plan.source, settings.grouping, settings.where, name, settings.replicates != 0))
+    request = Request(plan.source, settings.grouping, settings.where, name, settings.replicates != 0)
+    groups = None if settings.by is None else split(estimator, request)
+    study = estimator.study(request) if groups is None else groups.study
     given = None if plan.resamples is None else read_resamples(plan.resamples, study.design)
     replicates = settings.replicates
     if replicates is None:
@@ -85,22 +90,31 @@ def prepare(plan: Plan) -> Analysis:
     if given is not None and replicates != len(given):
         raise InputError(f"--resamples sets B to {len(given):,}, but -B is {replicates:,}. Leave out -B.")
     estimator.check_replicates(replicates)
-    fitted, measured = estimator.fit(study), []
+    fitted, measured = estimator.fit(study) if groups is None else joined(groups, settings.exclude), []
     if isinstance(fitted, Measured):
         measured, fitted = fitted.measured_names(), fitted.with_units(settings.unit_of)
     if settings.scheme is None and settings.interval == DEFAULT and given is None:
-        name = estimator.default_scheme(fitted)
+        name = estimator.default_scheme(fitted) if groups is None else grouped.default_scheme(estimator, groups)
     scheme = Scheme(name, study.design, settings.seed or 0, replicates, given)
     derived = Derived.read(settings.derive, fitted)
-    bootstrap = Bootstrap(
-        fitted, scheme, derived, settings.interval, settings.inner, settings.exclude, estimator.reasons
-    )
+    kind, exclude = Bootstrap, settings.exclude
+    if groups is not None:
+        grouped.check_scheme(groups, name)
+        kind, exclude = grouped.GroupedBootstrap, []  # each group excludes its own flagged fits
+    bootstrap = kind(fitted, scheme, derived, settings.interval, settings.inner, exclude, estimator.reasons)
     names = [estimate.name for estimate in bootstrap.estimates]
     _refuse_too_many(replicates, len(names))
+    names += [estimate.name for estimate in groups.groups[0].fitted.estimates] if groups else []
     if unknown := [key for key in settings.unit_of if key not in names + measured]:
         kinds, hint = "a result" + ", a column or a variable" * bool(measured), suggestion(unknown[0], names + measured)
         raise InputError(f"--unit-of names '{unknown[0]}', which is not {kinds}. {hint}")
     return Analysis(plan.with_settings(replicates=replicates, scheme=scheme.name), study, bootstrap)
+
+
+def _units(given: Mapping[str, str], fitted: Fitted) -> Mapping[str, str]:
+    """With --by, the unit of a plain name is that of its result in every group."""
+    levels = fitted.split.levels if isinstance(fitted, GroupedFit) else ()
+    return {f"{level}:{name}": unit for level in levels for name, unit in given.items()} | dict(given)
 
 
 def _check_scheme(plan: Plan, scheme: str) -> None:

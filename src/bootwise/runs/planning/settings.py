@@ -33,6 +33,7 @@ class Settings(Schema):
     unit: str | None = None
     cluster: str | None = None
     strata: Texts = []
+    by: str | None = None
     where: Annotated[str | None, BeforeValidator(_all_of)] = None
     replicates: int | None = Field(None, ge=0)
     seed: int | None = Field(None, ge=0, lt=2**63)
@@ -62,7 +63,7 @@ class Settings(Schema):
 
     @property
     def grouping(self) -> Grouping:
-        return Grouping(self.unit, self.cluster, self.strata)
+        return Grouping(self.unit, self.cluster, self.strata, by=self.by)
 
     @property
     def rule(self) -> Rule:

@@ -35,6 +35,8 @@ def identifying_labels(plan: Plan, study: Study) -> dict[str, list[str]]:
     unique = [name for name in table.names if identifies(name) and table.names.count(name) == 1]
     columns += [name for name in unique if plan.estimator.reads_every_column or name.casefold() in formulas.casefold()]
     columns += [name for name in grouping.strata if identifies(name) or _one_for_each_unit(study, name)]
+    if (by := plan.settings.by and table.column(plan.settings.by)) and identifies(by):
+        columns.append(by)
     for name in filter(None, map(table.find, names_in(plan.settings.where))):
         if identifies(name) or _picks_units(study, name, plan.settings.where or ""):
             columns.append(name)

@@ -16,6 +16,7 @@ from bootwise.report.histograms import histograms
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbering import Numbering
 from bootwise.report.selection import selection_figures, selection_sections
+from bootwise.report.subgroups import forest
 from bootwise.report.view import Section, overview
 from bootwise.resampling.capabilities import Banded, Illustrated
 from bootwise.resampling.figures import Figure
@@ -96,7 +97,7 @@ class Outcome(Shown):
         if self.settings.show_labels if show_labels is None else show_labels:
             return Numbering()
         design = self.description["design"]
-        return Numbering(self.labels, design["strata_columns"], design["strata"] or ())
+        return Numbering(self.labels, design["strata_columns"], design["strata"] or (), self.settings.by)
 
     def estimates_table(self, **rule: Any) -> pd.DataFrame:
         """Give a row per result, with its estimate, standard error, bias and interval."""
@@ -128,7 +129,7 @@ class Outcome(Shown):
             own = fitted.figures(findings) if isinstance(fitted, Illustrated) else []
         shared = [*histograms(findings), *failure_figures(self.distribution, self.description["failure_patterns"])]
         shared += selection_figures(self.description)
-        return sorted([*shared, *own], key=lambda figure: not figure.leading)
+        return sorted([*forest(findings, self.settings.by), *shared, *own], key=lambda figure: not figure.leading)
 
     def plot(self, name: str | None = None, **rule: Any) -> Any:
         """One of the report's figures, by default the first, as a Matplotlib figure."""

@@ -1,0 +1,1 @@
+"""One analysis, repeated in each group of `--by`. Nothing here knows which estimator it has."""

@@ -1,0 +1,199 @@
+"""A bootstrap of groups. They share the replicates, and each has its own jackknife and its own behaviours."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bootwise.core.errors import InputError
+from bootwise.core.pool import Pool
+from bootwise.expressions.nodes import leaves
+from bootwise.resampling.bootstrap import Bootstrap
+from bootwise.resampling.capabilities import Modelled
+from bootwise.resampling.derived import Derived
+from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.drawing.jackknife import Deletions, Jackknife
+from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES, Scheme
+from bootwise.resampling.estimator import Estimator, Fitted
+from bootwise.resampling.intervals.asymptotic import Asymptotic
+from bootwise.resampling.intervals.behaviour import Behaviour
+from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.subgroup import Subgroup
+from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.nested import MAX_INNER_DELETIONS
+from bootwise.resampling.observing.observer import FITTED, Observer
+from bootwise.resampling.subgroups.fits import GroupedCurves, GroupedFit
+from bootwise.resampling.subgroups.splitting import Split
+
+
+def default_scheme(estimator: Estimator, split: Split) -> str:
+    """A run has one scheme. It simulates responses if any group needs that, and the rows are independent."""
+    if split.paired or split.study.design.blocks < len(split.study.table):
+        return "case"
+    wanted = (estimator.default_scheme(group.fitted) for group in split.groups)
+    return next((scheme for scheme in wanted if scheme != "case"), "case")
+
+
+def check_scheme(split: Split, scheme: str) -> None:
+    """Refuse a scheme that would lose the groups' pairing."""
+    if split.paired and scheme not in DRAWING_SCHEMES:
+        raise InputError(
+            f"The {scheme} scheme makes each group's responses separately, and would lose the pairing of units that "
+            f"lie in several groups of {split.column}. Use --scheme case."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _GroupScheme(Scheme):
+    """One group's draws. The first are those of the run, which are compared with its replicates."""
+
+    first: Draws | None = None
+
+    def draw(self, replicates: range, fitted: object) -> Draws:
+        if self.first is not None and replicates == range(len(self.first)):
+            return self.first
+        return super().draw(replicates, fitted)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedBootstrap(Bootstrap):
+    """A derived quantity that uses one group is that group's. The rest are contrasts, and rest on the whole design."""
+
+    fitted: GroupedFit
+
+    @cached_property
+    def estimates(self) -> list[Estimate]:
+        found = self.derived.estimates(self.fitted)
+        for results, alone in zip(self._results, self._alone):
+            own = len(alone.fitted.estimates)
+            for result, estimate in zip(results[own:], alone.estimates[own:]):
+                found[result] = estimate
+        if not self.fitted.split.paired:
+            for result in self._contrasts:
+                found[result] = self._with_errors(found[result])
+        return found
+
+    def run(self, pool: Pool, done: Ledger | None = None, keep: Callable[[Ledger], None] | None = None) -> Distribution:
+        whole = super().run(pool, done, keep)
+        subgroups, start = [], len(self.estimates)
+        for number, (group, results, alone) in enumerate(zip(self.fitted.groups, self._results, self._alone)):
+            width = 0
+            if isinstance(self.fitted, GroupedCurves):
+                width = self.fitted.companions_of(number, self.fitted.original.values).shape[1]
+            subgroups.append(
+                Subgroup(
+                    group.level,
+                    results,
+                    len(group.fitted.estimates),
+                    (start, start + width),
+                    alone.design.strata.sizes.tolist(),
+                    group.fitted.parameters if isinstance(group.fitted, Modelled) else 1,
+                    _jackknife(alone, self.possible and group.runnable),
+                )
+            )
+            start += width
+        return self.observed(replace(whole, subgroups=subgroups))
+
+    def observed(self, distribution: Distribution, precision: float = 0) -> Distribution:
+        if not distribution.subgroups or not len(distribution.ledger):
+            return distribution
+        found, first = [Behaviour()] * len(self.estimates), range(min(len(distribution.ledger), FITTED))
+        draws = self.scheme.draw(first, self.fitted) if self.scheme.name in DRAWING_SCHEMES else None
+
+        def record(results: Sequence[int], behaviours: Sequence[Behaviour]) -> None:
+            for result, own in zip(results, behaviours):
+                found[result] = own if own.follows is None else replace(own, follows=results[own.follows])
+
+        for number, (group, alone) in enumerate(zip(self.fitted.groups, self._alone)):
+            if group.runnable:
+                share = None if draws is None else group.share(draws, np.array(first))
+                scheme = _GroupScheme(self.scheme.name, alone.design, self.scheme.seed, len(distribution.ledger))
+                alone = replace(alone, scheme=replace(scheme, first=share))
+                record(self._results[number], alone.observed(distribution.alone(number), precision).behaviours)
+        if contrasts := self._contrasts:
+
+            def refit(draws: Draws, fitted: Fitted) -> Ledger:
+                return self._refit(draws, fitted).columns(contrasts)
+
+            jackknife = replace(distribution.jackknife, values=distribution.jackknife.values[:, contrasts])
+            part = replace(distribution.only(contrasts), jackknife=jackknife)
+            observer = Observer(part, self.fitted, self.scheme, self.deletions, refit, self._largest_batch, precision)
+            record(contrasts, observer.behaviours())
+        return replace(distribution, behaviours=found)
+
+    @cached_property
+    def _inner_deletions(self) -> Deletions:
+        return Deletions.plan(self.design, MAX_INNER_DELETIONS * len(self.fitted.groups))
+
+    @cached_property
+    def _owners(self) -> dict[str, set[int]]:
+        """The groups that each derived quantity uses. -1 stands for any that has no fit."""
+        names, spans = self.derived.names, map(self.fitted.results, range(len(self.fitted.groups)))
+        owner = {name: number for number, span in enumerate(spans) for name in names[span]}
+        definitions = self.derived.definitions.items()
+        return {target: {owner.get(used, -1) for used in leaves([node], "name")} for target, node in definitions}
+
+    @cached_property
+    def _results(self) -> list[list[int]]:
+        count = len(self.derived.names)
+        found = [list(range(count)[self.fitted.results(number)]) for number in range(len(self.fitted.groups))]
+        for result, owners in enumerate(self._owners.values(), count):
+            if len(owners) == 1 and min(owners) >= 0:
+                found[min(owners)].append(result)
+        return found
+
+    @cached_property
+    def _contrasts(self) -> list[int]:
+        return [k for k, owners in enumerate(self._owners.values(), len(self.derived.names)) if len(owners) > 1]
+
+    @cached_property
+    def _alone(self) -> list[Bootstrap]:
+        """Each group's bootstrap, as if there were no other."""
+        found, definitions = [], list(self.derived.definitions.items())
+        for number, (group, results) in enumerate(zip(self.fitted.groups, self._results)):
+            own = dict(definitions[k - len(self.derived.names)] for k in results[len(group.fitted.estimates) :])
+            derived = Derived(self.derived.names[self.fitted.results(number)], own)
+            scheme = Scheme(self.scheme.name, group.study.design, self.scheme.seed, self.scheme.replicates)
+            found.append(Bootstrap(group.fitted, scheme, derived, reasons=self.reasons))
+        return found
+
+    @np.errstate(all="ignore")
+    def _with_errors(self, contrast: Estimate) -> Estimate:
+        """Independent models' variances add, and have Satterthwaite's degrees of freedom."""
+        slopes = self.derived.slopes(self.derived.definitions[contrast.name], self.fitted.original.values)
+        usual, modelled = [], []
+        for number in self._owners[contrast.name]:
+            model, own = self.fitted.groups[number].fitted, slopes[self.fitted.results(number)]
+            if number < 0 or not isinstance(model, Modelled):
+                return contrast
+            used = np.flatnonzero(own)
+            first, square = model.estimates[used[0] if len(used) else 0], np.ix_(used, used)
+            if model.covariance is not None and first.asymptotic:
+                usual.append(
+                    (own[used] @ model.covariance[square] @ own[used], min(first.asymptotic.freedom or [np.inf]))
+                )
+            if model.model_covariance is not None and first.pooled:
+                modelled.append((own[used] @ model.model_covariance[square] @ own[used], first.pooled[1]))
+        count = len(self._owners[contrast.name])
+        if error := _added(usual, count):
+            freedom = [error[1]] if np.isfinite(error[1]) else []
+            contrast = replace(contrast, asymptotic=Asymptotic.wald(contrast.value, error[0], freedom))
+        return replace(contrast, pooled=_added(modelled, count))
+
+
+def _added(parts: Sequence[tuple[float, float]], count: int) -> tuple[float, float] | None:
+    """Give the standard error of a sum and its degrees of freedom, if every term has its variance and its own."""
+    variances, freedom = np.array(parts).reshape(-1, 2).T
+    if len(parts) < count or not 0 < variances.sum() < np.inf:
+        return None
+    return float(np.sqrt(variances.sum())), float(variances.sum() ** 2 / (variances**2 / freedom).sum())
+
+
+def _jackknife(alone: Bootstrap, wanted: bool) -> Jackknife:
+    if not wanted:
+        return Jackknife(np.empty((0, len(alone.estimates))), np.empty(0, int))
+    deletions, step = range(len(alone.deletions)), alone._largest_batch
+    parts = [alone._leave_out(deletions[start : start + step]) for start in deletions[::step]]
+    return Jackknife(Ledger.joined(parts).valid_values(), alone.deletions.stratum)

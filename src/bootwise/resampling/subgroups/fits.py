@@ -1,0 +1,250 @@
+"""The groups' fits as one fit, whose results are named LEVEL:NAME."""
+
+import copy
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bootwise.core.errors import InputError, counted, listing
+from bootwise.core.reasons import Reason
+from bootwise.core.streams import Streams
+from bootwise.resampling.capabilities import (
+    Banded,
+    Described,
+    Illustrated,
+    Modelled,
+    Scheduled,
+    UserDefined,
+    scheduling,
+)
+from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.drawing.schemes import Simulates
+from bootwise.resampling.estimator import Fitted
+from bootwise.resampling.figures import Figure
+from bootwise.resampling.intervals.distribution import Findings
+from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.subgroups.splitting import Group, Split
+from bootwise.tables.frames import as_frame, frame_table
+
+MOST_SHOWN = 8
+"""The groups whose own figures and facts a page shows."""
+_MOST_BATCH_CELLS = 20_000_000
+
+
+class GroupedFit(Described, Illustrated, Scheduled, Simulates):
+    """Each group is refitted on its own share of a draw."""
+
+    def __init__(self, split: Split, exclude: Sequence[str]) -> None:
+        self.split, self.groups, self.exclude = split, list(split.groups), exclude
+        self.estimates, self.starts = [], list[int]()
+        by_level = {group.level: group for group in self.groups}
+        for level in split.levels:
+            if level in by_level:
+                self.starts.append(len(self.estimates))
+            own = _estimates(by_level[level]) if level in by_level else self._absent(level)
+            self.estimates += [replace(estimate, name=f"{level}:{estimate.name}") for estimate in own]
+        if len({estimate.name for estimate in self.estimates}) < len(self.estimates):
+            raise InputError(f"Two results would have one name. Take the colons out of the labels of {split.column}.")
+        self.original = Ledger.of(
+            np.array([[estimate.value for estimate in self.estimates]]), np.array([e.reason for e in self.estimates])
+        )
+        first, hints = self.groups[0].fitted, scheduling(self.groups[0].fitted)
+        self.views_follow_rule = isinstance(first, Illustrated) and first.views_follow_rule
+        self.holds_gil, self.batch_cells = hints.holds_gil, min(hints.batch_cells * len(self.groups), _MOST_BATCH_CELLS)
+        self._describe()
+
+    def results(self, number: int) -> slice:
+        """Where one group's results lie among all."""
+        return slice(self.starts[number], self.starts[number] + len(self.groups[number].fitted.estimates))
+
+    def refit(self, draws: Draws) -> Ledger:
+        ledger, exceptions = self.original[np.zeros(len(draws), int)], np.full(len(draws), "", dtype=object)
+        for number, group in enumerate(self.groups):
+            results = self.results(number)
+            if not group.runnable:
+                ledger.values[:, results], ledger.reasons[:, results] = np.nan, Reason.no_variation
+                continue
+            weights = draws.weights.take(group.units, axis=1)
+            chosen = weights.any(axis=1)
+            ledger.values[~chosen, results], ledger.reasons[~chosen, results] = np.nan, Reason.empty_group
+            if draws.given_counts is not None and draws.responses is None:
+                # A deletion changes few of the groups, and the others keep their estimates.
+                chosen &= (weights != 1).any(axis=1)
+            if len(rows := np.flatnonzero(chosen)):
+                responses = None if draws.responses is None else np.stack(draws.responses[rows, number])
+                own = group.fitted.refit(group.share(draws, rows, responses))
+                own = own.excluding(self.exclude if draws.given_counts is None else ())
+                ledger.values[rows, results], ledger.reasons[rows, results] = own.values, own.reasons
+                ledger.flags[rows] |= own.flags
+                exceptions[rows] = np.where(exceptions[rows] == "", own.extras.get("exception", ""), exceptions[rows])
+        if self.holds_gil:
+            ledger.extras["exception"] = exceptions.astype(str)
+        return ledger
+
+    def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
+        """Give a table of responses, with a row for each replicate and a column for each group."""
+        responses = np.empty((len(streams.replicates), len(self.groups)), dtype=object)
+        for number, group in enumerate(self.groups):
+            assert isinstance(group.fitted, Simulates)
+            for row, own in enumerate(group.fitted.simulate(scheme, streams.of(number)) if group.runnable else ()):
+                responses[row, number] = own
+        return responses
+
+    def figures(self, findings: Findings) -> list[Figure]:
+        """Each group's leading figures, and its others too where there are few groups."""
+        return [
+            replace(
+                figure,
+                name=f"{figure.name}-{number + 1}",
+                title=f"{figure.title}: {self.split.column} {group.level}",
+            )
+            for number, group in enumerate(self.groups[:MOST_SHOWN])
+            if isinstance(group.fitted, Illustrated)
+            for figure in group.fitted.figures(self._findings(findings, number))
+            if figure.leading or len(self.groups) <= MOST_SHOWN // 2
+        ]
+
+    def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
+        found: dict[str, dict[str, pd.DataFrame]] = {}
+        for number, group in enumerate(self.groups):
+            if isinstance(group.fitted, Illustrated):
+                for name, table in group.fitted.tables(self._findings(findings, number)).items():
+                    found.setdefault(name, {})[group.level] = table
+        return {name: self._stacked(tables) for name, tables in found.items()}
+
+    def _findings(self, findings: Findings, number: int) -> Findings:
+        alone = findings.distribution.alone(number)
+        own = self.groups[number].fitted.estimates
+        named = [replace(estimate, name=plain.name) for estimate, plain in zip(alone.estimates, own)]
+        return replace(findings, distribution=replace(alone, estimates=[*named, *alone.estimates[len(own) :]]))
+
+    def _stacked(self, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        """Put the groups' tables one under another, after a column of their levels."""
+        stacked, column = pd.concat(tables.values(), ignore_index=True), self.split.column
+        levels = np.repeat(list(tables), [len(table) for table in tables.values()])
+        stacked.insert(0, f"{column} (group)" if column in stacked else column, levels)
+        return stacked
+
+    def _absent(self, level: str) -> list[Estimate]:
+        notes = [f"This group could not be analysed. {self.split.refused[level]}"]
+        return [Estimate(e.name, math.nan, Reason.non_finite, notes=notes) for e in self.groups[0].fitted.estimates]
+
+    def _describe(self) -> None:
+        split, column = self.split, self.split.column
+        described = {group.level: group.fitted for group in self.groups if isinstance(group.fitted, Described)}
+        first = next(iter(described.values()), None)
+        self.title = f"{first.title if first else 'Bootstrap'}, by {column}"
+        self.procedure = f"{first.procedure if first else 'The results were estimated.'} This was done separately in "
+        self.procedure += f"each of {counted(len(self.groups), 'group')} of {column}"
+        self.procedure += ", from the same draws, since the groups share units." if split.paired else "."
+        sizes = listing((f"{column} {group.level} ({counted(len(group.rows), 'row')})" for group in self.groups), 8)
+        facts = {"Groups": sizes + "; they share units, which are drawn once for all" * split.paired}
+        for level, fit in list(described.items())[:MOST_SHOWN]:
+            for heading, text in fit.facts.items():
+                common = all(other.facts.get(heading) == text for other in described.values())
+                facts[heading if common else f"{heading}, {column} {level}"] = text
+        about: dict[str, list[str]] = {}
+        for level, fit in described.items():
+            for note in fit.notes:
+                about.setdefault(note, []).append(f"{column} {level}")
+        notes = [note if len(who) == len(split.levels) else f"{listing(who, 4)}: {note}" for note, who in about.items()]
+        if len(self.groups) > MOST_SHOWN and isinstance(self.groups[0].fitted, Illustrated):
+            notes.append(f"Only the first {MOST_SHOWN} groups have figures of their own. Choose others with --where.")
+        self.facts, self.notes = facts, notes
+
+
+class GroupedStatistics(GroupedFit, UserDefined):
+    """The groups of results that the user wrote."""
+
+    def with_one_event(self) -> Iterator[tuple[Fitted, np.ndarray]]:
+        for number, group in enumerate(self.groups):
+            assert isinstance(group.fitted, UserDefined)
+            for fitted, rows in group.fitted.with_one_event():
+                variant = copy.copy(self)
+                variant.groups = [*self.groups[:number], replace(group, fitted=fitted), *self.groups[number + 1 :]]
+                yield variant, group.rows[rows]
+
+
+class GroupedModels(GroupedFit, Modelled):
+    """The groups of a model. Its objective and its count of parameters are the sums of theirs."""
+
+    def __init__(self, split: Split, exclude: Sequence[str]) -> None:
+        super().__init__(split, exclude)
+        models = [group.fitted for group in self.groups if isinstance(group.fitted, Modelled)]
+        counts, fits = [model.parameters for model in models], [model.fit for model in models]
+        self.parameters = max(counts) if split.paired else sum(counts)
+        responses, objectives = np.zeros(len(split.study.table)), [f["ofv"] for f in fits if f["ofv"] is not None]
+        digest = hashlib.sha256()
+        for group, model in zip(self.groups, models):
+            if model.responses is None:
+                digest.update(model.fit["observations_sha256"].encode())
+            else:
+                responses[group.rows] = model.responses
+        digest.update(responses.astype("<f8").tobytes())
+        self.fit = {
+            "method": fits[0]["method"],
+            "ofv": sum(objectives) if len(objectives) == len(fits) else None,
+            "converged": all(fit["converged"] for fit in fits),
+            "convergence": fits[0]["convergence"],
+            "parameters": sum(fit["parameters"] for fit in fits),
+            "observations": sum(fit["observations"] for fit in fits),
+            "observations_sha256": digest.hexdigest(),
+            "groups": [{"level": group.level, **fit} for group, fit in zip(self.groups, fits)],
+        }
+
+
+class GroupedCurves(GroupedModels, Banded):
+    """The groups of a model that has bands."""
+
+    def companions(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([self.companions_of(number, values) for number in range(len(self.groups))])
+
+    def companions_of(self, number: int, values: np.ndarray) -> np.ndarray:
+        fitted = self.groups[number].fitted
+        assert isinstance(fitted, Banded)
+        return fitted.companions(values[:, self.results(number)])
+
+    def predict(self, findings: Findings, new: Any) -> pd.DataFrame:
+        """Predict every point in every group or, if the points have the groups' column, each in its own."""
+        column, tables, places = self.split.column, {}, []
+        levels = None
+        if column in (new if isinstance(new, dict) else getattr(new, "columns", ())):
+            new = as_frame(new)
+            levels = frame_table(new, "The new values").labels(column)
+            if unknown := sorted(set(levels) - {group.level for group in self.groups}):
+                known = listing(group.level for group in self.groups)
+                raise InputError(f"There is no fit for {column} '{unknown[0]}'. Choose among {known}.")
+        for number, group in enumerate(self.groups):
+            assert isinstance(group.fitted, Banded)
+            if levels is None and group.runnable:
+                tables[group.level] = group.fitted.predict(self._findings(findings, number), new)
+            elif levels is not None and len(rows := np.flatnonzero(levels == group.level)):
+                tables[group.level] = group.fitted.predict(self._findings(findings, number), new.iloc[rows])
+                places += rows.tolist()
+        if not tables:
+            raise InputError("No group has a valid fit, and so there are no bands. The results' notes say why.")
+        stacked = self._stacked(tables)
+        return stacked if levels is None else stacked.iloc[np.argsort(places)].reset_index(drop=True)
+
+
+def joined(split: Split, exclude: Sequence[str]) -> GroupedFit:
+    """Give the groups' fits as one, which can do what they can."""
+    first = split.groups[0].fitted
+    if isinstance(first, Modelled):
+        return (GroupedCurves if isinstance(first, Banded) else GroupedModels)(split, exclude)
+    return (GroupedStatistics if isinstance(first, UserDefined) else GroupedFit)(split, exclude)
+
+
+def _estimates(group: Group) -> list[Estimate]:
+    if group.varies:
+        return group.fitted.estimates
+    design = group.study.design
+    word, scope = "cluster" if design.clustered else "unit", " in each stratum" * (design.blocks > 1)
+    note = f"This group has only one {word}{scope}, so the data cannot show how the estimate would vary."
+    return [replace(estimate, notes=[note, *estimate.notes]) for estimate in group.fitted.estimates]
