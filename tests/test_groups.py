@@ -117,7 +117,7 @@ def test_a_saved_run_loads_replays_extends_and_numbers_its_subjects(arms, tmp_pa
     result = run(table, LINE, out=tmp_path / "run", replicates=99, report=False, **options)
     pd.testing.assert_frame_equal(bw.load(result.folder).table(), result.table())
     assert list(pd.read_csv(result.folder / "bands.csv"))[:3] == ["patient", "x", "fit"]
-    assert bw.replay(result.folder, workers=1).ok
+    assert bw.replay(result.folder, workers=1).summary()["outcome"] == "identical"
     longer = bw.resume(result.folder, replicates=199, out=tmp_path / "longer", workers=1)
     pd.testing.assert_frame_equal(longer.table(), run(table, LINE, replicates=199, **options).table())
     assert result.figures()[0].name == "groups"

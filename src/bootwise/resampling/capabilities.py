@@ -54,6 +54,8 @@ class FitSummary(TypedDict):
     evaluated_only: NotRequired[bool]
     prior_sha256: NotRequired[str]
     """Present if the objective includes a prior. Fits can be compared only if they have it in common."""
+    groups: NotRequired[list[dict[str, Any]]]
+    """With --by, each group's own summary and its `level`."""
 
 
 class Modelled(Fitted):

@@ -11,7 +11,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -130,7 +130,7 @@ def _subgroups(entries: Sequence[dict[str, Any]], left_out: np.ndarray) -> list[
     for entry in entries:
         stratum, results = np.array(entry["jackknife"], dtype=int), len(entry["results"])
         values = left_out[start : start + len(stratum) * results].reshape(len(stratum), results)
-        groups.append(Subgroup(**entry | {"jackknife": Jackknife(values, stratum)}))
+        groups.append(replace(Subgroup(**entry), jackknife=Jackknife(values, stratum)))
         start += values.size
     return groups
 

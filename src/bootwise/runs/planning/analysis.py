@@ -97,7 +97,8 @@ def prepare(plan: Plan) -> Analysis:
         name = estimator.default_scheme(fitted) if groups is None else grouped.default_scheme(estimator, groups)
     scheme = Scheme(name, study.design, settings.seed or 0, replicates, given)
     derived = Derived.read(settings.derive, fitted)
-    kind, exclude = Bootstrap, settings.exclude
+    kind: type[Bootstrap] = Bootstrap
+    exclude = settings.exclude
     if groups is not None:
         grouped.check_scheme(groups, name)
         kind, exclude = grouped.GroupedBootstrap, []  # each group excludes its own flagged fits
