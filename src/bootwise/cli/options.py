@@ -30,6 +30,8 @@ DESIGN = {
     "cluster": option(str, "COLUMN", "Draw whole clusters of units."),
     "strata": option(list[str], "COLUMN", "Draw within strata, keeping each one's size. Repeat it to cross columns."),
     "by": option(str, "COLUMN", "Give every result for each group of this column, as LEVEL:NAME. Not for PK models."),
+    "block": option(str, "N|auto", "For a series: draw circular blocks of N consecutive units."),
+    "independent": Annotated[bool | None, Option("--independent", help="Each column is a sample of its own.")],
     "where": option(list[str], "EXPRESSION", 'Keep only these rows, as in "DV > 0". Repeat it for further tests.'),
     "replicates": option(int, "N", "How many replicates. 0 fits the original data only.", "-B", "--replicates"),
     "seed": Seed,

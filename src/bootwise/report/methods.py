@@ -4,7 +4,7 @@ from bootwise.core.errors import counted, listing
 from bootwise.report.floors import floored, split_floors
 from bootwise.report.numbers import percent
 from bootwise.report.selection import selection_sentences
-from bootwise.report.view import Summary
+from bootwise.report.view import Summary, units
 
 _DRAWS = {
     "case": "drew {n} with replacement{within}",
@@ -50,6 +50,8 @@ def _rows(summary: Summary) -> list[str]:
         sentences.append(f"Held fixed were {', '.join(f'{name} = {value:g}' for name, value in fixed.items())}.")
     text = f"The data were {counted(design['rows'], 'row')}"
     text += f" from {counted(design['units'], 'unit')} ({design['unit']})" * (design["unit"] != "row")
+    if "samples" in design:
+        text = f"The data were {units(design)}"
     left_out = [
         f"{count:,} that did not meet {design['where']}" if why == "where" else f"{count:,} ({why})"
         for why, count in design["rows_left_out"].items()
@@ -62,8 +64,13 @@ def _draws(summary: Summary) -> str:
     n = counted(design["units"], "row" if design["unit"] == "row" else "whole unit")
     if design["cluster"]:
         n = f"{counted(design['clusters'], 'cluster')} ({design['cluster']})"
+    if "samples" in design:
+        n = f"{design['units']:,} values"
+    if "block" in design:
+        n += f" in circular blocks of {design['block']:,} consecutive ones (Politis and Romano 1992),"
     within = f" within {len(design['strata'] or ()):,} strata of {' and '.join(design['strata_columns'])}"
-    draws = _DRAWS[design["scheme"]].format(n=n, within=within if design["strata"] else "")
+    apart = " within each sample, which kept its size" * ("samples" in design)
+    draws = _DRAWS[design["scheme"]].format(n=n, within=within if design["strata"] else apart)
     given = f", as listed in {design['resamples']}" if design["resamples"] else ""
     return f"Each replicate {draws}{given}, and every result was estimated again from it."
 
@@ -112,6 +119,8 @@ def interval_sentences(summary: Summary) -> list[str]:
             f"For {listing(by_method[method])} they" if sentences else f"The {sides}{percent(rule['level'])} intervals"
         )
         sentences.append(f"{opening} are {words}.")
+    if by_method and (stretches := summary.get("design", {}).get("stretches")):
+        sentences.append(f"The jackknife and the degrees of freedom took {stretches:,} consecutive stretches as units.")
     sentences += [f"For {listing(names, 8)}, {floor.clause}." for floor, names in floored(summary["estimates"]).items()]
     return sentences + [f"No interval is given for {listing(withheld)}."] * bool(withheld)
 

@@ -124,6 +124,9 @@ def _nearer_reach(row: Summary) -> float:
 
 def units(design: Summary) -> str:
     """Count the units in words, such as '12 units (ID; 144 rows) in 3 clusters (site)'."""
+    if "samples" in design:
+        sizes = listing(f"{size:,} in {name}" for name, size in design["samples"].items())
+        return f"{counted(len(design['samples']), 'independent sample')} ({sizes})"
     text = counted(design["rows"], "row")
     if design["unit"] != "row":
         text = f"{counted(design['units'], 'unit')} ({design['unit']}; {text})"
@@ -132,9 +135,9 @@ def units(design: Summary) -> str:
 
 def read(design: Summary) -> str:
     """Say how many rows were read, and why any were left out."""
-    left_out = design["rows_left_out"]
-    text = f"{counted(design['rows'] + sum(left_out.values()), 'row')} of {design['source']}"
-    return f"{text}; rows left out: " + (", ".join(f"{n:,} ({why})" for why, n in left_out.items()) or "none")
+    left_out, word = design["rows_left_out"], "value" if "samples" in design else "row"
+    text = f"{counted(design['rows'] + sum(left_out.values()), word)} of {design['source']}"
+    return f"{text}; {word}s left out: " + (", ".join(f"{n:,} ({why})" for why, n in left_out.items()) or "none")
 
 
 def drawn(summary: Summary) -> str:
@@ -151,7 +154,9 @@ def drawn(summary: Summary) -> str:
 def units_as_drawn(design: Summary) -> str:
     """Say what the units are, and what the scheme does with them."""
     how = f"drawn as listed in {design['resamples']}" if design["resamples"] else _SCHEMES[design["scheme"]]
-    return f"{units(design)}, {'the clusters ' * bool(design['cluster'])}{how}"
+    if "block" in design:
+        how = f"drawn in circular blocks of {design['block']:,} consecutive ones"
+    return f"{units(design)}, {'each ' * ('samples' in design)}{'the clusters ' * bool(design['cluster'])}{how}"
 
 
 def attempts(summary: Summary) -> str:

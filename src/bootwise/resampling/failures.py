@@ -56,7 +56,9 @@ def _units(bootstrap: Bootstrap, failed: np.ndarray, table: Table) -> list[dict[
     p = 2 * np.minimum(bdtr(held_in_failures, total, rate), bdtrc(held_in_failures - 1, total, rate))
     return [
         {
-            "unit": f"{table.row_word} {table.line(block)}"
+            "unit": f"stretch {block + 1}"
+            if design.grouping.block
+            else f"{table.row_word} {table.line(block)}"
             if column == ROW
             else f"{column} {design.block_labels[block]}",
             "failed_with": held_in_failures[block] / held[block],

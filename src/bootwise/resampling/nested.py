@@ -10,6 +10,7 @@ from bootwise.core.streams import Streams
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.jackknife import Deletions, Jackknife
+from bootwise.resampling.drawing.series import as_draws, circular_blocks, series_of
 from bootwise.resampling.intervals.sample import rounding_error
 
 MAX_INNER_DELETIONS = 50
@@ -29,6 +30,10 @@ class Nested:
         """Give each result's jackknife standard error, within this one draw."""
 
         def deleted(batch: range) -> Draws:
+            if self.design.grouping.block:
+                stretches = self.design.unit_block[series_of(self.design).members]
+                deletion = self.deletions.of_position[self.design.strata.positions[stretches]]
+                return as_draws(self.design, [draw.copies(0).units[deletion != k] for k in batch])
             responses = None if draw.responses is None else np.repeat(draw.responses, len(batch), axis=0)
             return Draws(self.design, given_counts=self.deletions.applied(draw, batch), responses=responses)
 
@@ -41,6 +46,8 @@ class Nested:
         positions = Groups(np.arange(self.design.blocks), self.design.strata.starts)
 
         def inner(batch: range) -> Draws:
+            if self.design.grouping.block:
+                return circular_blocks(self.design, replace(streams, replicates=batch), draw.copies(0).units)
             return Draws(self.design, draw.picks[0, replace(streams, replicates=batch).with_replacement(positions)])
 
         values = self._values(len(streams.replicates), inner)

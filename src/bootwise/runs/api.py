@@ -35,6 +35,9 @@ def bootstrap(
     `cluster`, `strata`, `where`, `replicates`, `seed`, `scheme`, `resamples`, `interval`, `level`, `side`, `null`,
     `inner`, `min_valid`, `exclude`, `derive`, `unit_of`, `decimal`, `sheet`, `encoding`, `show_labels`, `workers`,
     and `scheduler` or a Dask `client`. A run folder is written only if `out` is given.
+
+    A tuple of samples, as in `bootstrap((x, y), f)`, draws each by itself and calls `f(x, y)`. `independent=True` does
+    so for a table's columns. `block`, a length or "auto", draws circular blocks from a series.
     """
     machine = Machine.among(options)
     plan = Plan.of(data, _estimator(statistic, options), options)

@@ -25,6 +25,7 @@ from bootwise.statistics.events import flipped, is_binary
 from bootwise.statistics.extremes import cautions, possible_range, with_one_exception
 from bootwise.statistics.formulas import Call, call_of, is_summary, parse_statistic
 from bootwise.statistics.functions import SCHEME_HINTS
+from bootwise.statistics.independent import study_of_calls
 from bootwise.statistics.missing import columns_lacked, lacking, usable
 from bootwise.statistics.summaries import SUMMARIES, Mean
 from bootwise.tables.reading import Source
@@ -53,7 +54,10 @@ class Statistics(Estimator):
 
     def _study(self, request: Request) -> Study:
         selection = request.select(words_in(self._formulas(None).values()))
-        return request.study(usable(selection, _calls(self._formulas(selection.table)).values()))
+        calls = _calls(self._formulas(selection.table)).values()
+        if request.grouping.independent:
+            return study_of_calls(selection.table, request.grouping, calls)
+        return request.study(usable(selection, calls))
 
     def fit(self, study: Study) -> "StatisticsFit":
         return StatisticsFit(self._formulas(study.table), study, self.of)
@@ -157,7 +161,7 @@ class StatisticsFit(Described, UserDefined, Scheduled):
         self.used = [[part for part in walk([node]) if part in self.calls] for node in formulas.values()]
         self.title = f"Bootstrap of {listing(formulas, 3)}"
         self.procedure = f"The analysis estimated {listing(texts, 8)}."
-        if any(lacks.any() for lacks in self.lacks.values()):
+        if any(lacks.any() for lacks in self.lacks.values()) and not study.design.grouping.independent:
             self.procedure += " Each statistic used the rows that had its own values."
         original = self.refit(Draws.original(study.design))
         columns = {node: prepared.columns for node, prepared in self.prepared.items()}
@@ -239,7 +243,7 @@ class StatisticsFit(Described, UserDefined, Scheduled):
         call, rows = self.calls[node], self.lacks[node]
         if rows.any() and not call.inner:
             rows = rows & (evaluate(call.test, self.table) != 0)
-        if not rows.any():
+        if not rows.any() or self.study.design.grouping.independent:
             return None
         columns = " or ".join(columns_lacked(call, self.table, rows))
         used = f", and uses {len(self.prepared[node].columns[0].x):,}" if node in self.prepared else ""

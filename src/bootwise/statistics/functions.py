@@ -22,8 +22,9 @@ from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.user_code import describe_function
-from bootwise.statistics.events import data_with_one_event
+from bootwise.statistics.independent import study_of_samples
 from bootwise.statistics.samples import Sampler
+from bootwise.tables.frames import as_frame, is_polars, label
 
 SCHEME_HINTS = {
     "bayesian": "A Python function needs a `weights` argument for it.",
@@ -61,6 +62,9 @@ class PythonFunction(Estimator):
     def study(self, request: Request) -> Study:
         if isinstance(owner := getattr(self.function, "__self__", None), Estimator):
             owner.study(request)  # built-in statistics check their formulas on the data, and not on a replicate
+        if request.grouping.independent:
+            study, samples = study_of_samples(request)
+            return _Study(study.table, study.design, study.left_out, samples)
         study = request.study(request.select([]))
         return _Study(study.table, study.design, study.left_out, Sampler.of(request.source, study))
 
@@ -81,7 +85,7 @@ class FunctionFit(Described, UserDefined, Simulates, Scheduled):
         self.title = f"Bootstrap of {self.name}"
         self.procedure = f"The statistic was computed by the Python function '{self.name}'."
         try:
-            returned = self.function(sampler.whole())
+            returned = self.function(*sampler.arguments(sampler.whole()))
         except Exception as error:
             notes = [f"On the original data it raised {_described(error)}"]
             self.estimates = [Estimate(self.name, math.nan, Reason.raised, notes=notes)]
@@ -97,7 +101,7 @@ class FunctionFit(Described, UserDefined, Simulates, Scheduled):
         ]
 
     def with_one_event(self) -> Iterator[tuple[Fitted, np.ndarray]]:
-        for data, rows in data_with_one_event(self.sampler.data, self.sampler.design):
+        for data, rows in self.sampler.with_one_event():
             variant = copy.copy(self)
             variant.sampler = replace(self.sampler, data=data)
             yield variant, rows
@@ -121,16 +125,19 @@ class FunctionFit(Described, UserDefined, Simulates, Scheduled):
                 values[row, 0] = returned
                 continue
             found = _named(returned, self.name)
-            shifted = len(found) != len(names) and not isinstance(returned, Mapping | pd.Series)
+            shifted = len(found) != len(names) and not (
+                isinstance(returned, Mapping | pd.Series) or _cell_labels(returned)
+            )
             values[row] = [_number(found.get(key)) for key in names]
             reasons[row] = [Reason.missing_result if shifted or key not in found else Reason.ok for key in names]
         return Ledger.of(values, reasons, exception=np.array(exceptions))
 
     def _call(self, draws: Draws, row: int) -> Any:
+        sampler = self.sampler
         if draws.fractional:
-            return self.function(self.sampler.whole(), weights=draws.row_weights[row].copy())
+            return self.function(*sampler.arguments(sampler.whole()), weights=sampler.weights(draws.row_weights[row]))
         if draws.responses is None or self.simulator is None:
-            return self.function(self.sampler.sample(draws.copies(row)))
+            return self.function(*sampler.arguments(sampler.sample(draws.copies(row))))
         simulated = self.simulator(self.sampler.whole(), np.random.Generator(np.random.SFC64(draws.responses[row])))
         copies = draws.copies(row)
         whole = len(copies.units) == draws.design.units
@@ -143,9 +150,25 @@ def _named(returned: Any, name: str) -> dict[str, Any]:
     if isinstance(returned, Mapping | pd.Series):
         return {str(key): item for key, item in returned.items()}
     items = np.asarray(returned, dtype=object)
+    if labels := _cell_labels(returned):
+        return {f"{name}[{cell}]": item for cell, item in zip(labels, items.flat)}
     if items.size == 1:
         return {name: items.item()}
     return {f"{name}[{','.join(map(str, index))}]": item for index, item in np.ndenumerate(items)}
+
+
+def _cell_labels(returned: Any) -> list[str]:
+    """Give 'row,column' for each cell of a table, if it has labels and they tell its cells apart."""
+    frame = as_frame(returned) if is_polars(returned) and hasattr(returned, "columns") else returned
+    if not isinstance(frame, pd.DataFrame):
+        return []
+    if all(isinstance(axis, pd.RangeIndex) and axis.equals(pd.RangeIndex(len(axis))) for axis in frame.axes):
+        return []
+    rows, columns = (
+        [",".join(map(label, key if isinstance(key, tuple) else [key])) for key in axis] for axis in frame.axes
+    )
+    labels = [f"{row},{column}" for row in rows for column in columns]
+    return labels if len(set(labels)) == len(labels) else []
 
 
 def _number(item: Any) -> float:

@@ -54,6 +54,11 @@ def columns_lacked(call: Call, table: Table, rows: np.ndarray) -> list[str]:
     return [column for column, gaps in _gaps([call], table).items() if gaps[rows].any()]
 
 
+def own_columns(call: Call, table: Table) -> dict[str, np.ndarray]:
+    """Give the columns that a summary reads row by row, each with the rows where it has no value."""
+    return _gaps([call], table)
+
+
 def _gaps(calls: Collection[Call], table: Table) -> dict[str, np.ndarray]:
     """The rows with no value, by column. The columns of a summary inside another are its own affair."""
     numbers: list[str] = []

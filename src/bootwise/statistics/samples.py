@@ -1,6 +1,6 @@
 """Resampled data for a user's function, in the form in which the data were given."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 from bootwise.resampling.drawing.design import ROW, Design
 from bootwise.resampling.drawing.draws import Copies
 from bootwise.resampling.estimator import Study
+from bootwise.statistics.events import data_with_one_event
 from bootwise.tables.frames import is_polars
 from bootwise.tables.reading import Source
 
@@ -28,22 +29,30 @@ class Sampler:
         given = source.given
         if source.is_file:
             return cls(study.table.frame(study.design.grouping.columns), study.design)
-        if isinstance(given, Mapping):
-            given = {key: np.asarray(column) for key, column in given.items()}
-        elif not isinstance(given, pd.DataFrame | pd.Series) and not is_polars(given):
-            given = np.asarray(given)
-        return cls(_take(given, study.table.rows), study.design)
+        return cls(take(as_given(given), study.table.rows), study.design)
+
+    def arguments(self, sample: Any) -> tuple[Any, ...]:
+        """Give what the function is called with."""
+        return (sample,)
+
+    def weights(self, row_weights: np.ndarray) -> Any:
+        """Give the function's `weights` argument."""
+        return row_weights.copy()
+
+    def with_one_event(self) -> Iterator[tuple[Any, np.ndarray]]:
+        """Give `data` with one event in a group that has none, and that group's rows."""
+        return data_with_one_event(self.data, self.design)
 
     def whole(self) -> Any:
-        return _take(self.data, np.arange(len(self.design.row_unit)))
+        return take(self.data, np.arange(len(self.design.row_unit)))
 
     def sample(self, copies: Copies, data: Any = None) -> Any:
         """Copy the rows of the drawn units. `data` takes the place of the original rows."""
         data, grouping = self.data if data is None else data, self.design.grouping
         if grouping.unit == ROW and grouping.cluster is None:
-            return _take(data, copies.units)
+            return take(data, copies.units)
         rows, copy = self.design.unit_rows.expand(copies.units)
-        sample = _take(data, rows)
+        sample = take(data, rows)
         if grouping.unit != ROW:
             sample = self._relabelled(sample, str(grouping.unit), self.design.unit_labels[copies.units][copy], copy)
         if grouping.cluster is not None:
@@ -73,7 +82,15 @@ class Sampler:
         return sample
 
 
-def _take(data: Any, rows: np.ndarray) -> Any:
+def as_given(data: Any) -> Any:
+    """Make arrays of plain sequences, and leave a pandas or polars object as it is."""
+    if isinstance(data, Mapping):
+        return {key: np.asarray(column) for key, column in data.items()}
+    return data if isinstance(data, pd.DataFrame | pd.Series) or is_polars(data) else np.asarray(data)
+
+
+def take(data: Any, rows: np.ndarray) -> Any:
+    """Copy these rows."""
     if isinstance(data, np.ndarray):
         return data.take(rows, axis=0)
     if isinstance(data, dict):

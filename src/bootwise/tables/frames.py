@@ -1,7 +1,7 @@
 """Data that is already in memory, as a table."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Set, Sized
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -40,6 +40,37 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise InputError(f"The data are not a table ({error}). Give columns of one length.") from None
     names = ["x"] if frame.shape[1] == 1 else [f"x{i + 1}" for i in range(frame.shape[1])]
     return frame.set_axis(names, axis=1) if np.ndim(data) == 2 or frame.shape[1] == 1 else frame
+
+
+def is_samples(data: Any) -> bool:
+    """Whether this is a tuple of samples, as SciPy takes them. A tuple of plain values is one sample."""
+    return isinstance(data, tuple) and any(map(_is_sample, data))
+
+
+def _is_sample(member: Any) -> bool:
+    sequence = isinstance(member, Sized) and not isinstance(member, str | bytes | Mapping | Set)
+    return sequence and getattr(member, "ndim", 1) > 0
+
+
+def sample_names(samples: tuple[Any, ...]) -> list[str]:
+    """Name the samples as a sequence's columns are named."""
+    return ["x"] if len(samples) == 1 else [f"x{i + 1}" for i in range(len(samples))]
+
+
+def side_by_side(data: Any) -> pd.DataFrame:
+    """Make one table of independent samples, in which the shorter end in empty cells.
+
+    A sample with several columns has its own name before each, as in x1.age.
+    """
+    if not is_samples(data) and not isinstance(data, Mapping):
+        return as_frame(data)
+    columns: dict[Any, pd.Series] = {}
+    for name, sample in data.items() if isinstance(data, Mapping) else zip(sample_names(data), data):
+        if not _is_sample(sample) or not len(sample):
+            raise InputError(f"The sample {name} is not a sequence of values. Give a list, an array or a DataFrame.")
+        frame = as_frame(sample).reset_index(drop=True)
+        columns |= {name if frame.shape[1] == 1 else f"{name}.{key}": column for key, column in frame.items()}
+    return pd.DataFrame(columns)
 
 
 def frame_table(frame: pd.DataFrame, source: str = IN_MEMORY) -> Table:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError
 from bootwise.tables.files import InputFile
-from bootwise.tables.frames import as_frame, frame_table, frame_text
+from bootwise.tables.frames import as_frame, frame_table, frame_text, side_by_side
 from bootwise.tables.packages import read_package
 from bootwise.tables.table import Table
 from bootwise.tables.text import parse_text
@@ -35,6 +35,8 @@ class Source:
     decimal: str | None = None
     sheet: str | None = None
     encoding: str | None = None
+    independent: bool = False
+    """Whether its columns are samples, which may differ in length."""
 
     @property
     def is_file(self) -> bool:
@@ -51,7 +53,7 @@ class Source:
     @cached_property
     def frame(self) -> pd.DataFrame:
         """A table in memory, as it was when first read."""
-        return as_frame(self.given).copy()
+        return (side_by_side if self.independent else as_frame)(self.given).copy()
 
     @property
     def kind(self) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,8 @@ from bootwise.core.groups import Groups
 from bootwise.tables.table import Table
 
 ROW = "row"
+FEWEST_STRETCHES = 3
+"""The whole blocks that a series must hold."""
 _SUBJECT = (
     r"u?subj(ect)?|patient|participant|animal|person|mouse|rat|volunteer|donor|individual|respondent|proband|"
     r"paciente|paziente|sujet|mrn"
@@ -36,6 +38,10 @@ class Grouping:
     strata: Sequence[str] = ()
     by: str | None = field(default=None, kw_only=True)
     """The column whose groups are each analysed."""
+    block: int | None = None
+    """For a series, how many consecutive units are drawn together."""
+    independent: bool = False
+    """Whether each column is a sample of its own."""
 
     @property
     def columns(self) -> list[str]:
@@ -48,6 +54,7 @@ class Design:
     """Which rows are drawn together.
 
     A *block* is what is drawn at the top level: a cluster if there are clusters, and otherwise a unit.
+    In a series it is a stretch of consecutive units, as `series.py` explains.
     """
 
     grouping: Grouping
@@ -68,7 +75,8 @@ class Design:
 
     @property
     def clustered(self) -> bool:
-        return self.grouping.cluster is not None
+        """Whether a block may hold several units."""
+        return self.grouping.cluster is not None or self.grouping.block is not None
 
     @cached_property
     def strata(self) -> "Groups":
@@ -106,7 +114,29 @@ def form_design(table: Table, grouping: Grouping, unit_labels: np.ndarray | None
         row_block = unit_block[row_unit]
         block_stratum, stratum_labels = _nest(table, row_block, block_labels, cluster or unit, strata, "stratum")
     named = Grouping(unit, cluster, strata)
-    return Design(named, row_unit, unit_block, block_stratum, labels, block_labels, stratum_labels)
+    design = Design(named, row_unit, unit_block, block_stratum, labels, block_labels, stratum_labels)
+    return design if grouping.block is None else _in_stretches(design, grouping.block)
+
+
+def _in_stretches(design: Design, length: int) -> Design:
+    """Cut each stratum's units into as many stretches, of nearly equal size, as it holds whole blocks."""
+    strata, stratum = design.strata, design.block_stratum
+    counts, shortest = strata.sizes // length, int(strata.sizes.min())
+    if counts.min() < FEWEST_STRETCHES:
+        most = shortest // FEWEST_STRETCHES
+        raise InputError(
+            f"--block {length} is too long for {'a stratum' if len(counts) > 1 else 'a series'} of {shortest:,}. It "
+            f"must hold at least {FEWEST_STRETCHES} blocks, or the replicates hardly differ from the data. "
+            + (f"Give --block {most} or less, or --block auto." if most else "Give a longer series.")
+        )
+    place = strata.positions - strata.starts[stratum]
+    return replace(
+        design,
+        grouping=replace(design.grouping, block=length),
+        unit_block=(np.cumsum(counts) - counts)[stratum] + place * counts[stratum] // strata.sizes[stratum],
+        block_stratum=np.repeat(np.arange(len(counts)), counts),
+        block_labels=np.arange(1, counts.sum() + 1),
+    )
 
 
 def _nest(

@@ -10,6 +10,7 @@ from bootwise.compiled.kernels import entry, kernel
 from bootwise.core.streams import Streams, mix
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Copies, Draws
+from bootwise.resampling.drawing.series import circular_blocks
 
 SchemeName = Literal["case", "balanced", "bayesian", "two-stage", "parametric", "residual", "wild"]
 DRAWING_SCHEMES = ("case", "balanced", "bayesian", "two-stage")
@@ -41,6 +42,8 @@ class Scheme:
         design, streams = self.design, Streams(self.seed, replicates)
         if self.given is not None:
             return Draws(design, self.given[replicates.start : replicates.stop])
+        if design.grouping.block:
+            return circular_blocks(design, streams)
         if self.name == "case":
             return Draws(design, streams=streams)
         if self.name == "balanced":

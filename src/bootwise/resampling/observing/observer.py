@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from bootwise.core.streams import Streams
 from bootwise.resampling.capabilities import Modelled, UserDefined
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.jackknife import MAX_DELETIONS, Deletions
@@ -63,7 +64,13 @@ class Observer:
 
     def _with_scales(self) -> list[Behaviour]:
         design, ledger = self.scheme.design, self.distribution.ledger[:FITTED]
-        weights = self.scheme.draw(range(len(ledger)), self.fitted).weights[:, design.block_units.members]
+        if design.grouping.block:
+            # The jackknife leaves out stretches, so it can predict only replicates that are made of whole ones.
+            draws = Draws(design, streams=Streams(self.scheme.seed, range(len(ledger)), "stretches"))
+            ledger = self.refit(draws, self.fitted)
+        else:
+            draws = self.scheme.draw(range(len(ledger)), self.fitted)
+        weights = draws.weights[:, design.block_units.members]
         by_block = np.add.reduceat(weights, design.block_units.starts[:-1], axis=1, dtype=float)
         by_deletion = (by_block / design.block_units.sizes)[:, design.strata.members[self.deletions.of_position >= 0]]
         found = straightest_scales(self._estimates, ledger.valid_values(), by_deletion, self.distribution.jackknife)

@@ -16,6 +16,7 @@ from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.subgroups import bootstrap as grouped
 from bootwise.resampling.subgroups.fits import GroupedFit, joined
 from bootwise.resampling.subgroups.splitting import split
+from bootwise.runs.planning.dependence import check_dependence, with_block_length
 from bootwise.runs.planning.plan import Plan
 
 MAX_CELLS = 100_000_000
@@ -76,6 +77,8 @@ class Analysis:
 
 def prepare(plan: Plan) -> Analysis:
     """Read the data and fit them. Every `InputError` of a run is raised here, before anything is written."""
+    check_dependence(plan)
+    plan = with_block_length(plan)
     settings, estimator = plan.settings, plan.estimator
     _refuse_too_many(settings.replicates or 0, 1)
     name: str = settings.scheme or "case"
@@ -93,7 +96,7 @@ def prepare(plan: Plan) -> Analysis:
     fitted, measured = estimator.fit(study) if groups is None else joined(groups, settings.exclude), []
     if isinstance(fitted, Measured):
         measured, fitted = fitted.measured_names(), fitted.with_units(settings.unit_of)
-    if settings.scheme is None and settings.interval == DEFAULT and given is None:
+    if settings.scheme is None and settings.interval == DEFAULT and given is None and not settings.block:
         name = estimator.default_scheme(fitted) if groups is None else grouped.default_scheme(estimator, groups)
     scheme = Scheme(name, study.design, settings.seed or 0, replicates, given)
     derived = Derived.read(settings.derive, fitted)

@@ -15,6 +15,7 @@ from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
 from bootwise.runs.planning.settings import Settings
 from bootwise.tables.documents import built, checked, read_toml
 from bootwise.tables.files import InputFile
+from bootwise.tables.frames import is_samples
 from bootwise.tables.reading import Source
 
 FORMAT = 2
@@ -41,12 +42,14 @@ class Plan:
         own = {field.name: given.pop(field.name) for field in fields(estimator) if field.name in given}  # type: ignore[arg-type]
         estimator = replace(estimator, **own) if own else estimator  # type: ignore[type-var]
         resamples = InputFile.read(given.pop("resamples")) if "resamples" in given else None
+        if is_samples(data) and not given.setdefault("independent", True):
+            raise InputError("A tuple's members are independent samples. For paired columns, give a dict or a table.")
         settings = checked(Settings, {"seed": secrets.randbits(32), **given})
         data = estimator.default_data() if data is None else data
         if data is None:
             raise InputError('There are no data. Give --data FILE, or put data = "FILE" in the model file.')
         decimal = {"point": ".", "comma": ",", None: None}[settings.decimal]
-        source = Source(data, decimal, settings.sheet, settings.encoding)
+        source = Source(data, decimal, settings.sheet, settings.encoding, bool(settings.independent))
         return cls(source, estimator, settings, resamples)
 
     @classmethod

@@ -24,6 +24,14 @@ def _all_of(given: Any) -> Any:
     return " and ".join(f"({test})" if len(given) > 1 else test for test in given) or None
 
 
+def _block_length(given: Any) -> Any:
+    if given is None or given == "auto":
+        return given
+    if not str(given).isdecimal() or not 0 < float(given) < 1e15:
+        raise InputError(f"--block is '{str(given)[:60]}'. Give a whole number of units, from 1, or auto.")
+    return int(given)
+
+
 Texts = Annotated[list[str], BeforeValidator(_one_or_many)]
 
 
@@ -34,6 +42,8 @@ class Settings(Schema):
     cluster: str | None = None
     strata: Texts = []
     by: str | None = None
+    block: Annotated[int | Literal["auto"] | None, BeforeValidator(_block_length)] = None
+    independent: bool | None = None
     where: Annotated[str | None, BeforeValidator(_all_of)] = None
     replicates: int | None = Field(None, ge=0)
     seed: int | None = Field(None, ge=0, lt=2**63)
@@ -63,7 +73,8 @@ class Settings(Schema):
 
     @property
     def grouping(self) -> Grouping:
-        return Grouping(self.unit, self.cluster, self.strata, by=self.by)
+        block = None if self.block == "auto" else self.block
+        return Grouping(self.unit, self.cluster, self.strata, block, bool(self.independent), by=self.by)
 
     @property
     def rule(self) -> Rule:

@@ -11,11 +11,13 @@ from bootwise.core.errors import listing
 from bootwise.core.reasons import Reason
 from bootwise.resampling.capabilities import Described, Selecting, fit_summary
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
+from bootwise.resampling.drawing.series import series_of
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.failures import failure_patterns
 from bootwise.resampling.intervals.distribution import Distribution, Findings, Row
 from bootwise.resampling.ledger import failure_counts
 from bootwise.runs.planning.analysis import Analysis
+from bootwise.runs.planning.dependence import block_notes
 from bootwise.runs.planning.plan import FORMAT
 
 FEW_UNITS = 8
@@ -52,6 +54,7 @@ def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping
             *(fitted.notes if isinstance(fitted, Described) else ()),
             *analysis.notes,
             *_design_notes(analysis),
+            *(block_notes(fitted, analysis.study.design) if len(ledger) else ()),
             *_attempt_notes(counts),
         ],
     }
@@ -125,6 +128,7 @@ def plain(content: Any) -> Any:
 def _design(analysis: Analysis) -> dict[str, Any]:
     study, plan = analysis.study, analysis.plan
     design, grouping = study.design, study.design.grouping
+    sizes = dict(zip(design.stratum_labels, (series_of(design) if grouping.block else design.strata).sizes))
     return {
         "source": study.table.title,
         "unit": grouping.unit,
@@ -133,9 +137,11 @@ def _design(analysis: Analysis) -> dict[str, Any]:
         "rows_left_out": study.left_out,
         "where": plan.settings.where,
         "cluster": grouping.cluster,
-        "clusters": design.blocks if design.clustered else None,
+        "clusters": design.blocks if grouping.cluster else None,
         "strata_columns": grouping.strata,
-        "strata": dict(zip(design.stratum_labels, design.strata.sizes)) if grouping.strata else None,
+        "strata": sizes if grouping.strata else None,
+        **({"samples": sizes} if grouping.independent else {}),
+        **({"block": grouping.block, "stretches": design.blocks} if grouping.block else {}),
         "scheme": plan.settings.scheme,
         "resamples": plan.resamples and plan.resamples.path.name,
     }
@@ -149,6 +155,9 @@ def _design_notes(analysis: Analysis) -> list[str]:
     if sizes.max() == 1:
         whole = f"Each stratum has only one {word}" if design.blocks > 1 else f"There is only one {word}"
         return [f"{whole}, so every resample would be the same. The data cannot show how the estimate would vary."]
+    if sizes.min() == 1 and design.grouping.independent:
+        alone = listing(design.stratum_labels[sizes == 1])
+        return [f"A sample of one value is in every resample, so its variation is missing from the intervals: {alone}."]
     if sizes.min() == 1:
         return [
             f"A stratum of one {word} is in every resample, so its variation is missing from the intervals: "

@@ -57,12 +57,12 @@ def check(result: Outcome, machine: Machine, given: dict[str, Any]) -> Supplemen
 
 def _influence(result: Outcome) -> Check:
     design, labels = result.description["design"], result.distribution.jackknife.labels
-    column = design["cluster"] or design["unit"]
+    column = "stretch" if "block" in design else design["cluster"] or design["unit"]
     grouped = len(labels) < sum(size for size in result.distribution.stratum_sizes if size > 1)
     fitted = result.analysis.fitted if result.has_fit else None
     covariance = fitted.influence_covariance if isinstance(fitted, Modelled) else None
     found, flagged = influence(result.distribution, covariance, "random" if grouped else column)
-    if grouped or not flagged or column == "row" and not result.has_fit:
+    if grouped or not flagged or design.keys() & {"block", "samples"} or column == "row" and not result.has_fit:
         return found
     names: Sequence[str] = [labels[i] for i in flagged[:20]]
     if column == "row":

@@ -1,0 +1,86 @@
+"""What can go with --block and --independent, and the choice of a block's length."""
+
+from dataclasses import replace
+
+from bootwise.core.errors import InputError
+from bootwise.resampling.drawing.design import ROW, Design
+from bootwise.resampling.estimator import Fitted, Request
+from bootwise.runs.planning.block_length import suggested_length
+from bootwise.runs.planning.plan import Plan
+
+_RULE = "the rule of Politis and White (2004, corrected in 2009)"
+_FEW_BLOCKS = 30
+"""With fewer, the coverage in docs/samples.md is well short of its level."""
+
+
+def check_dependence(plan: Plan) -> None:
+    """Refuse the options that contradict blocks, or independent samples."""
+    if plan.settings.independent:
+        _check_independent(plan)
+    if plan.settings.block is not None:
+        _check_blocks(plan)
+
+
+def _given(plan: Plan, *options: str) -> list[str]:
+    return [f"--{option}" for option in options if getattr(plan.settings, option, None)]
+
+
+def _check_independent(plan: Plan) -> None:
+    settings, subject = plan.settings, "Independent samples (--independent, or a tuple of samples)"
+    if plan.estimator.kind not in ("stat", "function"):
+        raise InputError(f"{subject} have no rows, and this analysis needs rows. Give one table, without that option.")
+    others = ["--unit"] * (settings.unit not in (None, ROW))
+    if others := others + _given(plan, "cluster", "strata", "where", "block", "by", "permute"):
+        raise InputError(
+            f"{subject} share no rows, so they cannot go with {others[0]}. Put the values in one column and each "
+            "one's sample in another, and give that to --strata."
+        )
+    if settings.scheme not in (None, "case", "balanced", "bayesian") or getattr(plan.estimator, "simulate", None):
+        raise InputError(f"{subject} are drawn by the case, balanced or bayesian scheme. Choose one of those.")
+
+
+def _check_blocks(plan: Plan) -> None:
+    if plan.estimator.kind in ("pk", "covariates"):
+        raise InputError("--block is for a series, and a PK model's subjects are drawn whole. Leave it out.")
+    if plan.settings.by is not None:
+        raise InputError("--block cannot go with --by. Give that column to --strata, and use subsets: mean(x[g == 1]).")
+    if plan.settings.cluster is not None:
+        raise InputError("--block cannot go with --cluster. For blocks of consecutive clusters, give them as --unit.")
+    if plan.settings.scheme not in (None, "case") or plan.resamples is not None:
+        other = "--resamples" if plan.resamples else f"--scheme {plan.settings.scheme}"
+        raise InputError(f"--block says how to draw, and so does {other}. Leave one out.")
+    if _given(plan, "permute"):
+        raise InputError("--permute shuffles single units, which --block says are dependent. Leave one out.")
+
+
+def with_block_length(plan: Plan) -> Plan:
+    """Put the suggested length in the place of `auto`, so that a saved plan holds the number."""
+    settings = plan.settings
+    if settings.block != "auto":
+        return plan
+    study = plan.estimator.study(Request(plan.source, replace(settings.grouping, block=1), settings.where))
+    length = suggested_length(plan.estimator.fit(study), study.design)
+    if length is None:
+        raise InputError(
+            "--block auto finds no length: leaving out a unit either changes no result or gives invalid ones. Check "
+            "the estimates with -B 0, or give a length, as in --block 10."
+        )
+    return plan.with_settings(block=length)
+
+
+def block_notes(fitted: Fitted, design: Design) -> list[str]:
+    """Say what length the data suggest, and what to expect of the one that is used."""
+    length = design.grouping.block
+    if length is None:
+        return []
+    notes, suggested = [], suggested_length(fitted, design)
+    if suggested is not None:
+        advice = " Shorter blocks lose dependence, which usually makes intervals too narrow." * (length < suggested)
+        used = "as used here" if suggested == length else f"and {length:,} was used"
+        notes.append(f"The data suggest a block length of {suggested:,}, by {_RULE}, {used}.{advice}")
+    if design.blocks < _FEW_BLOCKS:
+        notes.append(
+            f"Coverage may be short: the data hold only {design.blocks} whole blocks. In short series with strong "
+            "dependence, 95% intervals were measured to cover 80 to 90%."
+        )
+    return notes
