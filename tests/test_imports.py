@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 import grimp
 import pytest
 
-ESTIMATORS = ("statistics", "agreement", "curves", "pk", "nlme")
+ESTIMATORS = ("statistics", "agreement", "curves", "regression", "pk", "nlme")
 
 
 @pytest.fixture(scope="module")

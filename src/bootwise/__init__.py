@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bootwise.pk.estimator import PKModel
     from bootwise.pk.selection.estimator import Covariates
     from bootwise.pk.single import fit
+    from bootwise.regression.estimator import Regression
     from bootwise.runs.api import bootstrap, replay, resume, run
     from bootwise.runs.comparison import compare
     from bootwise.runs.results.loading import load
@@ -21,6 +22,7 @@ __all__ = [
     "Curve",
     "InputError",
     "PKModel",
+    "Regression",
     "Result",
     "Unfinished",
     "bootstrap",
@@ -38,6 +40,7 @@ _HOMES = {
     "Curve": "curves.estimator",
     "InputError": "core.errors",
     "PKModel": "pk.estimator",
+    "Regression": "regression.estimator",
     "Result": "runs.results.result",
     "Unfinished": "core.errors",
     "bootstrap": "runs.api",

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from bootwise.cli import analyses, covariates, dosing, follow_ups, manuscript
+from bootwise.cli import analyses, covariates, dosing, follow_ups, manuscript, regress
 from bootwise.cli.command import Command, from_home
 from bootwise.core.errors import InputError, Unfinished
 
@@ -25,6 +25,7 @@ for _command in (
     analyses.stat,
     analyses.agree,
     analyses.curve,
+    regress.regress,
     analyses.new,
     dosing.simulate,
     dosing.forest,

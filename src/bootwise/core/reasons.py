@@ -21,6 +21,8 @@ class Reason(IntEnum):
     excluded = 10
     not_run = 11
     swapped = 12
+    separated = 13
+    lost_level = 14
 
 
 EXPLANATIONS = {

@@ -9,6 +9,7 @@ from scipy import special
 
 _LINKS: dict[str, Any] = {
     "identity": lambda x: x,
+    "exp": np.exp,
     "tanh": np.tanh,
     "sqrt": np.sqrt,
     "change": lambda x: 100 * np.expm1(np.sqrt(x)),

@@ -37,3 +37,5 @@ class Behaviour:
     """For each side, its ordered replicates if one unit of a group with no events had had one."""
     follows: int | None = None
     """The result that it is a monotone function of."""
+    exponential: bool = False
+    """Whether that function is known to be exp. It then takes that result's limits under every method."""

@@ -10,6 +10,7 @@ ESTIMATORS = {
     "stat": "bootwise.statistics.estimator:Statistics",
     "agree": "bootwise.agreement.estimator:Agreement",
     "curve": "bootwise.curves.estimator:Curve",
+    "regress": "bootwise.regression.estimator:Regression",
     "function": "bootwise.statistics.functions:PythonFunction",
 }
 """Where to find each, by its `kind`. They are named and not imported, so that a run loads only its own."""
@@ -17,7 +18,7 @@ ESTIMATORS = {
 WHO_HAS = {
     "checks": "--ppc is for PK models.",
     "bands": "Only a curve has bands to predict.",
-    "objective": "Only fitted PK models and curves can be compared.",
+    "objective": "Only fitted PK models, curves and regressions can be compared.",
     "subjects": "This command needs the run of a PK model.",
     "studies": "Coverage needs a PK model, or a curve with independent rows.",
 }

@@ -1,0 +1,132 @@
+"""The model matrix: a column for each coefficient, with R's treatment coding of categories."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from bootwise.core.errors import InputError, counted, listing
+from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import Node
+from bootwise.regression.formula import MAX_COEFFICIENTS, Formula
+from bootwise.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Category:
+    """A column of labels: its levels in order, and each row's place among them."""
+
+    levels: list[str]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, table: Table, column: str) -> "Category":
+        if table.share_of_numbers(column) == 1:
+            numbers, codes = np.unique(table.numbers(column), return_inverse=True)
+            return cls([repr(number).removesuffix(".0") for number in numbers.tolist()], codes)
+        labels = table.labels(column)
+        levels = sorted(pd.unique(labels), key=_alphabetical)
+        return cls(levels, pd.Index(levels).get_indexer(labels))
+
+
+@dataclass(frozen=True)
+class ModelMatrix:
+    """The predictors as numbers, with a row for each row of the data."""
+
+    names: list[str]
+    columns: np.ndarray
+    baseline: np.ndarray
+    """Which coefficients are levels and not differences: the intercept, or the category that stands in for it."""
+    offset: np.ndarray
+    references: dict[str, str]
+    """The level that each category's others are compared with."""
+    cells: list[np.ndarray]
+    """For each term with categories or two-valued variables, the number of each row's combination of them."""
+
+    @classmethod
+    def of(cls, formula: Formula, table: Table, categorical: Collection[Node]) -> "ModelMatrix":
+        texts = formula.texts
+        categories = {v: Category.of(table, v.value) for v in formula.variables if v in categorical}
+        numbers = {v: finite(v, texts[v], table) for v in formula.variables if v not in categorical}
+        if lone := [v for v, category in categories.items() if len(category.levels) < 2]:
+            raise InputError(f"{texts[lone[0]]} has only one level in these rows. Take it out of the formula.")
+        firsts = _first_levels(formula, categories)
+        count = formula.intercept + sum(
+            math.prod(len(categories[v].levels) - first for v, first in own.items()) for own in firsts
+        )
+        if count >= min(len(table), MAX_COEFFICIENTS + 1):
+            sizes = listing(f"{texts[v]} has {len(category.levels):,} levels" for v, category in categories.items())
+            raise InputError(
+                f"The model has {counted(count, 'coefficient')} for {counted(len(table), 'row')}"
+                f"{f' ({sizes})' * bool(sizes)}. It needs more rows than coefficients, and at most "
+                f"{MAX_COEFFICIENTS} of those. Use fewer terms or levels."
+            )
+        made = [("intercept", np.ones(len(table)), True)] * formula.intercept
+        for term, own in zip(formula.terms, firsts):
+            parts = [
+                [(f"{texts[v]}[{level}]", categories[v].codes == k) for k, level in enumerate(categories[v].levels)][
+                    own[v] :
+                ]
+                if v in categories
+                else [(texts[v], numbers[v])]
+                for v in term
+            ]
+            baseline = len(own) == len(term) and not any(own.values())
+            for backwards in product(*reversed(parts)):
+                words, factors = zip(*reversed(backwards))
+                made.append((":".join(words), np.prod(factors, axis=0, dtype=float), baseline))
+        names, columns, baselines = zip(*made)
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise InputError(f"Two coefficients would be named '{twice}'. Rename the column.")
+        codes = {v: category.codes for v, category in categories.items()}
+        codes |= {v: x == x[0] for v, x in numbers.items() if len(np.unique(x)) == 2}
+        grouped = [[codes[v] for v in term if v in codes] for term in formula.terms]
+        return cls(
+            list(names),
+            np.column_stack(columns),
+            np.array(baselines),
+            sum((finite(v, texts[v], table) for v in formula.offsets), np.zeros(len(table))),
+            {texts[v]: categories[v].levels[0] for own in firsts for v, first in own.items() if first},
+            [pd.MultiIndex.from_arrays(each).factorize()[0] for each in grouped if each],
+        )
+
+    def lacks_a_level(self, weights: np.ndarray) -> bool:
+        return any(not np.bincount(cell, weights).all() for cell in self.cells)
+
+
+def finite(node: Node, text: str, table: Table) -> np.ndarray:
+    """Evaluate an expression for every row, and refuse it if it is undefined in one."""
+    values = np.array(np.broadcast_to(evaluate(node, table), len(table)))
+    if (undefined := ~np.isfinite(values)).any():
+        raise InputError(
+            f"{table.place(int(undefined.argmax()))}: {text} is undefined or infinite. Change the formula, or leave "
+            "the row out with --where."
+        )
+    return values
+
+
+def _alphabetical(label: str) -> tuple[list[tuple[bool, str]], str]:
+    """Signs come before digits, so that <25 comes before 25-29, and case only breaks ties."""
+    return [(letter.isalnum(), letter) for letter in label.casefold()], label.swapcase()
+
+
+def _first_levels(formula: Formula, categories: Collection[Node]) -> list[dict[Node, int]]:
+    """For each category in each term: 1 if its first level is the reference, and 0 if that too has a column.
+
+    There is a reference if the rest of the term is in an earlier one, or is the intercept. Without an intercept, the
+    first category that would have one stands in for it.
+    """
+    found, standing_in = [], not formula.intercept
+    for k, term in enumerate(formula.terms):
+        own = {}
+        for variable in (v for v in term if v in categories):
+            rest = set(term) - {variable}
+            own[variable] = int(not rest or any(rest <= set(earlier) for earlier in formula.terms[:k]))
+            if standing_in and own[variable]:
+                own[variable], standing_in = 0, False
+        found.append(own)
+    return found

@@ -1,0 +1,138 @@
+"""Fits that say of each coefficient whether it is finite, infinite, or not determined by the rows at all."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from bootwise.core.reasons import Reason
+from bootwise.regression.coding import ModelMatrix
+from bootwise.regression.families import Family
+from bootwise.regression.newton import LINEAR, POISSON, maximise
+
+_COLLINEAR = 1e-9
+"""The relative singular value under which the model's columns, scaled to one length, count as dependent."""
+_NEGLIGIBLE = 1e-7
+"""The same for a resample's rows in the orthonormal basis, and the cosine that counts as a right angle."""
+_QUICK_STEPS, _QUICK_PIVOT = 12, 1e-8
+
+
+class Solution(NamedTuple):
+    """One fit."""
+
+    coefficients: np.ndarray
+    reasons: np.ndarray
+    point: np.ndarray
+    """The fit in the basis. It gives the linear predictor of each row that was drawn and is not separated."""
+    span: np.ndarray
+    """Orthonormal rows, for the directions in the basis that those rows determine."""
+    separated: np.ndarray
+    """Which rows are predicted perfectly, in the limit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model and its responses, in an orthonormal basis, so that the predictors' units and origins do not matter."""
+
+    family: Family
+    matrix: ModelMatrix
+    y: np.ndarray
+    basis: np.ndarray
+    """A row for each direction that the data determine, and a column for each row of the data."""
+    back: np.ndarray
+    """Takes a point in the basis to coefficients."""
+    collinear: np.ndarray
+    """Which coefficients the original data cannot tell apart."""
+
+    @classmethod
+    def of(cls, family: Family, matrix: ModelMatrix, y: np.ndarray) -> "Problem":
+        lengths = np.linalg.norm(matrix.columns, axis=0)
+        lengths[lengths == 0] = 1
+        _, sizes, directions = np.linalg.svd(matrix.columns / lengths, full_matrices=False)
+        kept = sizes > _COLLINEAR * sizes[0]
+        back = directions[kept].T / sizes[kept] / lengths[:, None]
+        collinear = np.linalg.norm(directions[~kept], axis=0) > _NEGLIGIBLE
+        return cls(family, matrix, y, np.ascontiguousarray((matrix.columns @ back).T), back, collinear)
+
+    def quickly(self, weights: np.ndarray, start: np.ndarray) -> np.ndarray:
+        """Give the point for each row of weights, or NaN where the fit needs `carefully`."""
+        offset = self.matrix.offset
+        return maximise(self.family.code, self.basis, self.y, offset, weights, start, _QUICK_STEPS, _QUICK_PIVOT)
+
+    def carefully(self, weights: np.ndarray) -> Solution:
+        """Set the separated rows aside, fit the rest, and see what that leaves of each coefficient (Geyer 2009)."""
+        drawn = weights > 0
+        try:
+            separated = self._separated(drawn)
+            rest = drawn & ~separated
+            span, sizes = _span(self.basis[:, rest].T)
+            whitened = span / sizes[:, None]
+            point = np.zeros(len(self.basis))
+            if len(span):
+                columns = whitened @ self.basis[:, rest]
+                point = self.family.fit(columns, self.y[rest], self.matrix.offset[rest], weights[rest]) @ whitened
+            values = self.back @ point
+            reasons = np.where(np.isnan(values), Reason.not_converged, Reason.ok)
+            if (free := _outside(self.back, span)).any():
+                lost = _outside(self.back, _span(self.basis[:, drawn].T)[0]) if separated.any() else free
+                values[free], reasons[free] = np.nan, Reason.separated
+                reasons[lost] = Reason.lost_level if self.matrix.lacks_a_level(weights) else Reason.not_identified
+                beyond = np.eye(len(point)) - span.T @ span
+                edges = _unit(self._signed(separated) @ beyond)
+                for k in np.flatnonzero(free & ~lost):
+                    values[k] = _limit(edges, _unit(self.back[k] @ beyond))
+                reasons[np.isinf(values)] = Reason.ok
+        except (RuntimeError, np.linalg.LinAlgError):
+            values, point = np.full(len(self.back), np.nan), np.full(len(self.basis), np.nan)
+            reasons, span = np.full(len(values), Reason.not_converged), np.empty((0, len(point)))
+            separated = np.zeros_like(drawn)
+        values[self.collinear], reasons[self.collinear] = np.nan, Reason.not_identified
+        return Solution(values, reasons, point, span, separated)
+
+    def _signed(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's predictors, pointing the way in which its response pulls the fit."""
+        return np.asarray(self.basis[:, rows].T * np.where(self.y[rows] > 0, 1, -1)[:, None])
+
+    def _separated(self, drawn: np.ndarray) -> np.ndarray:
+        """Find the rows that some direction predicts ever better, while it predicts no row worse.
+
+        There is no such direction just when the signed rows sum to zero under positive weights (Stiemke's lemma). The
+        shortest such sum is otherwise one of those directions. Its rows are set aside, and the search is repeated.
+        """
+        separated = np.zeros_like(drawn)
+        open_rows = drawn & self.basis.any(axis=0)
+        while self.family.code != LINEAR and (rows := open_rows & ~separated).any():
+            edges = both = _unit(self._signed(rows))
+            if self.family.code == POISSON:
+                both = np.vstack([edges, -edges[self.y[rows] > 0]])
+            shares = 1 + nnls(both.T, -both.sum(axis=0), maxiter=100 * len(both))[0]
+            direction = shares @ both
+            gaining = edges @ direction > max(_NEGLIGIBLE * np.linalg.norm(direction), 1e-12 * shares.sum())
+            if not gaining.any():
+                break
+            separated[np.flatnonzero(rows)[gaining]] = True
+        return separated
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
+
+
+def _span(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal rows that span these, and the singular value of each."""
+    _, sizes, directions = np.linalg.svd(rows, full_matrices=False)
+    return directions[sizes > _NEGLIGIBLE], sizes[sizes > _NEGLIGIBLE]
+
+
+def _outside(vectors: np.ndarray, span: np.ndarray) -> np.ndarray:
+    rest = vectors - vectors @ span.T @ span
+    return np.asarray(np.linalg.norm(rest, axis=1) > _NEGLIGIBLE * np.linalg.norm(vectors, axis=1))
+
+
+def _limit(edges: np.ndarray, coefficient: np.ndarray) -> float:
+    """±∞ if every separating direction moves the coefficient one way (Farkas's lemma), and otherwise NaN."""
+    for sign in (1, -1):
+        if nnls(edges.T, sign * coefficient, maxiter=100 * len(edges))[1] < _NEGLIGIBLE:
+            return sign * np.inf
+    return np.nan

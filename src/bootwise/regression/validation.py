@@ -1,0 +1,115 @@
+"""Harrell's correction for optimism: how much better each replicate's model does on its own rows than on the data."""
+
+from typing import Any
+
+import numpy as np
+
+from bootwise.compiled.kernels import entry
+from bootwise.regression.newton import LOGISTIC
+from bootwise.regression.solving import Problem
+from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.resampling.ledger import Ledger
+
+_POINTS, _SPAN, _GROUPS = 25, 2 / 3, 10
+"""The calibration curve's points, the share of the rows that each is smoothed over, and the groups that are marked."""
+
+
+class Validation:
+    """Scores a model's predictions: by AUC or R², by the calibration slope, and by the calibration curve."""
+
+    def __init__(self, problem: Problem, point: np.ndarray) -> None:
+        self.problem, self.everyone = problem, np.ones(len(problem.y))
+        self.measures = ["auc" if problem.family.code == LOGISTIC else "r2", "slope"]
+        self.keys = [f"optimism_{name}" for name in (*self.measures, *range(_POINTS))]
+        self.predicted = problem.family.mean(self._predictor(point) + problem.matrix.offset)
+        self.grid = np.linspace(*np.quantile(self.predicted, [0.02, 0.98]), _POINTS)
+        # With few distinct predictions, each window must still reach two of them, to set a line.
+        gap = np.diff(np.unique(self.predicted)).max(initial=0)
+        self.widths = np.array([max(np.quantile(abs(self.predicted - at), _SPAN), 1.5 * gap) for at in self.grid])
+        self.apparent = self._scores(self._predictor(point), self.everyone)
+
+    def optimism(self, points: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Give the ledger's extras. They are NaN for a replicate whose model cannot predict every row."""
+        found = np.full((len(points), len(self.keys)), np.nan)
+        for k in np.flatnonzero(np.isfinite(points).all(axis=1)):
+            predictor = self._predictor(points[k])
+            found[k] = self._scores(predictor, weights[k]) - self._scores(predictor, self.everyone)
+        return dict(zip(self.keys, found.T))
+
+    def summary(self, ledger: Ledger) -> dict[str, Any]:
+        found = {}
+        for name, apparent, values in zip(self.measures, self.apparent, self._valid(ledger)):
+            optimism = values.mean() if len(values) else np.nan
+            found[name] = {
+                "apparent": apparent,
+                "optimism": optimism,
+                "corrected": apparent - optimism,
+                "monte_carlo_error": values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else np.nan,
+                "valid": len(values),
+            }
+        return found
+
+    def curves(self, ledger: Ledger) -> dict[str, np.ndarray]:
+        optimism = np.array([values.mean() if len(values) else np.nan for values in self._valid(ledger)])
+        possible = self.problem.family.mean(np.array([-np.inf, np.inf]))
+        apparent, corrected = np.clip([self.apparent[2:], (self.apparent - optimism)[2:]], *possible)
+        return {"predicted": self.grid, "apparent": apparent, "corrected": corrected}
+
+    def figure(self, ledger: Ledger, response: str) -> Figure:
+        curves, y = self.curves(ledger), self.problem.y
+        edges = np.quantile(self.predicted, np.arange(1, _GROUPS) / _GROUPS)
+        group = np.unique(np.searchsorted(edges, self.predicted), return_inverse=True)[1]
+        means = [np.bincount(group, values) / np.bincount(group) for values in (self.predicted, y)]
+        ends = np.array([min(self.grid[0], means[0][0]), max(self.grid[-1], means[0][-1])])
+        layers = [
+            Layer("dashes", ends, ends, "reference", "Ideal"),
+            Layer("points", *means, role="data", label="Tenths of the rows"),
+            Layer("line", self.grid, curves["apparent"], "second", "Apparent"),
+            Layer("line", self.grid, curves["corrected"], "fit", "Corrected"),
+        ]
+        what = f"probability of {response}" if self.problem.family.code == LOGISTIC else response
+        caption = (
+            "The observed response against the predicted, smoothed by local lines. The corrected curve is what to "
+            "expect of new data from the same population. Where it is flatter than the ideal, the predictions are too "
+            "extreme."
+        )
+        panel = Panel(f"Predicted {what}", f"Observed {what}", layers)
+        return Figure("calibration", "Calibration", caption, [panel], leading=True)
+
+    def _valid(self, ledger: Ledger) -> list[np.ndarray]:
+        columns = [ledger.extras.get(key, np.empty(0)) for key in self.keys]
+        return [column[np.isfinite(column)] for column in columns]
+
+    def _predictor(self, point: np.ndarray) -> np.ndarray:
+        """The linear predictor without the offset, summed alike in every row so that equal rows stay tied."""
+        return np.asarray((self.problem.matrix.columns * (self.problem.back @ point)).sum(axis=1))
+
+    @np.errstate(all="ignore")
+    def _scores(self, predictor: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        family, y, offset = self.problem.family, self.problem.y, self.problem.matrix.offset
+        eta, spread = predictor + offset, predictor.std()
+        if family.code == LOGISTIC:
+            rank = np.unique(eta, return_inverse=True)[1]
+            cases, controls = np.bincount(rank, weights * y), np.bincount(rank, weights * (1 - y))
+            measure = cases @ (controls.cumsum() - controls / 2) / cases.sum() / controls.sum()
+        else:
+            null = family.fit(self.everyone[None], y, offset, weights) + offset
+            measure = 1 - (weights @ family.deviances(y, eta)) / (weights @ family.deviances(y, null))
+        line = np.array([self.everyone, (predictor - predictor.mean()) / spread])
+        slope = family.fit(line, y, offset, weights)[1] / spread if spread > 1e-10 * abs(predictor).max() else np.nan
+        return np.r_[measure, slope, _smoothed(family.mean(eta), y, weights, self.grid, self.widths)]
+
+
+@entry
+def _smoothed(x: np.ndarray, y: np.ndarray, weights: np.ndarray, grid: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The height of a local line at each point of the grid, under tricube weights."""
+    heights = np.empty(len(grid))
+    for k in range(len(grid)):
+        n = su = suu = sy = suy = 0.0
+        for i in range(len(x)):
+            u = (x[i] - grid[k]) / widths[k]
+            w = weights[i] * max(1 - abs(u) ** 3, 0.0) ** 3
+            n, su, suu, sy, suy = n + w, su + w * u, suu + w * u * u, sy + w * y[i], suy + w * u * y[i]
+        determinant = n * suu - su * su
+        heights[k] = (suu * sy - su * suy) / determinant if determinant > 1e-9 * n * n else sy / n
+    return heights
