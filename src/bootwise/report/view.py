@@ -9,6 +9,7 @@ from bootwise.core.errors import counted, listing
 from bootwise.report.failures import pattern_notes
 from bootwise.report.floors import floored, split_floors
 from bootwise.report.numbers import ABSENT, percent, rounded, span, two_digits
+from bootwise.report.validation import validation_facts
 from bootwise.resampling.figures import Figure
 
 Summary = Mapping[str, Any]
@@ -77,7 +78,7 @@ def overview(summary: Summary, most: int = 40) -> Section:
 def headline_facts(summary: Summary) -> dict[str, str]:
     """Give the lines above the table: what was read, fitted and drawn, and which intervals these are."""
     facts = {"Read": read(summary["design"]), **summary["facts"], "Drawn": drawn(summary)}
-    facts["Replicates"] = attempts(summary)
+    facts |= {"Replicates": attempts(summary), **validation_facts(summary)}
     return facts | ({"Intervals": intervals(summary)} if summary["replicates"]["attempted"] else {})
 
 

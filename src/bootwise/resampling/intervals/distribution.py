@@ -196,6 +196,12 @@ class Distribution:
 
         By default that is of any result which this one follows.
         """
+        if sample.behaviour.exponential and sample.behaviour.follows is not None:
+            coefficient = self.sample(sample.behaviour.follows)
+            found = interval(coefficient, rule)
+            with np.errstate(over="ignore", invalid="ignore"):
+                limits = np.exp(found.limits)
+                return replace(found, limits=limits, errors=limits * found.errors), coefficient
         own = interval(sample, rule)
         if rule.method != "auto" or sample.behaviour.follows is None:
             return own, sample

@@ -33,6 +33,8 @@ class Estimate:
     included: tuple[float, float, float] | None = None
     """For such a result, its estimate, standard error and degrees of freedom in a model that has it. `auto` reaches
     Student's limits from them."""
+    exponential_of: int | None = None
+    """For an odds or rate ratio, where its coefficient lies among the results, counted from its own place."""
     naive_of: str | None = None
     """The result that this one repeats, as if the model had been known beforehand. A summary shows the two as one."""
     censored: bool = False

@@ -48,7 +48,10 @@ class Observer:
             found = self._with_scales() if self.scheme.design.blocks <= MAX_DELETIONS else found
             if not isinstance(self.fitted, Modelled):
                 found = self._with_unseen(self._probed(found))
-        return self._with_leaders(found)
+        return [
+            known if own.exponential_of is None else replace(known, follows=k + own.exponential_of, exponential=True)
+            for k, (own, known) in enumerate(zip(self.distribution.estimates, self._with_leaders(found)))
+        ]
 
     @property
     def _opaque(self) -> bool:

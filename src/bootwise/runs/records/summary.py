@@ -16,6 +16,7 @@ from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.failures import failure_patterns
 from bootwise.resampling.intervals.distribution import Distribution, Findings, Row
 from bootwise.resampling.ledger import failure_counts
+from bootwise.resampling.validating import validation_part
 from bootwise.runs.planning.analysis import Analysis
 from bootwise.runs.planning.dependence import block_notes
 from bootwise.runs.planning.plan import FORMAT
@@ -46,6 +47,7 @@ def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping
         "replicates": counts,
         **({} if fit is None else {"fit": fit}),
         **({"selection": fitted.selection(ledger)} if isinstance(fitted, Selecting) else {}),
+        **validation_part(fitted, ledger),
         "failure_patterns": failure_patterns(analysis.bootstrap, distribution, analysis.study.table),
         "history": [],
         "provenance": provenance,
