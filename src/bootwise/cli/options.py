@@ -42,6 +42,7 @@ DESIGN = {
         "curve that cannot spare a row.",
     ),
     "resamples": option(Path, "FILE", "Use these draws: a line per replicate, with unit labels between commas."),
+    "permute": option(str, "COLUMN", "Give permutation p-values, by shuffling this column among the units."),
     "inner": option(int, "N", "The inner replicates of the double bootstrap. The default is 199."),
     "exclude": option(list[str], "FLAG", "Count replicates flagged at_boundary, restarted or stalled as failed."),
     "derive": option(list[str], "'NAME = EXPRESSION'", "A further result, computed from the others."),
@@ -59,7 +60,7 @@ RULE = {
     ),
     "level": option(float, "L", "The intervals' level. The default is 0.95."),
     "side": option(str, "both|lower|upper", "Give only a lower or an upper limit."),
-    "null": option(float, "VALUE", "Say whether each interval excludes this value."),
+    "null": option(list[str], "[NAME=]VALUE", "Give p-values against this value. Repeat it with names for others."),
     "min_valid": option(float, "F", "Withhold an interval when a smaller share is valid. The default is 0.8."),
     "show_labels": ShowLabels,
 }

@@ -3,6 +3,7 @@
 from bootwise.core.errors import counted, listing
 from bootwise.report.floors import floored, split_floors
 from bootwise.report.numbers import percent
+from bootwise.report.p_values import p_sentences
 from bootwise.report.selection import selection_sentences
 from bootwise.report.view import Summary, units
 
@@ -29,7 +30,7 @@ _INTERVALS = {
 def methods_paragraph(summary: Summary) -> str:
     """Say what was estimated, what was drawn, what failed, and which intervals were given."""
     intervals = [*interval_sentences(summary), *_infinities(summary)] if summary["replicates"]["attempted"] else []
-    return " ".join([bootstrap_sentences(summary), *selection_sentences(summary), *intervals])
+    return " ".join([bootstrap_sentences(summary), *selection_sentences(summary), *intervals, *p_sentences(summary)])
 
 
 def bootstrap_sentences(summary: Summary) -> str:

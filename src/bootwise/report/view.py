@@ -9,6 +9,7 @@ from bootwise.core.errors import counted, listing
 from bootwise.report.failures import pattern_notes
 from bootwise.report.floors import floored, split_floors
 from bootwise.report.numbers import ABSENT, percent, rounded, span, two_digits
+from bootwise.report.p_values import p_cells, p_facts
 from bootwise.report.validation import validation_facts
 from bootwise.resampling.figures import Figure
 
@@ -79,7 +80,7 @@ def headline_facts(summary: Summary) -> dict[str, str]:
     """Give the lines above the table: what was read, fitted and drawn, and which intervals these are."""
     facts = {"Read": read(summary["design"]), **summary["facts"], "Drawn": drawn(summary)}
     facts |= {"Replicates": attempts(summary), **validation_facts(summary)}
-    return facts | ({"Intervals": intervals(summary)} if summary["replicates"]["attempted"] else {})
+    return facts | ({"Intervals": intervals(summary)} if summary["replicates"]["attempted"] else {}) | p_facts(summary)
 
 
 def with_infinities(row: Summary) -> Summary:
@@ -99,7 +100,7 @@ def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
     never_chosen = se == 0 and "included" in split_floors(row["method"] or "")[1]
     se = _nearer_reach(row) if row["infinite_replicates"] or never_chosen else se
     interval = span(row["lower"], row["upper"], se) if row["status"] == "ok" else row["status"].replace("_", " ")
-    null, naive = row.get("excludes_null"), row.get("naive")
+    naive = row.get("naive")
     return {
         "Result": name + (f" {row['label']}" if row["label"] else "") + (f" ({row['unit']})" if row["unit"] else ""),
         "Estimate": rounded(row["estimate"], se),
@@ -111,7 +112,7 @@ def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
         "Asymptotic" if bootstrapped else f"Asymptotic {level} interval": span(
             asymptotic.get("lower"), asymptotic.get("upper"), se
         ),
-        f"Excludes {summary['interval']['null'] or 0:g}": "" if null is None else "yes" if null else "no",
+        **p_cells(row, summary),
         "Infinite": f"{row['infinite_replicates']:,}" if row["infinite_replicates"] else "",
         "Valid": f"{row['valid']:,}" if row["valid"] != summary["replicates"]["valid"] and row["valid"] else "",
     }

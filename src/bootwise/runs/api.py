@@ -33,6 +33,7 @@ def bootstrap(
     `data` is a path, a pandas or polars table, a mapping of columns or a sequence. For a `PKModel` it may be None,
     which means the data that the model names. The options are those of the command, with underscores: `unit`,
     `cluster`, `strata`, `where`, `replicates`, `seed`, `scheme`, `resamples`, `interval`, `level`, `side`, `null`,
+    `permute`,
     `inner`, `min_valid`, `exclude`, `derive`, `unit_of`, `decimal`, `sheet`, `encoding`, `show_labels`, `workers`,
     and `scheduler` or a Dask `client`. A run folder is written only if `out` is given.
 

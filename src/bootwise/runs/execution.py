@@ -15,11 +15,13 @@ from bootwise.resampling.ledger import Ledger
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.blocks import Blocks, remove_blocks
 from bootwise.runs.folders.folder import RunFolder, Start, refuse_occupied, resuming
+from bootwise.runs.permuting.permutation import Permutation
 from bootwise.runs.planning.analysis import Analysis, prepare
 from bootwise.runs.planning.machine import Machine
+from bootwise.runs.planning.nulls import nulls_of
 from bootwise.runs.planning.plan import Plan, of_function
 from bootwise.runs.records.provenance import now, provenance
-from bootwise.runs.records.summary import describe
+from bootwise.runs.records.summary import describe, plain
 from bootwise.runs.results.outcome import Kept
 from bootwise.runs.results.result import Result
 from bootwise.runs.results.saving import finish
@@ -48,17 +50,20 @@ def execute(plan: Plan, machine: Machine, output: Output | None = None) -> Resul
 
 def begin(analysis: Analysis, machine: Machine, output: Output | None, earlier: Ledger | None = None) -> Result:
     """Run a prepared analysis from its start. `earlier` holds first attempts that need not be made again."""
-    record = provenance(analysis, saved=output is not None)
+    nulls_of(analysis.plan.settings.null, [estimate.name for estimate in analysis.estimates])
+    test, record = Permutation.of(analysis), provenance(analysis, saved=output is not None)
     with machine.pool(analysis.holds_gil) as pool:
         if output is None:
-            return _result(*_at_best_optimum(analysis, pool, earlier), record)
+            return _result(*_at_best_optimum(analysis, pool, earlier), record, test, pool)
         start = Start({**record, **output.origin}, output.report)
         folder = RunFolder.create(output.path, analysis.plan, start)
         audit.append(folder.path, audit.entry("started", folder.path, record))
-        return carry_on(analysis, pool, folder, start, earlier)
+        return carry_on(analysis, pool, folder, start, earlier, test)
 
 
-def carry_on(analysis: Analysis, pool: Pool, folder: RunFolder, start: Start, earlier: Ledger | None) -> Result:
+def carry_on(
+    analysis: Analysis, pool: Pool, folder: RunFolder, start: Start, earlier: Ledger | None, test: Permutation | None
+) -> Result:
     """Make the remaining replicates of a run that has its folder, saving them as they come, and finish it."""
     blocks = Blocks(folder, start.sha256, waiting=[] if earlier is None else [earlier])
 
@@ -66,9 +71,9 @@ def carry_on(analysis: Analysis, pool: Pool, folder: RunFolder, start: Start, ea
         blocks.begin_again(replace(start, improvements=better.improvements))
 
     with _resumable(folder, blocks, analysis.plan):
-        result = _result(*_at_best_optimum(analysis, pool, earlier, blocks, begin_again), start.provenance)
+        found = _at_best_optimum(analysis, pool, earlier, blocks, begin_again)
         blocks.save()
-        result = finish(result, folder, start.report)
+        result = finish(_result(*found, start.provenance, test, pool), folder, start.report)
     remove_blocks(folder)
     return result
 
@@ -102,10 +107,13 @@ def _attempts(analysis: Analysis, pool: Pool, earlier: Ledger | None, blocks: Bl
         return analysis.bootstrap.run(pool, earlier, keep)
 
 
-def _result(analysis: Analysis, distribution: Distribution, record: Mapping[str, Any]) -> Result:
+def _result(
+    analysis: Analysis, distribution: Distribution, record: Mapping[str, Any], test: Permutation | None, pool: Pool
+) -> Result:
+    permuted = {} if test is None else {"permutation": plain(test.run(pool))}
     distribution = replace(distribution, estimates=analysis.estimates)
     return Result(
-        describe(analysis, distribution, {**record, "finished": now()}),
+        describe(analysis, distribution, {**record, "finished": now()}) | permuted,
         distribution,
         analysis.plan.settings,
         Kept(analysis),

@@ -114,7 +114,7 @@ def _differences(
         "replicates' values": (old.ledger.valid_values(), new.ledger.valid_values(), shown),
         "leave-one-out values": (old.jackknife.values, new.jackknife.values, shown),
     }
-    found, largest = [], 0.0
+    found, largest = _changed_tests(reported, rows)
     for what, (first, second, columns) in pairs.items():
         moved = _moved(first, second, scale[columns])
         if moved.any():
@@ -124,6 +124,18 @@ def _differences(
             found.append(f"{np.count_nonzero(moved):,} of the {moved.size:,} {what} differ, {size} ({worst}).")
             largest = max(largest, float(moved.max()))
     return found, largest
+
+
+def _changed_tests(reported: dict[str, Any], rows: dict[str, Any]) -> tuple[list[str], float]:
+    """Compare the p-values that the run has. A move within the Monte Carlo error is put down to rounding."""
+    changed, largest = [], 0.0
+    for name, row in reported.items():
+        for key in ("p", "p_permutation"):
+            if key in row and (then := row[key]) != (now := rows[name].get(key)):
+                changed.append(f"{key} of {name}")
+                error = row["monte_carlo_error"][key] or 1e-6
+                largest = max(largest, np.inf if None in (then, now) else ROUNDING * abs(now - then) / error)
+    return [f"These p-values differ: {listing(changed)}."] * bool(changed), largest
 
 
 def _moved(first: np.ndarray, second: np.ndarray, scale: np.ndarray) -> np.ndarray:

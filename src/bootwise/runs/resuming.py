@@ -11,6 +11,7 @@ from bootwise.runs.execution import Output, begin, carry_on
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.blocks import read_blocks, remove_blocks
 from bootwise.runs.folders.folder import START, RunFolder, Start, refuse_occupied
+from bootwise.runs.permuting.permutation import Permutation
 from bootwise.runs.planning.analysis import Analysis, prepare
 from bootwise.runs.planning.machine import Machine
 from bootwise.runs.planning.plan import Plan
@@ -45,7 +46,7 @@ def complete(folder: RunFolder, plan: Plan, machine: Machine) -> Result:
     folder.remove_partial_files()
     with machine.pool(analysis.holds_gil) as pool:
         audit.append(folder.path, audit.entry("resumed", folder.path, record))
-        return carry_on(analysis, pool, folder, start, earlier)
+        return carry_on(analysis, pool, folder, start, earlier, Permutation.of(analysis))
 
 
 def extend(folder: RunFolder, plan: Plan, machine: Machine, replicates: int, output: Output) -> Result:

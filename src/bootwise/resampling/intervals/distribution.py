@@ -15,6 +15,7 @@ from bootwise.resampling.intervals.behaviour import Behaviour
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.following import transformed_limits
 from bootwise.resampling.intervals.methods import NESTED, Interval, Rule, Side, interval
+from bootwise.resampling.intervals.p_values import PValue, p_value
 from bootwise.resampling.intervals.sample import Sample
 from bootwise.resampling.intervals.shortfalls import shortfalls
 from bootwise.resampling.intervals.subgroup import Subgroup
@@ -191,7 +192,13 @@ class Distribution:
             row["notes"] += found.notes + shortfalls(sample, found.method)
         return row
 
-    def _interval(self, sample: Sample, rule: Rule) -> tuple[Interval, Sample]:
+    def p_value(self, result: int, rule: Rule, null: float, excluded: bool) -> PValue:
+        """Invert one result's interval, which under this rule excludes the null value or does not."""
+        sample = self.sample(result)
+        leader = None if sample.behaviour.follows is None else self.sample(sample.behaviour.follows)
+        return p_value(lambda other: self._interval(sample, other, leader)[0], rule, null, len(sample.values), excluded)
+
+    def _interval(self, sample: Sample, rule: Rule, leader: Sample | None = None) -> tuple[Interval, Sample]:
         """Give the interval, and the sample that it came from.
 
         By default that is of any result which this one follows.
@@ -205,7 +212,7 @@ class Distribution:
         own = interval(sample, rule)
         if rule.method != "auto" or sample.behaviour.follows is None:
             return own, sample
-        leader = self.sample(sample.behaviour.follows)
+        leader = leader or self.sample(sample.behaviour.follows)
         order = slice(
             None, None, 1 if sample.values[leader.values.argmax()] > sample.values[leader.values.argmin()] else -1
         )
@@ -228,10 +235,16 @@ class Findings:
 
     distribution: Distribution
     rule: Rule
+    _p_values: dict[tuple[int, float], PValue] = field(default_factory=dict, init=False)
 
     @cached_property
     def rows(self) -> dict[str, Row]:
         return self.distribution.rows(self.rule)
+
+    def p_value(self, result: int, null: float, excluded: bool) -> PValue:
+        if (result, null) not in self._p_values:
+            self._p_values[result, null] = self.distribution.p_value(result, self.rule, null, excluded)
+        return self._p_values[result, null]
 
 
 def _pair(limits: np.ndarray) -> dict[str, float]:

@@ -142,7 +142,7 @@ def _bias_corrected(sample: Sample, rule: Rule, z: np.ndarray, prefix: str) -> I
 def _automatic(sample: Sample, rule: Rule) -> Interval:
     """Each limit is the farthest out of expanded-bca's and the floors'. One that gives way takes its notes with it."""
     if sample.behaviour.spread_of or sample.behaviour.unexplained < EXACT:
-        sample = replace(sample, acceleration=sample.straight_acceleration)
+        sample = sample.straightened
     plain, outward = _interval(sample, rule), np.array([-1, 1])
     limits, errors, names = plain.limits.copy(), plain.errors.copy(), ""
     for floor in floors(sample, rule.tail):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -87,6 +87,11 @@ class Sample:
         if self.jackknife is None or self.acceleration is None or self.scale == Scale(self.estimate):
             return self.acceleration
         return Jackknife(self.scale(self.jackknife.values), self.jackknife.stratum).acceleration(0)
+
+    @cached_property
+    def straightened(self) -> "Sample":
+        """The sample with the acceleration that it has on `scale`."""
+        return replace(self, acceleration=self.straight_acceleration)
 
 
 def rounding_error(estimate: np.ndarray | float, spread: np.ndarray | float) -> np.ndarray | float:

@@ -9,6 +9,7 @@ from bootwise.core.errors import InputError, suggestion
 from bootwise.resampling.drawing.design import Grouping
 from bootwise.resampling.drawing.schemes import SchemeName
 from bootwise.resampling.intervals.methods import DEFAULT, Method, Rule, Side
+from bootwise.runs.planning.nulls import Null, read_null
 from bootwise.tables.documents import Schema, checked
 
 _RULE_OPTIONS = ("interval", "level", "side", "null", "min_valid", "show_labels")
@@ -52,7 +53,8 @@ class Settings(Schema):
     interval: Method = DEFAULT
     level: float = Field(0.95, ge=0.5, lt=1)
     side: Side = "both"
-    null: float | None = Field(None, allow_inf_nan=False)
+    null: Annotated[Null, BeforeValidator(read_null)] = None
+    permute: str | None = None
     inner: int = Field(199, ge=19, le=100_000)
     min_valid: float = Field(0.8, ge=0, le=1)
     exclude: Annotated[list[Literal["at_boundary", "restarted", "stalled"]], BeforeValidator(_one_or_many)] = []

@@ -19,7 +19,9 @@ from bootwise.resampling.ledger import failure_counts
 from bootwise.resampling.validating import validation_part
 from bootwise.runs.planning.analysis import Analysis
 from bootwise.runs.planning.dependence import block_notes
+from bootwise.runs.planning.nulls import Null
 from bootwise.runs.planning.plan import FORMAT
+from bootwise.runs.records.testing import tested
 
 FEW_UNITS = 8
 NUMBERS = ("estimate", "se", "bias", "lower", "upper")
@@ -72,12 +74,12 @@ def _words(fitted: Fitted) -> dict[str, Any]:
     return {"title": f"Bootstrap of {listing(names, 3)}", "procedure": procedure, "facts": {}}
 
 
-def summarise(description: Mapping[str, Any], findings: Findings, null: float | None) -> dict[str, Any]:
+def summarise(description: Mapping[str, Any], findings: Findings, null: Null) -> dict[str, Any]:
     """Give the whole summary: the run's description, with the intervals under one rule."""
     rule, counts = findings.rule, findings.distribution.ledger.infinite_counts()
     rows = {
         name: plain(row | {"infinite": _infinities(row), "infinite_replicates": count})
-        for (name, row), count in zip(tested(findings.rows, null).items(), counts)
+        for (name, row), count in zip(tested(findings, null, description.get("permutation")).items(), counts)
     }
     for estimate in findings.distribution.estimates:
         if estimate.naive_of is not None:
@@ -104,16 +106,6 @@ def _rule_notes(description: Mapping[str, Any], findings: Findings) -> list[str]
         "wild",
     )
     return [f"With only {count} {word}s, the {method} interval {_ROUGH}"] * (given and rough and count < FEW_UNITS)
-
-
-def tested(rows: dict[str, Row], null: float | None) -> dict[str, Row]:
-    """Add to each row whether its interval excludes the null value."""
-    if null is None:
-        return rows
-    return {
-        name: row | {"excludes_null": row["lower"] > null or row["upper"] < null if row["status"] == "ok" else None}
-        for name, row in rows.items()
-    }
 
 
 def plain(content: Any) -> Any:

@@ -26,7 +26,8 @@ from bootwise.runs.planning.analysis import Analysis
 from bootwise.runs.planning.estimators import WHO_HAS
 from bootwise.runs.planning.settings import Settings
 from bootwise.runs.records.labels import Labels, identifying_labels
-from bootwise.runs.records.summary import NUMBERS, summarise, tested
+from bootwise.runs.records.summary import NUMBERS, summarise
+from bootwise.runs.records.testing import TEST_COLUMNS, tested
 from bootwise.runs.results.supplement import Shown, plotted
 
 _COLUMNS = [*NUMBERS, "method", "valid", "status"]
@@ -101,10 +102,10 @@ class Outcome(Shown):
 
     def estimates_table(self, **rule: Any) -> pd.DataFrame:
         """Give a row per result, with its estimate, standard error, bias and interval."""
-        rows = tested(self.findings(**rule).rows, self.settings.under(rule).null)
+        rows = tested(self.findings(**rule), self.settings.under(rule).null, self.description.get("permutation"))
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
-        table = table[_COLUMNS + ["excludes_null"] * ("excludes_null" in table)]
-        return table.astype(dict.fromkeys(NUMBERS, float))
+        table = table[_COLUMNS + [column for column in TEST_COLUMNS if column in table]]
+        return table.astype(dict.fromkeys(table.columns.intersection([*NUMBERS, "null", "p", "p_permutation"]), float))
 
     def summary(self, **rule: Any) -> dict[str, Any]:
         """Give all that summary.json holds."""

@@ -1,0 +1,124 @@
+"""A p-value as the level at which a result's own interval just reaches the null value."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from bootwise.resampling.intervals.methods import Interval, Rule
+
+_TOLERANCE = 1e-5
+"""How closely the level is sought, as a normal deviate."""
+
+
+class PValue(NamedTuple):
+    """With `is_bound`, the replicates show only that the p-value is under `p`."""
+
+    p: float
+    error: float = math.nan
+    is_bound: bool = False
+
+
+def p_value(interval: Callable[[Rule], Interval], rule: Rule, null: float, replicates: int, excluded: bool) -> PValue:
+    """Invert `interval`. `excluded` says whether it excludes the null value under `rule` itself.
+
+    A method that falls back on another at some levels may cross the null value twice. The crossing that is given is
+    always one that agrees with `excluded`.
+    """
+    search, alpha = _Search(interval, rule, null, replicates), 1 - rule.level
+    widest = float(ndtri(1 / (replicates + 1)))
+    narrowest = 0.0 if rule.side == "both" else -widest
+    found = search.between(widest, narrowest)
+    if (found.p < alpha) == excluded:
+        return found
+    own = float(ndtri(rule.tail))
+    found = search.between(min(widest, own), own) if excluded else search.between(own, narrowest)
+    return found._replace(p=min(found.p, alpha * (1 - 1e-9)) if excluded else max(found.p, alpha))
+
+
+@dataclass
+class _Search:
+    """Levels are given by z, the normal deviate of one tail, in which a limit is nearly a straight line."""
+
+    interval: Callable[[Rule], Interval]
+    rule: Rule
+    null: float
+    replicates: int
+    seen: dict[float, Interval] = field(default_factory=dict)
+
+    @property
+    def sides(self) -> int:
+        return 2 if self.rule.side == "both" else 1
+
+    def alpha(self, z: float) -> float:
+        return self.sides * float(ndtr(z))
+
+    def at(self, z: float) -> Interval:
+        if z not in self.seen:
+            self.seen[z] = self.interval(replace(self.rule, level=1 - self.alpha(z)))
+        return self.seen[z]
+
+    def gaps(self, z: float) -> list[float]:
+        """How far the null value lies outside the lower limit, and outside the upper."""
+        lower, upper = self.at(z).limits.tolist()
+        return [-math.inf if math.isnan(gap) else gap for gap in (lower - self.null, self.null - upper)]
+
+    def between(self, wide: float, narrow: float) -> PValue:
+        gaps = self.gaps(narrow)
+        side = int(gaps[1] > gaps[0])
+        if gaps[side] <= 0:
+            return PValue(1.0, self._binomial_error(narrow))
+        if self.gaps(wide)[side] > 0:
+            return PValue(self.alpha(self._reach(wide, narrow, side)), is_bound=True)
+        z = _crossing(lambda z: self.gaps(z)[side], wide, narrow)
+        return PValue(self.alpha(z), self._error(z, side))
+
+    def _reach(self, wide: float, narrow: float, side: int) -> float:
+        """The widest level whose limit is not merely the most extreme replicate."""
+
+        def stuck(z: float) -> bool:
+            return self.at(z).tail_limited and math.isnan(self.at(z).errors[side])
+
+        if not stuck(wide + 1e-3):
+            return wide
+        while narrow - wide > 0.01:
+            middle = (wide + narrow) / 2
+            wide, narrow = (middle, narrow) if stuck(middle) else (wide, middle)
+        return narrow
+
+    def _binomial_error(self, z: float) -> float:
+        return self.sides * math.sqrt(ndtr(z) * ndtr(-z) / self.replicates)
+
+    def _error(self, z: float, side: int) -> float:
+        """Carry the limit's Monte Carlo error over to the level, and add that of any correction for bias."""
+        density, found = math.exp(-z * z / 2) / math.sqrt(2 * math.pi), self.at(z)
+        step = self._binomial_error(z) / self.sides / density
+        moved = (self.gaps(z + step)[side] - self.gaps(z - step)[side]) / 2
+        error = float(found.errors[side])
+        variance = (step * error / moved if 0 < moved < math.inf and 0 < error < math.inf else step) ** 2
+        if {"bc", "bca"} & set(found.method.split("-")):
+            # z moves by twice z0, which has the variance of a median and is correlated with the count in the tail.
+            shared = float(ndtr(-abs(z))) * math.sqrt(math.pi / 2) / density
+            variance += max(2 * math.pi - 4 * shared, 0) / self.replicates
+        return self.sides * density * math.sqrt(variance)
+
+
+def _crossing(gap: Callable[[float], float], low: float, high: float) -> float:
+    """Find where a rising function turns positive. It may have steps, and be infinite or zero over a stretch.
+
+    This is false position by the Illinois rule, with halving wherever that is undefined or slow.
+    """
+    below, above, last, tries = gap(low), gap(high), 0, 0
+    while high - low > _TOLERANCE:
+        tries += 1
+        straight = below < 0 and math.isfinite(above - below) and (tries < 10 or tries % 2)
+        z = low + (high - low) * (below / (below - above) if straight else 0.5)
+        z = float(np.clip(z, low + _TOLERANCE / 2, high - _TOLERANCE / 2))
+        if (value := gap(z)) > 0:
+            high, above, below, last = z, value, below / 2 if last > 0 else below, 1
+        else:
+            low, below, above, last = z, value, above / 2 if last < 0 else above, -1
+    return (low + high) / 2
