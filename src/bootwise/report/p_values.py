@@ -59,7 +59,7 @@ def p_sentences(summary: _Part) -> list[str]:
         nulls = [f"{null:g}" + f" for {listing(names)}" * (len(names) < len(rows)) for null, names in by_null.items()]
         sentences.append(
             f"P-values ({_ALTERNATIVES[summary['interval']['side']]}) were found by inverting the intervals, against "
-            f"a null value of {listing(nulls, 8)}."
+            f"a null value of {', and of '.join(nulls[:8])}{', among others' * (len(nulls) > 8)}."
         )
     if any(row.get("p_is_bound") for row in rows.values()):
         sentences.append("A p-value beyond the reach of the replicates is given as a bound.")

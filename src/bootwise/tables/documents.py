@@ -34,6 +34,8 @@ def checked(schema: type[Checked], content: Mapping[str, Any]) -> Checked:
         return schema.model_validate(content)
     except ValidationError as error:
         fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    if isinstance(own := fault.get("ctx", {}).get("error"), InputError):
+        raise own
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] == "extra_forbidden":
         known = _keys(schema, nested=len(fault["loc"]) > 1)
