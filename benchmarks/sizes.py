@@ -1,6 +1,6 @@
 """How often each test rejects a null hypothesis that is true. docs/p-values.md has the results.
 
-python benchmarks/sizes.py [STUDIES]
+python benchmarks/sizes.py [STUDIES [FIRST_DESIGN]]
 """
 
 import sys
@@ -57,13 +57,13 @@ def rejections(case: Case, rng: np.random.Generator) -> list[float]:
     return [np.nan if p is None else p < ALPHA for p in (own["p"], percentile["p"], own.get("p_permutation"))]
 
 
-def main(studies: int) -> None:
+def main(studies: int = 500, first: int = 1) -> None:
     print("| Design | `p`, default | `p`, `percentile` | `p_permutation` |\n| --- | --- | --- | --- |")
-    for number, (name, case) in enumerate(CASES.items()):
+    for number, (name, case) in list(enumerate(CASES.items()))[first - 1 :]:
         rng = np.random.default_rng(number)
         sizes = np.mean([rejections(case, rng) for _ in range(studies)], axis=0)
         print(f"| {name} | {' | '.join('' if np.isnan(size) else f'{size:.1%}' for size in sizes)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500)
+    main(*map(int, sys.argv[1:]))

@@ -120,3 +120,14 @@ def test_a_random_test_is_never_zero_and_is_stored(tmp_path):
     summary["estimates"]["d"]["p_permutation"] = 0.5
     (result.folder / "summary.json").write_text(json.dumps(summary))
     assert bw.replay(result.folder, workers=1).summary()["outcome"] == "different"
+
+
+def test_groups_are_shuffled_for_a_contrast_and_kept_for_another_column():
+    contrast = {"by": "arm", "derive": "d = `a:m` - `b:m`"}
+    assert permuted(TRIAL, "m = mean(y)", **contrast) == approx(EXACT)
+    sites = pd.concat([TRIAL.assign(site=site, y=TRIAL.y + 100 * site).iloc[2:8] for site in (1, 2)])
+    result = run(sites, GAP, by="site", permute="arm", null={"d": 0})
+    own = stats.permutation_test((A[2:], B[:3]), lambda a, b: np.mean(a) - np.mean(b)).pvalue
+    assert result.summary()["permutation"]["arrangements"] == 20 * 20
+    assert result.table().p_permutation.tolist() == approx([own] * 2)
+    assert result.table().p.notna().all()
