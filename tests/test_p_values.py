@@ -131,3 +131,8 @@ def test_groups_are_shuffled_for_a_contrast_and_kept_for_another_column():
     assert result.summary()["permutation"]["arrangements"] == 20 * 20
     assert result.table().p_permutation.tolist() == approx([own] * 2)
     assert result.table().p.notna().all()
+
+
+def test_a_unit_moves_whole_across_the_groups_that_it_is_in():
+    visits = pd.concat([TRIAL.assign(who=range(10), visit=visit, y=TRIAL.y * visit) for visit in (1, 2)])
+    assert permuted(visits, unit="who", by="visit", derive="change = `2:d` - `1:d`") == approx(EXACT)

@@ -43,9 +43,12 @@ class Arrangements:
         values = table.numbers(column) if table.share_of_numbers(column) == 1 else table.labels(column)
         codes = pd.factorize(values, use_na_sentinel=False)[0]
         holders, sets, among = _level(table, design, column, codes, missing)
-        others = [other for other in dict.fromkeys(map(table.column, strata)) if other != column]
-        sets = _crossed(sets, missing, *(pd.factorize(table.labels(other))[0] for other in others))
-        row_holder = _crossed(sets, holders, codes)
+        holders = _crossed(holders, codes)
+        coded = {other: pd.factorize(table.labels(other))[0] for other in map(table.column, strata) if other != column}
+        # Groups that cut through a holder, as the visits of --by do, are no strata: the holder moves whole.
+        others = [other for other, own in coded.items() if _crossed(holders, own).max() == holders.max()]
+        sets = _crossed(sets, missing, *(coded[other] for other in others))
+        row_holder = _crossed(sets, holders)
         first, examples = (np.unique(each, return_index=True)[1] for each in (row_holder, codes))
         among += f", within strata of {' and '.join(others)}" * bool(others)
         found = cls(column, among, row_holder, sets[first], codes[first], examples, most, seed)

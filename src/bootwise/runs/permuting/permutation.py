@@ -37,7 +37,7 @@ class Permutation:
         if settings.permute is None:
             return None
         _refuse_unsuited(analysis)
-        strata = [*settings.strata, *filter(None, [settings.by])]
+        strata = [*study.design.grouping.strata, *filter(None, [settings.by])]
         with located("--permute"):
             column = study.table.column(settings.permute)
         arrangements = Arrangements.of(
