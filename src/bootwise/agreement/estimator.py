@@ -87,7 +87,7 @@ class AgreementFit(Described, Illustrated):
         order = f"; differences are {study.occasions[1]} minus {study.occasions[0]}" * (len(study.occasions) == 2)
         self.facts = {"Occasions" if study.features else "Pair": listing(study.occasions, 10) + order}
         self.facts |= {"Scale": "natural logarithms"} if log else {}
-        self.notes = self._notes()
+        self.notes, self.coding = self._notes(), f"the occasions {', '.join(study.occasions)}"
 
     def refit(self, draws: Draws) -> Ledger:
         weights = draws.row_weights if self.study.features is None else draws.weights

@@ -67,9 +67,12 @@ class Threads:
             executor.shutdown(cancel_futures=True)
 
 
-def in_batches(task: Callable[[range], Output], numbers: range, pool: Pool, largest: int) -> Iterator[Output]:
+def in_batches(
+    task: Callable[[range], Output], numbers: range, pool: Pool, largest: int, least: int = 1
+) -> Iterator[Output]:
     """The task's outputs for consecutive batches. Batches are sized by the clock, so no output may depend on them."""
-    size, fastest = 1, float("inf")
+    size = least = min(least, largest)
+    fastest = float("inf")
     while numbers:
         began = time.perf_counter()
         batch, numbers = numbers[:size], numbers[size:]
@@ -78,9 +81,9 @@ def in_batches(task: Callable[[range], Output], numbers: range, pool: Pool, larg
         yield output
         warm, well_timed = fastest < float("inf"), took > 0.005 or size == largest
         fastest = min(fastest, max(took, 1e-7) / len(batch))
-        size = int(max(1, min(pool.batch_seconds / fastest, 8 * size, largest)))
+        size = int(max(least, min(pool.batch_seconds / fastest, 8 * size, largest)))
         if numbers and warm and pool.worth_starting(well_timed * fastest * len(numbers)):
-            size = int(max(1, min(pool.batch_seconds / fastest, len(numbers) / (4 * pool.workers), largest)))
+            size = int(max(least, min(pool.batch_seconds / fastest, len(numbers) / (4 * pool.workers), largest)))
             yield from _in_parallel(task, numbers, pool, size)
             return
 

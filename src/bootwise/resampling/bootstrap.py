@@ -75,7 +75,7 @@ class Bootstrap:
         if self.possible:
             hopeless = (parts[0].statuses() != Reason.ok).all()
             numbers = range(len(parts[0]), self.scheme.replicates)
-            for batch in in_batches(self.attempt, numbers, pool, self._largest_batch):
+            for batch in in_batches(self.attempt, numbers, pool, self._largest_batch, self._least_batch):
                 parts.append(batch)
                 if keep is not None:
                     keep(batch)
@@ -153,7 +153,8 @@ class Bootstrap:
     def _jackknife(self, pool: Pool) -> Ledger:
         parts = []
         with progress_bar("Jackknife", len(self.deletions)) as advance:
-            for batch in in_batches(self._leave_out, range(len(self.deletions)), pool, self._largest_batch):
+            numbers = range(len(self.deletions))
+            for batch in in_batches(self._leave_out, numbers, pool, self._largest_batch, self._least_batch):
                 parts.append(batch)
                 advance(len(batch))
         return Ledger.joined(parts)
@@ -171,6 +172,10 @@ class Bootstrap:
         ledger = self.derived.extended(own)
         ledger.reasons[:, np.flatnonzero(~self.runnable)] = Reason.not_run
         return ledger
+
+    @property
+    def _least_batch(self) -> int:
+        return 1 if self.method in NESTED else scheduling(self.fitted).least_batch
 
     @property
     def _largest_batch(self) -> int:

@@ -33,6 +33,8 @@ class Described(Fitted):
     """Lines about the fit, by their headings."""
     notes: Sequence[str] = ()
     """What the reader should be warned of."""
+    coding: str = ""
+    """What its results' names leave unsaid, such as a reference level. The groups of --by must agree in it."""
 
 
 class FitSummary(TypedDict):
@@ -200,6 +202,8 @@ class Scheduled:
     """Whether `refit` runs Python code, and so needs processes in place of threads."""
     batch_cells: int = 400_000
     """Replicates times rows in one call of `refit`: few enough for their weights to stay in the cache."""
+    least_batch: int = 1
+    """The fewest replicates that are worth a call of `refit`, where the call itself is costly."""
 
 
 def scheduling(fitted: Fitted) -> Scheduled:

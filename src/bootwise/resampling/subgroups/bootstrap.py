@@ -1,5 +1,6 @@
 """A bootstrap of groups. They share the replicates, and each has its own jackknife and its own behaviours."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,11 +30,11 @@ from bootwise.resampling.subgroups.splitting import Split
 
 
 def default_scheme(estimator: Estimator, split: Split) -> str:
-    """A run has one scheme. It simulates responses if any group needs that, and the rows are independent."""
+    """A run has one scheme. It is the one that most groups would choose alone, if the rows are independent."""
     if split.paired or split.study.design.blocks < len(split.study.table):
         return "case"
-    wanted = (estimator.default_scheme(group.fitted) for group in split.groups)
-    return next((scheme for scheme in wanted if scheme != "case"), "case")
+    wanted = Counter(estimator.default_scheme(group.fitted) for group in split.groups if group.runnable)
+    return max(["case", *wanted], key=wanted.__getitem__)
 
 
 def check_scheme(split: Split, scheme: str) -> None:

@@ -34,7 +34,7 @@ from bootwise.tables.frames import as_frame, frame_table
 
 MOST_SHOWN = 8
 """The groups whose own figures and facts a page shows."""
-_MOST_BATCH_CELLS = 20_000_000
+_MOST_BATCH_CELLS, _AMPLE_BATCH = 20_000_000, 200
 
 
 class GroupedFit(Described, Illustrated, Scheduled, Simulates):
@@ -57,6 +57,7 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
         first, hints = self.groups[0].fitted, scheduling(self.groups[0].fitted)
         self.views_follow_rule = isinstance(first, Illustrated) and first.views_follow_rule
         self.holds_gil, self.batch_cells = hints.holds_gil, min(hints.batch_cells * len(self.groups), _MOST_BATCH_CELLS)
+        self.least_batch = 1 if self.holds_gil else min(len(self.groups), _AMPLE_BATCH)
         self._describe()
 
     def results(self, number: int) -> slice:

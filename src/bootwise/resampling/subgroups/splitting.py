@@ -11,6 +11,7 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.groups import Groups
 from bootwise.core.reasons import Reason
+from bootwise.resampling.capabilities import Described
 from bootwise.resampling.drawing.design import Design, form_design
 from bootwise.resampling.drawing.draws import Copies, Draws
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
@@ -126,6 +127,9 @@ def split(estimator: Estimator, request: Request) -> Split:
     column = rows.whole.table.column(str(request.grouping.by))
     if not fits:
         raise InputError(f"No group of {column} can be analysed. For '{rows.levels[0]}': {refused[rows.levels[0]]}")
+    for level, reason in _coded_otherwise(fits).items():
+        refused[level] = reason
+        del fits[level]
     left_out = Counter(rows.whole.left_out)
     for study, _ in fits.values():
         left_out.update(study.left_out)
@@ -139,6 +143,21 @@ def split(estimator: Estimator, request: Request) -> Split:
     elif any(group.study.design.grouping.strata for group in groups):
         whole = replace(whole, design=form_design(table, request.grouping))
     return Split(column, whole, rows.levels, groups, refused, paired)
+
+
+def _coded_otherwise(fits: dict[str, tuple[Study, Fitted]]) -> dict[str, str]:
+    """Find the groups in which a result's name would mean something other than it does for most rows."""
+    codings = {level: fit.coding for level, (_, fit) in fits.items() if isinstance(fit, Described)}
+    rows = Counter[str]()
+    for level, coding in codings.items():
+        rows[coding] += len(fits[level][0].table)
+    usual = max(rows, key=rows.__getitem__, default="")
+    return {
+        level: f"It would have {own} where others have {usual}, so its results would mean something else. Merge or "
+        "leave out the levels that it lacks, or analyse it alone with --where."
+        for level, own in codings.items()
+        if own != usual
+    }
 
 
 def _stratified(design: Design, groups: Sequence[Group], column: str) -> Design:
