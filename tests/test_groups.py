@@ -129,3 +129,10 @@ def test_a_saved_run_loads_replays_extends_and_numbers_its_subjects(arms, tmp_pa
 def test_a_pk_model_refuses_groups():
     with pytest.raises(bw.InputError, match="no --by"):
         run(None, bw.PKModel.read("examples/theophylline.toml"), by="ID")
+
+
+def test_each_group_is_a_series_of_its_own():
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame({"site": ["a", "b"] * 300, "y": np.repeat(rng.normal(size=100), 6)})
+    grouped = run(table, "m = mean(y)", by="site", block=15).table()
+    assert grouped.se["b:m"] == approx(run(table[1::2], "m = mean(y)", block=15).table().se["m"], rel=0.15)

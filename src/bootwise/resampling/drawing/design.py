@@ -115,10 +115,10 @@ def form_design(table: Table, grouping: Grouping, unit_labels: np.ndarray | None
         block_stratum, stratum_labels = _nest(table, row_block, block_labels, cluster or unit, strata, "stratum")
     named = Grouping(unit, cluster, strata)
     design = Design(named, row_unit, unit_block, block_stratum, labels, block_labels, stratum_labels)
-    return design if grouping.block is None else _in_stretches(design, grouping.block)
+    return design if grouping.block is None else in_stretches(design, grouping.block)
 
 
-def _in_stretches(design: Design, length: int) -> Design:
+def in_stretches(design: Design, length: int) -> Design:
     """Cut each stratum's units into as many stretches, of nearly equal size, as it holds whole blocks."""
     strata, stratum = design.strata, design.block_stratum
     counts, shortest = strata.sizes // length, int(strata.sizes.min())

@@ -12,7 +12,7 @@ from bootwise.core.errors import InputError
 from bootwise.core.groups import Groups
 from bootwise.core.reasons import Reason
 from bootwise.resampling.capabilities import Described
-from bootwise.resampling.drawing.design import Design, form_design
+from bootwise.resampling.drawing.design import Design, form_design, in_stretches
 from bootwise.resampling.drawing.draws import Copies, Draws
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.tables.selection import Selection
@@ -135,13 +135,23 @@ def split(estimator: Estimator, request: Request) -> Split:
         left_out.update(study.left_out)
     left_out[f"{column} could not be analysed"] = sum(len(rows.by_level[level].table) for level in refused)
     table = replace(rows.whole.table, rows=np.sort(np.concatenate([study.table.rows for study, _ in fits.values()])))
-    whole = Study(table, form_design(table, replace(request.grouping, strata=())), dict(+left_out))
+    whole = Study(table, form_design(table, replace(request.grouping, strata=(), block=None)), dict(+left_out))
     groups = [Group.within(whole, level, *fit) for level, fit in fits.items()]
-    paired = sum(len(group.blocks) for group in groups) > whole.design.blocks
+    paired = sum(len(np.unique(whole.design.unit_block[g.units])) for g in groups) > whole.design.blocks
     if not paired:
         whole = replace(whole, design=_stratified(whole.design, groups, column))
-    elif any(group.study.design.grouping.strata for group in groups):
+    elif request.grouping.block or any(group.study.design.grouping.strata for group in groups):
         whole = replace(whole, design=form_design(table, request.grouping))
+    groups = [Group.within(whole, level, *fit) for level, fit in fits.items()]
+    if (
+        paired
+        and request.grouping.block
+        and any(not np.array_equal(g.units, range(whole.design.units)) for g in groups)
+    ):
+        raise InputError(
+            f"With --block, groups of {column} that share units must each have them all, in one order. Keep the units "
+            "that every group has, with --where."
+        )
     return Split(column, whole, rows.levels, groups, refused, paired)
 
 
@@ -166,10 +176,12 @@ def _stratified(design: Design, groups: Sequence[Group], column: str) -> Design:
     columns = list(dict.fromkeys(name for group in groups for name in group.study.design.grouping.strata))
     for group in groups:
         own = group.study.design
-        stratum[group.blocks] = len(labels) + own.block_stratum
+        stratum[design.unit_block[group.units]] = len(labels) + own.block_stratum[own.unit_block]
         labels += [
             label if column in columns and label else " / ".join(filter(None, (group.level, label)))
             for label in own.stratum_labels
         ]
     grouping = replace(design.grouping, strata=columns if column in columns else [column, *columns])
-    return replace(design, grouping=grouping, block_stratum=stratum, stratum_labels=np.array(labels, dtype=object))
+    design = replace(design, grouping=grouping, block_stratum=stratum, stratum_labels=np.array(labels, dtype=object))
+    length = groups[0].study.design.grouping.block
+    return design if length is None else in_stretches(design, length)

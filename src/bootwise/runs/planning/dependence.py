@@ -58,6 +58,8 @@ def with_block_length(plan: Plan) -> Plan:
     settings = plan.settings
     if settings.block != "auto":
         return plan
+    if settings.by is not None:
+        raise InputError("--block auto reads one series, and --by makes several. Give a length, as in --block 10.")
     study = plan.estimator.study(Request(plan.source, replace(settings.grouping, block=1), settings.where))
     length = suggested_length(plan.estimator.fit(study), study.design)
     if length is None:
