@@ -36,6 +36,8 @@ def draws_file(path, draws):
         (bw.Agreement("x", "y"), "auto"),
         (LINE, "auto"),
         (LINE, "studentized"),
+        (bw.Regression("y ~ x", validate=True), "auto"),
+        (bw.Regression("floor(y) ~ x", "poisson"), "percentile"),
         (lambda rows: {"m": rows["y"].to_numpy().mean()}, "auto"),
     ],
 )
@@ -48,6 +50,8 @@ def test_on_the_same_draws_a_group_has_the_intervals_that_it_has_alone(arms, tmp
     alone = run(arms.iloc[rows[1]], statistic, resamples=draws_file(tmp_path / "b.txt", picks[1]), **options)
     for name, row in alone.table().iterrows():
         pd.testing.assert_series_equal(grouped.table().loc[f"b:{name}"], row, check_names=False, rtol=1e-6)
+    for measure, entry in alone.summary().get("validation", {}).items():
+        assert grouped.summary()["validation"][f"b:{measure}"] == approx(entry)
     if statistic is LINE:
         bands = grouped.predict({"arm": ["b", "b"], "x": [2, 5]}, interval="auto").drop(columns="arm")
         assert bands.to_numpy() == approx(alone.predict([2, 5], interval="auto").to_numpy(), rel=1e-6)
@@ -97,6 +101,14 @@ def test_a_small_group_spoils_no_other(arms):
         assert rows[f"c:{name}"]["status"] == "ok" and rows["d:b"]["lower"] is rows["gap"]["lower"] is None
         assert why in " ".join(rows["d:b"]["notes"])
         assert summary["design"]["rows_left_out"]["missing arm"] == 1
+
+
+def test_a_group_without_the_reference_level_is_set_aside(arms):
+    stage = np.where(arms.arm == "b", 2 + np.arange(len(arms)) % 2, 1 + np.arange(len(arms)) % 3)
+    table = arms.assign(stage=stage)[arms.arm != "a"]
+    rows = run(table, bw.Regression("y ~ stage", categorical="stage"), by="arm", replicates=0).summary()["estimates"]
+    assert rows["c:stage[3]"]["estimate"] is not None and rows["b:stage[3]"]["estimate"] is None
+    assert "stage = 2 where others have" in " ".join(rows["b:stage[3]"]["notes"])
 
 
 def test_a_bad_cell_is_refused_and_not_passed_over_with_its_group(arms):

@@ -135,6 +135,7 @@ class RegressionFit(Described, Modelled, Illustrated, Validated):
         if family.ratio == "odds_ratio":
             facts["Events"] = f"{int(y.sum()):,} of {len(y):,} ({self.response})"
         against = ", ".join(f"{column} = {level}" for column, level in references.items())
+        self.coding, self.responses = f"the reference levels {against}", y
         self.facts = facts | ({"Reference": against} if against else {})
         self.procedure = (
             f"The {family.title} {self.title} was fitted by {'least squares' if linear else 'maximum likelihood'}"

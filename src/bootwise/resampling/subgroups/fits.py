@@ -30,6 +30,7 @@ from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.subgroups.splitting import Group, Split
+from bootwise.resampling.validating import Validated
 from bootwise.tables.frames import as_frame, frame_table
 
 MOST_SHOWN = 8
@@ -58,6 +59,7 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
         self.views_follow_rule = isinstance(first, Illustrated) and first.views_follow_rule
         self.holds_gil, self.batch_cells = hints.holds_gil, min(hints.batch_cells * len(self.groups), _MOST_BATCH_CELLS)
         self.least_batch = 1 if self.holds_gil else min(len(self.groups), _AMPLE_BATCH)
+        self.scores = [_scores(group) for group in self.groups]
         self._describe()
 
     def results(self, number: int) -> slice:
@@ -68,6 +70,7 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
         ledger, exceptions = self.original[np.zeros(len(draws), int)], np.full(len(draws), "", dtype=object)
         for number, group in enumerate(self.groups):
             results = self.results(number)
+            ledger.extras |= {f"{number}:{key}": np.full(len(draws), np.nan) for key in self.scores[number]}
             if not group.runnable:
                 ledger.values[:, results], ledger.reasons[:, results] = np.nan, Reason.no_variation
                 continue
@@ -83,6 +86,8 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
                 own = own.excluding(self.exclude if draws.given_counts is None else ())
                 ledger.values[rows, results], ledger.reasons[rows, results] = own.values, own.reasons
                 ledger.flags[rows] |= own.flags
+                for key in self.scores[number]:
+                    ledger.extras[f"{number}:{key}"][rows] = own.extras[key]
                 exceptions[rows] = np.where(exceptions[rows] == "", own.extras.get("exception", ""), exceptions[rows])
         if self.holds_gil:
             ledger.extras["exception"] = exceptions.astype(str)
@@ -123,7 +128,13 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
         alone = findings.distribution.alone(number)
         own = self.groups[number].fitted.estimates
         named = [replace(estimate, name=plain.name) for estimate, plain in zip(alone.estimates, own)]
-        return replace(findings, distribution=replace(alone, estimates=[*named, *alone.estimates[len(own) :]]))
+        estimates, ledger = [*named, *alone.estimates[len(own) :]], self._with_scores(alone.ledger, number)
+        return replace(findings, distribution=replace(alone, estimates=estimates, ledger=ledger))
+
+    def _with_scores(self, ledger: Ledger, number: int) -> Ledger:
+        """Give one group's validation scores the names that its estimator knows them by."""
+        own = {key: ledger.extras.get(f"{number}:{key}", np.empty(0)) for key in self.scores[number]}
+        return replace(ledger, extras=ledger.extras | own)
 
     def _stacked(self, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
         """Put the groups' tables one under another, after a column of their levels."""
@@ -172,7 +183,7 @@ class GroupedStatistics(GroupedFit, UserDefined):
                 yield variant, group.rows[rows]
 
 
-class GroupedModels(GroupedFit, Modelled):
+class GroupedModels(GroupedFit, Modelled, Validated):
     """The groups of a model. Its objective and its count of parameters are the sums of theirs."""
 
     def __init__(self, split: Split, exclude: Sequence[str]) -> None:
@@ -198,6 +209,15 @@ class GroupedModels(GroupedFit, Modelled):
             "observations_sha256": digest.hexdigest(),
             "groups": [{"level": group.level, **fit} for group, fit in zip(self.groups, fits)],
         }
+
+    def validation(self, ledger: Ledger) -> dict[str, Any] | None:
+        found = {
+            f"{group.level}:{measure}": entry
+            for number, group in enumerate(self.groups)
+            if isinstance(group.fitted, Validated)
+            for measure, entry in (group.fitted.validation(self._with_scores(ledger, number)) or {}).items()
+        }
+        return found or None
 
 
 class GroupedCurves(GroupedModels, Banded):
@@ -240,6 +260,13 @@ def joined(split: Split, exclude: Sequence[str]) -> GroupedFit:
     if isinstance(first, Modelled):
         return (GroupedCurves if isinstance(first, Banded) else GroupedModels)(split, exclude)
     return (GroupedStatistics if isinstance(first, UserDefined) else GroupedFit)(split, exclude)
+
+
+def _scores(group: Group) -> list[str]:
+    """Name the ledger's extras in which a model keeps its validation."""
+    if not isinstance(group.fitted, Validated):
+        return []
+    return list(group.fitted.refit(Draws.original(group.study.design)).extras)
 
 
 def _estimates(group: Group) -> list[Estimate]:

@@ -42,8 +42,6 @@ def _check_independent(plan: Plan) -> None:
 def _check_blocks(plan: Plan) -> None:
     if plan.estimator.kind in ("pk", "covariates"):
         raise InputError("--block is for a series, and a PK model's subjects are drawn whole. Leave it out.")
-    if plan.settings.by is not None:
-        raise InputError("--block cannot go with --by. Give that column to --strata, and use subsets: mean(x[g == 1]).")
     if plan.settings.cluster is not None:
         raise InputError("--block cannot go with --cluster. For blocks of consecutive clusters, give them as --unit.")
     if plan.settings.scheme not in (None, "case") or plan.resamples is not None:

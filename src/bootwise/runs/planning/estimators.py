@@ -20,7 +20,7 @@ WHO_HAS = {
     "bands": "Only a curve has bands to predict.",
     "objective": "Only fitted PK models, curves and regressions can be compared.",
     "subjects": "This command needs the run of a PK model.",
-    "studies": "Coverage needs a PK model, or a curve with independent rows.",
+    "studies": "Coverage needs a PK model, or a curve with independent rows and no --by.",
 }
 """For a user who asks an analysis for what it cannot do, a sentence on which ones can."""
 

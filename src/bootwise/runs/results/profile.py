@@ -140,7 +140,9 @@ def profile(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowU
     options = _Options.read(result, given)
     fitted = result.analysis.fitted if result.has_fit else None
     if not isinstance(fitted, Profiled) or (fit := fit_summary(fitted)) is None:
-        raise InputError("This analysis has no likelihood to profile. Only fitted PK models and curves have one.")
+        raise InputError(
+            "This analysis has no likelihood to profile. Only fitted PK models, and curves without --by, have one."
+        )
     if not fit["converged"] or fit["ofv"] is None:
         raise InputError("A profile starts from a minimum of the objective, and this run has none. Fit the model.")
     findings = result.findings(side="both", **options.model_dump(include={"level", "interval"}, exclude_none=True))
