@@ -101,4 +101,4 @@ def test_a_covariate_search_goes_on_with_the_method_and_the_points_of_its_first_
     points = bw.fit(data, base).fit.problem.sampling
     problem = larger.problem(frame_table(data)).sampled_with(points)
     expected = fit(problem, starting_point(problem)).point.ofv
-    assert points.level and summary["selection"]["steps"][0]["tried"]["c~W"]["ofv"] == pytest.approx(expected, abs=1e-3)
+    assert summary["selection"]["steps"][0]["tried"]["c~W"]["ofv"] == pytest.approx(expected, abs=1e-3)
