@@ -81,6 +81,6 @@ def coverage(studies: int) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("table", choices=["speed", "coverage"])
-    parser.add_argument("--studies", type=int, default=500)
+    parser.add_argument("--studies", type=int, default=600)
     options = parser.parse_args()
     print(speed() if options.table == "speed" else coverage(options.studies))
