@@ -111,7 +111,7 @@ def _order_statistics(sample: Sample, tail: float) -> Floor | None:
     for side, beyond, units in sample.behaviour.orders:
         share, sign = min((beyond - 0.5) / (units - 1), 0.5), 2 * side - 1
         if (1 - share) ** units > tail:
-            limits[side] = sign * math.inf
+            limits[side] = sign * math.inf if sample.bounds[side] is None else sample.bounds[side]
         elif beyond < units / 3:
             rank = np.count_nonzero(bdtr(np.arange(beyond), units, share) <= tail)
             passing = bdtrc(beyond, units, rank / units)
