@@ -12,7 +12,7 @@ from scipy import signal
 from bootwise.core.pool import Threads
 from bootwise.resampling.intervals.methods import Rule
 from bootwise.runs.planning.analysis import prepare
-from bootwise.runs.planning.block_length import optimal_length
+from bootwise.runs.planning.block_length import LENGTHENING, optimal_length
 from bootwise.runs.planning.plan import Plan
 from bootwise.statistics.estimator import Statistics
 
@@ -27,18 +27,18 @@ def limits(x: np.ndarray, block: int | None, seed: int) -> list[list[float]]:
     return [[row["lower"], row["upper"]] for row in rows]
 
 
-def main(cases: str = "reporting", studies: str = "400") -> None:
-    print("| Correlation | n | Median length | `--block auto` | Its percentile | Twice the length | Its width |")
+def main(cases: str = "reporting", studies: str = "300") -> None:
+    print("| Correlation | n | The rule's length | `--block auto` | Its percentile | Undoubled | Width ratio |")
     for correlation, n in CASES[cases]:
         rng, found, lengths = np.random.default_rng([n, round(100 * correlation)]), [], []
         for seed in range(int(studies)):
             x = signal.lfilter([1], [1, -correlation], rng.normal(size=n + 200))[200:]
-            length = max(math.ceil(optimal_length(x)), 1)  # for a mean, this is what --block auto takes
+            length = max(math.ceil(optimal_length(x)), 1)
             lengths.append(length)
-            found.append([*limits(x, min(length, n // 3), seed), limits(x, min(2 * length, n // 3), seed)[0]])
+            found.append([*limits(x, min(LENGTHENING * length, n // 3), seed), limits(x, min(length, n // 3), seed)[0]])
         lower, upper = np.transpose(found)
         shares = " | ".join(f"{share:.1%}" for share in ((lower < 0) & (upper > 0)).mean(axis=1))
-        ratio = np.median((upper - lower)[2] / (upper - lower)[0])
+        ratio = np.median((upper - lower)[0] / (upper - lower)[2])
         print(f"| {correlation} | {n} | {np.median(lengths):.0f} | {shares} | {ratio:.2f} |", flush=True)
 
 

@@ -153,4 +153,22 @@ def test_the_suggested_length_is_near_the_optimum_for_an_autoregression():
     lengths = [optimal_length(series(20_000, 0.5, seed)) for seed in range(9)]
     assert np.median(lengths) == approx((1.5 * 20_000 * (2 * 0.5 / (1 - 0.5**2)) ** 2) ** (1 / 3), rel=0.1)
     x = series(300)
-    assert bw.bootstrap(x, "mean", block="auto", **QUICK).summary()["design"]["block"] == np.ceil(optimal_length(x))
+    assert bw.bootstrap(x, "mean", block="auto", **QUICK).summary()["design"]["block"] == 2 * np.ceil(optimal_length(x))
+
+
+def test_an_autocorrelation_gets_blocks_long_enough_to_keep_it():
+    def lag_one(x):
+        return np.corrcoef(x[1:], x[:-1])[0, 1]
+
+    result = bw.bootstrap(series(300, 0.8), lag_one, block="auto", **QUICK)
+    row = first(result)
+    assert row["lower"] < row["estimate"] < row["upper"] and abs(row["bias"]) < 1.2 * row["se"]
+    assert any("order of the rows" in note for note in result.summary()["notes"])
+
+
+def test_each_group_is_a_series():
+    data = {"v": series(120), "g": np.arange(120) % 2}
+    grouped = bw.bootstrap(data, "mean(v)", by="g", block=6, **QUICK)
+    assert limits(grouped) == approx(limits(bw.bootstrap(data, "mean(v)", where="g == 0", block=6, **QUICK)))
+    chosen = [bw.bootstrap(data, "mean(v)", by="g", block="auto", **QUICK).summary()["design"]["block"]]
+    assert chosen == [2 * max(np.ceil(optimal_length(data["v"][k::2])) for k in (0, 1))]

@@ -5,12 +5,14 @@ from dataclasses import replace
 from bootwise.core.errors import InputError
 from bootwise.resampling.drawing.design import ROW, Design
 from bootwise.resampling.estimator import Fitted, Request
-from bootwise.runs.planning.block_length import suggested_length
+from bootwise.resampling.subgroups.fits import joined
+from bootwise.resampling.subgroups.splitting import split
+from bootwise.runs.planning.block_length import suggest_length
 from bootwise.runs.planning.plan import Plan
 
-_RULE = "the rule of Politis and White (2004, corrected in 2009)"
-_FEW_BLOCKS = 30
-"""With fewer, the coverage in docs/samples.md is well short of its level."""
+_RULE = "The rule of Politis and White (2004, corrected in 2009)"
+_FEW_BLOCKS = 20
+"""With fewer, the coverage in docs/samples.md can fall short of its level."""
 
 
 def check_dependence(plan: Plan) -> None:
@@ -56,16 +58,19 @@ def with_block_length(plan: Plan) -> Plan:
     settings = plan.settings
     if settings.block != "auto":
         return plan
-    if settings.by is not None:
-        raise InputError("--block auto reads one series, and --by makes several. Give a length, as in --block 10.")
-    study = plan.estimator.study(Request(plan.source, replace(settings.grouping, block=1), settings.where))
-    length = suggested_length(plan.estimator.fit(study), study.design)
-    if length is None:
+    request = Request(plan.source, replace(settings.grouping, block=1), settings.where)
+    if settings.by is None:
+        study = plan.estimator.study(request)
+        found = suggest_length(plan.estimator.fit(study), study.design)
+    else:
+        groups = split(plan.estimator, request)
+        found = suggest_length(joined(groups, ()), groups.study.design)
+    if found is None:
         raise InputError(
             "--block auto finds no length: leaving out a unit either changes no result or gives invalid ones. Check "
             "the estimates with -B 0, or give a length, as in --block 10."
         )
-    return plan.with_settings(block=length)
+    return plan.with_settings(block=found.length)
 
 
 def block_notes(fitted: Fitted, design: Design) -> list[str]:
@@ -73,14 +78,25 @@ def block_notes(fitted: Fitted, design: Design) -> list[str]:
     length = design.grouping.block
     if length is None:
         return []
-    notes, suggested = [], suggested_length(fitted, design)
-    if suggested is not None:
-        advice = " Shorter blocks lose dependence, which usually makes intervals too narrow." * (length < suggested)
-        used = "as used here" if suggested == length else f"and {length:,} was used"
-        notes.append(f"The data suggest a block length of {suggested:,}, by {_RULE}, {used}.{advice}")
+    notes, found = [], suggest_length(fitted, design)
+    if found is not None:
+        used = "as used here" if found.length == length else f"and {length:,} was used"
+        notes.append(
+            f"The data suggest a block length of {found.length:,}, {used}. {_RULE} gives {found.by_rule:,}, which is "
+            "doubled for intervals, up to a third of the series."
+            + " Shorter blocks lose dependence, which usually makes intervals too narrow."
+            * (length < found.length)
+        )
+    if found is not None and found.by_order:
+        notes.append(
+            "A result depends on the order of the rows, which each join between blocks breaks. That biases its "
+            f"replicates by about {found.by_order / length:.1f} standard errors. Under a length of "
+            f"{found.by_order:,} the interval is not to be trusted. For an autocorrelation, it is better to put the "
+            "lagged values in a column of their own."
+        )
     if design.blocks < _FEW_BLOCKS:
         notes.append(
             f"Coverage may be short: the data hold only {design.blocks} whole blocks. In short series with strong "
-            "dependence, 95% intervals were measured to cover 80 to 90%."
+            "dependence, default 95% intervals were measured to cover 93%, and 86% at half the suggested length."
         )
     return notes
