@@ -81,6 +81,11 @@ class Regression(Estimator):
             plain[formula.response] = table.column(formula.response.value)
         # A column of numbers with a few slips in it is refused as numbers, and never taken for a category.
         categories = [v for v, column in plain.items() if column in declared or table.share_of_numbers(column) <= 0.5]
+        for column in (column for v, column in plain.items() if v not in categories and v is not formula.response):
+            try:
+                table.numbers(column)
+            except InputError as error:
+                raise InputError(f"{error} If its values are labels, give --categorical {column}.") from None
         refuse_absent_texts(roots, table)
         for column in (plain[v] for v in categories):
             kept = selection.table
@@ -121,4 +126,6 @@ class Regression(Estimator):
         if wrong.any():
             row = int(wrong.argmax())
             raise InputError(f"{table.place(row)}: {text} is {y[row]:g}, and the {self.family} family needs {remedy}")
+        if self.family == "logistic" and np.ptp(y) == 0:
+            raise InputError(f"{text} is {y[0]:g} in every row. A logistic regression needs both outcomes. Check it.")
         return y, text
