@@ -149,6 +149,7 @@ def test_a_saved_run_replays_and_is_compared(cli):
     done = cli("regress", "data.csv", "y ~ x + site", "--categorical", "site", "--validate", "--out", "large", *common)
     assert "corrected for optimism" in done.out and "site = 2" in done.out
     assert cli("regress", "data.csv", "y ~ 1", "--out", "small", *common).status == 0
+    assert cli("replay", "large", "--workers", 1).status == 0
     test = json.loads(cli("compare", "small", "large", "--nested", "--json").out)["models"][1]["test"]
     r2 = bw.load("large").summary()["validation"]["r2"]["apparent"]
     assert (test["df"], test["fall"]) == (3, approx(-80 * np.log(1 - r2)))

@@ -61,7 +61,7 @@ class Problem:
         return maximise(self.family.code, self.basis, self.y, offset, weights, start, _QUICK_STEPS, _QUICK_PIVOT)
 
     def carefully(self, weights: np.ndarray) -> Solution:
-        """Set the separated rows aside, fit the rest, and see what that leaves of each coefficient (Geyer 2009)."""
+        """Set the separated rows aside, fit the rest, and see what that leaves of each coefficient."""
         drawn = weights > 0
         try:
             separated = self._separated(drawn)

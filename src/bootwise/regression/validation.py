@@ -22,7 +22,8 @@ class Validation:
         self.measures = ["auc" if problem.family.code == LOGISTIC else "r2", "slope"]
         self.keys = [f"optimism_{name}" for name in (*self.measures, *range(_POINTS))]
         self.predicted = problem.family.mean(self._predictor(point) + problem.matrix.offset)
-        self.grid = np.linspace(*np.quantile(self.predicted, [0.02, 0.98]), _POINTS)
+        low, high = np.quantile(self.predicted, [0.02, 0.98])
+        self.grid = np.linspace(low, high, _POINTS)
         # With few distinct predictions, each window must still reach two of them, to set a line.
         gap = np.diff(np.unique(self.predicted)).max(initial=0)
         self.widths = np.array([max(np.quantile(abs(self.predicted - at), _SPAN), 1.5 * gap) for at in self.grid])
@@ -63,7 +64,7 @@ class Validation:
         ends = np.array([min(self.grid[0], means[0][0]), max(self.grid[-1], means[0][-1])])
         layers = [
             Layer("dashes", ends, ends, "reference", "Ideal"),
-            Layer("points", *means, role="data", label="Tenths of the rows"),
+            Layer("points", means[0], means[1], "data", "Tenths of the rows"),
             Layer("line", self.grid, curves["apparent"], "second", "Apparent"),
             Layer("line", self.grid, curves["corrected"], "fit", "Corrected"),
         ]

@@ -6,7 +6,7 @@ from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.tables.files import InputFile
@@ -50,17 +50,19 @@ def built(kind: type[Built], content: Mapping[str, Any]) -> Built:
     members: dict[str, Any] = {}
     for member in fields(kind):  # type: ignore[arg-type]
         required = member.default is MISSING and member.default_factory is MISSING
-        members[member.name] = (
+        # The underscore keeps an option such as `validate` apart from pydantic's own names.
+        members[f"{member.name}_"] = (
             Path if InputFile in (member.type, *get_args(member.type)) else member.type,
-            ... if required else None,
+            Field(... if required else None, alias=member.name),
         )
     given = checked(create_model(kind.__name__, __base__=Schema, **members), content)
-    values = {name: getattr(given, name) for name in content}
+    values = {name: getattr(given, f"{name}_") for name in content}
     return kind(**{name: InputFile.read(value) if isinstance(value, Path) else value for name, value in values.items()})
 
 
 def _keys(annotation: Any, nested: bool = False) -> list[str]:
     if isinstance(annotation, type) and issubclass(annotation, Schema):
         fields = annotation.model_fields
-        return [key for field in fields.values() for key in _keys(field.annotation)] if nested else list(fields)
+        own = [field.alias or name for name, field in fields.items()]
+        return [key for field in fields.values() for key in _keys(field.annotation)] if nested else own
     return [key for part in get_args(annotation) for key in _keys(part)]

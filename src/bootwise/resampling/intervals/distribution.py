@@ -204,7 +204,7 @@ class Distribution:
         By default that is of any result which this one follows.
         """
         if sample.behaviour.exponential and sample.behaviour.follows is not None:
-            coefficient = self.sample(sample.behaviour.follows)
+            coefficient = leader or self.sample(sample.behaviour.follows)
             found = interval(coefficient, rule)
             with np.errstate(over="ignore", invalid="ignore"):
                 limits = np.exp(found.limits)
