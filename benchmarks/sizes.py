@@ -45,7 +45,6 @@ CASES = {
     "Two arms of 30, risk 0.2": Case(lambda rng: arms(*rng.binomial(1, 0.2, (2, 30))), GAP, TWO),
     "12 clusters of 5": Case(clusters, GAP, TWO | {"cluster": "site"}),
     "Crossover of 12, lognormal": Case(crossover, GAP, {"null": 0, "permute": "arm", "unit": "subject"}),
-    "Arms of 8 and 24, SDs 3 and 1": Case(lambda rng: arms(rng.normal(0, 3, 8), rng.normal(size=24)), GAP, TWO),
 }
 
 

@@ -136,3 +136,10 @@ def test_groups_are_shuffled_for_a_contrast_and_kept_for_another_column():
 def test_a_unit_moves_whole_across_the_groups_that_it_is_in():
     visits = pd.concat([TRIAL.assign(who=range(10), visit=visit, y=TRIAL.y * visit) for visit in (1, 2)])
     assert permuted(visits, unit="who", by="visit", derive="change = `2:d` - `1:d`") == approx(EXACT)
+
+
+def test_a_regression_tests_only_the_terms_of_the_column():
+    data = TRIAL.assign(age=[3, 1, 4, 1, 5, 9, 2, 6, 5, 3])
+    table = run(data, bw.Regression("y ~ age + arm"), permute="arm").table()
+    assert table.p_permutation.notna().tolist() == [False, False, True]
+    assert permuted(data, bw.Regression("y ~ arm")) == approx(EXACT)

@@ -1,6 +1,7 @@
 """The permutation test of every result of an analysis."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -47,7 +48,8 @@ class Permutation:
         cells = len(study.table) * min(len(arrangements.examples), STACKED_ROWS // len(study.table) + FEW_VALUES)
         batch = max(1, scheduling(analysis.fitted).batch_cells // (cells + len(names)))
         results = _quickest(analysis, arrangements)
-        observed = np.where(analysis.bootstrap.runnable, results(arrangements.observed[None])[0], np.nan)
+        tested = analysis.bootstrap.runnable & _concerned(analysis, column, names)
+        observed = np.where(tested, results(arrangements.observed[None])[0], np.nan)
         return cls(arrangements, names, results, observed, batch)
 
     def attempt(self, numbers: range) -> np.ndarray:
@@ -78,6 +80,13 @@ def _refuse_unsuited(analysis: Analysis) -> None:
         raise InputError("--permute tries up to B arrangements, and -B is 0. Give a larger -B.")
 
 
+def _concerned(analysis: Analysis, column: str, names: list[str]) -> np.ndarray:
+    """A regression tests the column's own terms alone. A p-value beside another would pass for a test of that one."""
+    own, pattern = len(analysis.fitted.estimates), re.compile(rf"(?<!\w){re.escape(column)}(?!\w)", re.IGNORECASE)
+    concerned = np.array([k >= own or bool(pattern.search(name)) for k, name in enumerate(names)])
+    return concerned | (analysis.plan.estimator.kind != "regress" or not concerned[:own].any())
+
+
 def _quickest(analysis: Analysis, arrangements: Arrangements) -> Callable[[np.ndarray], np.ndarray]:
     """Use weights where they are quicker, and give what fresh fits do on the data and on the first arrangements."""
     afresh, values = Afresh(analysis, arrangements), len(arrangements.examples)
@@ -95,7 +104,9 @@ def _test(observed: float, values: np.ndarray, exact: bool) -> dict[str, Any]:
     """Double the smaller tail. The data's own arrangement is always counted, so the p-value is never 0."""
     defined = values[~np.isnan(values)]
     found = {"p": math.nan, "monte_carlo_error": math.nan, "undefined": len(values) - len(defined), "constant": False}
-    if math.isnan(observed) or not len(defined):
+    if math.isnan(observed):
+        return found | {"undefined": 0}
+    if not len(defined):
         return found
     finite = defined[np.isfinite(defined)]
     spread = float(np.ptp(np.quantile(finite, [0.1, 0.9]))) if len(finite) else 0.0

@@ -33,7 +33,7 @@ def _against(row: Row, findings: Findings, result: int, null: float | None) -> R
 def _permuted(row: Row, test: Mapping[str, Any], permutation: Mapping[str, Any]) -> Row:
     notes = [f"Shuffling {permutation['column']} never changed it, so its permutation test says nothing."]
     notes *= test["constant"]
-    if test["undefined"] and row["status"] != "not_run":
+    if test["undefined"]:
         notes.append(
             f"It was undefined in {test['undefined']:,} of the {permutation['arrangements']:,} arrangements, and its "
             "permutation test rests on the others."

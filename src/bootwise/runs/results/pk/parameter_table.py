@@ -148,7 +148,7 @@ class ParameterTable:
         median = _median(self.result.distribution.ledger, list(estimates).index(name))
         return cells | {
             "Parameter": with_unit(title, row["unit"] or unit),
-            **{key: shown[key] for key in ("Estimate", "%RSE", self._interval)},
+            **{key: shown[key] for key in ("Estimate", "%RSE", self._interval, "Null", "p")},
             "Bootstrap median": rounded(median, row["se"]),
         }
 
