@@ -20,8 +20,8 @@ def roc_auc(weights: np.ndarray, score: Column, label: Column) -> Values:
 def kappa(weights: np.ndarray, first: Column, second: Column) -> Values:
     """One minus the ratio of the disagreement to that which chance would give."""
     categories = np.union1d(first.distinct, second.distinct)
-    codes = (np.searchsorted(categories, column.distinct)[column.levels] for column in (first, second))
-    n, observed, expected = _disagreements(weights, *codes, len(categories))
+    a, b = (np.searchsorted(categories, column.distinct)[column.levels] for column in (first, second))
+    n, observed, expected = _disagreements(weights, a, b, len(categories))
     return 1 - observed / expected, _agreement_reasons(n, expected)
 
 
