@@ -80,6 +80,7 @@ class Distribution:
             estimate.bounds,
             self.moved.get(result),
             estimate.selectable,
+            estimate.censored,
             estimate.included,
         )
 

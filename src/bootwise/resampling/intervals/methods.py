@@ -101,7 +101,9 @@ def interval(sample: Sample, rule: Rule) -> Interval:
 def _interval(sample: Sample, rule: Rule) -> Interval:
     t, z = sample.estimate, ndtri(rule.tails)
     if rule.method == "auto":
-        return _automatic(sample, replace(rule, method="expanded-percentile" if sample.selectable else "expanded-bca"))
+        # Few deletions move a censored median, so its acceleration would be mostly chance.
+        plain = sample.selectable or sample.censored
+        return _automatic(sample, replace(rule, method="expanded-percentile" if plain else "expanded-bca"))
     if rule.method in ("normal", "basic", "studentized") and math.isinf(t):
         return _fallback("percentile", sample, rule.tails, rule, "the estimate is infinite")
     if rule.method == "normal":

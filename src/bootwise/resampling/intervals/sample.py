@@ -40,6 +40,7 @@ class Sample:
     moved: np.ndarray | None = None
     """Its values at the limits of the variances that it follows from, as `carried_limits` takes them."""
     selectable: bool = False
+    censored: bool = False
     included: tuple[float, float, float] | None = None
 
     @cached_property
