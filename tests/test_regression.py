@@ -82,6 +82,12 @@ def test_an_odds_ratio_is_the_tables_and_takes_its_coefficients_limits(method):
         assert ratio["asymptotic"][side] == approx(np.exp(coefficient["asymptotic"][side]))
 
 
+def test_a_ratio_is_tested_as_its_coefficient_is():
+    rows = run(study("logistic"), "y ~ arm", "logistic", 199, null=0).summary()["estimates"]
+    assert rows["odds_ratio(arm[b])"]["null"] == 1
+    assert rows["odds_ratio(arm[b])"]["p"] == approx(rows["arm[b]"]["p"], rel=1e-4)
+
+
 def test_a_lost_or_separated_level_spoils_only_what_needs_it():
     data = study("logistic")
     result = run(data, "y ~ x + factor(site)", "logistic")

@@ -29,9 +29,11 @@ def p_text(p: float | None, alpha: float, is_bound: bool = False) -> str:
 def p_cells(row: _Part, summary: _Part) -> dict[str, str]:
     """Write one result's tests, by heading."""
     null, excludes, alpha = summary["interval"]["null"], row.get("excludes_null"), 1 - row["level"]
-    several = isinstance(null, dict)
+    several = isinstance(null, dict) or (
+        null is not None and any(each.get("null", null) != null for each in summary["estimates"].values())
+    )
     return {
-        "Null": f"{row['null']:g}" if several and row["null"] is not None else "",
+        "Null": f"{row['null']:g}" if several and row.get("null") is not None else "",
         "Excludes" if several else f"Excludes {null or 0:g}": "" if excludes is None else "yes" if excludes else "no",
         "p": p_text(row.get("p"), alpha, bool(row.get("p_is_bound"))),
         "Permutation p": p_text(row.get("p_permutation"), alpha),
