@@ -9,8 +9,7 @@ from scipy import special, stats
 import bootwise as bw
 from bootwise.nlme.engine.subject.points import Sampling, sampling_points
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import evaluate_at, fit
-from bootwise.nlme.estimation.starting import starting_point
+from bootwise.nlme.estimation.fitting import evaluate_at
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.tables.frames import frame_table
 
@@ -89,16 +88,16 @@ def test_a_streams_algorithm_is_answered_and_named(records, method, said):
     assert any(said in note for note in summary["notes"])
 
 
-def test_a_covariate_search_goes_on_with_the_method_and_the_points_of_its_first_fit():
+def test_a_covariate_search_goes_on_with_the_method_of_its_first_fit():
     data = pd.DataFrame({"ID": range(6), "DV": [1.49, 0.2, 1.45, 1.52, 0.6, 1.4], "W": [1, 2, 4, 3, 2, 1]})
     text = 'model = """\nc = m{}\nDV ~ normal(c + eta^2, 1)\n"""\n[parameters]\nm = 1.1\n{}\n[random]\n'
     text += "eta = {{ start = 1, fixed = true }}"
     base = bw.PKModel.from_text(text.format("", ""), method="laplace")
     larger = bw.PKModel.from_text(text.format(" * exp(b * (W - 2))", "b = 0"), method="imp")
-    search = bw.Covariates(base.model, test=["c ~ W"], form=["exponential"], method="laplace")
-    summary = bw.bootstrap(data, search, replicates=0).summary()
+    admitting = {"forward": 0.99, "backward": 0.995}
+    search = bw.Covariates(base.model, test=["c ~ W"], form=["exponential"], method="laplace", **admitting)
+    result = bw.bootstrap(data, search, replicates=0)
+    summary = result.summary()
     assert summary["fit"]["method"] == "imp"
-    points = bw.fit(data, base).fit.problem.sampling
-    problem = larger.problem(frame_table(data)).sampled_with(points)
-    expected = fit(problem, starting_point(problem)).point.ofv
-    assert summary["selection"]["steps"][0]["tried"]["c~W"]["ofv"] == pytest.approx(expected, abs=1e-3)
+    assert summary["selection"]["steps"][0]["ofv"] == pytest.approx(bw.fit(data, base).ofv, abs=1e-9)
+    assert result.table()["estimate"]["c~W"] == pytest.approx(bw.fit(data, larger).estimates["b"], abs=1e-3)
