@@ -4,6 +4,7 @@ import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,11 @@ from bootwise.curves.factoring import new_rows
 from bootwise.curves.marquardt import Points, evaluate_compiled
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import Columns, evaluate
-from bootwise.expressions.machine import Function, compile_functions
-from bootwise.expressions.nodes import Node, depending, frontier, leaves
+from bootwise.expressions.machine import Function, MachineCode, compile_functions
+from bootwise.expressions.nodes import COMPARISONS, Node, depending, frontier, leaves
+
+_REMEMBERED = 32
+"""How many curves keep their code, for the next group, thread or data set."""
 
 
 def parameter(index: int) -> Node:
@@ -74,29 +78,36 @@ class Expression(Shape):
         return np.broadcast_to(evaluate(self.node, data, known), (len(x), rows))
 
     def bind(self, data: Columns, rows: int) -> Bound:
-        size = len(self.parameters)
-        live = depending([self.node], lambda node: node.op == "parameter")
-        by_row = depending([self.node], lambda node: node.op == "name")
-        plain = frontier([self.node], live)
-        shared = [node for node in frontier([self.node], by_row) if node in live and node.args]
-        inputs, memo = {parameter(k): k for k in range(size)}, dict(enumerate(shared, size + 1))
-        places = {node: position for position, node in enumerate(plain)}
-        curve = Function(inputs | {node: slot for slot, node in memo.items()}, places, {size: self.node})
-        code = compile_functions([Function(inputs, places, memo), curve])
+        code, slots, plain = _compiled(self.node, len(self.parameters))
         columns = np.column_stack([*(np.broadcast_to(evaluate(node, data), rows) for node in plain), np.zeros(rows)])
-        return Bound(self._points(rows, size + 1 + len(memo), columns, code.addresses), evaluate_compiled.address, code)
+        return Bound(self._points(rows, slots, columns, code.addresses), evaluate_compiled.address, code)
 
     def linear(self) -> np.ndarray:
-        chosen: list[int] = []
-        tested = depending([self.node], lambda node: node.op in ("<", "<=", ">", ">=", "==", "!="))
-        switching = leaves([node for node in tested if not tested.intersection(node.args)], "parameter")
-        for k in range(len(self.parameters)):
-            if (
-                not {k, *chosen} & set(leaves([derivative(self.node, parameter(k))], "parameter"))
-                and k not in switching
-            ):
-                chosen.append(k)
-        return np.isin(np.arange(len(self.parameters)), chosen)
+        return np.array(_linear(self.node, len(self.parameters)))
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _compiled(curve: Node, size: int) -> tuple[MachineCode, int, list[Node]]:
+    """Give a curve's code, the number of slots that it needs, and the expressions of the data alone that it reads."""
+    live = depending([curve], lambda node: node.op == "parameter")
+    by_row = depending([curve], lambda node: node.op == "name")
+    plain = frontier([curve], live)
+    shared = [node for node in frontier([curve], by_row) if node in live and node.args]
+    inputs, memo = {parameter(k): k for k in range(size)}, dict(enumerate(shared, size + 1))
+    places = {node: position for position, node in enumerate(plain)}
+    each_row = Function(inputs | {node: slot for slot, node in memo.items()}, places, {size: curve})
+    return compile_functions([Function(inputs, places, memo), each_row]), size + 1 + len(memo), plain
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _linear(curve: Node, size: int) -> list[bool]:
+    chosen: list[int] = []
+    tested = depending([curve], lambda node: node.op in COMPARISONS)
+    switching = leaves([node for node in tested if not tested.intersection(node.args)], "parameter")
+    for k in range(size):
+        if k not in switching and not {k, *chosen} & set(leaves([derivative(curve, parameter(k))], "parameter")):
+            chosen.append(k)
+    return [k in chosen for k in range(size)]
 
 
 @dataclass(frozen=True)
