@@ -64,22 +64,24 @@ def straightest_scales(
     least = _unexplained(np.ascontiguousarray(plain.T), predictor)
     scales, best = [Scale(estimate) for estimate in estimates.tolist()], least / 2
     logged = np.where(both / estimates > 0, np.sign(estimates) * np.log(both / estimates), np.nan)
-    for origin, x in ((0.0, logged.T), (None, plain.T)):
-        usable = np.flatnonzero((least > EXACT) & np.isfinite(x[:, len(values) :]).all(axis=1))
-        kappa, missed = _best_kappa(np.ascontiguousarray(x[usable]), predictor) if len(usable) else (usable, usable)
-        for k, power, share in zip(usable, kappa.tolist(), missed):
-            if share < best[k]:
-                scales[k], least[k], best[k] = Scale(float(estimates[k]), power, origin), share, share / 2
+    x, count = np.vstack([logged.T, plain.T]), len(estimates)
+    usable = np.flatnonzero(np.tile(least > EXACT, 2) & np.isfinite(x[:, len(values) :]).all(axis=1))
+    kappa, missed = _best_kappa(np.ascontiguousarray(x[usable]), predictor) if len(usable) else (usable, usable)
+    for row, power, share in zip(usable.tolist(), kappa.tolist(), missed):
+        k, origin = row % count, 0.0 if row < count else None
+        if least[k] > EXACT and share < best[k]:
+            scales[k], least[k], best[k] = Scale(float(estimates[k]), power, origin), share, share / 2
     return scales, least
 
 
 def _unexplained(mapped: np.ndarray, predictor: np.ndarray) -> np.ndarray:
     """1 - R² for each row, over the replicates that are finite. The columns after theirs are the jackknife's."""
     pair = np.array([mapped[:, : len(predictor)], mapped[:, len(predictor) :] @ predictor.T])
-    left_out = ~np.isfinite(pair[0])
-    np.copyto(pair, 0, where=left_out)
-    pair -= pair.sum(axis=2, keepdims=True) / (len(predictor) - left_out.sum(axis=1, keepdims=True))
-    np.copyto(pair, 0, where=left_out)
+    if (finite := np.isfinite(pair[0])).all():
+        pair -= pair.sum(axis=2, keepdims=True) / len(predictor)
+    else:
+        pair = np.where(finite, pair, 0)
+        pair = np.where(finite, pair - pair.sum(axis=2, keepdims=True) / finite.sum(axis=1, keepdims=True), 0)
     pair /= np.abs(pair).max(axis=2, keepdims=True)
     fit = np.vecdot(*pair) ** 2 / np.vecdot(pair, pair).prod(axis=0)
     return np.where(np.isnan(fit), 1.0, 1 - fit)

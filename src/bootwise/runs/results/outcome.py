@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError
@@ -31,6 +32,7 @@ from bootwise.runs.records.testing import TEST_COLUMNS, tested
 from bootwise.runs.results.supplement import Shown, plotted
 
 _COLUMNS = [*NUMBERS, "method", "valid", "status"]
+_FLOATS = {*NUMBERS, "null", "p", "p_permutation"}
 
 
 @dataclass(eq=False)
@@ -103,9 +105,10 @@ class Outcome(Shown):
     def estimates_table(self, **rule: Any) -> pd.DataFrame:
         """Give a row per result, with its estimate, standard error, bias and interval."""
         rows = tested(self.findings(**rule), self.settings.under(rule).null, self.description.get("permutation"))
-        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
-        table = table[_COLUMNS + [column for column in TEST_COLUMNS if column in table]]
-        return table.astype(dict.fromkeys(table.columns.intersection([*NUMBERS, "null", "p", "p_permutation"]), float))
+        shown = _COLUMNS + [column for column in TEST_COLUMNS if any(column in row for row in rows.values())]
+        cells = {column: [row.get(column, np.nan) for row in rows.values()] for column in shown}
+        floats = {column: np.array(cells[column], float) for column in shown if column in _FLOATS}
+        return pd.DataFrame(cells | floats, index=pd.Index(list(rows), name="name"))
 
     def summary(self, **rule: Any) -> dict[str, Any]:
         """Give all that summary.json holds."""
