@@ -6,7 +6,6 @@ name has one possible content. A damaged file is compiled again. If no file can 
 
 import hashlib
 import logging
-import os
 import pickle
 import sys
 import tempfile
@@ -18,7 +17,6 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-import platformdirs
 from numba.core import config, sigutils
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -26,6 +24,7 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from bootwise.compiled.fingerprints import fingerprint
+from bootwise.compiled.folder import cache_folder
 from bootwise.compiled.indices import CHECKED
 
 _CHECKSUM = hashlib.sha256().digest_size
@@ -65,9 +64,8 @@ class Cache(NullCache):
         code = fingerprint(self._function, sigutils.normalize_signature(signature)[0])
         versions = (numba.__version__, llvmlite.__version__, np.__version__, sys.version)
         setting = (code, versions, codegen.magic_tuple(), CHECKED, [getattr(config, name) for name in _NUMBA_SETTINGS])
-        root = os.environ.get("BOOTWISE_CACHE") or platformdirs.user_cache_path("bootwise", appauthor=False)
         name = f"{self._function.__name__}-{hashlib.sha256(repr(setting).encode()).hexdigest()[:24]}"
-        return Path(root, name).expanduser()
+        return cache_folder() / name
 
 
 @cache

@@ -1,5 +1,6 @@
 """Text to expression trees."""
 
+import hashlib
 import math
 import re
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
+from bootwise.compiled.folder import cache_folder
 from bootwise.core.errors import InputError, near_miss
 from bootwise.expressions.nodes import Node, name, number
 
@@ -146,4 +148,6 @@ class _Builder(Transformer[Token, _Parsed]):
 
 @cache
 def _parser() -> Any:
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())
+    """Building its tables takes as long as a small analysis, so Lark keeps them beside the compiled code."""
+    tables = str(cache_folder() / f"grammar-{hashlib.sha256(_GRAMMAR.encode()).hexdigest()[:24]}")
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder(), cache=tables)
