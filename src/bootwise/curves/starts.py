@@ -1,10 +1,12 @@
 """Find the best fit of the original data, from the user's starts and from many on the data's own scale."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtri
 
+from bootwise.core.pool import Threads, allowed_cores, available_cores, in_batches
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.curves.shapes import Expression, Opaque
@@ -14,6 +16,8 @@ from bootwise.expressions.evaluation import columns_read
 _CANDIDATES, _PURSUED, _POLISHED = 600, 60, 4
 _MOST_ROWS = 400
 """The search uses this many rows, evenly spread."""
+_BATCH_CELLS = 100_000
+"""Starts times rows times steps: the least work that is worth a call of the solver."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,19 +69,39 @@ def _search(problem: LeastSquares, given: np.ndarray) -> list[Solution]:
     small = problem.take(np.linspace(0, rows - 1, _MOST_ROWS).astype(int)) if rows > _MOST_ROWS else problem
     linear, effort = problem.shape.linear(), 4 if isinstance(problem.shape, Opaque) else 1
     candidates = np.where(np.isnan(given), _candidates(small, 1 if linear.all() else _CANDIDATES), given)
-    first = small.solve(candidates, 1e-3, 8, pinned=~linear)
+    first = _from_each(small, candidates, 1e-3, 8, ~linear)
     order = np.argsort(first.rss)[: np.isfinite(first.rss).sum()]
     if not len(order):
         return []
     distinct = order[np.sort(np.unique(first.rss[order], return_index=True)[1])]
     half = _PURSUED // effort // 2
-    second = small.solve(
-        first.x[[*distinct[:half], *distinct[half :: max(len(distinct) // half, 1)]]], 1e-4, 300 // effort
-    )
+    pursued = first.x[[*distinct[:half], *distinct[half :: max(len(distinct) // half, 1)]]]
+    second = _from_each(small, pursued, 1e-4, 300 // effort)
     ranked = np.lexsort(((second.x < 0).sum(axis=1), np.round(np.log(second.rss + 1e-300), 3)))
     converged = ranked[second.reasons[ranked] == Reason.ok]
     levels = np.unique(np.round(np.log(second.rss[converged] + 1e-300), 3), return_index=True)[1]
     return _polish(problem, second.x[[ranked[0], *converged[levels[:_POLISHED]]]])
+
+
+class _Ends(NamedTuple):
+    x: np.ndarray
+    rss: np.ndarray
+    reasons: np.ndarray
+
+
+def _from_each(
+    problem: LeastSquares, starts: np.ndarray, tolerance: float, steps: int, pinned: np.ndarray | None = None
+) -> _Ends:
+    """Fit from many starts, on several cores if there is enough work. No fit depends on another."""
+
+    def solve(batch: range) -> _Ends:
+        fits = problem.solve(starts[batch.start : batch.stop], tolerance, steps, pinned=pinned)
+        return _Ends(fits.x, fits.rss, fits.reasons)
+
+    cores = 1 if isinstance(problem.shape, Opaque) else allowed_cores.get() or available_cores()
+    least = len(starts) if cores == 1 else max(_BATCH_CELLS // (len(problem.responses) * steps), 1)
+    parts = in_batches(solve, range(len(starts)), Threads(cores), len(starts), least)
+    return _Ends(*map(np.concatenate, zip(*parts)))
 
 
 def _polish(problem: LeastSquares, starts: np.ndarray) -> list[Solution]:
