@@ -1,4 +1,6 @@
-"""What makes a refit cheap: reused amounts, a loosened solver, values alone, and cliffs that are followed."""
+"""What makes a refit cheap: reused amounts, forecasts, a loosened solver, values alone, and following cliffs."""
+
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,8 @@ from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.objective import VALUE, evaluate_objective
 from bootwise.nlme.engine.optimiser.sliding import slide
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import evaluate_at, remember_modes
+from bootwise.nlme.estimation.fitting import evaluate_at, remember_modes, subject_hessians
+from bootwise.nlme.estimation.forecasting import learn
 from bootwise.nlme.estimation.refitting import Refitter
 
 LAGGED = """
@@ -106,12 +109,17 @@ def test_a_value_alone_is_the_full_objective_whichever_subject_is_first(lagged):
     assert np.isnan(space.total.ofv)
 
 
-def test_a_loosened_solver_changes_the_way_to_a_minimum_but_not_the_minimum():
+@pytest.fixture(scope="module")
+def second_order():
     rng = np.random.default_rng(3)
     data = study(np.array([0.5, 2, 5]), lambda t: 10 / (1 + rng.uniform(0.2, 0.6) * t) + rng.normal(0, 0.2, 3))
     equations = "d/dt(body) = -k * exp(eta) * body^2\nDV ~ normal(body, sd)"
     fit = fitted(data, pk_model(equations, positive(k=0.04, sd=0.2), "eta = 0.1"))
-    weights = rng.multinomial(SUBJECTS, np.full(SUBJECTS, 1 / SUBJECTS), 30).astype(float)
+    return fit, rng.multinomial(SUBJECTS, np.full(SUBJECTS, 1 / SUBJECTS), 30).astype(float)
+
+
+def test_a_loosened_solver_changes_the_way_to_a_minimum_but_not_the_minimum(second_order):
+    fit, weights = second_order
     loosened, exact = (Refitter(fit.problem, fit.optimum) for _ in range(2))
     exact._prepared()[0].descent.rough_fall = np.inf
     found, expected = loosened.refit(weights), exact.refit(weights)
@@ -120,3 +128,37 @@ def test_a_loosened_solver_changes_the_way_to_a_minimum_but_not_the_minimum():
     assert found.ofv == approx(expected.ofv, abs=1e-5)
     assert loosened.space.system.tolerance == fit.problem.solver.tolerance
     np.testing.assert_array_equal(loosened.refit(weights[::-1]).values[::-1], found.values)
+
+
+def test_a_forecast_shortens_the_way_to_the_minimum_that_a_refit_finds_without_one(second_order):
+    fit, weights = second_order
+    guided, plain = (Refitter(fit.problem, fit.optimum) for _ in range(2))
+    vars(plain)["_forecaster"] = None
+    found, expected = guided.refit(weights), plain.refit(weights)
+    assert found.values == approx(expected.values, rel=2e-3)
+    assert found.ofv == approx(expected.ofv, abs=1e-5)
+    assert guided.space.descent.evaluations < 0.9 * plain.space.descent.evaluations
+    alone = pickle.loads(pickle.dumps(guided)).refit(weights[[7]])
+    np.testing.assert_array_equal(alone.values[0], found.values[7])
+
+
+def test_a_forecast_has_nearly_the_hessian_that_differences_give_there(second_order):
+    fit, weights = second_order
+    space, misses = Workspace(fit.problem, fit.optimum.point.coordinates), []
+    for row, x, hessian in zip(weights, *learn(fit.optimum).forecast(weights)):
+        if not np.isnan(x).any():
+            measured = np.tensordot(row, subject_hessians(space, evaluate_at(space, x)), 1)
+            rivals = hessian, np.tensordot(row, fit.optimum.hessians, 1)
+            misses.append([np.abs(np.linalg.eigvals(np.linalg.solve(measured, h)) - 1).max() for h in rivals])
+    forecast, original = np.median(misses, axis=0)
+    assert len(misses) > 20
+    assert forecast < original / 3
+
+
+def test_the_forecast_for_the_original_weights_is_the_original_fit_and_for_wild_ones_is_none(second_order):
+    fit, _ = second_order
+    wild = 1000 * np.eye(SUBJECTS)[np.abs(fit.optimum.point.scores).sum(axis=1).argmax()]
+    x, hessians = learn(fit.optimum).forecast(np.array([np.ones(SUBJECTS), wild]))
+    assert x[0] == approx(fit.optimum.point.x, abs=1e-3)
+    assert hessians[0] == approx(fit.optimum.hessian, rel=0.01, abs=0.1)
+    assert np.isnan(x[1]).all()

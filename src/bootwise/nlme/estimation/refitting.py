@@ -1,6 +1,7 @@
 """Refits of weighted subjects, each starting from the original fit."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watching import run
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import Optimum, evaluate_at, positive_definite, remember_modes
+from bootwise.nlme.estimation.forecasting import Forecaster, learn
 from bootwise.nlme.estimation.hopping import corner_parameters
 from bootwise.nlme.estimation.mixtures import are_swapped, probabilities
 
 _FLAGS = ("at_boundary", "restarted", "stalled")
 _MOST_ROUGH_ERROR = 0.02
 """In the objective. With more, too few steps can use a loosened solver to pay for those that it spoils."""
+_MOST_FORECAST = 20
+"""The most coordinates for which minima are forecast. The regression's memory grows as their square."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +75,14 @@ class Refitter:
 
     def _refit(self, weights: np.ndarray, responses: np.ndarray | None, starts: np.ndarray | None) -> Refits:
         problem, coordinates, count = self.problem, self.optimum.point.coordinates, len(weights)
+        weights, forecasts, hessians = np.ascontiguousarray(weights, float), np.zeros((0, 0)), np.zeros((0, 0, 0))
+        if responses is None and self._forecaster:
+            forecasts, hessians = self._forecaster.forecast(weights)
         batch = Batch(
-            weights=np.ascontiguousarray(weights, dtype=float),
+            weights=weights,
             responses=np.zeros((0, 0, 0)) if responses is None else np.ascontiguousarray(responses),
+            forecasts=forecasts,
+            hessians=hessians,
             x=np.zeros((count, len(coordinates.scale))),
             ofvs=np.zeros(count),
             reasons=np.zeros(count, np.int64),
@@ -109,6 +118,14 @@ class Refitter:
                 for name, raised in one.flags.items():
                     flags[name][own] = raised
         return found
+
+    @cached_property
+    def _forecaster(self) -> Forecaster | None:
+        """It pays only where the equations are integrated, and a polynomial cannot follow a corner."""
+        problem, optimum = self.problem, self.optimum
+        smooth = optimum.reason == Reason.ok and not optimum.stalled and not corner_parameters(problem)
+        wanted = smooth and not problem.program.linear and 0 < len(optimum.point.x) <= _MOST_FORECAST
+        return learn(optimum) if wanted else None
 
     def _prepared(self) -> tuple[Search, Original]:
         point, own = self.optimum.point, self._own

@@ -17,7 +17,7 @@ from bootwise.nlme.engine.optimiser.descent import (
     try_near_cliffs,
     try_point,
 )
-from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, WARM, Objective
+from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, ROUGH, WARM, Objective
 from bootwise.nlme.engine.optimiser.sliding import Slide
 from bootwise.nlme.engine.optimiser.total import add_subject, begin_total
 from bootwise.nlme.model.methods import CONDITIONAL, LAPLACIAN
@@ -68,6 +68,9 @@ class Batch(Struct):
     weights: Floats2
     responses: Floats3
     """It has no rows where the observed responses are used."""
+    forecasts: Floats2
+    hessians: Floats3
+    """These two are where each minimum is expected, and the Hessian there. NaN, or no rows, means no forecast."""
     x: Floats2
     ofvs: Floats
     reasons: Ints
@@ -117,6 +120,8 @@ def refit(search: Search, original: Original, batch: Batch) -> None:
             for part in range(2):
                 copy(batch.responses[row, part], o.likelihood.responses[part])
         _start_warm(d, original, len(batch.responses) == 0)
+        if len(batch.forecasts):
+            _try_forecast(d, batch.forecasts[row], batch.hessians[row])
         ceiling, too_high, restarts = math.inf, False, len(original.restarts)
         for attempt in range(restarts + 2):
             if attempt > restarts and not too_high:
@@ -209,6 +214,21 @@ def _start_warm(d: Descent, original: Original, same_responses: bool) -> None:
                 d.matrix[i, j] = d.initial_hessian[i, j] - 0.2 * original.hessian[i, j]
         if factorise(d.matrix, d.cholesky, 0.0):
             break
+
+
+@kernel
+def _try_forecast(d: Descent, x: Floats, hessian: Floats2) -> None:
+    """Start from x in place of the original fit, if the objective is lower there."""
+    o = d.objective
+    if math.isnan(x[0]):
+        return
+    copy(x, o.x)
+    d.refitting, o.looseness = True, ROUGH if d.rough_fall < math.inf else 1.0
+    if try_point(d, WARM, 1.0) < d.ofv:
+        accept(d)
+        for k in range(len(x)):
+            copy(hessian[k], d.initial_hessian[k])
+    o.looseness = 1.0
 
 
 @kernel
