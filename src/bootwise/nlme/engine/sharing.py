@@ -23,6 +23,8 @@ from bootwise.nlme.engine.workspace import Workspace
 
 _LEAST_WORK, _WORK_IN_A_BLOCK = 8000, 12_000
 """In records times random effects. Under the first, handing work to a thread takes as long as doing it."""
+_FEWEST_INTEGRATED = 8
+"""The solver's work differs widely between subjects, so with fewer blocks one core waits for another."""
 _SAMPLED_COST = 30
 """Roughly how many times longer a subject takes under the marginal likelihood."""
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
@@ -40,7 +42,8 @@ def blocks_of(problem: Problem) -> list[np.ndarray]:
     work = len(problem.records.table) * (1 + problem.effects) * problem.record_cost
     work *= (len(problem.model.mixture) or 1) * (_SAMPLED_COST if problem.method.sampled else 1)
     subjects = np.flatnonzero(problem.weights)
-    count = 1 if work < _LEAST_WORK else 2 ** math.ceil(math.log2(min(max(work / _WORK_IN_A_BLOCK, 2), 32)))
+    fewest = 2 if problem.program.linear else _FEWEST_INTEGRATED
+    count = 1 if work < _LEAST_WORK else 2 ** math.ceil(math.log2(min(max(work / _WORK_IN_A_BLOCK, fewest), 32)))
     return [subjects[first::count] for first in range(min(count, len(subjects)))]
 
 
