@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize
 
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
@@ -110,6 +109,8 @@ class Holder:
 
     def _constrained(self, k: int, value: float, start: Point) -> tuple[Point, bool]:
         """Minimise where result k has the value, in steps that the optimum's Hessian makes about equally costly."""
+        from scipy.optimize import minimize
+
         layout, coordinates, descent = self.problem.layout, self.space.coordinates, self.space.descent
         root, last = np.linalg.inv(np.linalg.cholesky(self.hessian)).T, start
         identity, bounds = np.eye(len(root)), np.concatenate([start.x - descent.lower, descent.upper - start.x])

@@ -1,7 +1,6 @@
 """Counts and scores from standard normal draws, each as the value of the same rank."""
 
 import numpy as np
-from scipy import stats
 from scipy.special import ndtr
 
 from bootwise.nlme.model.definition import BINOMIAL, NEGATIVE_BINOMIAL, ORDINAL, POISSON
@@ -14,6 +13,8 @@ _AS_POISSON = 1e-10
 @np.errstate(all="ignore")
 def discrete_responses(family: int, arguments: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """NaN where the arguments are out of range. An event is 0 here, since `events` draws its times."""
+    from scipy import stats
+
     chances, first, second = np.clip(ndtr(errors), 1e-16, 1 - 1e-16), arguments[..., 0], arguments[..., 1]
     if family == ORDINAL:
         reaching = arguments[..., ::2]

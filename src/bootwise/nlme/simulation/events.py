@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import poisson
 
 from bootwise.compiled.structs import PerThread
 from bootwise.core.streams import Streams
@@ -141,6 +140,8 @@ class EventLine:
         elif totals.sum() > MOST_EVENTS:
             return None
         else:
+            from scipy.stats import poisson
+
             subjects = np.repeat(np.arange(len(totals)), poisson.ppf(chances, totals).astype(int))
             levels = streams.of("levels").uniform(len(subjects) + 1)[0, 1:] * totals[subjects]
         low, high, times = _crossing(self.grid[subjects], sums[subjects], levels)
