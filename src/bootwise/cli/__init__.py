@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from bootwise.cli import analyses, covariates, dosing, follow_ups, manuscript, regress
+from bootwise.cli import agree, analyses, covariates, dosing, follow_ups, manuscript, regress
 from bootwise.cli.command import Command, from_home
 from bootwise.core.errors import InputError, Unfinished
 
@@ -23,7 +23,7 @@ for _command in (
     analyses.pk,
     covariates.covariates,
     analyses.stat,
-    analyses.agree,
+    agree.agree,
     analyses.curve,
     regress.regress,
     analyses.new,
