@@ -245,9 +245,19 @@ def _draw_layer(axes: Any, layer: Layer) -> None:
         axes.axhspan(y[0], y[1], alpha=0.15, lw=0, **style)
     elif layer.kind == "zone":
         axes.axvspan(x[0], x[1], alpha=0.15, lw=0, **style)
+    elif layer.kind == "horizontal" and layer.x is not None:
+        _draw_named_line(axes, layer, dashes)
     else:
         for position in x if layer.kind == "vertical" else y:
             (axes.axvline if layer.kind == "vertical" else axes.axhline)(position, ls=dashes, lw=1.3, **style)
+
+
+def _draw_named_line(axes: Any, layer: Layer, dashes: str) -> None:
+    """A horizontal line that is given an x carries its label there, and not in the legend."""
+    colour, place = _COLOURS[layer.role], (layer.x[0], layer.y[0])
+    axes.axhline(place[1], ls=dashes, lw=1.3, color=colour)
+    axes.update_datalim([place])
+    axes.annotate(layer.label, place, (0, 3), textcoords="offset points", ha="right", color=colour, zorder=6)
 
 
 def _short(text: str, most: int = 48) -> str:
