@@ -21,7 +21,6 @@ from bootwise.runs.planning.plan import Plan
 from bootwise.runs.records.provenance import changed_files, changed_settings, changed_software
 from bootwise.runs.records.summary import NUMBERS
 from bootwise.runs.results.loading import saved_distribution
-from bootwise.runs.results.result import Result
 from bootwise.runs.results.supplement import Supplement
 
 ROUNDING = 0.01
@@ -44,7 +43,7 @@ def replay(folder: RunFolder, plan: Plan, machine: Machine) -> Supplement:
     with folder.reading(SUMMARY):
         before = reported["provenance"]
         edited, line = changed_files(plan, before), audit.entry("replayed", folder.path, before)
-    software, revised, numbering = [], False, Numbering()
+    software, added, revised, numbering = [], [], False, Numbering()
     try:
         analysis = prepare(plan)
     except InputError as error:
@@ -56,14 +55,22 @@ def replay(folder: RunFolder, plan: Plan, machine: Machine) -> Supplement:
         after, numbering = again.description["provenance"], again.numbering()
         with folder.reading(SUMMARY):
             edited, software = edited + changed_settings(before, after), changed_software(before, after)
-            differences, largest = _differences(saved, reported["estimates"], again)
+            new, rows = again.distribution, again.summary()["estimates"]
+            if not edited and reported["estimates"].keys() < rows.keys():
+                added = [name for name in rows if name not in reported["estimates"]]
+                new, rows = _without(new, added), {name: row for name, row in rows.items() if name not in added}
+            differences, largest = _differences(saved, reported["estimates"], new, rows)
             if largest > ROUNDING and _has_earlier_default(reported):
-                revised = _differences(saved, reported["estimates"], again, ("estimate", "se", "bias"))[1] <= ROUNDING
+                revised = (
+                    _differences(saved, reported["estimates"], new, rows, ("estimate", "se", "bias"))[1] <= ROUNDING
+                )
     outcome = "identical" if not differences else "rounding" if largest <= ROUNDING and not edited else "different"
     outcome = "revised" if revised and not edited else outcome
     audit.append(folder.path, line | {"outcome": outcome})
     content = {"outcome": outcome, "changed": edited + software, "differences": differences, "largest_in_se": largest}
     facts = {"Changed": listing(edited + software, 20) or "no input, setting or version"}
+    if added:
+        facts["Not compared"] = f"{listing(added)}, which this release gives and the run does not have"
     content["edited_results"] = results = list(filter(folder.has_changed, (SUMMARY, REPLICATES, JACKKNIFE)))
     if results:
         facts["Edited since the run"] = listing(results)
@@ -85,16 +92,24 @@ def _as_shown(folder: RunFolder) -> Distribution:
     return saved
 
 
+def _without(whole: Distribution, names: Sequence[str]) -> Distribution:
+    kept = [k for k, estimate in enumerate(whole.estimates) if estimate.name not in names]
+    return replace(whole.only(kept), jackknife=replace(whole.jackknife, values=whole.jackknife.values[:, kept]))
+
+
 def _has_earlier_default(summary: dict[str, Any]) -> bool:
     """Whether its limits are by the default of a release before limits could be unbounded."""
     return summary["interval"]["method"] == "auto" and all("unbounded" not in r for r in summary["estimates"].values())
 
 
 def _differences(
-    old: Distribution, reported: dict[str, Any], again: Result, compared: Sequence[str] = NUMBERS
+    old: Distribution,
+    reported: dict[str, Any],
+    new: Distribution,
+    rows: dict[str, Any],
+    compared: Sequence[str] = NUMBERS,
 ) -> tuple[list[str], float]:
     """Give a sentence for each kind of difference, and the largest difference in standard errors."""
-    new, rows = again.distribution, again.summary()["estimates"]
     if list(rows) != list(reported) or new.ledger.values.shape != old.ledger.values.shape:
         return ["The results, or the number of replicates, are not the same."], np.inf
     numbers = [
