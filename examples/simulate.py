@@ -97,8 +97,43 @@ def infusion(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "RATE", "DV"])
 
 
+def assays(rng: np.random.Generator) -> pd.DataFrame:
+    """Glucose, mg/dL, by the laboratory's method and by a meter that reads low at low values and high at high ones."""
+    true = rng.uniform(50, 300, 60)
+    laboratory, meter = true + rng.normal(0, 5, 60), 1.2 * true - 33 + rng.normal(0, 5, 60)
+    return pd.DataFrame({"sample": range(1, 61), "laboratory": laboratory.round(), "meter": meter.round()}).astype(int)
+
+
+def ratings(rng: np.random.Generator) -> pd.DataFrame:
+    """A joint's range of motion, degrees, as three raters measured it."""
+    true = rng.normal(120, 12, 30)
+    raters = {name: (true + rng.normal(bias, 4, 30)).round() for name, bias in (("ann", 0), ("ben", 4), ("cho", -2))}
+    return pd.DataFrame({"patient": range(1, 31), **raters}).astype(int)
+
+
+def monitors(rng: np.random.Generator) -> pd.DataFrame:
+    """Cardiac output, L/min, by two methods at three to six times in each patient."""
+    patient = np.repeat(np.arange(20), rng.integers(3, 7, 20))
+    true = rng.normal(5.5, 1, 20)[patient] + rng.normal(0, 0.5, len(patient))
+    own = rng.normal(0, 0.35, (2, 20))[:, patient] + rng.normal(0, 0.25, (2, len(patient)))
+    return pd.DataFrame({"patient": patient + 1, "catheter": true + own[0], "doppler": true + 0.3 + own[1]}).round(2)
+
+
 if __name__ == "__main__":
     for seed, make in enumerate(
-        [drug_response, trial, retest, features, growth, dose_response, saturable, pkpd, infusion]
+        [
+            drug_response,
+            trial,
+            retest,
+            features,
+            growth,
+            dose_response,
+            saturable,
+            pkpd,
+            infusion,
+            assays,
+            ratings,
+            monitors,
+        ]
     ):
         make(np.random.default_rng(seed)).to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)

@@ -32,6 +32,7 @@ def plain(x, y):
         "upper_limit": d.mean() + 1.96 * d.std(ddof=1),
         "within_sd": w**0.5,
         "repeatability": 1.96 * (2 * w) ** 0.5,
+        "trend": stats.linregress((x + y) / 2, d).slope,
     }
 
 
@@ -48,9 +49,8 @@ def test_metrics_of_weights_equal_their_definitions_on_copied_pairs(seed, units)
     x, y = (units[0] * values + units[1] for values in (x, x + rng.normal(0.3, 0.5, 12)))
     result = bw.bootstrap({"a": x, "b": y}, bw.Agreement("a", "b"), replicates=1, seed=seed)
     drawn = result.analysis.bootstrap.scheme.draw(range(1), None).picks[0]
-    assert result.replicates.iloc[0, 3:].to_dict() == approx(
-        plain(x[drawn] - units[1], y[drawn] - units[1]), abs=0, rel=1e-8
-    )
+    expected = plain(x[drawn] - units[1], y[drawn] - units[1])
+    assert result.replicates[list(expected)].iloc[0].to_dict() == approx(expected, abs=0, rel=1e-8)
 
 
 @pytest.mark.parametrize("x, ccc", [([10, 11, 12, 13], 0.714), ([10, 20, 30, 40], 0.996)])
@@ -78,7 +78,8 @@ def test_the_other_textbook_intervals():
     x = rng.normal(size=3000)
     y = x + rng.normal(0.5, 0.6, 3000)
     rows = bw.bootstrap({"a": x, "b": y}, bw.Agreement("a", "b"), replicates=1999, seed=1).summary()["estimates"]
-    limits = {name: [row["asymptotic"]["lower"], row["asymptotic"]["upper"]] for name, row in rows.items()}
+    usual = {name: row["asymptotic"] for name, row in rows.items() if row["asymptotic"]}
+    limits = {name: [row["lower"], row["upper"]] for name, row in usual.items()}
     assert limits["bias"] == approx(stats.ttest_rel(y, x).confidence_interval())
     assert limits["pearson"] == approx(stats.pearsonr(x, y).confidence_interval())
     assert limits["sd_difference"] == approx((y - x).std(ddof=1) * np.sqrt(2999 / stats.chi2.ppf([0.975, 0.025], 2999)))

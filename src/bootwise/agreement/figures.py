@@ -1,54 +1,154 @@
 """The figures of an agreement study."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from bootwise.agreement.limits import RATIO_NAMES, SIDES, MovingLimits, brief, equation
 from bootwise.agreement.metrics import Z
 from bootwise.resampling.figures import Figure, Layer, Panel, Role
 from bootwise.resampling.intervals.distribution import Row
 
 _MOST_NAMED = 40
+_ROLES: dict[str, Role] = {
+    "bias": "fit",
+    "lower_limit": "interval",
+    "upper_limit": "interval",
+    "Deming": "fit",
+    "Passing-Bablok": "second",
+}
 
 
-def pair_figures(x: np.ndarray, y: np.ndarray, names: Sequence[str], rows: Mapping[str, Row]) -> list[Figure]:
-    """Give the Bland-Altman plot, the scatter and the histogram. `rows` are this pair's results, by metric."""
-    if len(x) < 2:
-        return []
-    difference, label = y - x, f"{names[1]} − {names[0]}"
-    ends = [min(x.min(), y.min()), max(x.max(), y.max())]
-    scatter = Panel(names[0], names[1], [Layer("line", ends, ends, "reference", "Identity"), Layer("points", x, y)])
-    bias, reach = difference.mean(), Z * difference.std(ddof=1)
-    layers = [Layer("points", (x + y) / 2, difference)]
-    lines: list[tuple[str, float, Role, str]] = [("bias", bias, "fit", "Bias")]
-    lines += [
-        (f"{side}_limit", bias + sign * reach, "interval", "Limits of agreement")
-        for side, sign in (("lower", -1), ("upper", 1))
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A regression of the second method on the first."""
+
+    name: str
+    slope: float
+    intercept: float
+    band: pd.DataFrame | None
+    """Its `lower` and `upper` limits at each `x`."""
+
+
+@dataclass(frozen=True, eq=False)
+class PairFigures:
+    """The figures of two methods. With `log`, x and y are logarithms, and are shown on the scale of the data."""
+
+    x: np.ndarray
+    y: np.ndarray
+    names: Sequence[str]
+    log: bool
+    sd: float
+    """The SD of a single difference."""
+
+    def bland_altman(self, rows: Mapping[str, Row], moving: tuple[MovingLimits, pd.DataFrame] | None) -> Figure:
+        """`rows` are the results by metric. `moving` are any limits that follow the level, with their table."""
+        levels, differences = self._shown((self.x + self.y) / 2), self.y - self.x
+        points, layers = Layer("points", levels, self._shown(differences)), []
+        plain = {name: differences.mean() + side * Z * self.sd for name, side in SIDES.items()}
+        values = self._shown(np.array([rows[name]["estimate"] if name in rows else plain[name] for name in SIDES]))
+        margin = 0.5 if moving else 0.25
+        right = (
+            levels.max() * (levels.max() / levels.min()) ** margin
+            if self.log
+            else levels.max() + margin * np.ptp(levels)
+        )
+        for name, value in zip(SIDES, values.tolist()):
+            if np.isfinite(value) and (name == "bias" or not self._constant):
+                text = f"{self._title(name)} {brief(value, np.ptp(values))}"
+                layers.append(Layer("horizontal", [right], [value], _ROLES[name], text))
+            if name in rows and not np.isnan(limits := [rows[name]["lower"], rows[name]["upper"]]).any():
+                layers.append(Layer("strip", y=self._shown(np.array(limits)), role=_ROLES[name]))
+        across = "Geometric mean of the two" if self.log else "Mean of the two"
+        panels = [Panel(across, self._contrast, [points, *layers], log_x=self.log, log_y=self.log)]
+        caption = (
+            f"The limits of agreement should hold about 95% of single {'ratios' if self.log else 'differences'}. The "
+            "shading is the bootstrap interval of each line."
+        )
+        if moving:
+            following = replace(
+                panels[0], layers=[points, *self._moving(*moving)], title="Limits that follow the level"
+            )
+            panels = [replace(panels[0], title="Constant limits"), following]
+            caption += " On the right are Bland and Altman's regression-based limits, with an interval at each level."
+        title = "Ratio against geometric mean" if self.log else "Difference against mean"
+        return Figure("bland-altman", title, caption, panels, leading=True)
+
+    def scatter(self, lines: Sequence[Line]) -> Figure:
+        ends = self._shown(np.array([min(self.x.min(), self.y.min()), max(self.x.max(), self.y.max())]))
+        layers = [
+            Layer("line", ends, ends, "reference", "Identity"),
+            Layer("points", self._shown(self.x), self._shown(self.y)),
+        ]
+        reach, caption = np.array([self.x.min(), self.x.max()]), "Points on the line of identity agree exactly."
+        for line in lines:
+            left, right = ("log y", "log x") if self.log else "yx"
+            label, role = f"{line.name}: {left} = {equation(line.intercept, line.slope, right)}", _ROLES[line.name]
+            layers.append(
+                Layer("line", self._shown(reach), self._shown(line.intercept + line.slope * reach), role, label)
+            )
+            if line.band is not None:
+                x, *limits = self._shown(line.band[["x", "lower", "upper"]].to_numpy().T)
+                layers.append(Layer("band", x, limits, role))
+        if any(line.band is not None for line in lines):
+            caption += " The shading is the bootstrap interval of a fitted line at each value."
+        panel = Panel(self.names[0], self.names[1], layers, log_x=self.log, log_y=self.log)
+        return Figure("scatter", "One against the other", caption, [panel], leading=True)
+
+    def histogram(self) -> Figure:
+        differences = self.y - self.x
+        counts, edges = np.histogram(differences, 1 if self._constant else min(30, int(np.sqrt(len(self.x))) + 2))
+        middle = Layer("vertical", [self._shown(differences.mean())], role="fit", label=self._title("bias"))
+        panel = Panel(
+            self._contrast, "Pairs", [Layer("bars", self._shown(edges), counts, "faint"), middle], log_x=self.log
+        )
+        caption = f"The limits of agreement assume that these are roughly normal{' on this log scale' * self.log}."
+        return Figure("differences", "The ratios" if self.log else "The differences", caption, [panel], leading=True)
+
+    def _moving(self, limits: MovingLimits, table: pd.DataFrame) -> list[Layer]:
+        levels, layers = self._shown(table["mean"].to_numpy()), []
+        for name in SIDES:
+            line, *band = self._shown(table[[name, f"{name}_lower", f"{name}_upper"]].to_numpy().T)
+            text = f"exp({limits.equation(name, 'log mean')})" if self.log else limits.equation(name, "mean")
+            layers.append(Layer("line", levels, line, _ROLES[name], f"{self._title(name)}: {text}"))
+            layers.append(Layer("band", levels, band, _ROLES[name]))
+        return layers
+
+    @property
+    def _constant(self) -> bool:
+        return not (self.y - self.x).std() > 1e-9 * abs((self.y - self.x).mean())
+
+    @property
+    def _contrast(self) -> str:
+        return f"{self.names[1]} {'/' if self.log else '−'} {self.names[0]}"
+
+    def _title(self, name: str) -> str:
+        return (RATIO_NAMES[name] if self.log else name).replace("_", " ").capitalize()
+
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.exp(values) if self.log else values
+
+
+def raters_figure(measured: np.ndarray, names: Sequence[str], log: bool) -> Figure:
+    """Show how each rater departs from the mean of all. `measured` is by rater and subject."""
+    departures, places = measured - measured.mean(axis=0), np.arange(len(names))
+    departures = np.exp(departures) if log else departures
+    across = places[:, None] + np.linspace(-0.25, 0.25, measured.shape[1])
+    layers = [
+        Layer("horizontal", y=[float(log)], role="reference"),
+        Layer("points", across.ravel(), departures.ravel()),
+        Layer("boxes", places, np.quantile(departures, [0.25, 0.5, 0.75], axis=1), "fit"),
     ]
-    for metric, value, role, text in lines:
-        layers.append(Layer("horizontal", y=[value], role=role, label=text))
-        if metric in rows and not np.isnan(limits := [rows[metric]["lower"], rows[metric]["upper"]]).any():
-            layers.append(Layer("strip", y=limits, role=role))
-    counts, edges = np.histogram(difference, min(30, int(np.sqrt(len(x))) + 2) if reach > 1e-9 * abs(bias) else 1)
-    spread = [Layer("bars", edges, counts, "faint"), Layer("vertical", [bias], role="fit", label="Bias")]
-    return [
-        Figure(
-            "bland-altman",
-            "Difference against mean",
-            "The limits of agreement should hold about 95% of single differences. Each shaded strip is the bootstrap "
-            "interval of its line. If the spread grows with the mean, use logarithms.",
-            [Panel("Mean of the two", label, layers)],
-            leading=True,
-        ),
-        Figure("scatter", "One against the other", "Points on the line agree exactly.", [scatter], leading=True),
-        Figure(
-            "differences",
-            "The differences",
-            "The limits of agreement assume that these are roughly normal.",
-            [Panel(label, "Pairs", spread)],
-            leading=True,
-        ),
-    ]
+    label = "Rating / the subject's geometric mean" if log else "Rating − the subject's mean"
+    caption = (
+        "Each point is one rating, and each box has a rater's quartiles. A box away from the line is a rater who reads "
+        "high or low, which lowers agreement but not consistency."
+    )
+    panel = Panel("Rater", label, layers, log_y=log, column_labels=names)
+    return Figure("raters", "Each rater against the mean of all", caption, [panel], leading=True)
 
 
 def ranking_figure(metric: str, rows: Mapping[str, Row]) -> list[Figure]:

@@ -21,15 +21,17 @@ class Measurements(Study):
     measured: np.ndarray
     occasions: list[str]
     features: list[str] | None
-    """None for a pair of columns, where each row is a subject. In a long table each unit is."""
+    """None for a pair of columns or for raters, where each row is a subject. In a long table each unit is."""
 
 
-def from_pair(request: Request, columns: Sequence[str], log: bool) -> Measurements:
-    """Read two columns that measure one thing, from the rows that have both."""
-    study = request.study(request.select(columns).complete(columns))
-    names = [study.table.column(name) for name in columns]
-    if names[0] == names[1]:
-        raise InputError(f"Both of the pair are the column '{names[0]}'. Give two columns.")
+def from_columns(request: Request, columns: Sequence[str], log: bool) -> Measurements:
+    """Read the columns that measure one thing, from the rows that have them all."""
+    selection = request.select(columns)
+    names = [selection.table.column(name) for name in columns]
+    for place, name in enumerate(names):
+        if name in names[:place]:
+            raise InputError(f"The column '{name}' is given twice. Give each method or rater once.")
+    study = request.study(selection.complete(columns))
     measured = np.array([_numbers(study.table, name, log) for name in names])[:, :, None]
     return Measurements(study.table, study.design, study.left_out, measured, names, None)
 

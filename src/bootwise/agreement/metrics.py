@@ -17,28 +17,66 @@ class Metric(IntEnum):
     icc_oneway = 2
     icc_agreement = 3
     icc_consistency = 4
-    bias = 5
-    sd_difference = 6
-    lower_limit = 7
-    upper_limit = 8
-    within_sd = 9
-    repeatability = 10
-    within_cv = 11
-    repeatability_percent = 12
+    icc_agreement_average = 5
+    icc_consistency_average = 6
+    bias = 7
+    sd_difference = 8
+    lower_limit = 9
+    upper_limit = 10
+    within_sd = 11
+    repeatability = 12
+    within_cv = 13
+    repeatability_percent = 14
+    ratio = 15
+    lower_ratio = 16
+    upper_ratio = 17
+    trend = 18
+    trend_intercept = 19
+    residual_sd = 20
+    sd_trend = 21
+    sd_intercept = 22
+    deming_slope = 23
+    deming_intercept = 24
+    passing_bablok_slope = 25
+    passing_bablok_intercept = 26
 
     @property
     def relative(self) -> bool:
         """Whether it is measured against the spread of the subjects."""
-        return self <= Metric.icc_consistency
+        return self <= Metric.icc_consistency_average
 
     @property
     def pairs_only(self) -> bool:
-        return self <= Metric.pearson or Metric.bias <= self <= Metric.upper_limit
+        return self <= Metric.pearson or Metric.bias <= self <= Metric.upper_limit or self >= Metric.ratio
 
     @property
     def percent(self) -> bool:
-        """Whether it is a percentage, which only logarithms give."""
-        return self >= Metric.within_cv
+        return self in (Metric.within_cv, Metric.repeatability_percent)
+
+    @property
+    def needs_log(self) -> bool:
+        return self.percent or self in LOGARITHMS
+
+    @property
+    def from_moments(self) -> bool:
+        """Whether `measure` gives it."""
+        return self < Metric.ratio
+
+    @property
+    def of_line(self) -> bool:
+        """Whether it comes from a line through the pairs."""
+        return self >= Metric.trend
+
+
+LOGARITHMS = {Metric.ratio: Metric.bias, Metric.lower_ratio: Metric.lower_limit, Metric.upper_ratio: Metric.upper_limit}
+"""For each ratio, the metric that is its logarithm."""
+AVERAGES = {
+    Metric.icc_agreement_average: Metric.icc_agreement,
+    Metric.icc_consistency_average: Metric.icc_consistency,
+}
+"""For each ICC of the raters' mean, that of a single rater."""
+DEMING = (Metric.deming_slope, Metric.deming_intercept)
+PASSING_BABLOK = (Metric.passing_bablok_slope, Metric.passing_bablok_intercept)
 
 
 class Moments(NamedTuple):
@@ -66,6 +104,8 @@ def measure(metric: int, m: Moments) -> float:
         return (r - w) / (r + (m.k - 1) * w)
     if metric <= Metric.icc_consistency.value:
         return (r - e) / (r + (m.k - 1) * e + (m.k * (c - e) / m.n if metric == Metric.icc_agreement.value else 0))
+    if metric <= Metric.icc_consistency_average.value:  # it falls to -∞ as its denominator falls to zero
+        return (r - e) / max(r + ((c - e) / m.n if metric == Metric.icc_agreement_average.value else 0), 0.0)
     if metric == Metric.bias.value:
         return m.bias
     if metric == Metric.sd_difference.value:
@@ -91,6 +131,6 @@ def obstacle(metric: int, m: Moments) -> int:
         return Reason.empty_group.value
     if metric <= Metric.pearson.value and (m.xx == 0 or m.yy == 0):
         return Reason.no_variation.value
-    if metric <= Metric.icc_consistency.value and m.subjects == 0 and m.residual == 0:
+    if metric <= Metric.icc_consistency_average.value and m.subjects == 0 and m.residual == 0:
         return Reason.no_variation.value
     return Reason.ok.value

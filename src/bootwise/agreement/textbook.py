@@ -1,8 +1,9 @@
 """The usual intervals for one feature's metrics, which assume normal data and independent subjects."""
 
 import math
+from dataclasses import replace
 
-from bootwise.agreement.metrics import REPEATABILITY, Metric, Moments, Z, mean_squares
+from bootwise.agreement.metrics import AVERAGES, REPEATABILITY, Metric, Moments, Z, mean_squares
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.spreads import Spread
 
@@ -18,17 +19,19 @@ def textbook_interval(metric: Metric, value: float, m: Moments) -> Asymptotic | 
         return None
 
 
+def exponential(interval: Asymptotic | None, ratio: float) -> Asymptotic | None:
+    """Give a ratio's interval from that of its logarithm."""
+    return interval and replace(interval, se=ratio * (interval.se or 0), link="exp")
+
+
 def spread_of(metric: Metric, m: Moments) -> Spread | None:
     """Give a metric's chi-square law, if it is a spread. The percentages are near enough to standard deviations."""
-    return (
-        Spread.of_sample(_freedom(metric, m), 2)
-        if metric == Metric.sd_difference or metric >= Metric.within_sd
-        else None
-    )
+    spread = metric in (Metric.sd_difference, Metric.within_sd, Metric.repeatability, Metric.residual_sd)
+    return Spread.of_sample(_freedom(metric, m), 2) if spread or metric.percent else None
 
 
 def _freedom(metric: Metric, m: Moments) -> float:
-    return m.n - 1 if metric == Metric.sd_difference else m.n * (m.k - 1)
+    return {Metric.sd_difference: m.n - 1, Metric.residual_sd: m.n - 2}.get(metric, m.n * (m.k - 1))
 
 
 def _interval(metric: Metric, value: float, m: Moments) -> Asymptotic | None:
@@ -36,6 +39,15 @@ def _interval(metric: Metric, value: float, m: Moments) -> Asymptotic | None:
     if metric in (Metric.ccc, Metric.pearson):
         spread = _lins_error(value, m) if metric == Metric.ccc else 1 / math.sqrt(n - 3)
         return Asymptotic(spread * (1 - value**2), (math.atanh(value), spread, 1, 0), link="tanh")
+    if metric in AVERAGES:  # Spearman and Brown's formula, applied to the limits for a single rater
+        single = _icc_interval(AVERAGES[metric], value / (m.k - (m.k - 1) * value), m)
+        a, b, c, d = single.coefficients
+        return replace(single, coefficients=(m.k * a, m.k * b, max(c + (m.k - 1) * a, 0), d + (m.k - 1) * b))
+    if metric == Metric.trend:
+        level_squares = m.subjects / 2
+        return Asymptotic.wald(value, math.sqrt((2 * m.residual / level_squares - value**2) / (n - 2)), [n - 2])
+    if metric.of_line and metric != Metric.residual_sd:
+        return None
     if metric.relative:
         return _icc_interval(metric, value, m)
     if metric in (Metric.bias, Metric.lower_limit, Metric.upper_limit):  # Bland and Altman 1999

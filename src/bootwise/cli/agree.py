@@ -13,6 +13,9 @@ from bootwise.cli.options import DataFile
 def agree(
     file: DataFile,
     pair: Annotated[tuple[str, str] | None, Option(metavar="A B", help="Two columns that measure one thing.")] = None,
+    raters: Annotated[
+        str | None, Option(metavar="A,B,C", help="A column for each rater. It adds the ICCs of their average.")
+    ] = None,
     occasion: Annotated[
         str | None, Option(metavar="COLUMN", help="For a table with a row per unit and occasion.")
     ] = None,
@@ -20,15 +23,33 @@ def agree(
     features: Annotated[
         list[str] | None, Option(metavar="GLOB", help="The columns. By default, every numeric one.")
     ] = None,
-    metric: Annotated[list[str] | None, Option(metavar="NAME", help="A result to give. Repeat it for more.")] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="A result to give, such as ccc, trend, deming_slope, deming_intercept, passing_bablok_slope or "
+            "passing_bablok_intercept. Repeat it for more.",
+        ),
+    ] = None,
+    error_ratio: Annotated[
+        float | None,
+        Option(
+            metavar="RATIO",
+            help="For Deming's line: the first method's error variance over the second's. By default 1.",
+        ),
+    ] = None,
     log: Annotated[
-        bool, Option("--log", help="Work on logarithms, and add the CV and repeatability in percent.")
+        bool, Option("--log", help="Work on logarithms, and add ratios, and the CV and repeatability in percent.")
     ] = False,
     **options: Any,
 ) -> None:
-    """Bootstrap test-retest agreement: CCC, ICCs, limits of agreement and repeatability."""
+    """Bootstrap agreement between methods, raters or occasions.
+
+    It gives CCC, ICCs, limits of agreement and repeatability, and Deming or Passing-Bablok regression.
+    """
     load_libraries()
     from bootwise.agreement.estimator import Agreement
 
     first, second = pair or (None, None)
-    analyse(file, Agreement(first, second, occasion, occasions or (), features or (), metric or (), log), options)
+    lists = occasions or (), features or (), metric or ()
+    analyse(file, Agreement(first, second, occasion, *lists, log, raters, error_ratio), options)
