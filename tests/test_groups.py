@@ -120,7 +120,7 @@ def test_the_groups_fits_add_up_for_compare(arms):
     fits = [run(arms, LINE, replicates=0, by=by) for by in (None, "arm")]
     alone = [run(own, LINE, replicates=0).summary()["fit"]["ofv"] for _, own in arms.groupby("arm")]
     larger = bw.compare(*fits, nested=True).summary()["models"][1]
-    assert (larger["ofv"], larger["test"]["df"]) == (approx(sum(alone)), 6)
+    assert (larger["ofv"], larger["test"]["df"]) == (approx(sum(alone)), 4)
 
 
 def test_a_saved_run_loads_replays_extends_and_numbers_its_subjects(arms, tmp_path):

@@ -70,15 +70,29 @@ def curve(
     start: Starts = None,
     lower: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A parameter's lower bound.")] = None,
     upper: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A parameter's upper bound.")] = None,
-    weights: Annotated[str | None, Option(metavar="EXPRESSION", help='Each row\'s weight, such as "1 / sd^2".')] = None,
+    fix: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Hold a parameter at this value.")] = None,
+    weights: Annotated[
+        str | None, Option(metavar="EXPRESSION", help='Each row\'s weight, such as "1 / sd^2" or "1 / fit^2".')
+    ] = None,
+    share: Annotated[
+        list[str] | None, Option(metavar="NAME", help="With --by, a parameter that has one value for all groups.")
+    ] = None,
+    unknowns: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Responses whose x is read from the curve, named by a column 'sample'."),
+    ] = None,
     **options: Any,
 ) -> None:
-    """Fit a curve by least squares, with bootstrap bands."""
+    """Fit a curve by least squares, with bootstrap bands.
+
+    The named curves are logistic4(x), logistic5(x), emax(x), michaelis_menten(x) and decay(x).
+    """
     load_libraries()
     from bootwise.curves.estimator import Curve
 
     given = (numbers("--start", start), numbers("--lower", lower), numbers("--upper", upper))
-    analyse(file, Curve(formula, *given, weights), options)
+    curve = Curve(formula, *given, weights, fix=numbers("--fix", fix), share=share or ())
+    analyse(file, curve, options | {"unknowns": unknowns})
 
 
 def new(

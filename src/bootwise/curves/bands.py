@@ -12,25 +12,8 @@ from bootwise.resampling.intervals.bands import Stretch, band
 from bootwise.resampling.intervals.distribution import Findings
 from bootwise.tables.frames import frame_table
 
-_GRID = 100
 _CHUNK = 500
-_SIDES = ("lower", "upper")
-
-
-def spans_decades(x: np.ndarray) -> bool:
-    """Whether x is better on a log axis: it covers two decades, and most of its values lie near the low end."""
-    positive = np.unique(x[x > 0])
-    wide = len(positive) > 2 and x.min() >= 0 and positive[-1] >= 100 * positive[0]
-    return bool(wide and np.median(positive) < 0.15 * positive[-1])
-
-
-def band_points(observed: pd.DataFrame) -> pd.DataFrame:
-    """The observed values of the predictors and, for one numeric predictor, a grid between them."""
-    if observed.shape[1] != 1 or observed.dtypes.iloc[0].kind != "f":
-        return observed.drop_duplicates().sort_values(list(observed), ignore_index=True)
-    x = observed.iloc[:, 0].to_numpy()
-    grid = np.geomspace(x[x > 0].min(), x.max(), _GRID) if spans_decades(x) else np.linspace(x.min(), x.max(), _GRID)
-    return pd.DataFrame({observed.columns[0]: np.union1d(x, grid[1:-1])})
+_COLUMNS = ["fit", *(kind + side for kind in ("", "simultaneous_", "prediction_") for side in ("lower", "upper"))]
 
 
 def curves_at(shape: Shape, values: np.ndarray, points: pd.DataFrame) -> np.ndarray:
@@ -39,23 +22,20 @@ def curves_at(shape: Shape, values: np.ndarray, points: pd.DataFrame) -> np.ndar
 
 
 def band_table(linear: Linearised, findings: Findings, points: pd.DataFrame, standard: bool) -> pd.DataFrame:
-    """Give the fit and its three bands.
+    """Give the fit and its three bands. Each group's simultaneous band is for its own curve.
 
     `standard` says whether the points are those for which the nested intervals were computed.
     """
-    shape = linear.problem.shape
+    shape, numbers = linear.problem.shape, np.empty((len(points), len(_COLUMNS)))
 
-    def stretches() -> Iterator[Stretch]:
-        for start in range(0, len(points), _CHUNK):
-            part = slice(start, start + _CHUNK)
-            along = findings.distribution.transformed(
-                partial(curves_at, shape, points=points[part]), len(shape.parameters), part if standard else None
-            )
-            yield linear.stretch(along, points[part])
+    def stretches(places: np.ndarray) -> Iterator[Stretch]:
+        for part in np.split(places, range(_CHUNK, len(places), _CHUNK)):
+            there, companions = points.iloc[part], slice(part[0], part[-1] + 1) if standard else None
+            function = partial(curves_at, shape, points=there)
+            yield linear.stretch(findings.distribution.transformed(function, len(shape.parameters), companions), there)
 
-    found = band(stretches(), findings.rule)
-    kinds = {"": found.pointwise, "simultaneous_": found.simultaneous, "prediction_": found.prediction}
-    columns = {"fit": found.estimates}
-    columns |= {kind + side: row for kind, limits in kinds.items() for side, row in zip(_SIDES, limits)}
-    named = points.rename(columns={name: f"{name} (predictor)" for name in columns})
-    return pd.concat([named if shape.predictors else named.iloc[:, :0], pd.DataFrame(columns)], axis=1)
+    for places in linear.layout.parts(points):
+        found = band(stretches(places), findings.rule)
+        numbers[places] = np.vstack([found.estimates, found.pointwise, found.simultaneous, found.prediction]).T
+    named = {f"{name} (predictor)" if name in _COLUMNS else name: points[name] for name in linear.layout.predictors}
+    return pd.DataFrame(named | dict(zip(_COLUMNS, numbers.T)))

@@ -2,26 +2,36 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bootwise.core.errors import InputError, counted, listing, located, suggestion
+from bootwise.core.reasons import Reason
 from bootwise.curves.fitted import CurveFit
-from bootwise.curves.formula import Formula
-from bootwise.curves.shapes import Expression, Shape
+from bootwise.curves.formula import Formula, refuse_negative_doses
+from bootwise.curves.layout import Layout
+from bootwise.curves.reweighting import best_settled
+from bootwise.curves.shapes import MAX_PARAMETERS, Expression, Shape
+from bootwise.curves.sharing import Sharing
 from bootwise.curves.solving import LeastSquares
-from bootwise.curves.starts import best_fit
+from bootwise.curves.starts import Solution, best_fit
+from bootwise.curves.summary import Wording
 from bootwise.curves.tracing import shape_of_function
+from bootwise.curves.unknowns import Unknowns, unknowns_of
 from bootwise.curves.weighting import Weighting
-from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
+from bootwise.expressions.evaluation import columns_read, refuse_absent_texts
 from bootwise.expressions.nodes import ONE, Node, leaves, name
 from bootwise.expressions.parsing import parse
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.user_code import describe_function
+from bootwise.tables.files import InputFile
+from bootwise.tables.reading import Source
+from bootwise.tables.selection import Selection
+from bootwise.tables.table import Table
 
-MAX_PARAMETERS = 100
 _INDISPENSABLE = 0.4
 """The leverage from which the fit leans on a row so much that resamples without it say little of the curve."""
 
@@ -30,13 +40,19 @@ _INDISPENSABLE = 0.4
 class _Study(Study):
     shape: Shape
     formula: Formula
+    weighting: Weighting
+    sharing: Sharing | None
+    unknowns: Unknowns | None
+    set_aside: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Curve(Estimator):
-    """A formula such as "y ~ a * x^2 + b", or a function f(x, a, b) of the columns that `x` and `y` name.
+    """A formula such as "y ~ a * x^2 + b" or "y ~ logistic4(x)", or a function f(x, a, b) of the columns `x` and `y`.
 
-    `start`, `lower` and `upper` are by parameter. `weights` is an expression of the columns, such as "1 / sd^2".
+    `start`, `lower`, `upper` and `fix` are by parameter. `weights` is an expression of the columns and of `fit`, such
+    as "1 / fit^2". `share` names the parameters that the groups of `by` have in common. `unknowns` is a path or a
+    table of responses, whose x is read from the curve.
     """
 
     formula: str | Callable[..., Any]
@@ -46,8 +62,20 @@ class Curve(Estimator):
     weights: str | None = None
     x: str | Sequence[str] = "x"
     y: str = "y"
+    fix: Mapping[str, float] = field(default_factory=dict)
+    share: str | Sequence[str] = ()
+    unknowns: InputFile | None = None
 
     kind = "curve"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "share", [self.share] if isinstance(self.share, str) else list(self.share))
+        if self.unknowns is not None:
+            source = Source(self.unknowns)
+            file = source.file if source.is_file else replace(source.file, path=Path("unknowns.csv"))
+            object.__setattr__(self, "unknowns", file)
+        if undefined := [key for key, value in self.fix.items() if not np.isfinite(value)]:
+            raise InputError(f"--fix gives {undefined[0]} no finite value. Give it a number.")
 
     @property
     def schemes(self) -> Sequence[str]:
@@ -57,11 +85,16 @@ class Curve(Estimator):
     def default_replicates(self) -> int:
         return 1999
 
+    @property
+    def joins_groups(self) -> bool:
+        return bool(self.share)
+
     def default_scheme(self, fitted: Fitted) -> str:
         """Residuals are drawn where the fit cannot spare a row, as with one or two rows at each of a few doses."""
         assert isinstance(fitted, CurveFit)
         design = fitted.design
-        if fitted.linear is None or design.blocks < len(fitted.curve) or design.grouping.strata:
+        stratified = set(design.grouping.strata) - {fitted.layout.by}
+        if fitted.linear is None or design.blocks < len(fitted.curve) or stratified:
             return "case"
         return "residual" if fitted.linear.leverage.max() > _INDISPENSABLE else "case"
 
@@ -69,71 +102,135 @@ class Curve(Estimator):
         own: dict[str, Any] = {"formula": self.formula}
         if callable(self.formula):
             own = describe_function(self.formula) | {"x": str(self.x), "y": self.y}
-        values = {key: {n: float(v) for n, v in getattr(self, key).items()} for key in ("start", "lower", "upper")}
-        return own | values | {"weights": self.weights}
+        values = {key: _floats(getattr(self, key)) for key in ("start", "lower", "upper")}
+        further = {"fix": _floats(self.fix) or None, "share": self.share or None, "unknowns": self.unknowns}
+        return own | values | {"weights": self.weights} | further
 
     def study(self, request: Request) -> Study:
-        formula, weighted = self._formula(), leaves([self._weighting()], "name")
-        predictors = [self.x] if isinstance(self.x, str) else list(self.x)
+        formula, weights = self._formula(), self._weights()
+        weighted, predictors = leaves([weights], "name"), [self.x] if isinstance(self.x, str) else list(self.x)
         selection = request.select([*formula.names, *weighted, *(predictors if callable(self.formula) else ())])
-        if callable(self.formula):
-            shape = shape_of_function(self.formula, list(map(selection.table.column, predictors)), selection.table)
+        table = selection.table
+        if not callable(self.formula):
+            shape: Shape = formula.shape(table, self.start, self.fix, [*request.grouping.columns, *weighted])
+        elif self.fix:
+            raise InputError("`fix` is for a formula. Put the value in the function, and remove that parameter.")
         else:
-            shape = formula.shape(selection.table, self.start, [*request.grouping.columns, *weighted])
+            shape = shape_of_function(self.formula, list(map(table.column, predictors)), table)
+        weighting = Weighting.of(weights, formula.response, table)
         used = [shape.node] if isinstance(shape, Expression) else list(map(name, shape.predictors))
-        roots = [formula.response, *used, self._weighting()]
-        refuse_absent_texts(roots, selection.table)
+        roots = [formula.response, *used, weighting.node]
+        refuse_absent_texts(roots, table)
         selection = selection.complete(*columns_read(roots))
-        study = request.study(selection)
-        if len(study.design.strata.sizes) == len(study.table):
-            # A stratum for each row only says that x was set by design, and would leave nothing to draw.
-            study = replace(request, grouping=replace(request.grouping, strata=())).study(selection)
-        if request.scheme in ("residual", "parametric") and study.design.blocks < len(study.table):
-            raise InputError(f"The {request.scheme} scheme cannot keep a unit's rows together. Use wild or case.")
-        return _Study(study.table, study.design, study.left_out, shape, formula)
+        refuse_negative_doses(shape.calls, selection.table)
+        sharing, set_aside = None, list[str]()
+        if self.share:
+            selection, sharing, set_aside = self._shared(request, selection, shape, formula, weighting)
+        study = _designed(request, selection, sharing)
+        layout = Layout.of(study.table, shape.predictors, sharing.by if sharing else None)
+        unknowns = unknowns_of(self.unknowns, formula, request, layout) if self.unknowns else None
+        return _Study(
+            study.table, study.design, study.left_out, shape, formula, weighting, sharing, unknowns, set_aside
+        )
 
     def fit(self, study: Study) -> CurveFit:
         assert isinstance(study, _Study)
-        table, names, formula = study.table, study.shape.parameters, study.formula
+        shape, formula, sharing = study.shape, study.formula, study.sharing
+        problem, solution = self._solved(study.table, shape, formula, study.weighting, sharing)
+        wording = Wording(
+            describe_function(self.formula)["name"] if callable(self.formula) else self.formula.strip(),
+            formula.response_text,
+            shape.calls,
+            _floats(self.fix),
+            self.share,
+            study.set_aside,
+        )
+        layout = Layout.of(study.table, shape.predictors, sharing.by if sharing else None)
+        return CurveFit(problem, solution, study.design, layout, wording, study.weighting, study.unknowns)
+
+    def _shared(
+        self, request: Request, selection: Selection, shape: Shape, formula: Formula, weighting: Weighting
+    ) -> tuple[Selection, Sharing, list[str]]:
+        """Set aside any groups whose own parameters cannot be fitted, since one such would spoil the joint fit."""
+        if request.grouping.by is None:
+            raise InputError("--share gives a parameter one value for all groups. Name their column with --by.")
+        table = selection.table
+        sharing = Sharing.of(shape, self.share, table.column(request.grouping.by), table)
+        pooled, start = self._problem(
+            table, shape, formula, weighting.first_weights(table, formula.responses(table))[0]
+        )
+        solution = sharing.best_fit(pooled, start)[1]
+        unfit = [] if solution.reason == Reason.ok else sharing.unfit(pooled, solution, start)
+        if len(unfit) in (0, len(sharing.levels)):
+            return selection, sharing, []
+        selection = selection.without(np.isin(table.labels(sharing.by), unfit), f"{sharing.by} could not be analysed")
+        return selection, Sharing.of(shape, self.share, sharing.by, selection.table), unfit
+
+    def _solved(
+        self, table: Table, shape: Shape, formula: Formula, weighting: Weighting, sharing: Sharing | None
+    ) -> tuple[LeastSquares, Solution]:
+        names = shape.parameters if sharing is None else sharing.names
         if len(names) >= min(len(table), MAX_PARAMETERS + 1):
             raise InputError(
                 f"The curve has {counted(len(names), 'parameter')} ({listing(names)}) for {len(table)} points. "
                 f"It needs more points than parameters, and at most {MAX_PARAMETERS} of those. Use a simpler curve."
             )
-        y, weights = (
-            np.broadcast_to(evaluate(node, table), len(table)) for node in (formula.response, self._weighting())
-        )
-        if (undefined := ~np.isfinite(y)).any():
-            row = int(undefined.argmax())
-            raise InputError(
-                f"{table.place(row)}: {formula.response_text} is undefined. Leave the row out with --where."
-            )
-        if (unusable := ~(np.isfinite(weights) & (weights > 0))).any():
-            row = int(unusable.argmax())
-            raise InputError(f"{table.place(row)}: the weight is {weights[row]:g}. It must be positive and finite.")
-        start, lower, upper = (
-            self._by_parameter(*given, names) for given in (("start", np.nan), ("lower", -np.inf), ("upper", np.inf))
-        )
+        attempts = []
+        for weights in weighting.first_weights(table, formula.responses(table)):
+            problem, start = self._problem(table, shape, formula, weights)
+            attempts.append(sharing.best_fit(problem, start) if sharing else (problem, best_fit(problem, start)))
+        return best_settled(attempts, weighting)
+
+    def _problem(
+        self, table: Table, shape: Shape, formula: Formula, weights: np.ndarray
+    ) -> tuple[LeastSquares, np.ndarray]:
+        """Give the problem of one curve for all the rows, and the user's starts, with NaN where there is none."""
+        names, positive = shape.parameters, {key for call in shape.calls for key in call.curve.positive}
+        start, upper = self._by_parameter("start", np.nan, names), self._by_parameter("upper", np.inf, names)
+        lower = self._by_parameter("lower", -np.inf, names)
+        lower = np.where([key in positive for key in names], np.maximum(lower, 0), lower)
         if (cramped := ~(lower < upper) | (start < lower) | (start > upper)).any():
             raise InputError(
-                f"The bounds of {names[int(cramped.argmax())]} leave no room, or exclude its start. Change them."
+                f"The bounds of {names[int(cramped.argmax())]} leave no room, or exclude its start. Change them or, "
+                "to hold it at one value, use --fix."
             )
-        problem = LeastSquares(study.shape, table, y, weights, lower, upper)
-        title = describe_function(self.formula)["name"] if callable(self.formula) else self.formula.strip()
-        weighting = Weighting(self._weighting(), formula.response)
-        return CurveFit(problem, best_fit(problem, start), study.design, title, formula.response_text, weighting)
+        return LeastSquares(shape, table, formula.responses(table), weights, lower, upper), start
 
     def _formula(self) -> Formula:
         return Formula(name(self.y), self.y, ONE) if callable(self.formula) else Formula.read(self.formula)
 
-    def _weighting(self) -> Node:
+    def _weights(self) -> Node:
         with located("--weights"):
             return ONE if self.weights is None else parse(self.weights)
 
     def _by_parameter(self, option: str, default: float, names: Sequence[str]) -> np.ndarray:
         given = getattr(self, option)
         if unknown := [key for key in given if key not in names]:
-            raise InputError(
-                f"--{option} names '{unknown[0]}', which is not a parameter. {suggestion(unknown[0], names)}"
-            )
+            hint = "It is held by --fix. Leave one out." if unknown[0] in self.fix else suggestion(unknown[0], names)
+            raise InputError(f"--{option} names '{unknown[0]}', which is not a parameter. {hint}")
         return np.array([given.get(key, default) for key in names], dtype=float)
+
+
+def _floats(values: Mapping[str, float]) -> dict[str, float]:
+    return {key: float(value) for key, value in values.items()}
+
+
+def _designed(request: Request, selection: Selection, sharing: Sharing | None) -> Study:
+    """Groups that share parameters are strata, unless some unit lies in several of them."""
+
+    def within(strata: Sequence[str]) -> Study:
+        return replace(request, grouping=replace(request.grouping, strata=strata)).study(selection)
+
+    study = request.study(selection)
+    if len(study.design.strata.sizes) == len(study.table):
+        # A stratum for each row only says that x was set by design, and would leave nothing to draw.
+        study = within(())
+    if sharing is not None:
+        design, labels = study.design, study.table.labels(sharing.by)
+        if len(set(zip(design.unit_block[design.row_unit], labels))) == design.blocks:
+            strata = list(dict.fromkeys([sharing.by, *design.grouping.strata]))
+            study = within(strata)
+            study = within([sharing.by]) if len(study.design.strata.sizes) == len(study.table) else study
+    if request.scheme in ("residual", "parametric") and study.design.blocks < len(study.table):
+        raise InputError(f"The {request.scheme} scheme cannot keep a unit's rows together. Use wild or case.")
+    return study

@@ -1,17 +1,19 @@
 """The figures of a curve fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from bootwise.curves.bands import spans_decades
-from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.curves.layout import Layout, spans_decades
+from bootwise.resampling.figures import SERIES, Figure, Layer, Panel
 
 BUNDLE = 200
 _MOST_PAIRED = 5
+MOST_TOLD_APART = SERIES
+"""With more groups than this, their one figure has the curves alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +28,71 @@ class Axis:
 
     def panel(self, y_label: str, layers: Sequence[Layer]) -> Panel:
         logged = spans_decades(self.observed)
-        zero = " (zero is drawn at the far left)" if logged and self.observed.min() == 0 else ""
-        return Panel(self.name + zero, y_label, layers, log_x=logged)
+        zero_at = float(self.place(np.zeros(1))[0]) if logged and self.observed.min() == 0 else None
+        return Panel(self.name, y_label, layers, log_x=logged, zero_at=zero_at)
 
 
-def band_figures(
-    axis: Axis, response: str, y: np.ndarray, bands: pd.DataFrame, bundle: np.ndarray, level: str
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """One group's data, and its curve at the values in `grid`: the column `fit`, with any bands."""
+
+    x: np.ndarray
+    y: np.ndarray
+    grid: np.ndarray
+    curve: pd.DataFrame
+
+
+def _common_axis(traces: Mapping[str, Trace], predictor: str) -> Axis:
+    return Axis(predictor, np.unique(np.concatenate([trace.x for trace in traces.values()])))
+
+
+def group_figures(
+    column: str, traces: Mapping[str, Trace], predictor: str, response: str, level: float
 ) -> list[Figure]:
-    x, data = axis.place(bands.iloc[:, 0].to_numpy()), Layer("points", axis.place(axis.observed), y, label="Data")
+    """Draw every group on one pair of axes."""
+    axis, layers = _common_axis(traces, predictor), []
+    if len(traces) > MOST_TOLD_APART:
+        x, y = np.full((2, len(traces), max(len(trace.grid) for trace in traces.values())), np.nan)
+        for row, trace in enumerate(traces.values()):
+            x[row, : len(trace.grid)], y[row, : len(trace.grid)] = trace.grid, trace.curve["fit"]
+        layers = [Layer("lines", axis.place(x), y, "fit")]
+        valid = np.isfinite(y).any(axis=1).sum()
+        caption = f"The fits of {valid:,} of the {len(traces):,} groups. Their bands are in bands.csv."
+    else:
+        for series, (label, trace) in enumerate(traces.items()):
+            x, curve = axis.place(trace.grid), trace.curve
+            if "lower" in curve:
+                layers.append(Layer("band", x, [curve["lower"], curve["upper"]], series=series))
+            layers.append(Layer("line", x, curve["fit"], series=series))
+            layers.append(Layer("points", axis.place(trace.x), trace.y, label=f"{column} {label}", series=series))
+        caption = (
+            f"Each group's data and fit, with the {100 * level:g}% pointwise band of its curve. Overlap is not a "
+            "test of a difference: derive a ratio or a difference, or use compare --nested."
+        )
+    return [Figure("curves", f"The curves by {column}", caption, [axis.panel(response, layers)], True)]
+
+
+def unknowns_figure(traces: Mapping[str, Trace], predictor: str, response: str, read: pd.DataFrame) -> list[Figure]:
+    """`read` is the table of unknowns."""
+    axis, layers = _common_axis(traces, predictor), []
+    for trace in traces.values():
+        layers.append(Layer("line", axis.place(trace.grid), trace.curve["fit"], "fit", "Standard curve"))
+        layers.append(Layer("specks", axis.place(trace.x), trace.y, label="Standards"))
+    x, *limits = (read[key].to_numpy(float) for key in ("estimate", "lower", "upper"))
+    if spans_decades(axis.observed):
+        limits[0] = np.where(limits[0] <= 0, -np.inf, limits[0])
+    layers.append(Layer("ranges", limits, read["response"], "interval"))
+    layers.append(Layer("estimates", axis.place(x), read["response"], "interval", "Unknowns"))
+    caption = (
+        "Each unknown at its mean response, with the interval of its x. That includes the error of the sample's own "
+        "measurements. An arrowhead marks a sample, or a limit, that is beyond the curve's range."
+    )
+    return [Figure("unknowns", "The unknowns", caption, [axis.panel(response, layers)], True)]
+
+
+def band_figures(trace: Trace, predictor: str, response: str, bundle: np.ndarray, coverage: float) -> list[Figure]:
+    axis, bands, level = Axis(predictor, trace.x), trace.curve, f"{100 * coverage:g}%"
+    x, data = axis.place(trace.grid), Layer("points", axis.place(trace.x), trace.y, label="Data")
     fit = Layer("line", x, bands.fit, "fit", "Fit")
     layers = [Layer("band", x, [bands.lower, bands.upper], "fit", f"{level} pointwise: the curve at one x")]
     for side in ("lower", "upper"):
@@ -65,9 +124,8 @@ def band_figures(
     return figures
 
 
-def residual_figure(
-    axes: Sequence[Axis], response: str, y: np.ndarray, fit: np.ndarray, residuals: np.ndarray
-) -> Figure:
+def residual_figure(layout: Layout, response: str, y: np.ndarray, fit: np.ndarray, residuals: np.ndarray) -> Figure:
+    axes = [Axis(name, layout.columns[name]) for name in layout.numeric]
     zero, label = Layer("horizontal", y=[0], role="reference"), "Standardised residual"
     panels = [axis.panel(label, [zero, Layer("points", axis.place(axis.observed), residuals)]) for axis in axes[:4]]
     panels.append(Panel("Fit", label, [zero, Layer("points", fit, residuals)]))

@@ -1,35 +1,48 @@
 """A fitted curve, as the bootstrap sees it."""
 
-import hashlib
+import copy
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
 
 from bootwise.core.errors import InputError, listing
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
-from bootwise.curves.bands import band_points, band_table, curves_at
-from bootwise.curves.figures import BUNDLE, Axis, band_figures, pairs_figure, residual_figure
-from bootwise.curves.likelihood import NestedCurves, axis_of, objective
+from bootwise.curves.bands import band_table, curves_at
+from bootwise.curves.figures import (
+    BUNDLE,
+    MOST_TOLD_APART,
+    Trace,
+    band_figures,
+    group_figures,
+    pairs_figure,
+    residual_figure,
+    unknowns_figure,
+)
+from bootwise.curves.layout import Layout
+from bootwise.curves.likelihood import NestedCurves, axis_of
 from bootwise.curves.linear import Linearised
+from bootwise.curves.readings import Readings, result_names
+from bootwise.curves.reweighting import refitted, settled
 from bootwise.curves.shapes import Opaque
-from bootwise.curves.solving import REPLICATE_TOLERANCE, LeastSquares
-from bootwise.curves.starts import Solution
+from bootwise.curves.solving import LeastSquares
+from bootwise.curves.starts import Solution, best_fit
+from bootwise.curves.summary import CurveSummary, Wording, summary_of
+from bootwise.curves.unknowns import Unknowns
 from bootwise.curves.weighting import Weighting
-from bootwise.expressions.nodes import ONE
 from bootwise.resampling.capabilities import (
     Banded,
     Described,
-    FitSummary,
     Illustrated,
-    Modelled,
+    Noisy,
     Scheduled,
     SimulatesStudies,
+    SumOfSquares,
 )
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
@@ -38,86 +51,88 @@ from bootwise.resampling.intervals import likelihood
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.methods import NESTED
 from bootwise.resampling.ledger import FLAGS, Ledger
-from bootwise.tables.frames import as_frame, frame_table
 
-_MISFIT = (
-    "The curve misses the means at each x by more than their replicates explain, so the formula may be wrong. A narrow "
-    "band does not show that it is right."
-)
-
-
-class CurveSummary(FitSummary):
-    """What a curve adds to the summary's `fit`."""
-
-    rss: float
-    residual_sd: float
-    degrees_of_freedom: int
-    lack_of_fit: dict[str, Any] | None
+_TOLERANCE = 1e-7
+"""A replicate's squared distance from its minimum, in standard errors, from which one last step is taken unchecked."""
+_AMPLE_BATCH = 64
+_PROGRESS = 0.01
+"""A replicate gives up when a dozen steps gain under this share of the predicted fall."""
 
 
 class CurveFit(
-    Described, Modelled, SimulatesStudies, Illustrated, Banded, Scheduled, likelihood.Profiled, likelihood.Nesting
+    Described,
+    SumOfSquares,
+    SimulatesStudies,
+    Noisy,
+    Illustrated,
+    Banded,
+    Scheduled,
+    likelihood.Profiled,
+    likelihood.Nesting,
 ):
-    """A curve at its least-squares fit. Every replicate starts from there."""
+    """A curve at its least-squares fit. Every replicate starts from there. Any unknowns follow the parameters."""
 
     fit: CurveSummary
     views_follow_rule = True
 
     def __init__(
-        self, problem: LeastSquares, solution: Solution, design: Design, title: str, response: str, weighting: Weighting
+        self,
+        problem: LeastSquares,
+        solution: Solution,
+        design: Design,
+        layout: Layout,
+        wording: Wording,
+        weighting: Weighting,
+        unknowns: Unknowns | None,
     ) -> None:
-        self.problem, self.solution, self.design, self.shape = problem, solution, design, problem.shape
-        self.title, self.response, self.weighting, self.responses = title, response, weighting, problem.responses
+        self.problem, self.solution, self.design, self.layout = problem, solution, design, layout
+        self.wording, self.weighting, self.unknowns, self.shape = wording, weighting, unknowns, problem.shape
+        self.responses, self.weights, self.freedom = problem.responses, problem.weights, problem.freedom
         self.parameters, self.holds_gil = len(solution.x), isinstance(problem.shape, Opaque)
+        self.least_batch = 1 if self.holds_gil else _AMPLE_BATCH
         self.curve, jacobian = problem.linearised(solution.x)
         self.roots, self.spread = np.sqrt(problem.weights), (solution.rss / problem.freedom) ** 0.5
-        self.notes = list(solution.notes)
+        self.fit = summary_of(problem, solution, layout, wording.fixed, design.blocks == len(self.curve))
+        self.title, self.procedure = wording.title(layout), wording.procedure(layout, weighting, unknowns)
+        self.facts = wording.facts(self.fit, layout)
+        self.notes = [*solution.notes, *wording.notes(self.fit, layout), *(unknowns.notes if unknowns else ())]
         self.linear: Linearised | None = None
-        on_bound = (solution.x <= problem.lower) | (solution.x >= problem.upper)
-        errors = self._decompose(jacobian * self.roots[:, None], on_bound)
-        self.estimates = [
-            Estimate(
-                name,
-                x,
-                solution.reason,
-                asymptotic=Asymptotic.wald(x, se, [problem.freedom]),
-                at_boundary=bound,
-                pooled=pooled,
-                bounds=[end if math.isfinite(end) else None for end in ends],
-            )
-            for name, x, se, bound, pooled, ends in zip(
-                self.shape.parameters,
-                solution.x.tolist(),
-                errors,
-                on_bound.tolist(),
-                self._pooled(),
-                zip(problem.lower.tolist(), problem.upper.tolist()),
-            )
-        ]
-        self.procedure = f"The curve {title} was fitted by {'weighted ' * (weighting.node != ONE)}least squares."
-        self._describe()
+        self.readings: Readings | None = None
+        self.estimates = self._decompose(jacobian * self.roots[:, None])
+        if unknowns is not None:
+            self.estimates += self._read(unknowns)
 
     @property
     def influence_covariance(self) -> np.ndarray | None:
         """The model's covariance follows the spread of the residuals, which an outlier would inflate."""
-        return self.covariance
+        return None if self.covariance is None else self.covariance[: self.parameters, : self.parameters]
 
     def refit(self, draws: Draws) -> Ledger:
-        problem, weights, x = self.problem, draws.row_weights, self.solution.x
-        fits = problem.solve(x[None], REPLICATE_TOLERANCE, 200, weights=weights, responses=draws.responses)
-        flags = np.zeros(len(weights), int)
+        problem, weights, flags = self.problem, draws.row_weights, np.zeros(len(draws), int)
+        solve = partial(refitted, problem, self.weighting, tolerance=_TOLERANCE, steps=2000, least_progress=_PROGRESS)
+        fits = solve(self.solution.x[None], weights=weights, responses=draws.responses)
         for start in self.restarts:
             again = np.flatnonzero((fits.reasons != 0) & (fits.reasons != int(Reason.not_identified)))
             if len(again):
                 responses = None if draws.responses is None else draws.responses[again]
-                other = problem.solve(
-                    start[None], REPLICATE_TOLERANCE, 2000, weights=weights[again], responses=responses
-                )
+                other = solve(start[None], weights=weights[again], responses=responses)
                 won = other.reasons == 0
                 fits.x[again[won]], fits.reasons[again[won]], flags[again] = other.x[won], 0, FLAGS["restarted"]
         flags += FLAGS["at_boundary"] * ((fits.x <= problem.lower) | (fits.x >= problem.upper)).any(axis=1)
-        return Ledger.of_fits(fits.x, fits.reasons, flags)
+        ledger = Ledger.of_fits(fits.x, fits.reasons, flags)
+        return ledger if self.readings is None else self.readings.extended(ledger)
+
+    def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
+        return ledger if self.readings is None else self.readings.extended(ledger, streams)
+
+    def measured_again(self, streams: Streams) -> "CurveFit":
+        again = copy.copy(self)
+        if self.unknowns is not None and self.readings is not None:
+            samples = self.unknowns.samples.assign(response=self.readings.measured(streams)[0])
+            again.unknowns = replace(self.unknowns, samples=samples)
+        return again
 
     def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
         design, residuals = self.design, self.problem.responses - self.curve
@@ -127,146 +142,150 @@ class CurveFit(
         if scheme == "parametric":
             return np.asarray(self.curve + self.spread * streams.normal(len(residuals)) / self.roots)
         assert self.linear is not None
-        pool = pd.Series(self.linear.residuals / np.sqrt(np.maximum(1 - self.linear.leverage, 1e-8)))
-        centred = (pool - pool.groupby(design.block_stratum).transform("mean")).to_numpy()
-        drawn = centred[streams.with_replacement(design.strata)][:, design.strata.positions]
+        drawn = self.linear.residual_pool[streams.with_replacement(design.strata)][:, design.strata.positions]
         return np.asarray(self.curve + drawn / self.roots)
 
     def simulation_obstacle(self) -> str | None:
         dependent = self.design.blocks < len(self.curve)
         return "The curve does not say how the rows of one unit go together." if dependent else None
 
-    def with_responses(self, responses: np.ndarray) -> "CurveFit":
+    def with_responses(self, responses: np.ndarray) -> "CurveFit | None":
         problem = self.problem.with_responses(responses)
         fits = problem.solve(self.solution.x[None], 1e-12, 3000)
-        solution = Solution(fits.x[0], fits.rss[0], fits.reasons[0])
-        return CurveFit(problem, solution, self.design, self.title, self.response, self.weighting)
+        try:
+            found = settled(problem, self.weighting, Solution(fits.x[0], fits.rss[0], fits.reasons[0]))
+            return CurveFit(*found, self.design, self.layout, self.wording, self.weighting, self.unknowns)
+        except InputError:
+            return None
+
+    def rss_under(self, weights: np.ndarray) -> float:
+        if np.array_equal(weights, self.weights):
+            return self.solution.rss
+        return best_fit(replace(self.problem, weights=weights), self.solution.x).rss
+
+    @property
+    def holdable(self) -> list[str]:
+        return list(self.shape.parameters)
 
     def axis(self, k: int) -> likelihood.Axis:
         se = math.nan if self.covariance is None else math.sqrt(self.covariance[k, k])
         return axis_of(self.problem, self.solution, k, se)
 
     def paired_with(self, smaller: "CurveFit") -> likelihood.PairOfFits:
+        if self.weighting.follows_fit or smaller.weighting.follows_fit:
+            raise InputError("Weights that follow the fit do not minimise an objective. Leave out --calibrate.")
         return NestedCurves(smaller.problem, smaller.solution.x, self.problem, self.solution.x)
 
     def companions(self, values: np.ndarray) -> np.ndarray:
-        return curves_at(self.shape, values, self.points)
+        return curves_at(self.shape, values, self.layout.points)
 
     def predict(self, findings: Findings, new: Any) -> pd.DataFrame:
-        predictors, frame = list(self.shape.predictors), as_frame(np.atleast_1d(new) if np.isscalar(new) else new)
-        if (
-            not isinstance(new, Mapping | pd.DataFrame)
-            and not hasattr(new, "columns")
-            and frame.shape[1] == len(predictors)
-        ):
-            frame = frame.set_axis(predictors, axis=1)
-        table = frame_table(frame, "The new values")
-        numeric = {name: self.observed[name].dtype.kind == "f" for name in predictors}
-        points = pd.DataFrame({n: table.numbers(n) if numeric[n] else table.labels(n) for n in predictors})
-        both = pd.concat([points, self.points], ignore_index=True)
+        points = self.layout.new_points(new)
+        both = pd.concat([points, self.layout.points], ignore_index=True)
         return self._bands(findings, both, standard=False).iloc[: len(points)]
 
     def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
-        return {"bands": self._bands(findings, self.points)} if self.linear else {}
+        return self._tables(findings, self.layout.points)
+
+    def brief_tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
+        """The bands are at a few of the observed x. A nested interval exists only at the usual points."""
+        return self._tables(findings, self.layout.points if findings.rule.method in NESTED else self.layout.few_points)
+
+    def _tables(self, findings: Findings, points: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        found = {"bands": self._bands(findings, points, points is self.layout.points)} if self.linear else {}
+        return found | ({"unknowns": self.readings.table(findings)} if self.readings else {})
 
     def figures(self, findings: Findings) -> list[Figure]:
         if not np.isfinite(self.curve).all():
             return []
-        ledger, y = findings.distribution.ledger, self.problem.responses
-        valid = ledger.values[ledger.reasons[:, 0] == Reason.ok]
-        axes = [Axis(name, column.to_numpy()) for name, column in self.observed.items() if column.dtype.kind == "f"]
-        figures = []
-        if len(axes) == len(self.shape.predictors) == 1 and self.linear:
-            bundle, level = curves_at(self.shape, valid[:BUNDLE], self.points), f"{100 * findings.rule.level:g}%"
-            figures = band_figures(axes[0], self.response, y, self._bands(findings, self.points), bundle, level)
-        residuals = (y - self.curve) * self.roots / (self.spread or 1)
-        figures.append(residual_figure(axes[: len(self.shape.predictors)], self.response, y, self.curve, residuals))
-        return figures + pairs_figure(self.shape.parameters, valid, self.solution.x)
+        layout, response, ledger = self.layout, self.wording.response, findings.distribution.ledger
+        valid, found = ledger.values[ledger.reasons[:, 0] == Reason.ok], []
+        if layout.lone and self.linear:
+            traces = self._traces(findings, banded=len(layout.rows) <= MOST_TOLD_APART)
+            if layout.by:
+                found = group_figures(layout.by, traces, layout.lone, response, findings.rule.level)
+            else:
+                bundle = curves_at(self.shape, valid[:BUNDLE], layout.points)
+                found = band_figures(traces[""], layout.lone, response, bundle, findings.rule.level)
+            if self.readings:
+                found += unknowns_figure(traces, layout.lone, response, self.readings.table(findings))
+        residuals = (self.problem.responses - self.curve) * self.roots / (self.spread or 1)
+        found.append(residual_figure(layout, response, self.problem.responses, self.curve, residuals))
+        return found + pairs_figure(self.shape.parameters, valid, self.solution.x)
 
-    @cached_property
-    def observed(self) -> pd.DataFrame:
-        """The predictors, or a column of zeros if there are none."""
-        table = self.problem.table
-        read = {
-            n: table.numbers(n) if table.share_of_numbers(n) == 1 else table.labels(n) for n in self.shape.predictors
-        }
-        return pd.DataFrame(read or {"": np.zeros(len(table))})
+    def figures_of_groups(self, column: str, groups: Mapping[str, tuple[Any, Findings]]) -> list[Figure]:
+        if self.layout.lone is None:
+            return []
+        banded, level = len(groups) <= MOST_TOLD_APART, next(iter(groups.values()))[1].rule.level
+        traces = {label: fit._traces(findings, banded)[""] for label, (fit, findings) in groups.items()}
+        return group_figures(column, traces, self.layout.lone, self.wording.response, level)
 
-    @cached_property
-    def points(self) -> pd.DataFrame:
-        return band_points(self.observed)
+    def _traces(self, findings: Findings, banded: bool) -> dict[str, Trace]:
+        """Give each group's data and curve. The curve has its bands if they are wanted and the fit is valid."""
+        layout, points, found = self.layout, self.layout.points, {}
+        assert layout.lone is not None
+        if banded and self.linear:
+            table = self._bands(findings, points)
+        else:
+            fit = self.companions(self.solution.x[None])[0] if self.linear else np.full(len(points), np.nan)
+            table = pd.DataFrame({"fit": fit})
+        for (level, rows), places in zip(layout.rows.items(), layout.parts(points)):
+            x, grid = layout.columns[layout.lone][rows], points[layout.lone].to_numpy()[places]
+            found[level] = Trace(x, self.problem.responses[rows], grid, table.iloc[places])
+        return found
 
     def _bands(self, findings: Findings, points: pd.DataFrame, standard: bool = True) -> pd.DataFrame:
         if self.linear is None:
             raise InputError("The curve has no valid fit, and so no bands. The result's notes say why.")
         return band_table(self.linear, findings, points, standard)
 
-    def _pooled(self) -> list[tuple[float, float] | None]:
-        if self.linear is None:
-            return [None] * self.parameters
-        errors, freedom = self.linear.errors(self.linear.directions)
-        return [(se, left) if se > 0 else None for se, left in zip(errors.tolist(), freedom.tolist())]
-
-    def _decompose(self, jacobian: np.ndarray, on_bound: np.ndarray) -> np.ndarray:
-        """Sets what follows from the weighted Jacobian, and gives the standard errors."""
-        x, free, errors = self.solution.x, np.flatnonzero(~on_bound), np.full(len(on_bound), np.nan)
-        self.restarts = np.array([x])
+    def _decompose(self, jacobian: np.ndarray) -> list[Estimate]:
+        """Set what follows from the weighted Jacobian, and give the parameters' estimates."""
+        problem, x, reason = self.problem, self.solution.x, self.solution.reason
+        on_bound, self.restarts = (x <= problem.lower) | (x >= problem.upper), np.empty((0, len(x)))
+        bounds = [
+            [end if math.isfinite(end) else None for end in ends]
+            for ends in zip(problem.lower.tolist(), problem.upper.tolist())
+        ]
+        estimates = [
+            Estimate(name, value, reason, at_boundary=bound, bounds=ends)
+            for name, value, bound, ends in zip(self.shape.parameters, x.tolist(), on_bound.tolist(), bounds)
+        ]
         if not np.isfinite(jacobian).all():
-            return errors
+            return estimates
+        free = np.flatnonzero(~on_bound)
         lengths = np.linalg.norm(jacobian[:, free], axis=0)
         left, sizes, right = np.linalg.svd(jacobian[:, free] / np.where(lengths > 0, lengths, 1), full_matrices=False)
-        if self.solution.reason != Reason.ok:
+        if reason != Reason.ok:
             tangled = [self.shape.parameters[k] for k in free[np.abs(right[-1]) > 0.01]] if len(free) else []
             self.notes = [
                 *self.notes,
                 f"The data say least about {listing(tangled)}. Fix or bound one, or give starts.",
             ]
-            return errors
+            return estimates
         directions = np.zeros((len(x), len(free)))
         directions[free] = right.T / sizes / lengths[:, None]
         root = self.spread * directions
-        self.covariance, errors[free] = root @ root.T, np.linalg.norm(root[free], axis=1)
-        self.restarts = np.array([x, x + root.sum(axis=1), x - root.sum(axis=1)])
+        self.restarts = np.array([x + root.sum(axis=1), x - root.sum(axis=1)])
         self.linear = Linearised(
-            self.problem, x, self.curve, left, directions, self.design, self.weighting, self.observed
+            problem, x, self.curve, left, directions, self.design, self.weighting, self.layout, self.spread
         )
-        self.model_covariance = self.linear.covariance
-        return errors
+        self.covariance, self.model_covariance = root @ root.T, self.linear.covariance
+        usual = np.where(on_bound, np.nan, np.linalg.norm(root, axis=1))
+        errors, freedom = (part.tolist() for part in self.linear.errors(directions))
+        return [
+            replace(
+                e, asymptotic=Asymptotic.wald(e.value, plain, [problem.freedom]), pooled=(se, df) if se > 0 else None
+            )
+            for e, plain, se, df in zip(estimates, usual, errors, freedom)
+        ]
 
-    def _describe(self) -> None:
-        rss, freedom, converged = self.solution.rss, self.problem.freedom, bool(self.solution.reason == Reason.ok)
-        n = len(self.curve)
-        self.fit = {
-            "method": "least squares",
-            "rss": rss,
-            "ofv": float(objective(self.problem, rss)) if rss > 0 else None,
-            "parameters": self.parameters + 1,
-            "observations": n,
-            "observations_sha256": hashlib.sha256(self.problem.responses.astype("<f8").tobytes()).hexdigest(),
-            "converged": converged,
-            "residual_sd": self.spread,
-            "degrees_of_freedom": freedom,
-            "lack_of_fit": (test := self._lack_of_fit() if converged else None),
-            "convergence": "A fit has converged when its Jacobian has full rank, and the next Gauss-Newton step is "
-            "under a thousandth of a standard error.",
-        }
-        state = "converged" if converged else "NOT converged"
-        facts = {"Fit": f"residual sum of squares {rss:.5g}, SD {self.spread:.3g} on {freedom:,} df, {state}"}
-        if test is not None:
-            facts["Lack of fit"] = f"F = {test['f']:.3g} on {test['df'][0]} and {test['df'][1]} df, p = {test['p']:.2g}"
-        self.facts = facts
-        if test is not None and test["p"] < 0.01:
-            self.notes = [*self.notes, _MISFIT]
-
-    def _lack_of_fit(self) -> dict[str, Any] | None:
-        """Pure error is the scatter among independent rows at one x."""
-        if any(column.is_unique for _, column in self.observed.items()):
-            return None
-        y, weights = self.problem.responses, self.problem.weights
-        group = self.observed.groupby(list(self.observed)).ngroup().to_numpy()
-        pure = weights @ (y - (np.bincount(group, weights * y) / np.bincount(group, weights))[group]) ** 2
-        freedom = [int(group.max()) + 1 - self.parameters, len(y) - int(group.max()) - 1]
-        if min(freedom) < 1 or not pure > 1e-20 * self.solution.rss or self.design.blocks < len(y):
-            return None
-        f = max(self.solution.rss - pure, 0) / freedom[0] / (pure / freedom[1])
-        return {"f": f, "df": freedom, "p": float(fdtrc(*freedom, f))}
+    def _read(self, unknowns: Unknowns) -> list[Estimate]:
+        """Give the unknowns' estimates, and extend the covariances to them."""
+        if self.linear is None or self.covariance is None or self.model_covariance is None:
+            names = result_names(unknowns, self.layout.by is not None)
+            return [Estimate(name, math.nan, self.solution.reason or Reason.non_finite) for name in names]
+        self.readings = Readings(unknowns, self.linear)
+        self.covariance = self.readings.covariance(self.covariance, usual=True)
+        self.model_covariance = self.readings.covariance(self.model_covariance, usual=False)
+        return self.readings.estimates(self.covariance, self.model_covariance)

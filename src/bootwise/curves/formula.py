@@ -1,11 +1,16 @@
 """A formula, and which of its names are columns and which parameters."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
-from bootwise.core.errors import InputError, listing, located, near_miss
+import numpy as np
+
+from bootwise.core.errors import InputError, listing, located, near_miss, suggestion
+from bootwise.curves.named import CURVE_FUNCTIONS, Call, written_out
 from bootwise.curves.shapes import Expression, parameter
-from bootwise.expressions.nodes import Node, leaves, name, substitute
+from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import Node, leaves, name, number, substitute
 from bootwise.expressions.parsing import parse
 from bootwise.tables.table import Table, fold
 
@@ -17,24 +22,43 @@ class Formula:
     response: Node
     response_text: str
     curve: Node
+    calls: tuple[Call, ...] = ()
+    """The named curves, which `curve` has written out."""
 
-    @classmethod
-    def read(cls, text: str) -> "Formula":
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def read(text: str) -> "Formula":
         left, tilde, right = text.partition("~")
         with located("The formula"):
             if not tilde or not left.strip():
                 raise InputError("It needs a response, a ~ and a curve, as in: y ~ a * x + b")
-            return cls(parse(left), left.strip().strip("`"), parse(right))
+            curve, calls = written_out(parse(right, CURVE_FUNCTIONS))
+            return Formula(parse(left), left.strip().strip("`"), curve, tuple(calls))
 
     @property
     def names(self) -> list[str]:
         return leaves([self.response, self.curve], "name")
 
-    def shape(self, table: Table, started: Collection[str], taken: Collection[str]) -> Expression:
-        """A name in `started` is always a parameter. `taken` are the columns that other options use."""
+    def responses(self, table: Table) -> np.ndarray:
+        y = np.broadcast_to(evaluate(self.response, table), len(table))
+        if (undefined := ~np.isfinite(y)).any():
+            place = table.place(int(undefined.argmax()))
+            raise InputError(
+                f"{place}: {self.response_text} is undefined. Correct the row, or leave it out with --where."
+            )
+        return y
+
+    def shape(
+        self, table: Table, started: Collection[str], fixed: Mapping[str, float], taken: Collection[str]
+    ) -> Expression:
+        """A name in `started` or `fixed` is never a column. `taken` are the columns that other options use."""
+        own = [key for call in self.calls for key in call.curve.parameters]
+        started, names = [*started, *fixed, *own], list(dict.fromkeys([*own, *leaves([self.curve], "name")]))
+        if unknown := [key for key in fixed if key not in names]:
+            raise InputError(f"--fix names '{unknown[0]}', which is not a parameter. {suggestion(unknown[0], names)}")
         responses = [table.column(used) for used in leaves([self.response], "name")]
-        columns = {used: _column(used, table) for used in leaves([self.curve], "name") if used not in started}
-        parameters = [used for used in leaves([self.curve], "name") if not columns.get(used)]
+        columns = {used: _column(used, table) for used in names if used not in started}
+        parameters = [used for used in names if not columns.get(used) and used not in fixed]
         predictors = list(dict.fromkeys(filter(None, columns.values())))
         spoken = {*responses, *predictors, *map(table.find, taken)}
         unused = [column for column in table.names if column and column not in spoken]
@@ -56,7 +80,21 @@ class Formula:
             )
         known = {name(used): name(column) for used, column in columns.items() if column}
         known |= {name(used): parameter(k) for k, used in enumerate(parameters)}
-        return Expression(parameters, predictors, substitute(self.curve, known))
+        known |= {name(used): number(value) for used, value in fixed.items()}
+        calls = [Call(call.name, substitute(call.argument, known)) for call in self.calls]
+        of_dose = any(call.curve.of_dose and call.argument.op == "name" for call in calls)
+        return Expression(parameters, predictors, substitute(self.curve, known), calls=calls, of_dose=of_dose)
+
+
+def refuse_negative_doses(calls: Sequence[Call], table: Table) -> None:
+    for call in calls:
+        if call.curve.of_dose and not leaves([call.argument], "parameter"):
+            doses = np.broadcast_to(evaluate(call.argument, table), len(table))
+            if (wrong := ~(doses >= 0)).any():
+                raise InputError(
+                    f"{table.place(int(wrong.argmax()))}: {call.name}() takes a dose of zero or more, and is given "
+                    f"{doses[wrong][0]:g}. If the column is a logarithm, undo it, as in {call.name}(10^x)."
+                )
 
 
 def _column(used: str, table: Table) -> str | None:

@@ -1,12 +1,15 @@
 """The curve near its fit, taken as linear in its parameters: standard errors, and the noise of a new observation."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bootwise.compiled.structs import PerThread
+from bootwise.curves.layout import Layout
 from bootwise.curves.scatter import Blocked, Independent, Scatter
 from bootwise.curves.solving import LeastSquares
 from bootwise.curves.weighting import Weighting
@@ -14,6 +17,16 @@ from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.intervals.bands import Stretch
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.tables.frames import frame_table
+
+
+class Tangent(NamedTuple):
+    """The linearised fit at some points, and a new observation at each."""
+
+    jacobian: np.ndarray
+    directions: np.ndarray
+    weights: np.ndarray
+    noise: np.ndarray
+    noise_freedom: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +42,9 @@ class Linearised:
     """A row for each parameter: how it moves with the coefficients on the basis."""
     design: Design
     weighting: Weighting
-    observed: pd.DataFrame
+    layout: Layout
+    spread: float
+    """The residual SD, at a weight of 1."""
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -39,30 +54,45 @@ class Linearised:
     def leverage(self) -> np.ndarray:
         return np.asarray((self.basis**2).sum(axis=1))
 
+    @cached_property
+    def residual_pool(self) -> np.ndarray:
+        """The residuals that the residual scheme draws: corrected for leverage, and centred within each stratum."""
+        pool, stratum = self.residuals / np.sqrt(np.maximum(1 - self.leverage, 1e-8)), self.design.block_stratum
+        return np.asarray(pool - (np.bincount(stratum, pool) / np.bincount(stratum))[stratum])
+
     @property
     def covariance(self) -> np.ndarray:
         """The parameters' covariance about their true values, and so with the square of any bias."""
         bias = self.directions @ self._bias
         return np.asarray(self.directions @ self._scatter.covariance @ self.directions.T + np.outer(bias, bias))
 
+    @np.errstate(all="ignore")
     def errors(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The standard error of each direction, and its degrees of freedom."""
         return np.hypot(self._scatter.errors(directions), directions @ self._bias), self._scatter.freedom(directions)
 
-    @np.errstate(all="ignore")
+    @property
+    def shared_noise(self) -> float:
+        """The share of a new observation's variance that repeating it on the same unit does not reduce."""
+        return self._noise.shared
+
     def stretch(self, distribution: Distribution, points: pd.DataFrame) -> Stretch:
         """Gather what a band needs. `distribution` is that of the curve at these points."""
+        there = self.at(points)
+        return Stretch(distribution, *self.errors(there.directions), there.directions, there.noise, there.noise_freedom)
+
+    @np.errstate(all="ignore")
+    def at(self, points: pd.DataFrame) -> Tangent:
         ones = np.ones(len(points))
         there = replace(self.problem, table=frame_table(points), responses=ones, weights=ones, _own=PerThread())
         curve, jacobian = there.linearised(self.x)
-        directions = jacobian @ self.directions
         noise, freedom = self._noise.noise(self._along(points, curve)[: 0 if self.weighting.given else None])
-        weights = self.weighting.at(points, curve, self.observed, self.curve, self.problem)
-        return Stretch(distribution, *self.errors(directions), directions, noise / np.sqrt(weights), freedom)
+        weights = self.weighting.at(points, curve, self.layout, self.curve, self.problem)
+        return Tangent(jacobian, jacobian @ self.directions, weights, noise / np.sqrt(weights), freedom)
 
     @cached_property
     def _scatter(self) -> Scatter:
-        return self._scatter_along(self._along(self.observed, self.curve))
+        return self._scatter_along(self._along(self.layout.columns, self.curve))
 
     @cached_property
     def _noise(self) -> Scatter:
@@ -74,18 +104,18 @@ class Linearised:
             return Independent(self.basis, self.residuals, along)
         return Blocked(self.basis, self.residuals, along, self.design.unit_block[self.design.row_unit])
 
-    def _along(self, points: pd.DataFrame, curve: np.ndarray) -> np.ndarray:
+    def _along(self, points: pd.DataFrame | Mapping[str, np.ndarray], curve: np.ndarray) -> np.ndarray:
         """What the spread may change with: the fit, and the rank of a lone numeric predictor."""
-        if self.observed.shape[1] > 1 or self.observed.dtypes.iloc[0].kind != "f" or not self.problem.shape.predictors:
+        if (lone := self.layout.lone) is None:
             return curve[None]
-        levels = np.unique(self.observed.iloc[:, 0])
-        return np.array([curve, np.interp(points.iloc[:, 0], levels, np.arange(len(levels)))])
+        levels = np.unique(self.layout.columns[lone])
+        return np.array([curve, np.interp(points[lone], levels, np.arange(len(levels)))])
 
     @cached_property
     def _bias(self) -> np.ndarray:
         """Weights such as 1 / y^2 favour low responses. This is the step to the fit with weights from the curve."""
         if not self.weighting.reads_response(self.problem):
             return np.zeros(self.basis.shape[1])
-        ratio = self.weighting.at(self.observed, self.curve, self.observed, self.curve, self.problem)
+        ratio = self.weighting.at(self.layout.observed, self.curve, self.layout, self.curve, self.problem)
         weighted = self.basis.T * (ratio / self.problem.weights)
         return np.asarray(np.linalg.lstsq(weighted @ self.basis, weighted @ self.residuals, rcond=None)[0])

@@ -10,6 +10,8 @@ from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.core.reasons import Reason
 from bootwise.curves.factoring import Rows, multiply, orthogonalise, place_of
 
+_SPELL = 12
+
 
 class Points(Struct):
     """The curve at the rows that have weight. The first `count` rows of its table are in use."""
@@ -31,6 +33,8 @@ class Solver(Struct):
     tolerance: float = 0.0
     """On the predicted fall in the sum of squares, as a share of it."""
     most_steps: int = 0
+    least_progress: float = 0.0
+    """It gives up when `_SPELL` steps gain under this share of the predicted fall, as when a parameter runs off."""
     lower: Floats
     upper: Floats
     roots: Floats
@@ -103,9 +107,14 @@ def _minimise(s: Solver, pinned: Ints) -> int:
         noise += 1e-30 * (s.roots[i] * s.responses[i]) ** 2
     fill(s.scale, 0.0)
     radius, fall = math.nan, _factorise(s, pinned)
-    for _ in range(s.most_steps):
+    earlier = math.inf
+    for step in range(s.most_steps):
         if fall <= s.tolerance * s.rss + noise:
             break
+        if step % _SPELL == 0:
+            if earlier - s.rss < s.least_progress * fall:
+                break
+            earlier = s.rss
         radius, moved = _try_step(s, 100 * (_length(s, s.x) or math.sqrt(s.rss)) if math.isnan(radius) else radius)
         if moved:
             fall = _factorise(s, pinned)

@@ -27,6 +27,8 @@ class Scatter(ABC):
 
     covariance: np.ndarray
     """The covariance of the coefficients on the basis."""
+    shared = 0.0
+    """The share of a new observation's variance that it has in common with the others of its unit."""
 
     def errors(self, directions: np.ndarray) -> np.ndarray:
         return np.sqrt(np.maximum(((directions @ self.covariance) * directions).sum(axis=1), 0))
@@ -108,7 +110,7 @@ class Blocked(Scatter):
         # The fit absorbs part of what the rows of a block share, so the residuals understate it.
         total = max(residuals @ residuals, 1e-300)
         self._understated = max((total + np.trace(self.covariance)) / rows / (total / (rows - size)), 1)
-        self._shared = min((np.bincount(block, residuals) ** 2 / groups.sizes).sum() / total, 1)
+        self.shared = min((np.bincount(block, residuals) ** 2 / groups.sizes).sum() / total, 1)
 
     def freedom(self, directions: np.ndarray) -> np.ndarray:
         if self._blocks > _MANY_BLOCKS:
@@ -118,7 +120,7 @@ class Blocked(Scatter):
     def noise(self, along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The new observation is of a new block."""
         sd, freedom = self._rows.noise(along)
-        return sd * self._understated**0.5, np.maximum(1 / (1 / freedom + self._shared / max(self._blocks - 1, 1)), 1)
+        return sd * self._understated**0.5, np.maximum(1 / (1 / freedom + self.shared / max(self._blocks - 1, 1)), 1)
 
     @np.errstate(all="ignore")
     def _satterthwaite(self, direction: np.ndarray) -> float:

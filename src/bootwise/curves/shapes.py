@@ -3,7 +3,7 @@
 import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -13,11 +13,13 @@ from bootwise.compiled.structs import jets
 from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.curves.factoring import new_rows
 from bootwise.curves.marquardt import Points, evaluate_compiled
+from bootwise.curves.named import Call
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import Columns, evaluate
 from bootwise.expressions.machine import Function, MachineCode, compile_functions
-from bootwise.expressions.nodes import COMPARISONS, Node, depending, frontier, leaves
+from bootwise.expressions.nodes import COMPARISONS, Node, depending, frontier, leaves, name
 
+MAX_PARAMETERS = 100
 _REMEMBERED = 32
 """How many curves keep their code, for the next group, thread or data set."""
 
@@ -42,10 +44,18 @@ class Shape(ABC):
 
     parameters: Sequence[str]
     predictors: Sequence[str]
+    calls: Sequence[Call] = field(default=(), kw_only=True)
+    """The named curves in it, with the columns' own names in their arguments."""
+    of_dose: bool = field(default=False, kw_only=True)
+    """Whether it is undefined where its predictor is negative."""
 
     @abstractmethod
     def values(self, x: np.ndarray, data: Columns, rows: int) -> np.ndarray:
         """A curve for each row of parameters in x."""
+
+    @abstractmethod
+    def along(self, x: np.ndarray, predictor: str, at: np.ndarray) -> np.ndarray:
+        """A curve for each row of parameters in x, at that row of values of its one predictor."""
 
     @abstractmethod
     def bind(self, data: Columns, rows: int) -> Bound: ...
@@ -74,8 +84,10 @@ class Expression(Shape):
     node: Node
 
     def values(self, x: np.ndarray, data: Columns, rows: int) -> np.ndarray:
-        known = {parameter(k): x[:, k, None] for k in range(len(self.parameters))}
-        return np.broadcast_to(evaluate(self.node, data, known), (len(x), rows))
+        return np.broadcast_to(evaluate(self.node, data, self._known(x)), (len(x), rows))
+
+    def along(self, x: np.ndarray, predictor: str, at: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(evaluate(self.node, known=self._known(x) | {name(predictor): at}), at.shape)
 
     def bind(self, data: Columns, rows: int) -> Bound:
         code, slots, plain = _compiled(self.node, len(self.parameters))
@@ -84,6 +96,9 @@ class Expression(Shape):
 
     def linear(self) -> np.ndarray:
         return np.array(_linear(self.node, len(self.parameters)))
+
+    def _known(self, x: np.ndarray) -> dict[Node, np.ndarray]:
+        return {parameter(k): x[:, k, None] for k in range(len(self.parameters))}
 
 
 @lru_cache(maxsize=_REMEMBERED)
@@ -119,6 +134,9 @@ class Opaque(Shape):
     def values(self, x: np.ndarray, data: Columns, rows: int) -> np.ndarray:
         predictors = self.arguments(data)
         return np.array([self._call(predictors, row) for row in x]).reshape(len(x), rows)
+
+    def along(self, x: np.ndarray, predictor: str, at: np.ndarray) -> np.ndarray:
+        return np.array([self._call(own, row) for own, row in zip(at, x)]).reshape(at.shape)
 
     def arguments(self, data: Columns) -> np.ndarray:
         columns = np.array([data.numbers(name) for name in self.predictors])

@@ -1,7 +1,7 @@
 """A least-squares problem, and its fits as Python asks for them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,17 @@ from bootwise.curves.marquardt import Fits, Solver, fit_all
 from bootwise.curves.shapes import Bound, Shape
 from bootwise.tables.table import Table
 
-REPLICATE_TOLERANCE = 1e-7
-"""The squared distance from the minimum, in standard errors, from which one last step is taken unchecked."""
+
+class Ends(NamedTuple):
+    """Where some fits ended, with a row for each."""
+
+    x: np.ndarray
+    rss: np.ndarray
+    reasons: np.ndarray
+
+    @classmethod
+    def of(cls, fits: Fits) -> "Ends":
+        return cls(fits.x, fits.rss, fits.reasons)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,20 +35,25 @@ class LeastSquares:
     weights: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+    held: np.ndarray | bool = False
+    """The parameters that stay at their starts in every fit."""
     _own: Any = field(default_factory=PerThread)
 
     @property
     def freedom(self) -> int:
-        return len(self.responses) - len(self.lower)
+        return len(self.responses) - len(self.lower) + int(np.sum(self.held))
 
     def with_responses(self, responses: np.ndarray) -> "LeastSquares":
         """Give the same problem with other responses. It shares this one's solvers."""
         return replace(self, responses=responses)
 
     def take(self, rows: np.ndarray) -> "LeastSquares":
-        return LeastSquares(
-            self.shape, self.table.take(rows), self.responses[rows], self.weights[rows], self.lower, self.upper
-        )
+        own = self.table.take(rows), self.responses[rows], self.weights[rows]
+        return LeastSquares(self.shape, *own, self.lower, self.upper, self.held)
+
+    def curves(self, x: np.ndarray) -> np.ndarray:
+        """Give the curve at every row, for each row of parameters."""
+        return self.shape.values(x, self.table, len(self.responses))
 
     def solve(
         self,
@@ -50,6 +64,7 @@ class LeastSquares:
         weights: np.ndarray | None = None,
         responses: np.ndarray | None = None,
         pinned: np.ndarray | None = None,
+        least_progress: float = 0.0,
     ) -> Fits:
         """Fit many times. `starts`, `weights` and `responses` have a row for each fit, or one that all share."""
         weights = self.weights[None] if weights is None else weights * self.weights
@@ -59,13 +74,14 @@ class LeastSquares:
             weights=np.ascontiguousarray(weights),
             responses=np.ascontiguousarray(responses),
             starts=np.ascontiguousarray(np.clip(starts, self.lower, self.upper)),
-            pinned=(np.zeros(size) if pinned is None else pinned).astype(np.int64),
+            pinned=(self.held | (np.zeros(size, bool) if pinned is None else pinned)).astype(np.int64),
             x=np.zeros((count, size)),
             rss=np.zeros(count),
             reasons=np.zeros(count, np.int64),
         )
         solver = self._solver()[1]
-        solver.tolerance, solver.most_steps = tolerance / self.freedom, steps
+        solver.tolerance, solver.most_steps = tolerance / max(self.freedom, 1), steps
+        solver.least_progress = least_progress
         fit_all(solver, fits)
         return fits
 

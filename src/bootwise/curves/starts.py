@@ -1,7 +1,6 @@
 """Find the best fit of the original data, from the user's starts and from many on the data's own scale."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtri
@@ -10,8 +9,9 @@ from bootwise.core.pool import Threads, allowed_cores, available_cores, in_batch
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.curves.shapes import Expression, Opaque
-from bootwise.curves.solving import LeastSquares
-from bootwise.expressions.evaluation import columns_read
+from bootwise.curves.solving import Ends, LeastSquares
+from bootwise.expressions.evaluation import columns_read, evaluate
+from bootwise.expressions.nodes import leaves
 
 _CANDIDATES, _PURSUED, _POLISHED = 600, 60, 4
 _MOST_ROWS = 400
@@ -35,21 +35,23 @@ def best_fit(problem: LeastSquares, given: np.ndarray) -> Solution:
 
     `given` has NaN where there is no start, and its fit stays unless another is clearly better.
     """
-    known, found = ~np.isnan(given), _search(problem, np.full(len(given), np.nan))
-    own = _polish(problem, given[None]) if known.all() else _search(problem, given)[:1] if known.any() else []
+    known, found = ~np.isnan(given) & ~np.array(problem.held), _search(problem, np.where(problem.held, given, np.nan))
+    freedom, own = max(problem.freedom, 1), []
+    if known.any():
+        own = _search(problem, given)[:1] if np.isnan(given).any() else _polish(problem, given[None])
     everything = own + found
     if not everything:
         return Solution(given, np.nan, Reason.non_finite)
     least = min(solution.rss for solution in everything)
-    margin = 1e-3 * least / problem.freedom + 1e-24 * float(problem.weights @ problem.responses**2)
+    margin = 1e-3 * least / freedom + 1e-24 * float(problem.weights @ problem.responses**2)
     valid = [solution for solution in everything if solution.reason == Reason.ok]
     # A fit that slides lower without converging has no estimate to offer, unless the valid fit is far worse.
-    valid = [solution for solution in valid if solution.rss < least * (1 + 4 / problem.freedom) + margin]
+    valid = [solution for solution in valid if solution.rss < least * (1 + 4 / freedom) + margin]
     lowest = min((solution.rss for solution in valid), default=least)
     tied = [solution for solution in valid or everything if solution.rss <= lowest + margin]
     best = min(tied, key=lambda solution: (solution not in own, (solution.x < 0).sum()))
     # Another optimum matters only inside the parameters' 95% joint confidence region (Beale 1960).
-    plausible = best.rss * (1 + len(given) / problem.freedom * fdtri(len(given), problem.freedom, 0.95))
+    plausible = best.rss * (1 + len(given) / freedom * fdtri(len(given), freedom, 0.95))
     notes = []
     if known.any() and best not in own:
         ended = f"stopped at a residual sum of squares of {own[0].rss:.5g}" if own else "gave no finite fit"
@@ -68,40 +70,44 @@ def _search(problem: LeastSquares, given: np.ndarray) -> list[Solution]:
     rows = len(problem.responses)
     small = problem.take(np.linspace(0, rows - 1, _MOST_ROWS).astype(int)) if rows > _MOST_ROWS else problem
     linear, effort = problem.shape.linear(), 4 if isinstance(problem.shape, Opaque) else 1
-    candidates = np.where(np.isnan(given), _candidates(small, 1 if linear.all() else _CANDIDATES), given)
-    first = _from_each(small, candidates, 1e-3, 8, ~linear)
+    candidates = np.where(np.isnan(given), _candidates(small, ~linear), given)
+    first = _in_order(problem, _from_each(small, candidates, 1e-3, 8, ~linear))
     order = np.argsort(first.rss)[: np.isfinite(first.rss).sum()]
     if not len(order):
         return []
     distinct = order[np.sort(np.unique(first.rss[order], return_index=True)[1])]
-    half = _PURSUED // effort // 2
+    half = min(_PURSUED // effort // 2, max(len(candidates) // 8, 1))
     pursued = first.x[[*distinct[:half], *distinct[half :: max(len(distinct) // half, 1)]]]
-    second = _from_each(small, pursued, 1e-4, 300 // effort)
+    second = _in_order(problem, _from_each(small, pursued, 1e-4, 300 // effort))
     ranked = np.lexsort(((second.x < 0).sum(axis=1), np.round(np.log(second.rss + 1e-300), 3)))
     converged = ranked[second.reasons[ranked] == Reason.ok]
     levels = np.unique(np.round(np.log(second.rss[converged] + 1e-300), 3), return_index=True)[1]
     return _polish(problem, second.x[[ranked[0], *converged[levels[:_POLISHED]]]])
 
 
-class _Ends(NamedTuple):
-    x: np.ndarray
-    rss: np.ndarray
-    reasons: np.ndarray
-
-
 def _from_each(
     problem: LeastSquares, starts: np.ndarray, tolerance: float, steps: int, pinned: np.ndarray | None = None
-) -> _Ends:
+) -> Ends:
     """Fit from many starts, on several cores if there is enough work. No fit depends on another."""
 
-    def solve(batch: range) -> _Ends:
-        fits = problem.solve(starts[batch.start : batch.stop], tolerance, steps, pinned=pinned)
-        return _Ends(fits.x, fits.rss, fits.reasons)
+    def solve(batch: range) -> Ends:
+        return Ends.of(problem.solve(starts[batch.start : batch.stop], tolerance, steps, pinned=pinned))
 
     cores = 1 if isinstance(problem.shape, Opaque) else allowed_cores.get() or available_cores()
     least = len(starts) if cores == 1 else max(_BATCH_CELLS // (len(problem.responses) * steps), 1)
     parts = in_batches(solve, range(len(starts)), Threads(cores), len(starts), least)
-    return _Ends(*map(np.concatenate, zip(*parts)))
+    return Ends(*map(np.concatenate, zip(*parts)))
+
+
+def _in_order(problem: LeastSquares, ends: Ends) -> Ends:
+    """Keep the fits in which a named curve's top is above its bottom, if both are free and any such fit is defined."""
+    names, kept = list(problem.shape.parameters), np.isfinite(ends.rss)
+    free = np.isinf(problem.lower) & np.isinf(problem.upper)
+    for call in problem.shape.calls:
+        places = [names.index(plateau) for plateau in call.curve.ordered if plateau in names]
+        if len(places) == 2 and free[places].all():
+            kept &= ends.x[:, places[0]] <= ends.x[:, places[1]]
+    return Ends(*(part[kept] for part in ends)) if kept.any() and problem.shape.calls else ends
 
 
 def _polish(problem: LeastSquares, starts: np.ndarray) -> list[Solution]:
@@ -109,7 +115,22 @@ def _polish(problem: LeastSquares, starts: np.ndarray) -> list[Solution]:
     return [Solution(x, rss, reason) for x, rss, reason in zip(fits.x, fits.rss, fits.reasons) if np.isfinite(rss)]
 
 
-def _candidates(problem: LeastSquares, count: int) -> np.ndarray:
+def _candidates(problem: LeastSquares, nonlinear: np.ndarray) -> np.ndarray:
+    """Named curves give starts of their own. Only if some other parameter needs them are many more drawn."""
+    names, known = np.array(problem.shape.parameters), dict[str, np.ndarray]()
+    for call in problem.shape.calls:
+        if not leaves([call.argument], "parameter"):
+            known |= call.starts(np.atleast_1d(evaluate(call.argument, problem.table)))
+    if set(names[nonlinear]) <= known.keys():
+        candidates = np.ones((max(map(len, known.values()), default=1), len(names)))
+    else:
+        candidates = _drawn(problem, _CANDIDATES)
+    for k in np.flatnonzero(np.isin(names, list(known))):
+        candidates[:, k] = np.resize(known[names[k]], len(candidates))
+    return candidates
+
+
+def _drawn(problem: LeastSquares, count: int) -> np.ndarray:
     """Each parameter is drawn like 1, a value of x or y, or one over a value of x, with some scatter."""
     shape, size = problem.shape, len(problem.lower)
     numeric = columns_read([shape.node])[0] if isinstance(shape, Expression) else shape.predictors

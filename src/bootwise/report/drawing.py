@@ -27,6 +27,8 @@ _COLOURS = {
     "failure": "#c0152f",
     "trend": "#d55e00",
 }
+_SERIES = [*mpl.color_sequences["tab10"], "#1a1a1a", "#e6ab02"]
+_MARKERS = "osD^vP"
 _STYLE = {
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -50,6 +52,9 @@ def draw(figure: Figure) -> Any:
     rows = math.ceil(count / columns)
     labelled = max(len(panel.row_labels) for panel in figure.panels)
     legend = 0.7 if any(len(layer.label or "") > 25 for panel in figure.panels for layer in panel.layers) else 0.25
+    series = {layer.label for panel in figure.panels for layer in panel.layers if layer.series is not None} - {None}
+    if series:
+        legend = 0.05 + 0.2 * math.ceil(len(series) / (2 if legend > 0.25 else 4))
     width, height = (7.0 if count == 1 else 9.6), max((4.0, 3.0, 2.3)[columns - 1], 0.17 * labelled + 0.9)
     if figure.square:
         width, height, legend = (4.6, 7.2, 9.6)[columns - 1], (3.8, 3.2, 2.85)[columns - 1], legend + 0.1
@@ -134,6 +139,8 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
             _mark_logarithms(axis)
     if panel.root_x:
         _mark_roots(axes)
+    if panel.zero_at:
+        _mark_zero(axes, panel.zero_at)
     for order, layer in enumerate(endless):
         _draw_to_the_edge(axes, layer, order)
 
@@ -144,6 +151,14 @@ def _name_columns(axes: Any, labels: Sequence[str]) -> None:
     names = [textwrap.fill(_short(name, 2 * room), room, max_lines=2, placeholder="…") for name in labels]
     axes.set_xticks(range(len(labels)), names, fontsize=8)
     axes.set_xlim(-0.6, len(labels) - 0.4)
+
+
+def _mark_zero(axes: Any, place: float) -> None:
+    """Label that place on a log axis as zero, and break the axis after it."""
+    ticks = [tick for tick in axes.get_xticks() if 5 * place < tick <= axes.get_xlim()[1]]
+    axes.set_xticks([place, *ticks], ["0", *(f"{tick:g}" for tick in ticks)])
+    style = {"ha": "center", "va": "center", "color": _COLOURS["reference"], "bbox": {"fc": "white", "lw": 0, "pad": 0}}
+    axes.text(2.5 * place, 0, "//", transform=axes.get_xaxis_transform(), **style)
 
 
 def _mark_roots(axes: Any) -> None:
@@ -209,13 +224,24 @@ def _draw_layer(axes: Any, layer: Layer) -> None:
     if layer.y is not None and np.isnan(y).all():
         return
     style: dict[str, Any] = {"color": _COLOURS[layer.role], "label": layer.label}
+    marker = "o" if layer.series is None else _MARKERS[layer.series % len(_MARKERS)]
+    if layer.series is not None:
+        style["color"] = _SERIES[layer.series % len(_SERIES)]
     dashes = "--" if layer.role in ("interval", "second", "third") else "-"
     if layer.kind in ("points", "estimates"):
         many = x.size > _MANY_MARKS
         size, alpha = (2.5, 0.35) if many else (4, 0.75) if x.size > 1 else (8, 1)
         size, alpha = (5.5, 1) if layer.kind == "estimates" else (size, alpha)
         axes.plot(
-            x, y, "o", ms=size, mew=0, alpha=alpha, rasterized=many, zorder=3 + 2 * (layer.kind == "estimates"), **style
+            x,
+            y,
+            marker,
+            ms=size,
+            mew=0,
+            alpha=alpha,
+            rasterized=many,
+            zorder=3 + 2 * (layer.kind == "estimates"),
+            **style,
         )
     elif layer.kind == "specks":
         many = x.size > _MANY_MARKS

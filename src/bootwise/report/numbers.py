@@ -29,7 +29,8 @@ def two_digits(number: float | None) -> str:
     """Write a number to two significant digits."""
     if number is None or math.isinf(number):
         return rounded(number)
-    return f"{float(f'{number:.2g}'):.0f}" if 10 <= abs(number) < 1e6 else f"{number + 0:#.2g}" if number else "0"
+    near = float(f"{number:.2g}")
+    return f"{near:.0f}" if 10 <= abs(near) < 1e6 else f"{number + 0:#.2g}" if number else "0"
 
 
 def span(lower: float | None, upper: float | None, uncertainty: float | None) -> str:

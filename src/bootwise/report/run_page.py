@@ -14,6 +14,7 @@ from bootwise.report.view import (
     Summary,
     all_notes,
     attempts,
+    group_grid,
     headline_facts,
     read,
     result_row,
@@ -39,6 +40,7 @@ def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) 
         *selection_sections(summary, every_trial=True),
         _drawn(summary),
         *[_attempts(summary, reasons)] * bootstrapped,
+        *_each_group(summary),
         _estimates(summary),
         *[_monte_carlo(summary)] * bootstrapped,
         *[Section("Figures", figures=figures)] * bool(figures),
@@ -94,6 +96,12 @@ def _attempts(summary: Summary, reasons: Reasons) -> Section:
     )
     paragraphs = [f"{valid} {gate}", *absent_patterns(patterns)]
     return Section("Attempts and failures", facts, None, pattern_notes(patterns), paragraphs)
+
+
+def _each_group(summary: Summary) -> list[Section]:
+    grid = group_grid(summary, _MOST_ROWS) if len(summary["estimates"]) > _HEADLINE else None
+    lead = f"Each estimate has its {percent(summary['interval']['level'])} interval in brackets."
+    return [Section("Each group", grid=grid, lead=lead)] if grid else []
 
 
 def _estimates(summary: Summary) -> Section:

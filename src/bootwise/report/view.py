@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bootwise.core.errors import counted, listing
+from bootwise.report.by_group import has_estimate, names_by_group, tally_of_groups
 from bootwise.report.failures import pattern_notes
 from bootwise.report.floors import floored, split_floors
 from bootwise.report.numbers import ABSENT, percent, rounded, span, two_digits
@@ -14,6 +15,7 @@ from bootwise.report.validation import validation_facts
 from bootwise.resampling.figures import Figure
 
 Summary = Mapping[str, Any]
+_MOST_ACROSS = 5
 _SCHEMES = {
     "case": "drawn with replacement",
     "balanced": "drawn with replacement, each equally often over the run",
@@ -68,12 +70,39 @@ def overview(summary: Summary, most: int = 40) -> Section:
     """What was found, with enough of what was done to read it rightly."""
     estimates = summary["estimates"]
     notes = all_notes(summary)
+    if len(estimates) > most and (grid := group_grid(summary, most)):
+        if len(grid.rows) < (count := len(summary["groups"]["levels"])):
+            notes.insert(0, f"These are the first {most} of {count:,} groups. groups.csv has a row for each.")
+        return Section(summary["title"], headline_facts(summary), grid, notes)
     if len(estimates) > most:
         notes.insert(0, f"These are the first {most} of {len(estimates):,} results. The run folder has them all.")
     rows = [result_row(name, row, summary) for name, row in list(estimates.items())[:most]]
     if any(row["Naive interval"] for row in rows):
         rows = [row | {"Asymptotic": ""} for row in rows]
     return Section(summary["title"], headline_facts(summary), Grid.of(rows), notes)
+
+
+def group_grid(summary: Summary, most: int) -> Grid | None:
+    """Give a row for each of the first groups, if all the results are of groups and are few enough for a line."""
+    if "groups" not in summary or not summary["replicates"]["attempted"]:
+        return None
+    estimates, column = summary["estimates"], summary["groups"]["column"]
+    names = names_by_group(summary["groups"]["levels"], estimates)
+    plain = list(dict.fromkeys(key for own in names.values() for key in own))
+    if sum(map(len, names.values())) < len(estimates) or len(plain) > _MOST_ACROSS or summary["interval"].get("null"):
+        return None
+    rows = []
+    for level, own in list(names.items())[:most]:
+        cells = [_in_one_cell(estimates[own[key]], summary) if key in own else "" for key in plain]
+        rows.append([level, *cells, f"{min((estimates[name]['valid'] for name in own.values()), default=0):,}"])
+    units = {key: estimates[name]["unit"] for own in names.values() for key, name in own.items()}
+    return Grid([column, *(key + (f" ({units[key]})" if units[key] else "") for key in plain), "Valid"], rows)
+
+
+def _in_one_cell(row: Summary, summary: Summary) -> str:
+    cells = result_row("", row, summary)
+    interval = cells[f"{percent(row['level'])} interval"]
+    return f"{cells['Estimate']} ({interval.replace(' to ', ', ')})" if has_estimate(row) else "no fit"
 
 
 def headline_facts(summary: Summary) -> dict[str, str]:
@@ -186,6 +215,9 @@ def intervals(summary: Summary) -> str:
 
 def all_notes(summary: Summary, most: int = 12) -> list[str]:
     """The run's notes, then the results' notes, each once with the results that it is about."""
+    if len(summary.get("groups", {}).get("levels", ())) > most and group_grid(summary, 1):
+        tally = tally_of_groups(summary["groups"], summary["estimates"])
+        return [*tally, *summary["notes"], *_history_notes(summary["history"])]
     about: dict[str, list[str]] = {}
     whole = summary["replicates"]["failed"]
     for name, row in summary["estimates"].items():

@@ -10,7 +10,7 @@ from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
 from bootwise.core.streams import Streams
-from bootwise.resampling.capabilities import Banded, Modelled, Selecting, scheduling
+from bootwise.resampling.capabilities import Banded, Modelled, Noisy, Selecting, scheduling
 from bootwise.resampling.derived import Derived
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
@@ -59,6 +59,11 @@ class Bootstrap:
     def runnable(self) -> np.ndarray:
         """Which results have an original estimate, and so can be bootstrapped."""
         return np.array([estimate.reason == Reason.ok for estimate in self.estimates])
+
+    @cached_property
+    def noisy(self) -> bool:
+        """Whether some result has an error that the draws do not show."""
+        return any(estimate.noisy for estimate in self.fitted.estimates)
 
     @property
     def possible(self) -> bool:
@@ -111,7 +116,10 @@ class Bootstrap:
     def attempt(self, replicates: range) -> Ledger:
         """Draw and refit one batch of replicates, with the refits within each that a nested interval needs."""
         draws = self.scheme.draw(replicates, self.fitted)
-        ledger = self._refit(draws)
+        own = self.fitted.refit(draws)
+        if self.noisy and isinstance(self.fitted, Noisy):
+            own = self.fitted.with_own_errors(own, Streams(self.scheme.seed, replicates, "own errors"))
+        ledger = self._completed(own)
         if self.method in NESTED:
             found = ledger.extras[NESTED[self.method]] = np.full((len(ledger), len(self._originals)), np.nan)
             for row in np.flatnonzero(ledger.statuses() == Reason.ok).tolist():

@@ -11,6 +11,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 import pandas as pd
 
+from bootwise.core.streams import Streams
 from bootwise.resampling.checking import Check
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.schemes import Scheme, Simulates
@@ -77,6 +78,31 @@ class Modelled(Fitted):
     def influence_covariance(self) -> np.ndarray | None:
         """The yardstick for Cook's distance, which should be one that no single unit can inflate."""
         return self.model_covariance
+
+
+class SumOfSquares(Modelled):
+    """It minimises a weighted sum of squares, so a model within it has an F test."""
+
+    weights: np.ndarray
+    """Each row's weight."""
+    freedom: int
+    """The residual degrees of freedom."""
+
+    @abstractmethod
+    def rss_under(self, weights: np.ndarray) -> float:
+        """Give the least residual sum of squares that it can have with these weights."""
+
+
+class Noisy(Fitted):
+    """Its `noisy` results rest also on measurements that are not drawn, as an unknown does on its own wells."""
+
+    @abstractmethod
+    def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
+        """Give the refits of some replicates, with those measurements made afresh in each."""
+
+    def measured_again(self, streams: Streams) -> Fitted:
+        """Give the same fit, but with new such measurements for the one study that is next fitted from it."""
+        return self
 
 
 class Improvable(Modelled):
@@ -153,6 +179,14 @@ class Illustrated(Fitted):
     @abstractmethod
     def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
         """Give the tables for the run folder, by file name without its ending."""
+
+    def brief_tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
+        """Give the tables for one of a great many groups, which may be shorter."""
+        return self.tables(findings)
+
+    def figures_of_groups(self, column: str, groups: Mapping[str, tuple[Any, Findings]]) -> list[Figure]:
+        """Give any figures that show all the groups of --by together. Each has a fit of this kind, by its level."""
+        return []
 
 
 class Measured(Fitted):

@@ -9,7 +9,7 @@ from bootwise.core.pool import Threads
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.resampling.bootstrap import Bootstrap
-from bootwise.resampling.capabilities import SimulatesStudies
+from bootwise.resampling.capabilities import Noisy, SimulatesStudies
 from bootwise.resampling.intervals.methods import NESTED, Method, Rule
 
 ASYMPTOTIC = "asymptotic"
@@ -38,7 +38,11 @@ class Studies:
         truth = self.bootstrap
         assert isinstance(truth.fitted, SimulatesStudies)
         limits = np.full((len(self.methods) + 1, len(truth.estimates), 2), np.nan)
-        fitted = truth.fitted.with_responses(truth.fitted.simulate("parametric", streams)[0])
+        source = (
+            truth.fitted.measured_again(streams.of("own errors")) if isinstance(truth.fitted, Noisy) else truth.fitted
+        )
+        assert isinstance(source, SimulatesStudies)
+        fitted = source.with_responses(truth.fitted.simulate("parametric", streams)[0])
         if fitted is None:
             return Reason.non_finite, limits
         study = replace(truth, fitted=fitted, scheme=replace(truth.scheme, seed=int(streams.of("seed").raw(1)[0, 0])))
@@ -65,7 +69,7 @@ class Studies:
         tables |= {"too_high": above, "too_low": below, "median_width": _median_widths(limits)}
         tables["unbounded"] = np.isinf(limits).any(axis=-1).sum(axis=0) / count
         reasons = [self.bootstrap.reasons[reason].name for reason, _ in outcomes if reason != Reason.ok]
-        known = {k: e.name for k, e in enumerate(estimates) if e.reason == Reason.ok}
+        known = {k: e.name for k, e in enumerate(estimates) if e.reason == Reason.ok and np.isfinite(e.value)}
         head: dict[str, Any] = {
             "studies": len(outcomes),
             "replicates": self.bootstrap.scheme.replicates,

@@ -64,7 +64,9 @@ class Derived:
                 se = self._error(node, values, model_covariance)
                 pooled = (se, model[1]) if np.isfinite(se) else None
             estimate = Estimate(target, value, int(ledger.reasons[0, k]), asymptotic=asymptotic, pooled=pooled)
-            estimate = replace(estimate, censored=any(own[i].censored for i in used))
+            estimate = replace(
+                estimate, censored=any(own[i].censored for i in used), noisy=any(own[i].noisy for i in used)
+            )
             found.append(self._selectable(estimate, node, own) if any(own[i].selectable for i in used) else estimate)
         return found
 

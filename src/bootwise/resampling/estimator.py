@@ -104,6 +104,11 @@ class Estimator(ABC):
     def default_replicates(self) -> int:
         return 9999
 
+    @property
+    def joins_groups(self) -> bool:
+        """Whether it fits the groups of --by together. It then reads their column itself, from the request."""
+        return False
+
     def default_scheme(self, fitted: Fitted) -> str:
         """Choose the scheme for the default interval, where the user names none."""
         return "case"

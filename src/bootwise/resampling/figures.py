@@ -24,6 +24,8 @@ Kind = Literal[
     "dashes",
 ]
 Role = Literal["data", "fit", "interval", "second", "third", "reference", "faint", "failure", "trend"]
+SERIES = 12
+"""How many groups can be told apart in one panel."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Layer:
     `vertical` takes x, and `horizontal` y, as the positions of lines; `strip` takes y as (lower, upper), and `zone` x.
     `boxes` takes x, and y as (lower quartiles, medians, upper quartiles).
     `specks` are points that lie faintly behind all else, and `dashes` is a broken line.
-    What is infinite runs to the edge of the panel, or is an arrowhead there.
+    A `horizontal` line that is also given an x carries its label there. What is infinite runs to the edge of the panel,
+    or is an arrowhead there.
     """
 
     kind: Kind
@@ -44,6 +47,8 @@ class Layer:
     y: Any = None
     role: Role = "data"
     label: str | None = None
+    series: int | None = None
+    """Which of several groups it shows. That gives its colour and its marker, in place of its role."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,8 @@ class Panel:
     """Names for the positions 0, 1, 2 and on of the horizontal axis."""
     root_x: bool = False
     """Whether the horizontal axis has a square-root scale, which spreads early times and can show zero."""
+    zero_at: float | None = None
+    """Where zero is drawn, on a horizontal log axis that has it."""
     beneath: "Panel | None" = None
     """A low panel under this one, on the same horizontal axis."""
 

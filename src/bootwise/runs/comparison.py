@@ -3,17 +3,16 @@
 import math
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 from pydantic import Field
-from scipy.special import chdtrc
 
 from bootwise.core.errors import InputError
 from bootwise.report.view import Grid, Section
-from bootwise.resampling.capabilities import FitSummary, Improvable, Values, fit_summary
+from bootwise.resampling.capabilities import FitSummary, Improvable, SumOfSquares, Values, fit_summary
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.likelihood import ROUNDING
 from bootwise.runs.planning.estimators import WHO_HAS
@@ -21,6 +20,7 @@ from bootwise.runs.planning.machine import Machine
 from bootwise.runs.results.calibration import SIZE, calibrated, calibration_notes, refuse_unsimulated
 from bootwise.runs.results.follow_up import Seeded
 from bootwise.runs.results.loading import load
+from bootwise.runs.results.nested_tests import about_p, nested_test
 from bootwise.runs.results.result import Result
 from bootwise.runs.results.supplement import Supplement
 from bootwise.tables.documents import checked
@@ -31,6 +31,11 @@ _NOTES = [
     "have the narrowest intervals.",
     "The best of these may still describe the data badly. Use bootwise check on it.",
 ]
+
+_DEPENDENT = (
+    "The F test takes the rows as independent, and these go together within units, so do not rely on its p. Derive the "
+    "difference in the larger model, and read its interval."
+)
 
 
 class _Options(Seeded):
@@ -49,6 +54,13 @@ class _Candidate:
     """The estimates at a better optimum than the run's own, if one was found."""
     fitted: Fitted | None = None
     """The fit itself, where the models are nested."""
+
+    @property
+    def size(self) -> int:
+        """Count what a nested test counts. For least squares, that leaves out the residual variances."""
+        if isinstance(self.fitted, SumOfSquares):
+            return self.fit["observations"] - self.fitted.freedom
+        return self.fit["parameters"]
 
 
 def compare(*runs: Run, nested: bool = False, **given: Any) -> Supplement:
@@ -69,41 +81,31 @@ def compare(*runs: Run, nested: bool = False, **given: Any) -> Supplement:
     ]
     candidates = _comparable(names, [summary.get("fit") for summary in summaries])
     if nested:
+        fits = [(run if isinstance(run, Result) else load(run)).analysis.fitted for run in runs]
+        candidates = [replace(candidate, fitted=fit) for candidate, fit in zip(candidates, fits)]
         _refuse_equal_sizes(candidates)
-        candidates = _at_best_optima(runs, candidates)
+        candidates = _at_best_optima(fits, candidates)
     if options.calibrate:
         _refuse_uncalibrated(candidates)
-    fitted = {each.fit["parameters"]: each.fitted for each in candidates if each.fitted is not None}
     notes = [_better_optimum_note(each, each.better_start) for each in candidates if each.better_start is not None]
     lowest = min(each.ofv for each in candidates)
     models = [_entry(each, lowest) for each in candidates]
-    for smaller, larger in pairwise(sorted(models, key=lambda model: model["parameters"]) if nested else ()):
-        freedom, fall = larger["parameters"] - smaller["parameters"], smaller["ofv"] - larger["ofv"]
-        if fall < -ROUNDING:
-            notes.append(
-                f"{larger['run']} fits worse than {smaller['run']}, which a model that contains it cannot do at its "
-                "optimum. Either they are not nested or that optimum was not found, so do not use its p."
-            )
-        larger["test"] = {
-            "against": smaller["run"],
-            "fall": fall,
-            "df": freedom,
-            "p": float(chdtrc(freedom, max(fall, 0))),
-        }
+    for small, large in pairwise(sorted(range(len(runs)), key=lambda i: candidates[i].size) if nested else ()):
+        smaller, larger, fall = fits[small], fits[large], candidates[small].ofv - candidates[large].ofv
+        test, remarks = nested_test(smaller, larger, fall, candidates[large].size - candidates[small].size)
+        models[large]["test"] = test = {"against": names[small], **test}
+        notes += [remark.format(smaller=names[small], larger=names[large]) for remark in remarks]
         if options.calibrate:
-            pair = fitted[smaller["parameters"]], fitted[larger["parameters"]]
-            larger["test"] |= calibrated(*pair, fall, options.calibrate, options.seed, machine)
-            notes += calibration_notes(larger["run"], larger["test"])
+            test |= calibrated(smaller, larger, fall, options.calibrate, options.seed, machine)
+            notes += calibration_notes(names[large], test)
     notes += [
         f"{model['run']} did not converge, so its objective is not its minimum."
         for model in models
         if not model["converged"]
     ]
-    notes += [
-        "p is the likelihood-ratio test against the next smaller model. It is too large if the extra parameter is "
-        "a variance or on a bound, and can be too small in a small study. "
-        + ("The calibrated p allows for these." if options.calibrate else "--calibrate 1000 allows for these.")
-    ] * nested
+    if nested:
+        notes.append(about_p(fits[0], bool(options.calibrate)))
+        notes += [_DEPENDENT] * (isinstance(fits[0], SumOfSquares) and any(map(_has_dependent_rows, summaries)))
     if "prior_sha256" in candidates[0].fit:
         notes.append(
             "Each objective includes the same prior. AIC and BIC count a value in full, though a prior constrains it."
@@ -116,6 +118,11 @@ def compare(*runs: Run, nested: bool = False, **given: Any) -> Supplement:
         lead=f"{best['run']} has the lowest AIC.",
     )
     return Supplement("compare", "Comparison", {"models": models, "notes": section.notes}, [section])
+
+
+def _has_dependent_rows(summary: Mapping[str, Any]) -> bool:
+    design = summary["design"]
+    return bool((design["clusters"] or design["units"]) < design["rows"] or "block" in design)
 
 
 def _comparable(names: Sequence[str], fits: Sequence[FitSummary | None]) -> list[_Candidate]:
@@ -143,7 +150,7 @@ def _comparable(names: Sequence[str], fits: Sequence[FitSummary | None]) -> list
 
 
 def _refuse_equal_sizes(candidates: Sequence[_Candidate]) -> None:
-    for (size, name), (next_size, next_name) in pairwise(sorted((c.fit["parameters"], c.name) for c in candidates)):
+    for (size, name), (next_size, next_name) in pairwise(sorted((c.size, c.name) for c in candidates)):
         if size == next_size:
             raise InputError(f"{name} and {next_name} have as many parameters, so are not nested. Leave out --nested.")
 
@@ -156,10 +163,9 @@ def _refuse_uncalibrated(candidates: Sequence[_Candidate]) -> None:
             raise InputError(f"{each.name} is not at a minimum, so its test cannot be calibrated. Get it to converge.")
 
 
-def _at_best_optima(runs: Sequence[Run], saved: Sequence[_Candidate]) -> list[_Candidate]:
-    """Fit each model from its neighbours' estimates until none gains. The runs themselves stay as they are."""
-    fitted = [(run if isinstance(run, Result) else load(run)).analysis.fitted for run in runs]
-    upward = list(pairwise(sorted(range(len(runs)), key=lambda i: saved[i].fit["parameters"])))
+def _at_best_optima(fitted: list[Fitted], saved: Sequence[_Candidate]) -> list[_Candidate]:
+    """Fit each model from its neighbours' estimates until none gains, and put any better fit in `fitted`."""
+    upward = list(pairwise(sorted(range(len(saved)), key=lambda i: saved[i].size)))
     pairs = upward + [(larger, smaller) for smaller, larger in reversed(upward)]
     waiting = list(pairs)
     while waiting:
@@ -213,6 +219,7 @@ def _row(model: dict[str, Any]) -> dict[str, str]:
     found = test.get("calibration", {})
     critical = found.get("critical_fall", math.nan)
     return row | {
+        "F": f"{test['f']:.3g} on {test['df']} and {test['residual_df']:,} df" if "f" in test else "",
         "p": f"{test['p']:.2g}" if test else "",
         "Calibrated p": f"{test['p_calibrated']:.2g} ± {found['error']:.2g}" if found.get("valid") else "",
         f"Fall for p = {SIZE}": "" if math.isnan(critical) else f"{critical:.2f}",

@@ -22,6 +22,8 @@ from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import Ledger, failure_counts
 
 _OPPOSITE: dict[Side, Side] = {"both": "both", "lower": "upper", "upper": "lower"}
+NOT_BOOTSTRAPPED = "Not bootstrapped:"
+"""Begins the note of a result whose original estimate is invalid."""
 Row = dict[str, Any]
 """One entry of the summary's `estimates`, with NaN for what is undefined."""
 
@@ -65,7 +67,7 @@ class Distribution:
         return Sample(
             estimate.value,
             values if valid.all() else values[valid],
-            own.jackknife.acceleration(place) if self.scheme in DRAWING_SCHEMES else None,
+            own.jackknife.acceleration(place) if self.scheme in DRAWING_SCHEMES and not estimate.noisy else None,
             inflation,
             freedom,
             estimate.at_boundary,
@@ -82,6 +84,7 @@ class Distribution:
             estimate.selectable,
             estimate.censored,
             estimate.included,
+            estimate.reading,
         )
 
     def only(self, results: Sequence[int], companions: Sequence[int] = ()) -> "Distribution":
@@ -256,7 +259,7 @@ def _blank_row(estimate: Estimate, rule: Rule, reasons: Reasons) -> Row:
     notes, asymptotic = list(estimate.notes), None
     if estimate.reason != Reason.ok:
         cause = reasons[estimate.reason]
-        notes.insert(0, f"Not bootstrapped: the original estimate is {cause.name}. {cause.explanation}")
+        notes.insert(0, f"{NOT_BOOTSTRAPPED} the original estimate is {cause.name}. {cause.explanation}")
     if estimate.asymptotic is not None:
         limits = np.where(rule.wanted, estimate.asymptotic.limits(rule.tails), np.nan)
         asymptotic = {"se": estimate.asymptotic.se, **_pair(limits)}

@@ -9,6 +9,17 @@ from bootwise.resampling.intervals.spreads import Spread
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What is known of a value that was read from a standard curve."""
+
+    standards: Sequence[float]
+    """The least and the greatest. A value beyond the curve's range is known to pass the nearer, and no more."""
+    kappa: float = 0.0
+    origin: float | None = None
+    """These two give the `Scale` on which the curve is straight near the value."""
+
+
+@dataclass(frozen=True)
 class Estimate:
     """One result on the original data. Only those whose `reason` is ok are bootstrapped."""
 
@@ -35,7 +46,12 @@ class Estimate:
     Student's limits from them."""
     exponential_of: int | None = None
     """For an odds or rate ratio, where its coefficient lies among the results, counted from its own place."""
+    monotone_of: int | None = None
+    """Likewise, a result that it is some other monotone function of. `auto` gives it that one's limits, transformed."""
     naive_of: str | None = None
     """The result that this one repeats, as if the model had been known beforehand. A summary shows the two as one."""
     censored: bool = False
     """Whether it rests on a quantile of censored times. The jackknife cannot count the units beyond such a quantile."""
+    noisy: bool = False
+    """Whether part of its error is not from the units. The jackknife cannot see that, so has no acceleration."""
+    reading: Reading | None = None

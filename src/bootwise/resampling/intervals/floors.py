@@ -1,7 +1,7 @@
 """How far the default interval reaches at least, where resamples cannot show what the population could hold."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import bdtr, bdtrc, stdtrit
@@ -47,7 +47,14 @@ def _student(sample: Sample, tail: float) -> Floor | None:
     elif sample.freedom < FEW_DEGREES and 0 < sample.straight_se < np.inf and not np.isnan(sample.acceleration or 0):
         reach = -stdtrit(sample.freedom, tail) * sample.straight_se
         error = reach / math.sqrt(2 * len(sample.values))
-    return _on_scale("t", sample, signs * reach, error) if reach > 0 else None
+    if not reach > 0:
+        return None
+    floor = _on_scale("t", sample, signs * reach, error)
+    if sample.pooled is None or sample.reading is not None:
+        return floor
+    # A scale that a few wild replicates chose can end before the model's limit, which would then be infinite.
+    farthest = sample.estimate + signs * LONGEST_STRETCH * reach / sample.scale.slope
+    return replace(floor, limits=floor.limits.clip(*farthest), errors=np.zeros(2))
 
 
 def _included(sample: Sample, tail: float) -> Floor | None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.core.reasons import Reason
+from bootwise.resampling.intervals.estimate import Estimate
 
 ROUNDING = 0.01
 """Objectives that differ by less than this are the same."""
@@ -41,6 +42,13 @@ class Axis:
 
 class Profiled(ABC):
     """Each of its estimates can be held while the others are fitted again."""
+
+    estimates: list[Estimate]
+
+    @property
+    def holdable(self) -> list[str]:
+        """The names of the estimates that can be held, which come before any others."""
+        return [estimate.name for estimate in self.estimates]
 
     @abstractmethod
     def axis(self, k: int) -> Axis:

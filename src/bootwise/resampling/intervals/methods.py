@@ -1,6 +1,7 @@
 """Intervals from one result's replicates. t is the estimate, and t* its valid replicates."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -75,6 +76,8 @@ def interval(sample: Sample, rule: Rule) -> Interval:
     """Compute one result's interval under the rule, with notes on what would make it mislead."""
     found = _interval(sample, rule)
     found.limits, found.errors = (np.where(rule.wanted, pair, np.nan) for pair in (found.limits, found.errors))
+    if sample.reading is not None and math.isinf(sample.estimate):
+        return _beyond_the_curve(found, sample.reading.standards)
     extremes = sample.ordered[[0, -1]]
     widened = (found.limits * [-1, 1] > extremes * [-1, 1]) & (rule.method == "auto") | np.isinf(found.limits)
     stuck = (np.array(sample.shares) == 0) & ~widened
@@ -96,6 +99,12 @@ def interval(sample: Sample, rule: Rule) -> Interval:
     if "binomial" in found.method and np.isinf(found.limits).any():
         found.notes.append("Too few units lie beyond this quantile for the data to set a limit on that side.")
     return found
+
+
+def _beyond_the_curve(found: Interval, standards: Sequence[float]) -> Interval:
+    """Where even the nearer limit is beyond the curve's range, the nearest standard stands in for it."""
+    passed = found.limits == [math.inf, -math.inf]
+    return replace(found, limits=np.where(passed, standards[::-1], found.limits), notes=[], tail_limited=False)
 
 
 def _interval(sample: Sample, rule: Rule) -> Interval:

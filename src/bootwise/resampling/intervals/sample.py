@@ -9,6 +9,7 @@ import numpy as np
 
 from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.intervals.behaviour import Behaviour
+from bootwise.resampling.intervals.estimate import Reading
 from bootwise.resampling.intervals.scales import Scale
 from bootwise.resampling.intervals.spreads import Spread
 
@@ -42,6 +43,7 @@ class Sample:
     selectable: bool = False
     censored: bool = False
     included: tuple[float, float, float] | None = None
+    reading: Reading | None = None
 
     @cached_property
     def ordered(self) -> np.ndarray:
@@ -75,6 +77,8 @@ class Sample:
     @cached_property
     def scale(self) -> Scale:
         """The scale on which the result is most nearly a mean."""
+        if self.reading is not None:
+            return Scale(self.estimate, self.reading.kappa, self.reading.origin)
         return self.behaviour.scale or Scale(self.estimate)
 
     @cached_property

@@ -48,10 +48,11 @@ class Observer:
             found = self._with_scales() if self.scheme.design.blocks <= MAX_DELETIONS else found
             if not isinstance(self.fitted, Modelled):
                 found = self._with_unseen(self._probed(found))
-        return [
-            known if own.exponential_of is None else replace(known, follows=k + own.exponential_of, exponential=True)
-            for k, (own, known) in enumerate(zip(self.distribution.estimates, self._with_leaders(found)))
-        ]
+        found = self._with_leaders(found)
+        for k, own in enumerate(self.distribution.estimates):
+            if offset := own.exponential_of or own.monotone_of:
+                found[k] = replace(found[k], follows=k + offset, exponential=bool(own.exponential_of))
+        return found
 
     @property
     def _opaque(self) -> bool:

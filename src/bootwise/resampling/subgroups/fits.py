@@ -18,7 +18,9 @@ from bootwise.resampling.capabilities import (
     Described,
     Illustrated,
     Modelled,
+    Noisy,
     Scheduled,
+    SumOfSquares,
     UserDefined,
     scheduling,
 )
@@ -35,10 +37,12 @@ from bootwise.tables.frames import as_frame, frame_table
 
 MOST_SHOWN = 8
 """The groups whose own figures and facts a page shows."""
+_MOST_IN_FULL = 100
+"""With more groups than this, each has brief tables."""
 _MOST_BATCH_CELLS, _AMPLE_BATCH = 20_000_000, 200
 
 
-class GroupedFit(Described, Illustrated, Scheduled, Simulates):
+class GroupedFit(Described, Illustrated, Noisy, Scheduled, Simulates):
     """Each group is refitted on its own share of a draw."""
 
     def __init__(self, split: Split, exclude: Sequence[str]) -> None:
@@ -58,7 +62,7 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
         first, hints = self.groups[0].fitted, scheduling(self.groups[0].fitted)
         self.views_follow_rule = isinstance(first, Illustrated) and first.views_follow_rule
         self.holds_gil, self.batch_cells = hints.holds_gil, min(hints.batch_cells * len(self.groups), _MOST_BATCH_CELLS)
-        self.least_batch = 1 if self.holds_gil else min(len(self.groups), _AMPLE_BATCH)
+        self.least_batch = 1 if self.holds_gil else min(hints.least_batch * len(self.groups), _AMPLE_BATCH)
         self.scores = [_scores(group) for group in self.groups]
         self._describe()
 
@@ -93,6 +97,15 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
             ledger.extras["exception"] = exceptions.astype(str)
         return ledger
 
+    def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
+        for number, group in enumerate(self.groups):
+            if group.runnable and isinstance(group.fitted, Noisy):
+                results = self.results(number)
+                own = Ledger(ledger.values[:, results], ledger.reasons[:, results], ledger.flags)
+                own = group.fitted.with_own_errors(own, streams.of(number))
+                ledger.values[:, results], ledger.reasons[:, results] = own.values, own.reasons
+        return ledger
+
     def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
         """Give a table of responses, with a row for each replicate and a column for each group."""
         responses = np.empty((len(streams.replicates), len(self.groups)), dtype=object)
@@ -103,8 +116,12 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
         return responses
 
     def figures(self, findings: Findings) -> list[Figure]:
-        """Each group's leading figures, and its others too where there are few groups."""
-        return [
+        """Any figures of all the groups, each group's leading figures, and its others too where there are few."""
+        first, together = self.groups[0].fitted, []
+        if isinstance(first, Illustrated):
+            groups = {group.level: (group.fitted, self._findings(findings, n)) for n, group in enumerate(self.groups)}
+            together = first.figures_of_groups(self.split.column, groups)
+        return together + [
             replace(
                 figure,
                 name=f"{figure.name}-{number + 1}",
@@ -120,7 +137,8 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
         found: dict[str, dict[str, pd.DataFrame]] = {}
         for number, group in enumerate(self.groups):
             if isinstance(group.fitted, Illustrated):
-                for name, table in group.fitted.tables(self._findings(findings, number)).items():
+                tables = group.fitted.tables if len(self.groups) <= _MOST_IN_FULL else group.fitted.brief_tables
+                for name, table in tables(self._findings(findings, number)).items():
                     found.setdefault(name, {})[group.level] = table
         return {name: self._stacked(tables) for name, tables in found.items()}
 
@@ -145,7 +163,11 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
 
     def _absent(self, level: str) -> list[Estimate]:
         notes = [f"This group could not be analysed. {self.split.refused[level]}"]
-        return [Estimate(e.name, math.nan, Reason.non_finite, notes=notes) for e in self.groups[0].fitted.estimates]
+        return [
+            Estimate(e.name, math.nan, Reason.non_finite, notes=notes)
+            for e in self.groups[0].fitted.estimates
+            if not e.noisy
+        ]
 
     def _describe(self) -> None:
         split, column = self.split, self.split.column
@@ -160,12 +182,17 @@ class GroupedFit(Described, Illustrated, Scheduled, Simulates):
         for level, fit in list(described.items())[:MOST_SHOWN]:
             for heading, text in fit.facts.items():
                 common = all(other.facts.get(heading) == text for other in described.values())
-                facts[heading if common else f"{heading}, {column} {level}"] = text
+                if common or len(described) <= MOST_SHOWN:
+                    facts[heading if common else f"{heading}, {column} {level}"] = text
         about: dict[str, list[str]] = {}
         for level, fit in described.items():
             for note in fit.notes:
                 about.setdefault(note, []).append(f"{column} {level}")
         notes = [note if len(who) == len(split.levels) else f"{listing(who, 4)}: {note}" for note, who in about.items()]
+        if len(self.groups) > MOST_SHOWN and len(notes) > MOST_SHOWN // 2:
+            noted = sum(bool(fit.notes) for fit in described.values())
+            notes = [f"There are notes on the fits of {counted(noted, 'group')}, in groups.csv."]
+        self.group_notes = {level: list(fit.notes) for level, fit in described.items() if fit.notes}
         if len(self.groups) > MOST_SHOWN and isinstance(self.groups[0].fitted, Illustrated):
             notes.append(f"Only the first {MOST_SHOWN} groups have figures of their own. Choose others with --where.")
         self.facts, self.notes = facts, notes
@@ -220,8 +247,18 @@ class GroupedModels(GroupedFit, Modelled, Validated):
         return found or None
 
 
-class GroupedCurves(GroupedModels, Banded):
-    """The groups of a model that has bands."""
+class GroupedCurves(GroupedModels, Banded, SumOfSquares):
+    """The groups of a least-squares model that has bands."""
+
+    def __init__(self, split: Split, exclude: Sequence[str]) -> None:
+        super().__init__(split, exclude)
+        self._models = [(group.rows, group.fitted) for group in self.groups if isinstance(group.fitted, SumOfSquares)]
+        self.weights, self.freedom = np.empty(len(split.study.table)), sum(fit.freedom for _, fit in self._models)
+        for rows, fit in self._models:
+            self.weights[rows] = fit.weights
+
+    def rss_under(self, weights: np.ndarray) -> float:
+        return sum(fit.rss_under(weights[rows]) for rows, fit in self._models)
 
     def companions(self, values: np.ndarray) -> np.ndarray:
         return np.hstack([self.companions_of(number, values) for number in range(len(self.groups))])

@@ -24,7 +24,7 @@ from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.behaviour import Behaviour
 from bootwise.resampling.intervals.distribution import Distribution
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.estimate import Estimate, Reading
 from bootwise.resampling.intervals.scales import Scale
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.intervals.subgroup import Subgroup
@@ -72,9 +72,12 @@ def distribution_files(distribution: Distribution) -> dict[str, str | bytes]:
     if groups := distribution.subgroups:
         state["subgroups"] = [vars(group) | {"jackknife": group.jackknife.stratum} for group in groups]
         arrays["subgroups_left_out"] = np.concatenate([group.jackknife.values.ravel() for group in groups])
+    left_out = {"left_out": jackknife.labels}
+    # Among many groups, nearly every value of a deletion is only the estimate again.
+    shown = _beside(left_out, distribution, jackknife.values) if narrow or not groups else pd.DataFrame(left_out)
     return {
         REPLICATES: csv_text(replicates_frame(distribution, values=narrow)),
-        JACKKNIFE: csv_text(_beside({"left_out": jackknife.labels}, distribution, jackknife.values)),
+        JACKKNIFE: csv_text(shown),
         _VALUES if narrow else _WIDE_VALUES: _npy_bytes(ledger.valid_values()),
         _LEFT_OUT: _npy_bytes(jackknife.values),
         LEDGER: _npz_bytes(arrays),
@@ -253,12 +256,13 @@ def _behaviour(scale: Any, unseen: Any, **rest: Any) -> Behaviour:
     return Behaviour(scale=scale and Scale(**scale), unseen=[list(map(float, side)) for side in unseen], **rest)
 
 
-def _estimate(value: float | str | None, asymptotic: Any, spread: Any, **rest: Any) -> Estimate:
+def _estimate(value: float | str | None, asymptotic: Any, spread: Any, reading: Any = None, **rest: Any) -> Estimate:
     if asymptotic is not None:
         asymptotic["coefficients"] = np.array(asymptotic["coefficients"], dtype=float).tolist()
     return Estimate(
         value=np.nan if value is None else float(value),
         asymptotic=asymptotic and Asymptotic(**asymptotic),
         spread=spread and Spread(**spread),
+        reading=reading and Reading(**reading),
         **rest,
     )

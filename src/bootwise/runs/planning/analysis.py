@@ -14,10 +14,11 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.subgroups import bootstrap as grouped
-from bootwise.resampling.subgroups.fits import GroupedFit, joined
+from bootwise.resampling.subgroups.fits import joined
 from bootwise.resampling.subgroups.splitting import split
 from bootwise.runs.planning.dependence import check_dependence, with_block_length
 from bootwise.runs.planning.plan import Plan
+from bootwise.runs.planning.settings import Settings
 
 MAX_CELLS = 100_000_000
 """The most values that a run may hold: its replicates times its results."""
@@ -41,7 +42,7 @@ class Analysis:
 
     @property
     def estimates(self) -> list[Estimate]:
-        units = _units(self.plan.settings.unit_of, self.fitted)
+        units = _units(self.plan.settings, self.bootstrap.estimates)
         return [replace(e, unit=units[e.name]) if e.name in units else e for e in self.bootstrap.estimates]
 
     @property
@@ -84,7 +85,7 @@ def prepare(plan: Plan) -> Analysis:
     name: str = settings.scheme or "case"
     _check_scheme(plan, name)
     request = Request(plan.source, settings.grouping, settings.where, name, settings.replicates != 0)
-    groups = None if settings.by is None else split(estimator, request)
+    groups = None if settings.by is None or estimator.joins_groups else split(estimator, request)
     study = estimator.study(request) if groups is None else groups.study
     given = None if plan.resamples is None else read_resamples(plan.resamples, study.design)
     replicates = settings.replicates
@@ -106,19 +107,21 @@ def prepare(plan: Plan) -> Analysis:
         grouped.check_scheme(groups, name)
         kind, exclude = grouped.GroupedBootstrap, []  # each group excludes its own flagged fits
     bootstrap = kind(fitted, scheme, derived, settings.interval, settings.inner, exclude, estimator.reasons)
+    if bootstrap.noisy and settings.interval in NESTED:
+        raise InputError(f"The {settings.interval} interval would leave out the unknowns' own error. Choose another.")
     names = [estimate.name for estimate in bootstrap.estimates]
     _refuse_too_many(replicates, len(names))
-    names += [estimate.name for estimate in groups.groups[0].fitted.estimates] if groups else []
+    names += [name[at + 1 :] for name in names if settings.by for at, mark in enumerate(name) if mark == ":"]
     if unknown := [key for key in settings.unit_of if key not in names + measured]:
         kinds, hint = "a result" + ", a column or a variable" * bool(measured), suggestion(unknown[0], names + measured)
         raise InputError(f"--unit-of names '{unknown[0]}', which is not {kinds}. {hint}")
     return Analysis(plan.with_settings(replicates=replicates, scheme=scheme.name), study, bootstrap)
 
 
-def _units(given: Mapping[str, str], fitted: Fitted) -> Mapping[str, str]:
+def _units(settings: Settings, estimates: Sequence[Estimate]) -> Mapping[str, str]:
     """With --by, the unit of a plain name is that of its result in every group."""
-    levels = fitted.split.levels if isinstance(fitted, GroupedFit) else ()
-    return {f"{level}:{name}": unit for level in levels for name, unit in given.items()} | dict(given)
+    given = settings.unit_of.items() if settings.by else ()
+    return {e.name: unit for name, unit in given for e in estimates if e.name.endswith(f":{name}")} | settings.unit_of
 
 
 def _check_scheme(plan: Plan, scheme: str) -> None:

@@ -59,7 +59,7 @@ def with_block_length(plan: Plan) -> Plan:
     if settings.block != "auto":
         return plan
     request = Request(plan.source, replace(settings.grouping, block=1), settings.where)
-    if settings.by is None:
+    if settings.by is None or plan.estimator.joins_groups:
         study = plan.estimator.study(request)
         found = suggest_length(plan.estimator.fit(study), study.design)
     else:

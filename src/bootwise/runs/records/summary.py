@@ -16,12 +16,14 @@ from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.failures import failure_patterns
 from bootwise.resampling.intervals.distribution import Distribution, Findings, Row
 from bootwise.resampling.ledger import failure_counts
+from bootwise.resampling.subgroups.fits import GroupedFit
 from bootwise.resampling.validating import validation_part
 from bootwise.runs.planning.analysis import Analysis
 from bootwise.runs.planning.dependence import block_notes
 from bootwise.runs.planning.nulls import Null
 from bootwise.runs.planning.plan import FORMAT
 from bootwise.runs.records.testing import tested
+from bootwise.tables.table import natural
 
 FEW_UNITS = 8
 NUMBERS = ("estimate", "se", "bias", "lower", "upper")
@@ -46,6 +48,7 @@ def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping
         "analysis": analysis.plan.estimator.kind,
         **_words(fitted),
         "design": _design(analysis),
+        **_groups(analysis),
         "replicates": counts,
         **({} if fit is None else {"fit": fit}),
         **({"selection": fitted.selection(ledger)} if isinstance(fitted, Selecting) else {}),
@@ -72,6 +75,15 @@ def _words(fitted: Fitted) -> dict[str, Any]:
     names = [estimate.name for estimate in fitted.estimates]
     procedure = f"The analysis estimated {listing(names, 8)}."
     return {"title": f"Bootstrap of {listing(names, 3)}", "procedure": procedure, "facts": {}}
+
+
+def _groups(analysis: Analysis) -> dict[str, Any]:
+    by, table, fitted = analysis.plan.settings.by, analysis.study.table, analysis.fitted
+    if by is None:
+        return {}
+    if isinstance(fitted, GroupedFit):
+        return {"groups": {"column": table.column(by), "levels": fitted.split.levels, "notes": fitted.group_notes}}
+    return {"groups": {"column": table.column(by), "levels": sorted(set(table.labels(by)), key=natural), "notes": {}}}
 
 
 def summarise(description: Mapping[str, Any], findings: Findings, null: Null) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError
+from bootwise.report.by_group import group_table
 from bootwise.report.failures import failure_figures
 from bootwise.report.histograms import histograms
 from bootwise.report.methods import methods_paragraph
@@ -109,6 +110,12 @@ class Outcome(Shown):
         cells = {column: [row.get(column, np.nan) for row in rows.values()] for column in shown}
         floats = {column: np.array(cells[column], float) for column in shown if column in _FLOATS}
         return pd.DataFrame(cells | floats, index=pd.Index(list(rows), name="name"))
+
+    def groups(self, **rule: Any) -> pd.DataFrame:
+        """Give a row for each group of `by`, with each result's estimate, standard error and limits."""
+        if "groups" not in self.description:
+            raise InputError("This run has no record of groups. Give by= a column, or use table().")
+        return group_table(self.description["groups"], self.findings(**rule).rows)
 
     def summary(self, **rule: Any) -> dict[str, Any]:
         """Give all that summary.json holds."""

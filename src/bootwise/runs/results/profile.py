@@ -141,12 +141,13 @@ def profile(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowU
     fitted = result.analysis.fitted if result.has_fit else None
     if not isinstance(fitted, Profiled) or (fit := fit_summary(fitted)) is None:
         raise InputError(
-            "This analysis has no likelihood to profile. Only fitted PK models, and curves without --by, have one."
+            "This analysis has no likelihood to profile. Only fitted PK models, and curves that are one fit, have one."
+            " Choose one group with --where."
         )
     if not fit["converged"] or fit["ofv"] is None:
         raise InputError("A profile starts from a minimum of the objective, and this run has none. Fit the model.")
     findings = result.findings(side="both", **options.model_dump(include={"level", "interval"}, exclude_none=True))
-    names, level = [estimate.name for estimate in fitted.estimates], findings.rule.level
+    names, level = fitted.holdable, findings.rule.level
     searches = _Searches(fitted, _chosen(options.of, names), float(chdtri(1, 1 - level)))
     tasks, sides = range(2 * len(searches.chosen)), []
     with machine.pool(result.analysis.holds_gil) as pool, progress_bar("Limits", len(tasks)) as advance:

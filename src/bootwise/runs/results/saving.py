@@ -61,6 +61,7 @@ def _summary_files(result: Outcome, report: bool, with_tables: bool) -> dict[str
     fitted = result.analysis.fitted if with_tables else None
     tables = fitted.tables(result.findings()) if isinstance(fitted, Illustrated) else {}
     tables = tables | ({"units": key_table(result.labels)} if result.numbering(False).columns else {})
+    tables |= {"groups": result.groups()} if "groups" in summary else {}
     files: dict[str, str | bytes] = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
     if report:
         from bootwise.report.page import page_files

@@ -1,0 +1,187 @@
+"""Unknowns as results: each sample's x, with the curve's uncertainty and the sample's own error."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from bootwise.core.reasons import Reason
+from bootwise.core.streams import Streams
+from bootwise.curves.inversion import Inverse
+from bootwise.curves.linear import Linearised
+from bootwise.curves.sharing import within
+from bootwise.curves.unknowns import Unknowns
+from bootwise.resampling.intervals.asymptotic import Asymptotic
+from bootwise.resampling.intervals.distribution import Findings
+from bootwise.resampling.intervals.estimate import Estimate, Reading
+from bootwise.resampling.ledger import Ledger
+
+_DISCORDANT = 0.001
+"""The p under which a sample's rows are said to disagree."""
+_STEP = 1e-3
+"""For differences in x, as a share of the cell of the grid that it lies in."""
+
+
+def result_names(unknowns: Unknowns, grouped: bool) -> list[str]:
+    pairs = zip(unknowns.samples["level"], unknowns.samples["sample"])
+    return [f"{level}:" * grouped + f"x:{sample}" for level, sample in pairs]
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """The unknowns of one valid fit."""
+
+    unknowns: Unknowns
+    linear: Linearised
+
+    def extended(self, fits: Ledger, streams: Streams | None = None) -> Ledger:
+        """Add each sample's x to fits of the parameters. With `streams`, each fit's samples are measured afresh."""
+        size = len(self.linear.x)
+        responses = np.broadcast_to(self.measured(streams), (len(fits), len(self._names)))
+        reasons = np.broadcast_to(fits.reasons[:, :size].max(axis=1, keepdims=True), responses.shape)
+        values = np.hstack([fits.values[:, :size], self._inverted(fits.values[:, :size], responses)])
+        return Ledger.of(values, np.hstack([fits.reasons[:, :size], reasons]), fits.flags, **fits.extras)
+
+    def measured(self, streams: Streams | None) -> np.ndarray:
+        """Give the samples' mean responses, with a new error for each replicate of `streams`."""
+        errors = 0.0 if streams is None else self._errors.own * streams.normal(len(self._names))
+        return np.asarray(self.unknowns.responses + errors)
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        return np.asarray(self._inverted(self.linear.x[None], self.unknowns.responses[None])[0])
+
+    def covariance(self, parameters: np.ndarray, usual: bool) -> np.ndarray:
+        """Extend the parameters' covariance to the samples, by the delta method. `usual` takes one spread for all."""
+        errors, known = self._errors, np.isfinite(self.x) & (self._errors.slopes != 0)
+        per_response = np.divide(1, errors.slopes, out=np.zeros(len(known)), where=known)
+        moves = np.vstack([np.eye(len(parameters)), -errors.jacobian * per_response[:, None]])
+        own = np.append(np.zeros(len(parameters)), (errors.usual if usual else errors.own) * per_response)
+        return np.asarray(moves @ parameters @ moves.T + np.diag(own**2))
+
+    def estimates(self, usual: np.ndarray, modelled: np.ndarray) -> list[Estimate]:
+        """`usual` and `modelled` are the two covariances of all the results."""
+        size, found = len(self.linear.x), []
+        for k, (name, x) in enumerate(zip(self._names, self.x.tolist())):
+            plain, se = (math.sqrt(matrix[size + k, size + k]) for matrix in (usual, modelled))
+            estimate = Estimate(name, x, notes=self._notes(k), noisy=True, reading=self._reading(k))
+            if 0 < se < math.inf:
+                asymptotic = Asymptotic.wald(x, plain, [self.linear.problem.freedom])
+                estimate = replace(estimate, asymptotic=asymptotic, pooled=(se, float(self._errors.freedom[k])))
+            found.append(replace(estimate, reason=Reason.non_finite) if math.isnan(x) else estimate)
+        return found
+
+    def table(self, findings: Findings) -> pd.DataFrame:
+        """Give a row for each sample, with its x, its limits and where it lies beside the standards."""
+        rows, by = list(findings.rows.values())[len(self.linear.x) :][: len(self._names)], self.linear.layout.by
+        table = self.unknowns.samples[["sample", "rows", "response"]].assign(
+            **{key: [row[key] for row in rows] for key in ("estimate", "lower", "upper", "status")},
+            range=[self._place(k) for k in range(len(rows))],
+        )
+        if by is not None:
+            table.insert(0, f"{by} (group)" if by in table else by, self.unknowns.samples["level"])
+        return table
+
+    def _place(self, k: int) -> str:
+        standards, x = self._curve_of(k)[1], self.x[k]
+        if standards.min() <= x <= standards.max():
+            return "within the standards"
+        return f"{'above' if x > standards.max() else 'below'} the {'curve' if math.isinf(x) else 'standards'}"
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return result_names(self.unknowns, self.linear.layout.by is not None)
+
+    @cached_property
+    def _curves(self) -> list[tuple[np.ndarray, Inverse, np.ndarray]]:
+        """For each group that has samples: their places, its inverse and its standards."""
+        layout, levels, found = self.linear.layout, self.unknowns.samples["level"].to_numpy(), []
+        assert layout.lone is not None
+        for level, rows in layout.rows.items():
+            places = np.flatnonzero(levels == level) if layout.by else np.arange(len(levels))
+            standards, shape = layout.columns[layout.lone][rows], self.linear.problem.shape
+            if len(places):
+                inverse = Inverse.of(within(shape, layout.by, level), self.linear.x, layout.lone, standards)
+                found.append((places, inverse, standards))
+        return found
+
+    def _curve_of(self, k: int) -> tuple[Inverse, np.ndarray]:
+        return next((inverse, standards) for places, inverse, standards in self._curves if k in places)
+
+    def _inverted(self, parameters: np.ndarray, responses: np.ndarray) -> np.ndarray:
+        x = np.empty(responses.shape)
+        for places, inverse, _ in self._curves:
+            x[:, places] = inverse(parameters, responses[:, places])
+        return x
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _errors(self) -> "_Errors":
+        """A sample beyond the curve has the errors of the end at which it lies."""
+        linear, layout, (x, slopes, bends) = self.linear, self.linear.layout, np.empty((3, len(self.x)))
+        for places, inverse, _ in self._curves:
+            grid = inverse.grid
+            widths = np.diff(grid)[np.searchsorted(grid, self.x[places]).clip(1, len(grid) - 1) - 1]
+            step = _STEP * widths
+            x[places] = at = self.x[places].clip(grid[0] + step, grid[-1] - step)
+            before, here, after = inverse.curves(np.tile(linear.x, (3, 1)), np.array([at - step, at, at + step]))
+            slopes[places], bends[places] = (after - before) / (2 * step), (after - 2 * here + before) / step**2
+        points = pd.DataFrame(({layout.by: self.unknowns.samples["level"]} if layout.by else {}) | {layout.lone: x})
+        tangent, rows = linear.at(points), self.unknowns.samples["rows"].to_numpy()
+        curve, freedom = linear.errors(tangent.directions)
+        own = tangent.noise * np.sqrt(linear.shared_noise + (1 - linear.shared_noise) / rows)
+        # Both errors rest on the same residuals, so their degrees of freedom do not add.
+        share = np.nan_to_num(own**2 / (own**2 + curve**2))
+        freedom = 1 / (share / tangent.noise_freedom + (1 - share) / freedom)
+        usual = linear.spread / np.sqrt(tangent.weights * rows)
+        scatter = self.unknowns.samples["squares"].to_numpy() / (rows - 1) / tangent.noise**2
+        discordant = (rows > 1) & (fdtrc(rows - 1, tangent.noise_freedom, scatter) < _DISCORDANT)
+        return _Errors(tangent.jacobian, slopes, bends, own, usual, freedom, discordant)
+
+    def _reading(self, k: int) -> Reading:
+        """Near the sample the curve is a power of x or, if x can be negative, an exponential of it."""
+        (inverse, standards), x, slope = self._curve_of(k), float(self.x[k]), self._errors.slopes[k]
+        least = standards[standards != 0].min() if inverse.grid[0] == 0 else standards.min()
+        ends = [float(least), float(standards.max())]
+        bend = float(self._errors.bends[k] / slope) if slope and math.isfinite(x) else math.nan
+        if not math.isfinite(bend) or abs(bend) * np.ptp(standards) < 1e-3:
+            return Reading(ends)
+        return Reading(ends, 1 + x * bend, 0.0) if inverse.grid[0] >= 0 and x > 0 else Reading(ends, bend)
+
+    def _notes(self, k: int) -> list[str]:
+        (inverse, standards), x, notes = self._curve_of(k), self.x[k], []
+        if math.isinf(x):
+            side, remedy = ("above", " Dilute it, and measure it again.") if x > 0 else ("below", "")
+            notes.append(
+                f"Its response is beyond the curve's range, so its {inverse.predictor} has no estimate, and is "
+                f"unbounded {side}.{remedy}"
+            )
+        elif not standards.min() <= x <= standards.max():
+            notes.append(
+                f"It lies outside the standards ({standards.min():g} to {standards.max():g}), where no data show that "
+                "the formula holds. The interval does not allow for that."
+            )
+        if self._errors.discordant[k]:
+            notes.append(
+                "Its rows differ far more than the standards' do, so its interval is too narrow. Check those rows."
+            )
+        return notes
+
+
+@dataclass(frozen=True, eq=False)
+class _Errors:
+    """The curve's derivatives at each sample, by its parameters and twice by x, and the error of the mean response."""
+
+    jacobian: np.ndarray
+    slopes: np.ndarray
+    bends: np.ndarray
+    own: np.ndarray
+    """With the spread that the prediction band takes."""
+    usual: np.ndarray
+    """With the one residual SD."""
+    freedom: np.ndarray
+    discordant: np.ndarray
+    """Whether the sample's rows disagree."""

@@ -1,0 +1,130 @@
+"""What is said of a curve's fit: its entry in the summary, its lines in the output, and its lack-of-fit test."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import fdtrc
+
+from bootwise.core.errors import counted, listing
+from bootwise.core.reasons import Reason
+from bootwise.curves.layout import Layout
+from bootwise.curves.likelihood import objective
+from bootwise.curves.named import Call
+from bootwise.curves.shapes import MAX_PARAMETERS
+from bootwise.curves.solving import LeastSquares
+from bootwise.curves.starts import Solution
+from bootwise.curves.unknowns import Unknowns
+from bootwise.curves.weighting import Weighting
+from bootwise.expressions.nodes import ONE
+from bootwise.resampling.capabilities import FitSummary
+
+_MISFIT = (
+    "The curve misses the means at each x by more than their replicates explain, so the formula may be wrong. A narrow "
+    "band does not show that it is right."
+)
+
+
+class CurveSummary(FitSummary):
+    """What a curve adds to the summary's `fit`."""
+
+    rss: float
+    residual_sd: float
+    degrees_of_freedom: int
+    lack_of_fit: dict[str, Any] | None
+
+
+def summary_of(
+    problem: LeastSquares, solution: Solution, layout: Layout, fixed: dict[str, float], independent: bool
+) -> CurveSummary:
+    """`independent` says whether the rows are."""
+    rss, converged = solution.rss, bool(solution.reason == Reason.ok)
+    summary: CurveSummary = {
+        "method": "least squares",
+        "rss": rss,
+        "ofv": float(objective(problem, rss)) if rss > 0 else None,
+        "parameters": len(solution.x) + 1,
+        "observations": len(problem.responses),
+        "observations_sha256": hashlib.sha256(problem.responses.astype("<f8").tobytes()).hexdigest(),
+        "converged": converged,
+        "residual_sd": (rss / problem.freedom) ** 0.5,
+        "degrees_of_freedom": problem.freedom,
+        "lack_of_fit": _lack_of_fit(problem, rss, layout) if converged and independent else None,
+        "convergence": "A fit has converged when its Jacobian has full rank, and the next Gauss-Newton step is "
+        "under a thousandth of a standard error.",
+    }
+    if fixed:
+        summary["fixed"] = fixed
+    return summary
+
+
+@dataclass(frozen=True)
+class Wording:
+    """The words for a fit, from the analysis as the user gave it."""
+
+    formula: str
+    response: str
+    calls: Sequence[Call]
+    fixed: dict[str, float]
+    shared: Sequence[str]
+    set_aside: Sequence[str]
+    """The groups that were left out of a joint fit."""
+
+    def title(self, layout: Layout) -> str:
+        return self.formula + (f", by {layout.by}" if layout.by else "")
+
+    def procedure(self, layout: Layout, weighting: Weighting, unknowns: Unknowns | None) -> str:
+        method = "iteratively reweighted " if weighting.follows_fit else "weighted " * (weighting.node != ONE)
+        text = f"The curve {self.formula} was fitted by {method}least squares"
+        if layout.by:
+            text += f" to {counted(len(layout.rows), 'group')} of {layout.by} together, which shared "
+            text += listing(self.shared, MAX_PARAMETERS)
+        text += "".join(f", where {definition}" for definition in self._definitions) + "."
+        if unknowns is not None:
+            text += (
+                " Each unknown was read from the curve at its mean response. In every replicate that mean was given a "
+                "new normal error, with the standards' spread at that level."
+            )
+        return text
+
+    def facts(self, fit: CurveSummary, layout: Layout) -> dict[str, str]:
+        facts = {"Curve": "; ".join(self._definitions)}
+        facts["Fixed"] = ", ".join(f"{key} = {value:g}" for key, value in self.fixed.items())
+        if layout.by:
+            sizes = (f"{layout.by} {level} ({counted(len(rows), 'row')})" for level, rows in layout.rows.items())
+            facts["Groups"] = f"{listing(sizes, 8)}; they share {listing(self.shared, 8)}"
+        spread = f"SD {fit['residual_sd']:.3g} on {fit['degrees_of_freedom']:,} df"
+        facts["Fit"] = f"residual sum of squares {fit['rss']:.5g}, {spread}, {'NOT ' * (not fit['converged'])}converged"
+        if (test := fit["lack_of_fit"]) is not None:
+            facts["Lack of fit"] = f"F = {test['f']:.3g} on {test['df'][0]} and {test['df'][1]} df, p = {test['p']:.2g}"
+        return {heading: text for heading, text in facts.items() if text}
+
+    def notes(self, fit: CurveSummary, layout: Layout) -> list[str]:
+        notes = [_MISFIT] if fit["lack_of_fit"] is not None and fit["lack_of_fit"]["p"] < 0.01 else []
+        if self.set_aside:
+            notes.append(
+                f"Left out of the joint fit: {layout.by} {listing(self.set_aside, 12)}. The data do not determine "
+                "their own parameters, even with the shared ones known."
+            )
+        return notes
+
+    @property
+    def _definitions(self) -> list[str]:
+        return list(dict.fromkeys(f"{call.name}(x) = {call.curve.formula}" for call in self.calls))
+
+
+def _lack_of_fit(problem: LeastSquares, rss: float, layout: Layout) -> dict[str, Any] | None:
+    """Pure error is the scatter among independent rows at one x."""
+    y, weights = problem.responses, problem.weights
+    group = np.zeros(len(y), int)
+    for column in layout.columns.values():
+        codes = np.unique(column, return_inverse=True)[1]
+        group = np.unique(group * len(y) + codes, return_inverse=True)[1]
+    pure = weights @ (y - (np.bincount(group, weights * y) / np.bincount(group, weights))[group]) ** 2
+    freedom = [int(group.max()) + 1 - len(problem.lower), len(y) - int(group.max()) - 1]
+    if min(freedom) < 1 or not pure > 1e-20 * rss:
+        return None
+    f = max(rss - pure, 0) / freedom[0] / (pure / freedom[1])
+    return {"f": f, "df": freedom, "p": float(fdtrc(*freedom, f))}

@@ -1,0 +1,101 @@
+"""The file of unknowns: samples whose responses were measured, and whose x is to be read from the curve."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from bootwise.core.errors import InputError, counted, listing
+from bootwise.curves.formula import Formula
+from bootwise.curves.layout import Layout
+from bootwise.expressions.evaluation import columns_read
+from bootwise.expressions.nodes import leaves
+from bootwise.expressions.parsing import parse
+from bootwise.resampling.estimator import Request
+from bootwise.tables.files import InputFile
+from bootwise.tables.reading import Source
+from bootwise.tables.selection import Selection
+from bootwise.tables.table import natural
+
+MAX_SAMPLES = 2000
+_SAMPLE = "sample"
+
+
+@dataclass(frozen=True, eq=False)
+class Unknowns:
+    """Each sample's name, group, mean response, number of rows, and sum of squares about that mean."""
+
+    samples: pd.DataFrame
+    notes: Sequence[str] = ()
+
+    @property
+    def responses(self) -> np.ndarray:
+        return self.samples["response"].to_numpy()
+
+
+def unknowns_of(file: InputFile, formula: Formula, request: Request, layout: Layout) -> Unknowns | None:
+    """Give the samples that are to be read from one fit, or None if it has none.
+
+    The file is read as the data were. `--where` applies if it tests only its other columns, such as a plate's.
+    """
+    if layout.lone is None:
+        raise InputError(
+            f"--unknowns needs a curve of one numeric column, and this has {listing(layout.predictors) or 'none'}. "
+            "For a curve on each plate, give the plate's column to --by."
+        )
+    source, by = request.source, request.grouping.by
+    unknowns = _read(file, formula, source.decimal, source.encoding, request.where, by)
+    samples = unknowns.samples
+    if by is not None:
+        own, known = samples["level"].to_numpy(), layout.table.levels(by)
+        if absent := sorted(set(own) - {"", *known}):
+            raise InputError(
+                f"The unknowns have {by} '{absent[0]}', which has no standards. The data have {listing(known)}. "
+                "Correct it, or remove those rows."
+            )
+        levels = sorted(set(layout.table.labels(by)), key=natural)
+        samples = pd.concat([samples[(own == level) | (own == "")].assign(level=level) for level in levels])
+    if len(samples) > MAX_SAMPLES:
+        raise InputError(
+            f"{file.path} has {len(samples):,} samples for one fit, and the limit is {MAX_SAMPLES:,}. Split the file."
+        )
+    return replace(unknowns, samples=samples.reset_index(drop=True)) if len(samples) else None
+
+
+@lru_cache(maxsize=1)
+def _read(
+    file: InputFile, formula: Formula, decimal: str | None, encoding: str | None, where: str | None, by: str | None
+) -> Unknowns:
+    responses = leaves([formula.response], "name")
+    source = Source(file, decimal)
+    table = replace(source, encoding=encoding if source.kind == "text" else None).table([*responses, _SAMPLE])
+    measured, selection = set(map(table.column, responses)), Selection(table)
+    tested = [] if where is None else [table.find(used) for used in leaves([parse(where)], "name")]
+    if tested and all(tested) and not measured.intersection(tested):
+        selection = selection.where(where)
+    names = table.find(_SAMPLE)
+    grouped = by and table.find(by)
+    selection = selection.complete(columns_read([formula.response])[0])
+    kept, notes = selection.table, list(table.notes)
+    for column in filter(None, (names, grouped)):
+        if (blank := kept.labels(column) == "").any():
+            raise InputError(f"{kept.place(int(blank.argmax()))}: {column} is empty. Fill it in, or remove the row.")
+    rows = pd.DataFrame(
+        {
+            "level": kept.labels(grouped) if grouped else "",
+            "sample": kept.labels(names) if names else (kept.rows + 1).astype(str),
+            "response": formula.responses(kept),
+        }
+    )
+    each = rows.groupby(["level", "sample"], sort=False)["response"]
+    samples = pd.DataFrame({"response": each.mean(), "rows": each.size(), "squares": each.var(ddof=0) * each.size()})
+    if selection.left_out:
+        why = listing(f"{count:,} ({reason})" for reason, count in selection.left_out.items())
+        notes.append(f"Of {counted(len(table), 'row')} of unknowns, these were left out: {why}.")
+    if not names:
+        notes.append(f"The unknowns have no column '{_SAMPLE}', so each row is a sample, and they are numbered.")
+    if by and not grouped:
+        notes.append(f"The unknowns have no column '{by}', so each is read from every group's curve.")
+    return Unknowns(samples.reset_index(), notes)

@@ -1,0 +1,64 @@
+"""The results of a run with `--by`, laid out with a row for each group."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bootwise.resampling.intervals.distribution import NOT_BOOTSTRAPPED
+
+
+def names_by_group(levels: Iterable[str], names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """For each level, the full names of its results, by their plain names. Those that few groups have are left out."""
+    found: dict[str, dict[str, str]] = {level: {} for level in levels}
+    for name in names:
+        cuts = [at for at, mark in enumerate(name) if mark == ":" and name[:at] in found]
+        if cuts:
+            found[name[: cuts[-1]]][name[cuts[-1] + 1 :]] = name
+    counts = Counter(plain for own in found.values() for plain in own)
+    return {
+        level: {plain: name for plain, name in own.items() if 2 * counts[plain] > len(found)}
+        for level, own in found.items()
+    }
+
+
+def group_table(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    """Give groups.csv. `groups` is the summary's entry, and `rows` has every result. A failed fit shows no estimate."""
+    table = []
+    for level, own in names_by_group(groups["levels"], rows).items():
+        results, cells = [rows[name] for name in own.values()], {}
+        for plain, row in zip(own, results):
+            cells[plain] = row["estimate"] if has_estimate(row) else np.nan
+            cells |= {f"{plain}_{key}": row[key] for key in ("se", "lower", "upper")}
+        notes = " ".join(dict.fromkeys(chain(groups["notes"].get(level, ()), *(row["notes"] for row in results))))
+        status = " / ".join(dict.fromkeys(row["status"] for row in results))
+        table.append(
+            (cells, {"status": status, "valid": min((r["valid"] for r in results), default=0), "notes": notes})
+        )
+    numbers, about = (pd.DataFrame(part) for part in zip(*table))
+    return pd.concat([pd.DataFrame({groups["column"]: groups["levels"]}), numbers, about], axis=1)
+
+
+def has_estimate(row: Mapping[str, Any]) -> bool:
+    """Whether a result's estimate is valid, and not just where a failed fit ended."""
+    return not any(note.startswith(NOT_BOOTSTRAPPED) for note in row["notes"])
+
+
+def tally_of_groups(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Count the groups by what went wrong in them, in place of a note for each."""
+    counts = Counter[str]()
+    for own in names_by_group(groups["levels"], rows).values():
+        results = [rows[name] for name in own.values()]
+        if not all(map(has_estimate, results)):
+            counts["no valid fit"] += 1
+        elif any(row["status"] != "ok" for row in results):
+            counts["no interval"] += 1
+        elif any(row["failed"] for row in results):
+            counts["intervals that leave out some invalid replicates"] += 1
+        elif any(row["notes"] for row in results):
+            counts["some other note"] += 1
+    parts = [f"{count:,} {'has' if count == 1 else 'have'} {what}" for what, count in counts.most_common()]
+    return [f"Of the {len(groups['levels']):,} groups, {'; '.join(parts)}. groups.csv has the notes."] * bool(parts)
