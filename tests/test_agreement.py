@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import write_draws
+from helpers import EXAMPLES, write_draws
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -118,3 +118,9 @@ def test_a_second_row_for_one_occasion_is_refused():
     table = long_table(f=JUDGES[:, :2])
     with pytest.raises(bw.InputError, match="row 13: who 0 has a second row for visit 9"):
         bw.bootstrap(pd.concat([table, table[:1]]), bw.Agreement(occasion="visit"), unit="who")
+
+
+def test_an_average_icc_has_the_single_ones_limits_by_spearman_and_brown():
+    result = bw.bootstrap(EXAMPLES / "ratings.csv", bw.Agreement(raters=["first", "second", "third"]), seed=1)
+    single, average = (result.table().loc[f"icc_consistency{end}", ["lower", "upper"]] for end in ("", "_average"))
+    assert list(average) == pytest.approx(list(3 * single / (1 + 2 * single)), rel=1e-5)

@@ -163,7 +163,7 @@ def test_ratios_and_their_limits_are_exponentials(interval):
 
 
 def test_raters_equal_rs_desctools():
-    rows = bw.bootstrap(RATINGS, bw.Agreement(raters="ann, ben,cho"), replicates=0).summary()["estimates"]
+    rows = bw.bootstrap(RATINGS, bw.Agreement(raters="first, second,third"), replicates=0).summary()["estimates"]
     found = [
         [rows[name]["estimate"], *(rows[name]["asymptotic"][side] for side in ("lower", "upper"))]
         for name in ("icc_agreement_average", "icc_consistency_average")
@@ -219,14 +219,14 @@ def test_features_and_groups_get_the_lines_of_their_own_pairs():
 @pytest.mark.parametrize(
     "options, words",
     [
-        ({"raters": "ann,ben,ANN"}, "'ann' is given twice"),
-        ({"raters": "ann"}, "from 2 to 100 columns"),
-        ({"raters": "ann,,ben"}, "empty name"),
-        ({"raters": "ann,ben", "first": "ann", "second": "ben"}, "Give either"),
-        ({"raters": "ann,ben,cho", "metrics": "trend"}, "needs two raters"),
-        ({"raters": "ann,ben", "metrics": "ratio"}, "needs --log"),
-        ({"raters": "ann,ben", "error_ratio": 0}, "positive number"),
-        ({"raters": "ann,ben", "error_ratio": 2, "metrics": "ccc"}, "only for Deming"),
+        ({"raters": "first,second,FIRST"}, "'first' is given twice"),
+        ({"raters": "first"}, "from 2 to 100 columns"),
+        ({"raters": "first,,second"}, "empty name"),
+        ({"raters": "first,second", "first": "first", "second": "second"}, "Give either"),
+        ({"raters": "first,second,third", "metrics": "trend"}, "needs two raters"),
+        ({"raters": "first,second", "metrics": "ratio"}, "needs --log"),
+        ({"raters": "first,second", "error_ratio": 0}, "positive number"),
+        ({"raters": "first,second", "error_ratio": 2, "metrics": "ccc"}, "only for Deming"),
     ],
 )
 def test_bad_options_are_refused(options, words):

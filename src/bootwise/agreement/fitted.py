@@ -11,7 +11,7 @@ from bootwise.agreement.comparison import Comparison, refuse_too_many_slopes
 from bootwise.agreement.figures import Line, PairFigures, ranking_figure, raters_figure
 from bootwise.agreement.limits import CHANGING_SPREAD, EVEN_SPREAD, MovingLimits, as_ratios, pointwise
 from bootwise.agreement.measurements import Measurements
-from bootwise.agreement.metrics import DEMING, LOGARITHMS, PASSING_BABLOK, Metric, Moments, Z
+from bootwise.agreement.metrics import AVERAGES, DEMING, LOGARITHMS, PASSING_BABLOK, Metric, Moments, Z
 from bootwise.agreement.moments import measure_all, series_of
 from bootwise.agreement.repeated import Subjects
 from bootwise.agreement.textbook import exponential, spread_of, textbook_interval
@@ -169,6 +169,9 @@ class AgreementFit(Described, Illustrated):
                 offset = self.metrics.index(LOGARITHMS[ratio]) - self.metrics.index(ratio)
                 usual = exponential(found[LOGARITHMS[ratio]].asymptotic, found[ratio].value)
                 found[ratio] = replace(found[ratio], asymptotic=usual, exponential_of=offset)
+            for average in (metric for metric in found.keys() & AVERAGES.keys() if AVERAGES[metric] in found):
+                offset = self.metrics.index(AVERAGES[average]) - self.metrics.index(average)
+                found[average] = replace(found[average], monotone_of=offset)
             estimates += found.values()
         return estimates
 
