@@ -107,7 +107,9 @@ def assays(rng: np.random.Generator) -> pd.DataFrame:
 def ratings(rng: np.random.Generator) -> pd.DataFrame:
     """A joint's range of motion, degrees, as three raters measured it."""
     true = rng.normal(120, 12, 30)
-    raters = {name: (true + rng.normal(bias, 4, 30)).round() for name, bias in (("ann", 0), ("ben", 4), ("cho", -2))}
+    raters = {
+        name: (true + rng.normal(bias, 4, 30)).round() for name, bias in (("first", 0), ("second", 4), ("third", -2))
+    }
     return pd.DataFrame({"patient": range(1, 31), **raters}).astype(int)
 
 
@@ -117,6 +119,31 @@ def monitors(rng: np.random.Generator) -> pd.DataFrame:
     true = rng.normal(5.5, 1, 20)[patient] + rng.normal(0, 0.5, len(patient))
     own = rng.normal(0, 0.35, (2, 20))[:, patient] + rng.normal(0, 0.25, (2, len(patient)))
     return pd.DataFrame({"patient": patient + 1, "catheter": true + own[0], "doppler": true + 0.3 + own[1]}).round(2)
+
+
+def _logistic(dose: np.ndarray, bottom: float, top: float, ec50: float, hill: float) -> np.ndarray:
+    return bottom + (top - bottom) * dose**hill / (ec50**hill + dose**hill)
+
+
+def potency(rng: np.random.Generator) -> pd.DataFrame:
+    """A reference batch and a test batch that is 60% as potent, at eight doses, nM, in triplicate."""
+    dose, ec50 = np.tile(np.repeat(3.0 ** np.arange(8), 3), 2), np.repeat([40, 40 / 0.6], 24)
+    response = (_logistic(dose, 5, 95, ec50, 1.1) + rng.normal(0, 4, 48)).round(1)
+    return pd.DataFrame({"batch": np.repeat(["reference", "test"], 24), "dose": dose, "response": response})
+
+
+def standards(rng: np.random.Generator) -> pd.DataFrame:
+    """An immunoassay's standards, pg/mL, in duplicate. The optical density has a CV of 4%."""
+    conc = np.repeat([0, *(2000 / 2.5 ** np.arange(7)[::-1])], 2)
+    return pd.DataFrame(
+        {"conc": conc.round(1), "od": (_logistic(conc, 0.06, 2.8, 450, 1.1) * rng.normal(1, 0.04, 16)).round(3)}
+    )
+
+
+def unknowns(rng: np.random.Generator) -> pd.DataFrame:
+    """Four samples on the same plate, in duplicate. The last reads above the curve's plateau."""
+    od = np.repeat([*_logistic(np.array([25, 180, 900]), 0.06, 2.8, 450, 1.1), 3.6], 2) * rng.normal(1, 0.04, 8)
+    return pd.DataFrame({"sample": np.repeat(["S1", "S2", "S3", "S4"], 2), "od": od.round(3)})
 
 
 if __name__ == "__main__":
@@ -134,6 +161,9 @@ if __name__ == "__main__":
             assays,
             ratings,
             monitors,
+            potency,
+            standards,
+            unknowns,
         ]
     ):
         make(np.random.default_rng(seed)).to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)
