@@ -1,4 +1,4 @@
-"""Figures, from data to Matplotlib."""
+"""Figures, from data to Matplotlib: the layout of their panels, and each panel's axes."""
 
 import io
 import math
@@ -10,25 +10,12 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from bootwise.report.layers import COLOURS, coordinates, draw_layer, draw_to_the_edge, make_room
 from bootwise.resampling.figures import Figure, Layer, Panel
 
-_COLOURS = {
-    "data": "#3d4852",
-    "fit": "#0b5394",
-    "interval": "#d55e00",
-    "second": "#009e73",
-    "third": "#8e6bbf",
-    "reference": "#7b8794",
-    "faint": "#b8cfe5",
-    "failure": "#c0152f",
-    "trend": "#d55e00",
-}
-_SERIES = [*mpl.color_sequences["tab10"], "#1a1a1a", "#e6ab02"]
-_MARKERS = "osD^vP"
 _STYLE = {
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -41,12 +28,10 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "bootwise",
 }
-_MANY_MARKS = 600
-"""Beyond this, a layer is drawn as pixels, to keep the file small."""
 
 
 def draw(figure: Figure) -> Any:
-    """Margins are set in inches, which is several times quicker than Matplotlib's own layout."""
+    """Draw a figure. Margins are set in inches, which is several times quicker than Matplotlib's own layout."""
     count = len(figure.panels)
     columns = 1 if count == 1 else 2 if count in (2, 4) else 3
     rows = math.ceil(count / columns)
@@ -118,11 +103,11 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
         axes.set_xscale("function", functions=(lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x)))
     endless = []
     for layer in panel.layers:
-        if any(np.isinf(part).any() for part in _coordinates(layer)):
+        if any(np.isinf(part).any() for part in coordinates(layer)):
             endless.append(layer)
-            _make_room(axes, layer)
+            make_room(axes, layer)
         else:
-            _draw_layer(axes, layer)
+            draw_layer(axes, layer)
     if panel.row_labels:
         axes.set_yticks(range(len(panel.row_labels)), [_short(name) for name in panel.row_labels], fontsize=8)
     if panel.column_labels:
@@ -132,7 +117,7 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
         axes.tick_params(axis="y", length=0)
     for row, note in enumerate(panel.row_notes):
         axes.text(1.03, row, note, transform=axes.get_yaxis_transform(), va="center", fontsize=8)
-    _make_room(axes, Layer("points", panel.x_range, panel.y_range))
+    make_room(axes, Layer("points", panel.x_range, panel.y_range))
     axes.autoscale_view()
     for axis, logged in ((axes.xaxis, panel.log_x), (axes.yaxis, panel.log_y)):
         if logged:
@@ -142,7 +127,7 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
     if panel.zero_at:
         _mark_zero(axes, panel.zero_at)
     for order, layer in enumerate(endless):
-        _draw_to_the_edge(axes, layer, order)
+        draw_to_the_edge(axes, layer, order)
 
 
 def _name_columns(axes: Any, labels: Sequence[str]) -> None:
@@ -157,7 +142,7 @@ def _mark_zero(axes: Any, place: float) -> None:
     """Label that place on a log axis as zero, and break the axis after it."""
     ticks = [tick for tick in axes.get_xticks() if 5 * place < tick <= axes.get_xlim()[1]]
     axes.set_xticks([place, *ticks], ["0", *(f"{tick:g}" for tick in ticks)])
-    style = {"ha": "center", "va": "center", "color": _COLOURS["reference"], "bbox": {"fc": "white", "lw": 0, "pad": 0}}
+    style = {"ha": "center", "va": "center", "color": COLOURS["reference"], "bbox": {"fc": "white", "lw": 0, "pad": 0}}
     axes.text(2.5 * place, 0, "//", transform=axes.get_xaxis_transform(), **style)
 
 
@@ -180,110 +165,6 @@ def _mark_logarithms(axis: Any) -> None:
         axis.set_major_locator(LogLocator(subs=steps, numticks=99))
     elif high < 1e5 * low:
         axis.set_major_locator(LogLocator(numticks=99))
-
-
-def _coordinates(layer: Layer) -> tuple[np.ndarray, np.ndarray]:
-    return np.asarray(layer.x, dtype=float), np.asarray(layer.y, dtype=float)
-
-
-def _make_room(axes: Any, layer: Layer) -> None:
-    """Widen the axes to hold the layer's finite values."""
-    for along, part in enumerate(_coordinates(layer)):
-        finite = part[np.isfinite(part)]
-        axes.update_datalim(np.column_stack([finite, finite]), updatex=along == 0, updatey=along == 1)
-
-
-def _draw_to_the_edge(axes: Any, layer: Layer, order: int) -> None:
-    """An area or a range runs to the edge. An infinite point, line or end of a range is an arrowhead there."""
-    views = axes.set_xlim(axes.get_xlim()), axes.set_ylim(axes.get_ylim())
-    for axis, reach in ((axes.xaxis, axes.dataLim.intervalx), (axes.yaxis, axes.dataLim.intervaly)):
-        if not np.isfinite(reach).all():
-            axis.set_ticks([])
-    given = _coordinates(layer)
-    edged = [np.where(np.isinf(part), np.clip(part, *view), part) for part, view in zip(given, views)]
-    kept = (
-        edged
-        if layer.kind in ("band", "strip", "ranges", "spans")
-        else [np.where(np.isinf(p), np.nan, p) for p in given]
-    )
-    _draw_layer(axes, replace(layer, x=None if layer.x is None else kept[0], y=None if layer.y is None else kept[1]))
-    if layer.kind in ("vertical", "horizontal"):
-        across = int(layer.kind == "vertical")
-        edged[across] = np.interp(0.55 + 0.15 * order, [0, 1], views[across])
-    elif layer.kind not in ("points", "specks", "estimates", "ranges"):
-        return
-    x, y, edge_x, edge_y = np.broadcast_arrays(*given, *edged)
-    for marker, at in (("<", x == -np.inf), (">", x == np.inf), ("v", y == -np.inf), ("^", y == np.inf)):
-        size = 7 if np.count_nonzero(at) < 40 and layer.kind != "specks" else 4
-        style = {"color": _COLOURS[layer.role], "rasterized": np.count_nonzero(at) > _MANY_MARKS}
-        axes.plot(edge_x[at], edge_y[at], marker, ms=size, mew=0, clip_on=False, zorder=5, **style)
-
-
-def _draw_layer(axes: Any, layer: Layer) -> None:
-    x, y = _coordinates(layer)
-    if layer.y is not None and np.isnan(y).all():
-        return
-    style: dict[str, Any] = {"color": _COLOURS[layer.role], "label": layer.label}
-    marker = "o" if layer.series is None else _MARKERS[layer.series % len(_MARKERS)]
-    if layer.series is not None:
-        style["color"] = _SERIES[layer.series % len(_SERIES)]
-    dashes = "--" if layer.role in ("interval", "second", "third") else "-"
-    if layer.kind in ("points", "estimates"):
-        many = x.size > _MANY_MARKS
-        size, alpha = (2.5, 0.35) if many else (4, 0.75) if x.size > 1 else (8, 1)
-        size, alpha = (5.5, 1) if layer.kind == "estimates" else (size, alpha)
-        axes.plot(
-            x,
-            y,
-            marker,
-            ms=size,
-            mew=0,
-            alpha=alpha,
-            rasterized=many,
-            zorder=3 + 2 * (layer.kind == "estimates"),
-            **style,
-        )
-    elif layer.kind == "specks":
-        many = x.size > _MANY_MARKS
-        axes.plot(
-            x, y, "o", ms=2 if many else 3, mew=0, alpha=0.3 if many else 0.55, rasterized=many, zorder=0, **style
-        )
-    elif layer.kind == "dashes":
-        axes.plot(x, y, "--", lw=1.2, zorder=4, **style)
-    elif layer.kind == "line":
-        axes.plot(x, y, dashes, lw=1 if layer.role == "reference" else 1.6, zorder=4, **style)
-    elif layer.kind == "lines":
-        segments = np.stack(np.broadcast_arrays(x, y), axis=-1)
-        axes.add_collection(LineCollection(segments, lw=0.6, alpha=0.5, rasterized=True, **style))
-    elif layer.kind == "bars":
-        axes.stairs(y, x, fill=True, **style)
-    elif layer.kind == "band":
-        axes.fill_between(x, y[0], y[1], alpha=0.6 if layer.role == "faint" else 0.22, lw=0, **style)
-    elif layer.kind == "ranges":
-        axes.hlines(y, x[0], x[1], lw=1.4, rasterized=y.size > _MANY_MARKS, **style)
-    elif layer.kind == "spans":
-        axes.hlines(y, x[0], x[1], lw=10, zorder=1, **style)
-    elif layer.kind == "boxes":
-        axes.bar(x, y[2] - y[0], 0.6, y[0], fill=False, edgecolor=style["color"], lw=1, zorder=4)
-        axes.hlines(y[1], x - 0.3, x + 0.3, lw=2, zorder=4, **style)
-        axes.use_sticky_edges = False
-    elif layer.kind == "strip":
-        axes.axhspan(y[0], y[1], alpha=0.15, lw=0, **style)
-    elif layer.kind == "zone":
-        axes.axvspan(x[0], x[1], alpha=0.15, lw=0, **style)
-    elif layer.kind == "horizontal" and layer.x is not None:
-        _draw_named_line(axes, layer, dashes)
-    else:
-        for position in x if layer.kind == "vertical" else y:
-            (axes.axvline if layer.kind == "vertical" else axes.axhline)(position, ls=dashes, lw=1.3, **style)
-
-
-def _draw_named_line(axes: Any, layer: Layer, dashes: str) -> None:
-    """A horizontal line that is given an x carries its label there, and not in the legend."""
-    colour, place = _COLOURS[layer.role], (layer.x[0], layer.y[0])
-    axes.axhline(place[1], ls=dashes, lw=1.3, color=colour)
-    axes.update_datalim([place])
-    axes.annotate(layer.label, place, (0, 3), textcoords="offset points", ha="right", color=colour, zorder=6)
 
 
 def _short(text: str, most: int = 48) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import ABSENT
-from bootwise.report.view import Summary, all_notes, result_row
+from bootwise.report.sections import Summary
+from bootwise.report.view import all_notes, result_row
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from bootwise.core.errors import counted, listing
 from bootwise.report.floors import floored, split_floors
 from bootwise.report.numbers import percent
 from bootwise.report.p_values import p_sentences
+from bootwise.report.sections import Summary
 from bootwise.report.selection import selection_sentences
-from bootwise.report.view import Summary, units
+from bootwise.report.view import units
 
 _DRAWS = {
     "case": "drew {n} with replacement{within}",

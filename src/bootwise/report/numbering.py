@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from bootwise.report.view import Grid, Section, Summary
+from bootwise.report.sections import Grid, Section, Summary
 from bootwise.resampling.figures import Figure, Panel
 from bootwise.tables.numbers import read_number
 from bootwise.tables.table import fold

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bootwise.report.numbering import KEY, Numbering
-from bootwise.report.view import Section
+from bootwise.report.sections import Section
 
 
 def page_files(title: str, sections: Sequence[Section], name: str, numbering: Numbering) -> dict[str, str | bytes]:

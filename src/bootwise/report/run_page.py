@@ -7,11 +7,9 @@ from bootwise.core.reasons import Reasons
 from bootwise.report.failures import absent_patterns, pattern_notes
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import percent, two_digits
+from bootwise.report.sections import Grid, Section, Summary
 from bootwise.report.selection import selection_sections
 from bootwise.report.view import (
-    Grid,
-    Section,
-    Summary,
     all_notes,
     attempts,
     group_grid,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bootwise.core.errors import counted, listing
-from bootwise.report.view import Grid, Section, Summary
+from bootwise.report.sections import Grid, Section, Summary
 from bootwise.resampling.figures import Figure, Layer, Panel
 
 _MODELS = 8

@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from bootwise.report.view import Grid, Section
+from bootwise.report.sections import Grid, Section
 
 _PLAIN_WIDTH = 110
 

@@ -1,20 +1,17 @@
-"""The fields that the terminal, a notebook and the page all show, as text."""
+"""A run's overview: the lines above its table, a row for each result, and its notes."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 from bootwise.core.errors import counted, listing
 from bootwise.report.by_group import has_estimate, names_by_group, tally_of_groups
 from bootwise.report.failures import pattern_notes
 from bootwise.report.floors import floored, split_floors
-from bootwise.report.numbers import ABSENT, percent, rounded, span, two_digits
+from bootwise.report.numbers import percent, rounded, span, two_digits
 from bootwise.report.p_values import p_cells, p_facts
+from bootwise.report.sections import Grid, Section, Summary
 from bootwise.report.validation import validation_facts
-from bootwise.resampling.figures import Figure
 
-Summary = Mapping[str, Any]
 _MOST_ACROSS = 5
 _SCHEMES = {
     "case": "drawn with replacement",
@@ -34,36 +31,6 @@ _CHOICES = {
     "exclude": "gate (--exclude)",
     "method": "estimation method",
 }
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A table of text. The first column names the rows."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-    @classmethod
-    def of(cls, rows: Sequence[Mapping[str, str]]) -> "Grid":
-        """Make a grid from rows of cells by heading. Columns that hold nothing are left out."""
-        header = [key for key in (rows[0] if rows else ()) if any(row[key] not in ("", ABSENT) for row in rows)]
-        return cls(header, [[row[key] for key in header] for row in rows])
-
-
-@dataclass(frozen=True)
-class Section:
-    """One headed part of a page or of the terminal's output. Any part of it may be empty."""
-
-    heading: str
-    facts: Mapping[str, str] = field(default_factory=dict)
-    grid: Grid | None = None
-    notes: Sequence[str] = ()
-    paragraphs: Sequence[str] = ()
-    figures: Sequence[Figure] = ()
-    lead: str = ""
-    """A sentence that comes first."""
-    code: Sequence[str] = ()
-    """Text to show with its lines and indents, on a page."""
 
 
 def overview(summary: Summary, most: int = 40) -> Section:

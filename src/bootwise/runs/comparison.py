@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from bootwise.core.errors import InputError
-from bootwise.report.view import Grid, Section
+from bootwise.report.sections import Grid, Section
 from bootwise.resampling.capabilities import FitSummary, Improvable, SumOfSquares, Values, fit_summary
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.likelihood import ROUNDING

@@ -9,7 +9,8 @@ import numpy as np
 
 from bootwise.core.errors import InputError, listing
 from bootwise.report.numbering import Numbering
-from bootwise.report.view import Section, with_infinities
+from bootwise.report.sections import Section
+from bootwise.report.view import with_infinities
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.runs.execution import begin
 from bootwise.runs.folders import audit

@@ -9,7 +9,7 @@ from pydantic import Field
 from bootwise.core.errors import InputError
 from bootwise.core.progress import progress_bar
 from bootwise.core.streams import Streams
-from bootwise.report.view import Grid, Section
+from bootwise.report.sections import Grid, Section
 from bootwise.resampling.capabilities import Checkable, CheckRequest, Modelled
 from bootwise.resampling.checking import Check, exclusion, how_to_exclude, influence, seed_sensitivity
 from bootwise.runs.planning.estimators import WHO_HAS

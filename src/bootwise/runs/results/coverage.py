@@ -10,7 +10,7 @@ from bootwise.core.errors import InputError, listing
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.report.numbers import ABSENT, percent
-from bootwise.report.view import Grid, Section
+from bootwise.report.sections import Grid, Section
 from bootwise.resampling.capabilities import SimulatesStudies
 from bootwise.resampling.coverage import ASYMPTOTIC, Studies
 from bootwise.resampling.figures import Figure, Layer, Panel

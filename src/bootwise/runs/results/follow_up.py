@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from bootwise.core.errors import InputError, suggestion
-from bootwise.report.view import Section
+from bootwise.report.sections import Section
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.folders.folder import json_text
 from bootwise.runs.records.summary import has_estimate

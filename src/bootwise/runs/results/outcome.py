@@ -17,9 +17,10 @@ from bootwise.report.failures import failure_figures
 from bootwise.report.histograms import histograms
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbering import Numbering
+from bootwise.report.sections import Section
 from bootwise.report.selection import selection_figures, selection_sections
 from bootwise.report.subgroups import forest
-from bootwise.report.view import Section, overview
+from bootwise.report.view import overview
 from bootwise.resampling.capabilities import Banded, Illustrated
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings

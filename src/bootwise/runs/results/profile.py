@@ -15,7 +15,7 @@ from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.report.numbers import ABSENT, percent, rounded, span
-from bootwise.report.view import Grid, Section
+from bootwise.report.sections import Grid, Section
 from bootwise.resampling.capabilities import fit_summary
 from bootwise.resampling.figures import Figure, Layer, Panel, Role
 from bootwise.resampling.intervals.likelihood import Profiled

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.report.numbering import Numbering
-from bootwise.report.view import Section
+from bootwise.report.sections import Section
 from bootwise.resampling.figures import Figure
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.folders.folder import RunFolder, json_text

@@ -17,7 +17,8 @@ from bootwise.pk.estimator import PKModel
 from bootwise.report.manuscript import Manuscript
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import ABSENT, percent, rounded
-from bootwise.report.view import Summary, all_notes, result_row, with_infinities
+from bootwise.report.sections import Summary
+from bootwise.report.view import all_notes, result_row, with_infinities
 from bootwise.resampling.consequences import Consequence, extended
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED

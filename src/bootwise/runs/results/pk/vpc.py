@@ -18,7 +18,7 @@ from bootwise.pk.checks.simulated import typical_predictions
 from bootwise.pk.checks.together import VisualChecks
 from bootwise.pk.checks.visual import VisualCheck
 from bootwise.pk.fitted import PKFit
-from bootwise.report.view import Grid, Section
+from bootwise.report.sections import Grid, Section
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.planning.estimators import WHO_HAS
 from bootwise.runs.planning.machine import Machine

@@ -18,7 +18,7 @@ from bootwise.nlme.engine.retiming import Redrawn, covariates_of
 from bootwise.nlme.model.definition import EVENT
 from bootwise.nlme.simulation.simulate import Simulation, Studies
 from bootwise.report.methods import bootstrap_sentences
-from bootwise.report.view import Section
+from bootwise.report.sections import Section
 from bootwise.runs.planning.machine import Machine
 from bootwise.runs.results.follow_up import FollowUp, Seeded
 from bootwise.runs.results.outcome import Outcome

@@ -15,7 +15,7 @@ from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
 from bootwise.nlme.simulation.trial import quantity_values
 from bootwise.report.numbers import ABSENT
-from bootwise.report.view import Grid, Section
+from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.runs.planning.machine import Machine

@@ -16,7 +16,7 @@ from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
 from bootwise.nlme.simulation.trial import Subjects, quantity_values
 from bootwise.pk.endpoints import with_unit
-from bootwise.report.view import Grid, Section
+from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.runs.planning.machine import Machine
