@@ -7,40 +7,24 @@ import sys
 
 import typer
 
-from bootwise.cli import agree, analyses, covariates, dosing, follow_ups, manuscript, regress
 from bootwise.cli.command import Command, from_home
+from bootwise.cli.help import Questions
+from bootwise.cli.registry import QUESTIONS
 from bootwise.core.errors import InputError, Unfinished
 
 app = typer.Typer(
     help="Bootstrap uncertainty that a scientist can defend.",
+    cls=Questions,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (
-    analyses.pk,
-    covariates.covariates,
-    analyses.stat,
-    agree.agree,
-    analyses.curve,
-    regress.regress,
-    analyses.new,
-    dosing.simulate,
-    dosing.forest,
-    follow_ups.check,
-    follow_ups.vpc,
-    manuscript.table,
-    follow_ups.compare,
-    follow_ups.profile,
-    follow_ups.coverage,
-    follow_ups.report,
-    follow_ups.replay,
-    follow_ups.resume,
-    analyses.run,
-):
-    app.command(cls=Command)(from_home(_command))
+for _question, _entries in QUESTIONS.items():
+    for _command, _summary, _example in _entries:
+        _whole = f"bootwise {_command.__name__} {_example}"
+        app.command(cls=Command, short_help=_summary, epilog=_whole, rich_help_panel=_question)(from_home(_command))
 
 
 def _version(asked: bool) -> None:

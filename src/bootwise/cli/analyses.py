@@ -7,33 +7,40 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from bootwise.cli.loading import load_libraries
-from bootwise.cli.options import DESIGN, MACHINE, OUTPUT, RULE, DataFile, Starts, numbers, pairs, sharing, take
+from bootwise.cli.options import (
+    DESIGN,
+    MACHINE,
+    OUTPUT,
+    RULE,
+    Data,
+    DataFile,
+    Method,
+    Starts,
+    TimeLimit,
+    numbers,
+    pairs,
+    sharing,
+    take,
+)
 from bootwise.cli.presenting import present_run
 from bootwise.core.errors import InputError
 
 if TYPE_CHECKING:
     from bootwise.resampling.estimator import Estimator
 
-analysis = sharing(DESIGN, RULE, MACHINE, OUTPUT)
+analysis = sharing(RULE, DESIGN, OUTPUT, MACHINE)
 
 
 @analysis
 def pk(
     model: Annotated[Path, Argument(help="A model file, or a NONMEM control stream.")],
-    data: Annotated[Path | None, Option(metavar="FILE", help="The data, in place of those the model names.")] = None,
-    method: Annotated[str | None, Option(metavar="fo|foce|focei|laplace|imp", help="In place of the model's.")] = None,
+    data: Data = None,
+    method: Method = None,
     start: Starts = None,
     evaluate: Annotated[
         bool | None, Option(help="Compute the objective at the starting values, and do not fit.")
     ] = None,
-    time_limit: Annotated[
-        float | None,
-        Option(
-            metavar="SECONDS",
-            help="Stop the original fit after this many seconds. It then ends as not converged, with the best values "
-            "so far.",
-        ),
-    ] = None,
+    time_limit: TimeLimit = None,
     **options: Any,
 ) -> None:
     """Bootstrap a population PK model, subject by subject."""
@@ -54,8 +61,11 @@ def stat(
 ) -> None:
     """Bootstrap any statistic.
 
-    The statistics are mean, median, sd, var, cv, geomean, min, max, quantile(x, p), trimmed_mean(x, p), cor(x, y) and
-    spearman(x, y). x[test] is a subset, and NAME = ... names the result.
+    Those of one column are mean, median, sd, var, cv, geomean, sum, min, max, quantile(x, p) and trimmed_mean(x, p).
+    Those of two are cor(x, y), spearman(x, y), roc_auc(score, label), kappa(a, b), weighted_kappa(a, b),
+    survival(time, event, t) and median_survival(time, event).
+
+    They can be combined, as in sd(x) / mean(x). x[test] is a subset, and NAME = ... names the result.
     """
     load_libraries()
     from bootwise.statistics.estimator import Statistics

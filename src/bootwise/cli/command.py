@@ -9,6 +9,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
+from bootwise.cli.help import write_example_and_options
 from bootwise.core.errors import InputError
 
 
@@ -23,6 +24,12 @@ class Command(TyperCommand):
                 names = " or ".join([*option.opts, *option.secondary_opts])
                 raise InputError(f"{names} is given {count} times, and only one can count. Give it once.")
         return rest
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        write_example_and_options(self, ctx, formatter)
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        """The example has been written already, before the options."""
 
 
 def from_home(command: Callable[..., None]) -> Callable[..., None]:

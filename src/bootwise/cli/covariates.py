@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from bootwise.cli.analyses import analyse, analysis
 from bootwise.cli.loading import load_libraries
-from bootwise.cli.options import Starts, numbers
+from bootwise.cli.options import Categorical, Data, Method, Starts, numbers
 
 
 @analysis
@@ -17,14 +17,13 @@ def covariates(
         list[str] | None,
         Option(metavar="'VARIABLE ~ COLUMN, COLUMN'", help="Relations to try. Repeat it for other variables."),
     ] = None,
-    categorical: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column whose numbers are labels. One of text always is.")
-    ] = None,
+    categorical: Categorical = None,
     form: Annotated[
         list[str] | None,
         Option(
-            metavar="linear|hockey-stick|power|exponential",
-            help="The default is power for a positive column, and else exponential. Several are tried in turn.",
+            metavar="NAME",
+            help="linear, hockey-stick, power or exponential. The default is power for a positive column, and else "
+            "exponential. Several are tried in turn.",
         ),
     ] = None,
     forward: Annotated[
@@ -33,8 +32,8 @@ def covariates(
     backward: Annotated[
         float | None, Option(metavar="P", help="Remove a relation if p is over this. The default is 0.01.")
     ] = None,
-    data: Annotated[Path | None, Option(metavar="FILE", help="The data, in place of those the model names.")] = None,
-    method: Annotated[str | None, Option(metavar="fo|foce|focei|laplace|imp", help="In place of the model's.")] = None,
+    data: Data = None,
+    method: Method = None,
     start: Starts = None,
     **options: Any,
 ) -> None:

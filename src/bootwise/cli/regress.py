@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from bootwise.cli.analyses import analyse, analysis
 from bootwise.cli.loading import load_libraries
-from bootwise.cli.options import DataFile
+from bootwise.cli.options import Categorical, DataFile
 
 
 @analysis
@@ -14,9 +14,7 @@ def regress(
     file: DataFile,
     formula: Annotated[str, Argument(help='Such as "y ~ log(dose) + arm * sex".')],
     family: Annotated[str, Option(metavar="linear|logistic|poisson", help="The kind of response.")] = "linear",
-    categorical: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column whose numbers are labels. One of text always is.")
-    ] = None,
+    categorical: Categorical = None,
     validate: Annotated[
         bool, Option("--validate", help="Correct R² or the AUC for optimism, and plot the calibration.")
     ] = False,
