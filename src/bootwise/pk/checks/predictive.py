@@ -11,6 +11,7 @@ from bootwise.pk.checks.profiles import Profile, default_statistics
 from bootwise.pk.checks.wording import in_words, positional
 from bootwise.resampling.checking import Check
 from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.resampling.intervals.monte_carlo import monte_carlo_p
 
 _MOST_NOT_POSITIVE = 0.05
 _NEEDS = (
@@ -77,7 +78,7 @@ def _compare(by_subject: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
     observed, simulated = summaries[0], summaries[1:][np.isfinite(summaries[1:])]
     tail = min((simulated <= observed).sum(), (simulated >= observed).sum())
     lower, upper = np.quantile(simulated, [0.025, 0.975], method="weibull")
-    found = {"observed": observed, "lower": lower, "upper": upper, "p": min(1, 2 * (tail + 1) / (len(simulated) + 1))}
+    found = {"observed": observed, "lower": lower, "upper": upper, "p": min(1, 2 * monte_carlo_p(tail, len(simulated)))}
     found |= {"simulations": len(simulated), "summary": "median" if median else "geometric mean"}
     return found | {"not_positive": int((~positive[1:]).sum())}, simulated
 

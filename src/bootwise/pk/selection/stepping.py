@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, Protocol, TypeVar
 
-from scipy.special import chdtrc
-
 Direction = Literal["forward", "backward"]
 State = tuple[int, ...]
 """A model: for each relation, its place among the forms that it may take."""
+from bootwise.resampling.intervals.likelihood import likelihood_ratio_p
+
 NOISE = 0.01
 """Objectives that differ by less than this are taken as equal."""
 
@@ -155,7 +155,7 @@ class Search(Generic[Found]):
         fall = self.final.ofv - ofv
         if added == 0:
             return Trial(relation, place, 0, ofv, float((fall > NOISE) != (sign > 0)))
-        return Trial(relation, place, added, ofv, float(chdtrc(abs(added), max(fall if added > 0 else -fall, 0))))
+        return Trial(relation, place, added, ofv, likelihood_ratio_p(fall if added > 0 else -fall, abs(added)))
 
     def _search_both(self, trial: Trial) -> bool:
         """A fall may come from a better optimum that both models have. Gives whether either found a lower one."""

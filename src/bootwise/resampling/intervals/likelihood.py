@@ -6,12 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from bootwise.core.reasons import Reason
 from bootwise.resampling.intervals.estimate import Estimate
 
 ROUNDING = 0.01
 """Objectives that differ by less than this are the same."""
+
+
+def likelihood_ratio_p(fall: float, freedom: int) -> float:
+    """Test the fall in the objective that this many more parameters gave, against chi-square. A rise counts as none."""
+    return float(chdtrc(freedom, max(fall, 0)))
 
 
 @dataclass(frozen=True, eq=False)

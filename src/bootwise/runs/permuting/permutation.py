@@ -1,6 +1,5 @@
 """The permutation test of every result of an analysis."""
 
-import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from bootwise.core.errors import InputError, located
 from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.resampling.capabilities import Modelled, scheduling
+from bootwise.resampling.intervals.monte_carlo import permutation_test
 from bootwise.runs.permuting.arrangements import Arrangements
 from bootwise.runs.permuting.rearranging import Afresh, ByWeights
 from bootwise.runs.planning.analysis import Analysis
@@ -62,7 +62,9 @@ class Permutation:
             for part in in_batches(self.attempt, range(len(arrangements)), pool, self.batch):
                 parts.append(part)
                 advance(len(part))
-        tests = (_test(*pair, arrangements.exact) for pair in zip(self.observed.tolist(), np.vstack(parts).T))
+        tests = (
+            permutation_test(*pair, arrangements.exact) for pair in zip(self.observed.tolist(), np.vstack(parts).T)
+        )
         return {
             "column": arrangements.column,
             "shuffled": arrangements.among,
@@ -98,20 +100,3 @@ def _quickest(analysis: Analysis, arrangements: Arrangements) -> Callable[[np.nd
     slow, quick = afresh(trials), weighted(trials)
     size = np.abs(np.where(np.isfinite(slow), slow, 0)).max(axis=0)
     return weighted if np.isclose(quick, slow, rtol=0, atol=1e-5 * size + 1e-14, equal_nan=True).all() else afresh
-
-
-def _test(observed: float, values: np.ndarray, exact: bool) -> dict[str, Any]:
-    """Double the smaller tail. The data's own arrangement is always counted, so the p-value is never 0."""
-    defined = values[~np.isnan(values)]
-    found = {"p": math.nan, "monte_carlo_error": math.nan, "undefined": len(values) - len(defined), "constant": False}
-    if math.isnan(observed):
-        return found | {"undefined": 0}
-    if not len(defined):
-        return found
-    finite = defined[np.isfinite(defined)]
-    spread = float(np.ptp(np.quantile(finite, [0.1, 0.9]))) if len(finite) else 0.0
-    slack = 1e-13 * abs(observed) + 1e-7 * spread if math.isfinite(observed) else 0.0
-    counts = [int((defined <= observed + slack).sum()), int((defined >= observed - slack).sum())]
-    tail = max(min(counts), 1) / len(defined) if exact else (min(counts) + 1) / (len(defined) + 1)
-    error = 0.0 if exact else 2 * math.sqrt(tail * (1 - tail) / len(defined))
-    return found | {"p": min(2 * tail, 1.0), "monte_carlo_error": error, "constant": min(counts) == len(defined)}
