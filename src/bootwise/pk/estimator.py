@@ -55,6 +55,8 @@ class PKModel(Estimator):
 
     kind = "pk"
     by_hint = "Put the column in the model as a covariate, or fit one group with --where."
+    block_refusal = "--block is for a series, and a PK model's subjects are drawn whole. Leave it out."
+    permute_refusal = "--permute is not for PK models. To test a covariate, use bootwise compare, or --null."
     reasons = SHARED_REASONS | numbered(EXPLANATIONS)
     reads_every_column = True
 

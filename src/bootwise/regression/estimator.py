@@ -49,6 +49,7 @@ class Regression(Estimator):
 
     kind = "regress"
     reasons = SHARED_REASONS | numbered(_EXPLANATIONS)
+    has_terms = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str):

@@ -80,6 +80,14 @@ class Estimator(ABC):
     """For a scheme that it may lack, a sentence on how to get it."""
     by_hint: ClassVar[str | None] = None
     """If it cannot be repeated in the groups of --by, a sentence on what to do instead."""
+    block_refusal: ClassVar[str | None] = None
+    """If its units cannot be drawn in blocks, the message that refuses --block."""
+    permute_refusal: ClassVar[str | None] = None
+    """If it has no permutation test, the message that refuses --permute."""
+    takes_samples: ClassVar[bool] = False
+    """Whether it can take independent samples, which share no rows, in place of a table."""
+    has_terms: ClassVar[bool] = False
+    """Whether its results are named for the columns that they belong to. --permute then tests a column's own alone."""
     reads_every_column: ClassVar[bool] = False
     """Whether it may use columns that its options do not name. Pages then number every identifier in the data."""
 

@@ -42,6 +42,7 @@ class Statistics(Estimator):
 
     kind = "stat"
     scheme_hints = SCHEME_HINTS
+    takes_samples = True
 
     def plan(self) -> dict[str, Any]:
         return {"of": list(self.of)}

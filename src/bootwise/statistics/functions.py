@@ -47,6 +47,7 @@ class PythonFunction(Estimator):
 
     kind = "function"
     scheme_hints = SCHEME_HINTS
+    takes_samples = True
     reads_every_column = True
 
     @property

@@ -52,6 +52,8 @@ class Covariates(Estimator):
 
     kind = "covariates"
     by_hint = "Make the column a candidate, or search one group with --where."
+    block_refusal = PKModel.block_refusal
+    permute_refusal = PKModel.permute_refusal
     reasons = PKModel.reasons
     reads_every_column = True
     scheme_hints = dict.fromkeys(("parametric", "residual"), "Data made from the final model would favour that model.")

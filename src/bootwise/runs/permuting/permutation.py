@@ -10,7 +10,7 @@ import numpy as np
 from bootwise.core.errors import InputError, located
 from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
-from bootwise.resampling.capabilities import Modelled, scheduling
+from bootwise.resampling.capabilities import scheduling
 from bootwise.resampling.intervals.monte_carlo import permutation_test
 from bootwise.runs.permuting.arrangements import Arrangements
 from bootwise.runs.permuting.rearranging import Afresh, ByWeights
@@ -76,8 +76,8 @@ class Permutation:
 
 def _refuse_unsuited(analysis: Analysis) -> None:
     settings = analysis.plan.settings
-    if isinstance(analysis.fitted, Modelled) and analysis.plan.estimator.kind in ("pk", "covariates"):
-        raise InputError("--permute is not for PK models. To test a covariate, use bootwise compare, or --null.")
+    if refusal := analysis.plan.estimator.permute_refusal:
+        raise InputError(refusal)
     if not settings.replicates:
         raise InputError("--permute tries up to B arrangements, and -B is 0. Give a larger -B.")
 
@@ -86,7 +86,7 @@ def _concerned(analysis: Analysis, column: str, names: list[str]) -> np.ndarray:
     """A regression tests the column's own terms alone. A p-value beside another would pass for a test of that one."""
     own, pattern = len(analysis.fitted.estimates), re.compile(rf"(?<!\w){re.escape(column)}(?!\w)", re.IGNORECASE)
     concerned = np.array([k >= own or bool(pattern.search(name)) for k, name in enumerate(names)])
-    return concerned | (analysis.plan.estimator.kind != "regress" or not concerned[:own].any())
+    return concerned | (not analysis.plan.estimator.has_terms or not concerned[:own].any())
 
 
 def _quickest(analysis: Analysis, arrangements: Arrangements) -> Callable[[np.ndarray], np.ndarray]:

@@ -29,7 +29,7 @@ def _given(plan: Plan, *options: str) -> list[str]:
 
 def _check_independent(plan: Plan) -> None:
     settings, subject = plan.settings, "Independent samples (--independent, or a tuple of samples)"
-    if plan.estimator.kind not in ("stat", "function"):
+    if not plan.estimator.takes_samples:
         raise InputError(f"{subject} have no rows, and this analysis needs rows. Give one table, without that option.")
     others = ["--unit"] * (settings.unit not in (None, ROW))
     if others := others + _given(plan, "cluster", "strata", "where", "block", "by", "permute"):
@@ -42,8 +42,8 @@ def _check_independent(plan: Plan) -> None:
 
 
 def _check_blocks(plan: Plan) -> None:
-    if plan.estimator.kind in ("pk", "covariates"):
-        raise InputError("--block is for a series, and a PK model's subjects are drawn whole. Leave it out.")
+    if refusal := plan.estimator.block_refusal:
+        raise InputError(refusal)
     if plan.settings.cluster is not None:
         raise InputError("--block cannot go with --cluster. For blocks of consecutive clusters, give them as --unit.")
     if plan.settings.scheme not in (None, "case") or plan.resamples is not None:
