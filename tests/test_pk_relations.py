@@ -18,7 +18,7 @@ from bootwise.nlme.formats.relating import relation_of, with_data, with_relation
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta, theta
 from bootwise.nlme.simulation.covariates import Covariates
-from bootwise.pk.scm import read_scm
+from bootwise.pk.selection.scm import read_scm
 from bootwise.tables.reading import Source
 
 WEIGHTS = np.array([40, 40, 50, 70, 80, 80, 110, 110.0])

@@ -10,32 +10,17 @@ import pandas as pd
 
 from bootwise.nlme.model.definition import ABOVE, BELOW
 from bootwise.pk.checks.arrangement import Arrangement, Bin, Facet
-from bootwise.pk.checks.bands import Band, Misses, paged, spread, x_scale
+from bootwise.pk.checks.bands import Band, Misses, paged
 from bootwise.pk.checks.simulated import Simulated
-from bootwise.pk.checks.wording import in_words, ordinal, positional
+from bootwise.pk.checks.visual_panels import Compared, Panels
+from bootwise.pk.checks.wording import in_words, percentiles_in_words, positional
 from bootwise.pk.endpoints import Endpoint
 from bootwise.resampling.checking import Check
-from bootwise.resampling.figures import Layer, Panel
 
 TITLE = "Visual predictive check"
 _SIDES = {BELOW: "below", ABOVE: "above"}
 _RICH_BIN = 100
 _WORTH_CORRECTING, _MUCH_CENSORED = 0.1, 0.05
-_WIDE_RANGE = 20
-
-
-@dataclass(frozen=True, eq=False)
-class _Compared:
-    """One facet's statistics."""
-
-    facet: Facet
-    percentiles: list[Band]
-    known: np.ndarray
-    """By percentile and bin, whether the observed one is clear of the censored values."""
-    shares: dict[int, Band]
-    """The share that is censored, on each side where the endpoint has any."""
-    points: np.ndarray
-    """x and y of the observations that are not censored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,15 +87,15 @@ class VisualCheck:
             }
             for facet, own in apart * (len(apart) > 1)
         ]
-        figures = paged("vpc", TITLE, self._caption(), list(map(self._panel, self._compared)))
+        figures = paged("vpc", TITLE, self._caption(), self._panels.all())
         return Check("vpc", TITLE, content, verdict, rows, figures, self._notes())
 
     def description(self) -> str:
         """What was compared, as a sentence for a caption or a paper."""
         axes = in_words(dict.fromkeys(facet.axis.in_a_sentence for facet in self.arrangement.facets))
         text = (
-            f"The observed {_named(self.percentiles)} in bins of {axes} were compared with their 95% intervals in "
-            f"{len(self.simulated.values):,} simulations of the study from the estimates."
+            f"The observed {percentiles_in_words(self.percentiles)} in bins of {axes} were compared with their 95% "
+            f"intervals in {len(self.simulated.values):,} simulations of the study from the estimates."
         )
         if corrected := [endpoint.title for endpoint, kind in self.corrections.items() if kind]:
             which = f" of {in_words(corrected)}" * (len(corrected) < len(self.corrections))
@@ -143,10 +128,14 @@ class VisualCheck:
         return values
 
     @cached_property
-    def _compared(self) -> list[_Compared]:
+    def _compared(self) -> list[Compared]:
         return list(map(self._compare, self.arrangement.facets))
 
-    def _compare(self, facet: Facet) -> _Compared:
+    @cached_property
+    def _panels(self) -> Panels:
+        return Panels(self._compared, self.percentiles, self.corrections, self.simulated, self.log_y)
+
+    def _compare(self, facet: Facet) -> Compared:
         censoring, found, known, points = self.simulated.problem.censoring, [], [], []
         for part in facet.bins:
             values, sides = self._values(facet, part), censoring[part.rows]
@@ -161,7 +150,7 @@ class VisualCheck:
             if side in censoring[facet.endpoint.rows]
         }
         bands = [Band(facet, values) for values in np.stack(found, axis=-1)]
-        return _Compared(facet, bands, np.array(known).T, shares, np.hstack(points))
+        return Compared(facet, bands, np.array(known).T, shares, np.hstack(points))
 
     def _settings(self) -> dict[str, Any]:
         bins = [
@@ -186,92 +175,15 @@ class VisualCheck:
         notes = self.simulated.notes() + self.arrangement.notes()
         if self.log_y and any(endpoint.log_base for endpoint in self.corrections):
             notes.append("Where DV is a logarithm already, its axis stays linear.")
-        hidden = sum(int((each.points[1] <= 0).sum()) for each in self._compared if self._logged[each.facet.endpoint])
-        return notes + [f"Observations of zero or less ({hidden:,}) are counted, but are off the log scale."] * bool(
-            hidden
-        )
+        logged = [each for each in self._compared if self._panels.logged[each.facet.endpoint]]
+        if hidden := sum(int((each.points[1] <= 0).sum()) for each in logged):
+            notes.append(f"Observations of zero or less ({hidden:,}) are counted, but are off the log scale.")
+        return notes
 
     def _caption(self) -> str:
         caption = f"{self.description()} Points are observations, and any arrowhead is one beyond the axis."
         beneath = " Beneath is the share of censored values. A percentile that falls among them is not drawn."
         return caption + beneath * any(each.shares for each in self._compared)
-
-    @cached_property
-    def _logged(self) -> dict[Endpoint, bool]:
-        """By default the scale is logarithmic where the percentiles are positive and span a wide range."""
-        found = {}
-        for endpoint in self.corrections:
-            bands = [band for each in self._compared if each.facet.endpoint is endpoint for band in each.percentiles]
-            levels = np.concatenate([band.observed for band in bands])
-            wide = 0 < _WIDE_RANGE * levels.min() < levels.max() and all(band.limits.min() > 0 for band in bands)
-            wanted = wide if self.log_y is None else self.log_y and levels.max() > 0
-            found[endpoint] = bool(wanted and not endpoint.log_base)
-        return found
-
-    def _y_range(self, endpoint: Endpoint) -> list[float]:
-        """What all of an endpoint's bands span, so that its groups can be compared by eye."""
-        bands = [band for each in self._compared if each.facet.endpoint is endpoint for band in each.percentiles]
-        levels = np.concatenate([band.limits.ravel() for band in bands])
-        levels = levels[levels > 0] if self._logged[endpoint] else levels
-        return [levels.min(), levels.max()] if len(levels) else []
-
-    def _panel(self, compared: _Compared) -> Panel:
-        facet, log_y, scale = compared.facet, self._logged[compared.facet.endpoint], x_scale(compared.facet)
-        corrected, outer = self.corrections[facet.endpoint], _named([each for each in self.percentiles if each != 50])
-        (x, y), log_x = compared.points, scale["log_x"]
-        drawn = np.concatenate([np.ravel([band.observed, *band.limits]) for band in compared.percentiles])
-        kept = (~np.array(log_x) | (x > 0)) & (~np.array(log_y) | (y > 0))
-        x, y = _within_reach(x[kept], facet.centres, log_x), _within_reach(y[kept], drawn, log_y)
-        lines, areas = [], []
-        each_percentile = zip(self.percentiles, compared.percentiles, compared.known)
-        for percentile, band, known in sorted(each_percentile, key=lambda each: each[0] != 50):
-            middle, observed = percentile == 50, spread(facet, np.where(known, band.observed, np.nan))
-            name = "median" if middle else outer
-            lines.append(Layer("line" if middle else "dashes", *observed, "data", f"Observed {name}"))
-            areas.append(band.area("interval" if middle else "fit", f"Simulated {name}, 95% interval", log_y))
-        layers = [
-            Layer("specks", x, y, "reference"),
-            *lines,
-            *areas,
-            *(b.misses(k) for b, k in zip(compared.percentiles, compared.known)),
-        ]
-        for side, limits in zip(_SIDES, self.simulated.limits):
-            if side in compared.shares and not corrected:
-                own = limits[facet.endpoint.rows][self.simulated.problem.censoring[facet.endpoint.rows] == side]
-                layers.append(Layer("horizontal", y=[np.median(own)], role="second", label="Limit of quantification"))
-        name = facet.endpoint.variable or "DV"
-        y_label = facet.endpoint.axis(f"Prediction-corrected {name}" if corrected else name)
-        return Panel(
-            facet.axis.title,
-            y_label,
-            layers,
-            facet.title,
-            log_y=log_y,
-            y_range=self._y_range(facet.endpoint),
-            beneath=_beneath(compared),
-            **scale,
-        )
-
-
-def _beneath(compared: _Compared) -> Panel | None:
-    layers = []
-    for share in compared.shares.values():
-        band = Band(compared.facet, 100 * share.values)
-        layers += [band.area("second", "Simulated share censored, 95% interval"), band.misses()]
-        layers.append(Layer("line", *spread(compared.facet, band.observed)))
-    panel = Panel(compared.facet.axis.title, "Censored, %", layers, y_range=[0], **x_scale(compared.facet))
-    return panel if layers else None
-
-
-def _within_reach(points: np.ndarray, drawn: np.ndarray, logged: bool) -> np.ndarray:
-    """A few points far beyond the bands would crush them, so those become arrowheads at the edge."""
-    with np.errstate(all="ignore"):
-        own, ends = (np.log(each) if logged else each for each in (points, drawn))
-    ends = ends[np.isfinite(ends)]
-    if not len(ends) or not np.ptp(ends):
-        return points
-    side = np.sign(own - np.clip(own, ends.min() - np.ptp(ends) / 2, ends.max() + np.ptp(ends) / 2))
-    return points if np.count_nonzero(side) > 0.05 * len(side) else np.where(side, np.copysign(np.inf, side), points)
 
 
 def _names(facet: Facet) -> dict[str, Any]:
@@ -282,7 +194,3 @@ def _row(band: Band, k: int, statistic: dict[str, Any]) -> dict[str, Any]:
     part = band.facet.bins[k]
     row = _names(band.facet) | {"from": part.start, "to": part.end, "count": len(part.rows)} | statistic
     return row | {"observed": band.observed[k]} | dict(zip(("lower", "median", "upper"), band.limits[:, k]))
-
-
-def _named(percentiles: Sequence[float]) -> str:
-    return f"{in_words(map(ordinal, percentiles))} percentile{'s' * (len(percentiles) > 1)}"

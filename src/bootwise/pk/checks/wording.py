@@ -1,6 +1,6 @@
 """Numbers and lists as a verdict writes them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -22,3 +22,8 @@ def in_words(items: Iterable[str]) -> str:
     """Join items as in "a, b and c"."""
     parts = list(items)
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def percentiles_in_words(percentiles: Sequence[float]) -> str:
+    """Write "5th, 50th and 95th percentiles"."""
+    return f"{in_words(map(ordinal, percentiles))} percentile{'s' * (len(percentiles) > 1)}"

@@ -14,11 +14,11 @@ from bootwise.nlme.formats.relating import relation_of
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.methods import MethodName
 from bootwise.pk.estimator import PKModel
-from bootwise.pk.scm import Scm, read_scm
 from bootwise.pk.selection.candidates import Candidates, Ladder
 from bootwise.pk.selection.final import FinalModel
 from bootwise.pk.selection.fitted import SearchFit
 from bootwise.pk.selection.original import Original
+from bootwise.pk.selection.scm import Scm, read_scm
 from bootwise.pk.selection.stepping import Direction, Tests
 from bootwise.resampling.estimator import Estimator, Request, Study
 from bootwise.tables.files import InputFile

@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, Protocol, TypeVar
 
+from bootwise.resampling.intervals.likelihood import ROUNDING, likelihood_ratio_p
+
 Direction = Literal["forward", "backward"]
 State = tuple[int, ...]
 """A model: for each relation, its place among the forms that it may take."""
-from bootwise.resampling.intervals.likelihood import likelihood_ratio_p
-
-NOISE = 0.01
-"""Objectives that differ by less than this are taken as equal."""
 
 
 class Scored(Protocol):
@@ -131,7 +129,7 @@ class Search(Generic[Found]):
 
         def qualifies(trial: Trial) -> bool:
             if trial.added == 0:
-                return trial.ofv < ofv - NOISE
+                return trial.ofv < ofv - ROUNDING
             return trial.p < level if trial.added > 0 else trial.p > level
 
         def rank(trial: Trial) -> tuple[float, float]:
@@ -142,7 +140,7 @@ class Search(Generic[Found]):
     def _trial(self, relation: int, place: int, sign: int) -> Trial:
         fitter, here, state = self.fitter, self.state[relation], moved(self.state, relation, place)
         added = fitter.freedom(relation, place) - fitter.freedom(relation, here)
-        ceiling = self.final.ofv + NOISE if fitter.contains(relation, place, here) else math.inf
+        ceiling = self.final.ofv + ROUNDING if fitter.contains(relation, place, here) else math.inf
         if state not in self.fits:
             self._improve(state, self.final, thorough=False)
         if not self._ofv(state) < ceiling:
@@ -150,11 +148,11 @@ class Search(Generic[Found]):
             self._improve(state, self.final, thorough=True)
         if not (ofv := self._ofv(state)) < ceiling:
             return Trial(relation, place, added, math.nan, math.nan)
-        if fitter.contains(relation, here, place) and ofv < self.final.ofv - NOISE:
+        if fitter.contains(relation, here, place) and ofv < self.final.ofv - ROUNDING:
             self._improve(self.state, self.fits[state], thorough=True)
         fall = self.final.ofv - ofv
         if added == 0:
-            return Trial(relation, place, 0, ofv, float((fall > NOISE) != (sign > 0)))
+            return Trial(relation, place, 0, ofv, float((fall > ROUNDING) != (sign > 0)))
         return Trial(relation, place, added, ofv, likelihood_ratio_p(fall if added > 0 else -fall, abs(added)))
 
     def _search_both(self, trial: Trial) -> bool:
@@ -168,7 +166,7 @@ class Search(Generic[Found]):
 
     def _improve(self, state: State, parent: Found, thorough: bool) -> bool:
         found = self.fitter.fit(state, parent, thorough)
-        if found is None or not found.ofv < self._ofv(state) - NOISE:
+        if found is None or not found.ofv < self._ofv(state) - ROUNDING:
             return False
         self.fits[state] = found
         return True

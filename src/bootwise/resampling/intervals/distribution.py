@@ -13,15 +13,15 @@ from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.intervals.behaviour import Behaviour
 from bootwise.resampling.intervals.estimate import Estimate
-from bootwise.resampling.intervals.following import transformed_limits
-from bootwise.resampling.intervals.methods import NESTED, Interval, Rule, Side, interval
+from bootwise.resampling.intervals.expansion import expansion
+from bootwise.resampling.intervals.following import followed_interval
+from bootwise.resampling.intervals.methods import NESTED, Rule
 from bootwise.resampling.intervals.p_values import PValue, p_value
 from bootwise.resampling.intervals.sample import Sample
 from bootwise.resampling.intervals.shortfalls import shortfalls
 from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import Ledger, failure_counts
 
-_OPPOSITE: dict[Side, Side] = {"both": "both", "lower": "upper", "upper": "lower"}
 NOT_BOOTSTRAPPED = "Not bootstrapped:"
 """Begins the note of a result whose original estimate is invalid."""
 Row = dict[str, Any]
@@ -62,7 +62,8 @@ class Distribution:
         """Gather what the intervals need of one result."""
         estimate, valid = self.estimates[result], self.ledger.reasons[:, result] == 0
         own, place = self._homes.get(result, (self, result))
-        values, (inflation, freedom) = self.ledger.values[:, result], own._expansion(place)
+        values = self.ledger.values[:, result]
+        inflation, freedom = expansion(own.scheme, own.stratum_sizes, own.parameters, own.jackknife, place)
         nested = {name: array[valid, result] for name, array in self.ledger.extras.items() if array.ndim == 2}
         return Sample(
             estimate.value,
@@ -141,31 +142,6 @@ class Distribution:
             standard_errors=nested(self.standard_errors) if companions and self.standard_errors is not None else None,
         )
 
-    def _expansion(self, result: int) -> tuple[float, float]:
-        """Give n / d and the degrees of freedom d.
-
-        Only strata that move the result count, by their shares if unequal.
-        """
-        sizes = np.array(self.stratum_sizes)
-        n = sizes.sum()
-        if self.scheme not in DRAWING_SCHEMES:
-            freedom = max(n - self.parameters, 1)
-            already_unbiased = self.parameters > 1 and self.scheme != "wild"
-            return 1.0 if already_unbiased else n / freedom, freedom
-        left = max(n - self.parameters, 1)
-        if len(sizes) == 1:
-            return n / left, left
-        shares = np.zeros(len(sizes))
-        known = self.jackknife.stratum_variances[:, result]
-        shares[: len(known)] = known
-        shares = shares / shares.sum() if 0 < shares.sum() < np.inf else (sizes > 1) * sizes / n
-        sizes, shares = sizes[shares > 1e-12], shares[shares > 1e-12] / shares.sum()
-        if np.ptp(sizes) == 0:
-            inflation, freedom = sizes[0] / (sizes[0] - 1), (sizes - 1).sum()
-        else:
-            inflation, freedom = 1 / (shares * (sizes - 1) / sizes).sum(), 1 / (shares**2 / (sizes - 1)).sum()
-        return max(inflation, n / left), min(freedom, left)
-
     def row(self, result: int, rule: Rule) -> Row:
         """Give one result's entry of `rows`."""
         estimate = self.estimates[result]
@@ -189,7 +165,7 @@ class Distribution:
                 f"{rule.least_replicates:,}, and at least 1,000 to be steady."
             )
         else:
-            found, sample = self._interval(sample, rule)
+            found, sample = followed_interval(sample, self._leader(sample), rule)
             row |= {"status": "ok", "method": found.method, "tail_limited": found.tail_limited} | _pair(found.limits)
             row["monte_carlo_error"] |= _pair(found.errors)
             row["unbounded"] = [side for side in ("lower", "upper") if np.isinf(row[side])]
@@ -199,38 +175,11 @@ class Distribution:
     def p_value(self, result: int, rule: Rule, null: float, excluded: bool) -> PValue:
         """Invert one result's interval, which under this rule excludes the null value or does not."""
         sample = self.sample(result)
-        leader = None if sample.behaviour.follows is None else self.sample(sample.behaviour.follows)
-        return p_value(lambda other: self._interval(sample, other, leader)[0], rule, null, len(sample.values), excluded)
+        leader, valid = self._leader(sample), len(sample.values)
+        return p_value(lambda other: followed_interval(sample, leader, other)[0], rule, null, valid, excluded)
 
-    def _interval(self, sample: Sample, rule: Rule, leader: Sample | None = None) -> tuple[Interval, Sample]:
-        """Give the interval, and the sample that it came from.
-
-        By default that is of any result which this one follows.
-        """
-        if sample.behaviour.exponential and sample.behaviour.follows is not None:
-            coefficient = leader or self.sample(sample.behaviour.follows)
-            found = interval(coefficient, rule)
-            with np.errstate(over="ignore", invalid="ignore"):
-                limits = np.exp(found.limits)
-                return replace(found, limits=limits, errors=limits * found.errors), coefficient
-        own = interval(sample, rule)
-        if rule.method != "auto" or sample.behaviour.follows is None:
-            return own, sample
-        leader = leader or self.sample(sample.behaviour.follows)
-        order = slice(
-            None, None, 1 if sample.values[leader.values.argmax()] > sample.values[leader.values.argmin()] else -1
-        )
-        side = rule.side if order.step > 0 else _OPPOSITE[rule.side]
-        found = interval(leader, replace(rule, side=side))
-        limits, moved = (
-            transformed_limits(leader.values, sample.values, found.limits + shift)[order]
-            for shift in (0, np.nan_to_num(found.errors, posinf=0) * [1, -1])
-        )
-        if np.isnan(limits[rule.wanted]).any():
-            return own, sample
-        with np.errstate(invalid="ignore"):
-            errors = np.where(np.isnan(found.errors[order]), np.nan, np.abs(moved - limits))
-        return replace(found, limits=limits, errors=errors), leader
+    def _leader(self, sample: Sample) -> Sample | None:
+        return None if sample.behaviour.follows is None else self.sample(sample.behaviour.follows)
 
 
 @dataclass(frozen=True, eq=False)

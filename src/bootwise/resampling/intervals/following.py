@@ -3,11 +3,43 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from bootwise.resampling.intervals.methods import Interval, Rule, Side, interval
+from bootwise.resampling.intervals.sample import Sample
+
 _SCREENED = 64
 _FEWEST_VALUES = 3
+_OPPOSITE: dict[Side, Side] = {"both": "both", "lower": "upper", "upper": "lower"}
+
+
+def followed_interval(sample: Sample, leader: Sample | None, rule: Rule) -> tuple[Interval, Sample]:
+    """Give a result's interval, and the sample that it came from.
+
+    By default that is `leader`, the sample of the result that this one follows, if there is one.
+    """
+    if sample.behaviour.exponential and leader is not None:
+        found = interval(leader, rule)
+        with np.errstate(over="ignore", invalid="ignore"):
+            limits = np.exp(found.limits)
+            return replace(found, limits=limits, errors=limits * found.errors), leader
+    own = interval(sample, rule)
+    if rule.method != "auto" or leader is None:
+        return own, sample
+    rising = sample.values[leader.values.argmax()] > sample.values[leader.values.argmin()]
+    order = slice(None, None, 1 if rising else -1)
+    found = interval(leader, replace(rule, side=rule.side if rising else _OPPOSITE[rule.side]))
+    limits, moved = (
+        transformed_limits(leader.values, sample.values, found.limits + shift)[order]
+        for shift in (0, np.nan_to_num(found.errors, posinf=0) * [1, -1])
+    )
+    if np.isnan(limits[rule.wanted]).any():
+        return own, sample
+    with np.errstate(invalid="ignore"):
+        errors = np.where(np.isnan(found.errors[order]), np.nan, np.abs(moved - limits))
+    return replace(found, limits=limits, errors=errors), leader
 
 
 def leaders(values: np.ndarray, preferred: Sequence[int], free: Sequence[int], precision: float = 0) -> dict[int, int]:

@@ -72,11 +72,6 @@ class Spread:
         variance = Spread(freedom, divisor, offset=offset).normal_limit(estimate**self.power, 1 - tail)
         return max(math.pow(max(variance, 0), 1 / self.power), self.least)
 
-    def freedom_seen(self, estimate: float, replicates: np.ndarray) -> float:
-        """The degrees of freedom of a chi-square that varies as the replicates do."""
-        variance = float(np.var(replicates**self.power))
-        return 2 * (estimate**self.power + self.offset) ** 2 / variance if variance else math.inf
-
     def upper_limit(self, estimate: float, replicates: np.ndarray, units: int, tail: float) -> tuple[float, float]:
         """Give the chi-square upper limit, and its Monte Carlo error."""
         total = estimate**self.power + self.offset

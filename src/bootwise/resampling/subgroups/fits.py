@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted, listing
+from bootwise.core.errors import InputError, listing
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.resampling.capabilities import (
@@ -32,11 +32,10 @@ from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.subgroups.splitting import Group, Split
+from bootwise.resampling.subgroups.wording import MOST_SHOWN, GroupWords
 from bootwise.resampling.validating import Validated
 from bootwise.tables.frames import as_frame, frame_table
 
-MOST_SHOWN = 8
-"""The groups whose own figures and facts a page shows."""
 _MOST_IN_FULL = 100
 """With more groups than this, each has brief tables."""
 _MOST_BATCH_CELLS, _AMPLE_BATCH = 20_000_000, 200
@@ -64,7 +63,9 @@ class GroupedFit(Described, Illustrated, Noisy, Scheduled, Simulates):
         self.holds_gil, self.batch_cells = hints.holds_gil, min(hints.batch_cells * len(self.groups), _MOST_BATCH_CELLS)
         self.least_batch = 1 if self.holds_gil else min(hints.least_batch * len(self.groups), _AMPLE_BATCH)
         self.scores = [_scores(group) for group in self.groups]
-        self._describe()
+        words = GroupWords(split)
+        self.title, self.procedure, self.facts = words.title(), words.procedure(), words.facts()
+        self.notes, self.group_notes = words.notes(), words.notes_by_group()
 
     def results(self, number: int) -> slice:
         """Where one group's results lie among all."""
@@ -168,34 +169,6 @@ class GroupedFit(Described, Illustrated, Noisy, Scheduled, Simulates):
             for e in self.groups[0].fitted.estimates
             if not e.noisy
         ]
-
-    def _describe(self) -> None:
-        split, column = self.split, self.split.column
-        described = {group.level: group.fitted for group in self.groups if isinstance(group.fitted, Described)}
-        first = next(iter(described.values()), None)
-        self.title = f"{first.title if first else 'Bootstrap'}, by {column}"
-        self.procedure = f"{first.procedure if first else 'The results were estimated.'} This was done separately in "
-        self.procedure += f"each of {counted(len(self.groups), 'group')} of {column}"
-        self.procedure += ", from the same draws, since the groups share units." if split.paired else "."
-        sizes = listing((f"{column} {group.level} ({counted(len(group.rows), 'row')})" for group in self.groups), 8)
-        facts = {"Groups": sizes + "; they share units, which are drawn once for all" * split.paired}
-        for level, fit in list(described.items())[:MOST_SHOWN]:
-            for heading, text in fit.facts.items():
-                common = all(other.facts.get(heading) == text for other in described.values())
-                if common or len(described) <= MOST_SHOWN:
-                    facts[heading if common else f"{heading}, {column} {level}"] = text
-        about: dict[str, list[str]] = {}
-        for level, fit in described.items():
-            for note in fit.notes:
-                about.setdefault(note, []).append(f"{column} {level}")
-        notes = [note if len(who) == len(split.levels) else f"{listing(who, 4)}: {note}" for note, who in about.items()]
-        if len(self.groups) > MOST_SHOWN and len(notes) > MOST_SHOWN // 2:
-            noted = sum(bool(fit.notes) for fit in described.values())
-            notes = [f"There are notes on the fits of {counted(noted, 'group')}, in groups.csv."]
-        self.group_notes = {level: list(fit.notes) for level, fit in described.items() if fit.notes}
-        if len(self.groups) > MOST_SHOWN and isinstance(self.groups[0].fitted, Illustrated):
-            notes.append(f"Only the first {MOST_SHOWN} groups have figures of their own. Choose others with --where.")
-        self.facts, self.notes = facts, notes
 
 
 class GroupedStatistics(GroupedFit, UserDefined):
