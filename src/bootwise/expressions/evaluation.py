@@ -19,6 +19,10 @@ class Columns(Protocol):
     def labels(self, name: str) -> np.ndarray: ...
 
 
+class Rows(Columns, Protocol):
+    def __len__(self) -> int: ...
+
+
 class Levels(Protocol):
     def levels(self, name: str) -> list[str]: ...
 
@@ -96,6 +100,11 @@ def evaluate(root: Node, columns: Columns | None = None, known: Mapping[Node, An
             if node not in values:
                 values[node] = _value(node, values, columns)
     return np.asarray(values[root], dtype=float)
+
+
+def evaluate_by_row(root: Node, rows: Rows, known: Mapping[Node, Any] | None = None) -> np.ndarray:
+    """Give a value for every row, even if `root` reads no column. The array is read-only."""
+    return np.broadcast_to(evaluate(root, rows, known), len(rows))
 
 
 def _value(node: Node, values: Mapping[Node, Any], columns: Columns | None) -> Any:

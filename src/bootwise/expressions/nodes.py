@@ -74,6 +74,11 @@ def leaves(roots: Iterable[Node], op: str) -> list[Any]:
     return [node.value for node in walk(roots) if node.op == op]
 
 
+def is_model_value(node: Node) -> bool:
+    """Whether it is a leaf that the data alone do not give, such as a parameter, a random effect or an amount."""
+    return not node.args and node.op not in ("number", "text", "name")
+
+
 def depending(roots: Iterable[Node], test: Callable[[Node], bool]) -> set[Node]:
     """The nodes that pass the test, and all that are computed from them."""
     found: set[Node] = set()

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import Node, depending, walk
+from bootwise.expressions.evaluation import evaluate_by_row
+from bootwise.expressions.nodes import Node, depending, is_model_value, walk
 from bootwise.nlme.data.outcomes import highest_values
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import EVENT, NORMAL
@@ -113,8 +113,8 @@ class _Reader:
     def _number(self, node: Node) -> float | None:
         """Its value at the record, if that depends on the data alone."""
         parts, records = walk([node]), self.problem.records
-        if any(not part.args and part.op not in ("number", "text", "name") for part in parts):
+        if any(map(is_model_value, parts)):
             return None
         if not all(records.provides(part.value) for part in parts if part.op == "name"):
             return None
-        return float(np.broadcast_to(evaluate(node, records), len(records.table))[self.record])
+        return float(evaluate_by_row(node, records)[self.record])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, counted, listing
-from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node
 from bootwise.regression.formula import MAX_COEFFICIENTS, Formula
 from bootwise.tables.table import Table
@@ -100,7 +100,7 @@ class ModelMatrix:
 
 def finite(node: Node, text: str, table: Table) -> np.ndarray:
     """Evaluate an expression for every row, and refuse it if it is undefined in one."""
-    values = np.array(np.broadcast_to(evaluate(node, table), len(table)))
+    values = np.array(evaluate_by_row(node, table))
     if (undefined := ~np.isfinite(values)).any():
         raise InputError(
             f"{table.place(int(undefined.argmax()))}: {text} is undefined or infinite. Change the formula, or leave "

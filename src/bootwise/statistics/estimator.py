@@ -10,7 +10,7 @@ import numpy as np
 
 from bootwise.core.errors import InputError, counted, listing, located
 from bootwise.core.reasons import Reason
-from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
+from bootwise.expressions.evaluation import columns_read, evaluate, evaluate_by_row, refuse_absent_texts
 from bootwise.expressions.nodes import COMPARISONS, ONE, Node, walk, words_in
 from bootwise.expressions.parsing import split_definition
 from bootwise.resampling.capabilities import Described, Scheduled, UserDefined
@@ -103,7 +103,7 @@ class _Prepared:
     @classmethod
     def of(cls, call: Call, study: Study, lacks: np.ndarray, known: dict[Node, Any]) -> "_Prepared":
         table = study.table
-        test, *columns = (np.broadcast_to(evaluate(n, table, known), len(table)) for n in (call.test, *call.columns))
+        test, *columns = (evaluate_by_row(n, table, known) for n in (call.test, *call.columns))
         kept = (np.abs(test) > 0) & ~lacks
         wrong = kept & ~(np.isfinite(columns).all(axis=0) & ((columns[0] > 0) | (call.op != "geomean")))
         undefined_row = int(wrong.argmax()) if wrong.any() else None
@@ -215,7 +215,7 @@ class StatisticsFit(Described, UserDefined, Scheduled):
             numbers = columns_read(prepared.call.columns)[0]
             for part in reversed(walk(prepared.call.columns)):
                 if part.op in _TESTS or part.op == "name" and part.value in numbers:
-                    outcome = np.broadcast_to(evaluate(part, self.table), len(self.table))
+                    outcome = evaluate_by_row(part, self.table)
                     if is_binary(outcome[~np.isnan(outcome)]):
                         known = {part: flipped(outcome, prepared.kept, design)}
                         yield self._variant(node, self._prepare(node, known)), prepared.kept

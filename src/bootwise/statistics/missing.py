@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from bootwise.expressions.evaluation import columns_read, compares_text, evaluate
+from bootwise.expressions.evaluation import columns_read, compares_text, evaluate, evaluate_by_row
 from bootwise.expressions.nodes import ONE, Node, leaves, substitute, walk
 from bootwise.statistics.formulas import Call
 from bootwise.statistics.summaries import KAPPAS, SUMMARIES
@@ -31,7 +31,7 @@ def lacking(call: Call, table: Table) -> np.ndarray:
     for node in walk(roots, stop=tests):
         if node in tests:
             continue
-        values[node] = np.broadcast_to(evaluate(node, table, values), len(table))
+        values[node] = evaluate_by_row(node, table, values)
         causes = [lacks[arg] for arg in node.args]
         if node.op == "if":
             causes = [causes[0], np.where(values[node.args[0]] != 0, causes[1], causes[2])]

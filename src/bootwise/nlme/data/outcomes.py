@@ -2,41 +2,37 @@
 
 import numpy as np
 
-from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import Node, walk
+from bootwise.expressions.evaluation import evaluate, evaluate_by_row
+from bootwise.expressions.nodes import is_model_value, walk
 from bootwise.nlme.data.conventions import response_limits
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.model.definition import BINOMIAL, EVENT, NEGATIVE_BINOMIAL, NORMAL, ORDINAL, POISSON, Model
 
-_MOST_COUNTED = 1e12
-
-
-def by_record(node: Node, records: Records) -> np.ndarray:
-    """The value of an expression that depends on the data alone."""
-    return np.broadcast_to(evaluate(node, records), len(records.table))
+MOST_COUNTED = 1e12
+"""The largest count, in the data or in a simulation."""
 
 
 def families_of(model: Model, records: Records) -> np.ndarray:
     """Each record's family, if it is an observation of a count, score or event, and otherwise NORMAL."""
     if not model.observation.arguments:
         return np.full(len(records.table), NORMAL)
-    return np.where(records.is_observed, by_record(model.observation.kind, records), NORMAL).astype(np.int64)
+    return np.where(records.is_observed, evaluate_by_row(model.observation.kind, records), NORMAL).astype(np.int64)
 
 
 def hazard_compartments(model: Model, records: Records) -> np.ndarray:
     """For each record of an event or its absence, the compartment that sums its hazard. The others have -1."""
-    return np.where(records.is_observed, by_record(model.observation.summed_in, records), -1).astype(np.int64)
+    return np.where(records.is_observed, evaluate_by_row(model.observation.summed_in, records), -1).astype(np.int64)
 
 
 def highest_values(model: Model, records: Records) -> np.ndarray:
     """The greatest DV that each record's family allows."""
     observation, families = model.observation, families_of(model, records)
     highest = np.select(
-        [families == EVENT, families == ORDINAL], [1, by_record(observation.categories, records) - 1], np.inf
+        [families == EVENT, families == ORDINAL], [1, evaluate_by_row(observation.categories, records) - 1], np.inf
     )
     if (trials := families == BINOMIAL).any():
         n = observation.arguments[2]
-        unknown = {node: np.nan for node in walk([n]) if not node.args and node.op not in ("number", "text", "name")}
+        unknown = {node: np.nan for node in walk([n]) if is_model_value(node)}
         highest = np.where(trials, evaluate(n, records, unknown), highest)
     return highest
 
@@ -56,11 +52,11 @@ def check_outcomes(model: Model, records: Records) -> None:
     )
     highest = highest_values(model, records)
     refuse(
-        (families == BINOMIAL) & ~((highest >= 0) & (highest <= _MOST_COUNTED) & (np.floor(highest) == highest)),
+        (families == BINOMIAL) & ~((highest >= 0) & (highest <= MOST_COUNTED) & (np.floor(highest) == highest)),
         lambda row: f"the n of binomial(n, p) is {highest[row]:g}. It must be a whole number of trials, 0 or more.",
     )
     refuse(
-        discrete & ((y < 0) | (y % 1 != 0) | (y > np.minimum(highest, _MOST_COUNTED))),
+        discrete & ((y < 0) | (y % 1 != 0) | (y > np.minimum(highest, MOST_COUNTED))),
         lambda row: f"DV is {y[row]:.15g}, but {_allowed(int(families[row]), highest[row])}",
     )
     if (families == EVENT).any():
@@ -110,7 +106,7 @@ def _allowed(family: int, highest: float) -> str:
         return "the outcome of one trial is 0 or 1. Recode it, or use binomial(n, p) for several."
     if family == BINOMIAL:
         return f"a binomial DV is a whole number from 0 to n, which is {highest:g} here. Give the count, not a share."
-    return f"a count is a whole number from 0 to {_MOST_COUNTED:g}. For a rate, give the count, and scale the mean."
+    return f"a count is a whole number from 0 to {MOST_COUNTED:g}. For a rate, give the count, and scale the mean."
 
 
 def _check_follow_up(model: Model, records: Records, events: np.ndarray) -> None:

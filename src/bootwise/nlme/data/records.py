@@ -57,6 +57,9 @@ class Records:
     derived: dict[str, np.ndarray] = field(default_factory=dict)
     """Columns that binding a model adds."""
 
+    def __len__(self) -> int:
+        return len(self.table)
+
     def item(self, name: str) -> np.ndarray:
         """A column in which nothing means 0, and which may be absent."""
         if not self.table.find(name):
@@ -235,6 +238,11 @@ def spelt(table: Table, *spellings: str) -> list[str]:
     return [name for name in table.names if re.sub(r"[\s._-]", "", name).casefold() in wanted]
 
 
+def without_mdv_100(selection: Selection) -> Selection:
+    """Leave out the rows with MDV 100 or 101, which take no part in a fit."""
+    return selection.without(np.isin(Records(selection.table).item("MDV"), (100, 101)), "MDV 100 or 101")
+
+
 def _without_ignored(selection: Selection) -> Selection:
     """Rows that are marked to be left out whole, with their doses and covariates."""
     for column in spelt(selection.table, "C"):
@@ -244,7 +252,7 @@ def _without_ignored(selection: Selection) -> Selection:
             selection = selection.without(comments.to_numpy(bool), "C in the comment column")
     for column in spelt(selection.table, "ignoredline"):
         selection = selection.without(np.nan_to_num(selection.table.numbers(column)) != 0, column)
-    return selection.without(np.isin(Records(selection.table).item("MDV"), (100, 101)), "MDV 100 or 101")
+    return without_mdv_100(selection)
 
 
 def _returning(records: Records, row: int) -> str:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
-from bootwise.expressions.nodes import ZERO, Node, depending, frontier, leaves, walk
+from bootwise.expressions.nodes import ZERO, Node, depending, frontier, is_model_value, leaves, walk
 from bootwise.nlme.data.conventions import check_conventions, convention_notes, infusions, response_limits
 from bootwise.nlme.data.outcomes import check_outcomes
 from bootwise.nlme.data.records import Records
@@ -78,7 +78,7 @@ def _provided_for(model: Model, records: Records, column: str) -> np.ndarray:
     provided = np.full(
         len(records.table), bool(asking & set(walk(roots))) and all(b.per != column for b in model.omega)
     )
-    live = depending(roots, lambda node: not node.args and node.op not in ("number", "text", "name"))
+    live = depending(roots, is_model_value)
     for part in frontier(roots, live) if provided.any() else ():
         if leaf in walk([part]):
             provided &= ~np.isnan(evaluate(part, records))

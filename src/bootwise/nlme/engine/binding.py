@@ -7,8 +7,8 @@ import pandas as pd
 
 from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build, total
-from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import ZERO, Node, depending, name, number, substitute, walk
+from bootwise.expressions.evaluation import evaluate_by_row
+from bootwise.expressions.nodes import ZERO, Node, depending, is_model_value, name, number, substitute, walk
 from bootwise.nlme.data.groups import earlier_in_group
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.problem import Problem
@@ -56,9 +56,9 @@ def _without_zero_effects(model: Model) -> Model:
 def settled_tests(model: Model, records: Records, rows: np.ndarray) -> dict[Node, Node]:
     """The outcome of each test in the model's outputs that the data settle alike on all these rows."""
     outputs, known = model.outputs(), {}
-    live = depending(outputs, lambda node: not node.args and node.op not in ("number", "text", "name"))
+    live = depending(outputs, is_model_value)
     for test in {node.args[0] for node in walk(outputs) if node.op == "if"} - live:
-        values = np.unique(np.broadcast_to(evaluate(test, records), len(records.table))[rows])
+        values = np.unique(evaluate_by_row(test, records)[rows])
         if len(values) == 1 and np.isfinite(values[0]):
             known[test] = number(values[0])
     return known

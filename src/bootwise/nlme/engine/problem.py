@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bootwise.core.errors import InputError
-from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import leaves
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS, infusions, response_limits
 from bootwise.nlme.data.groups import earlier_in_group
@@ -219,7 +219,7 @@ class Problem:
     @cached_property
     def logged(self) -> np.ndarray:
         """Which observations are modelled as logarithms."""
-        by_record = np.broadcast_to(evaluate(self.model.observation.logged, self.records), len(self.records.table))
+        by_record = evaluate_by_row(self.model.observation.logged, self.records)
         return np.asarray(by_record[self.records.observed] != 0)
 
     def on_data_scale(self, responses: np.ndarray) -> np.ndarray:

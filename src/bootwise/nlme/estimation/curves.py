@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bootwise.expressions.algebra import build
-from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import Node, depending, leaves, name, number, substitute, walk
+from bootwise.expressions.evaluation import evaluate_by_row
+from bootwise.expressions.nodes import Node, depending, is_model_value, leaves, name, number, substitute, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS
 from bootwise.nlme.engine.exposing import Tracing
 from bootwise.nlme.engine.problem import Problem
@@ -78,7 +78,7 @@ class Curves:
         """The problem that traces this endpoint's prediction, whichever endpoint the next record is of."""
         problem = self.diagnostics.problem
         records, mean = problem.records, problem.model.observation.mean
-        live = depending([mean], lambda node: not node.args and node.op not in ("number", "text", "name"))
+        live = depending([mean], is_model_value)
         choices = {node.args[0] for node in walk([mean]) if node.op == "if"} - live
         settled: dict[Node, Node] = {}
         for column in leaves([mean], "name"):
@@ -87,7 +87,7 @@ class Curves:
             elif column.upper() in ENDPOINT_COLUMNS and records.table.share_of_numbers(column) == 1:
                 choices.add(name(column))
         for node in choices:
-            values = np.broadcast_to(evaluate(node, records), len(records.table))[records.observed[self.rows]]
+            values = evaluate_by_row(node, records)[records.observed[self.rows]]
             if np.all(values == values[0]):
                 settled[node] = number(values[0])
         return replace(problem, model=replace(problem.model, traced=[substitute(mean, settled, build)]))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, leaves, walk
 from bootwise.nlme.engine.correlating import residual_correlation, whitened
 from bootwise.nlme.engine.predicting import Linearisation, linearise
@@ -92,9 +92,7 @@ class Diagnostics:
             kinds = {part.op for part in walk([node])}
             individual = kinds & {"eta", "natural", "subpopulation"} and not kinds & {"amount", "clock"}
             if individual and all(map(records.provides, leaves([node], "name"))):
-                table.setdefault(
-                    name, np.broadcast_to(evaluate(node, records, known), len(records.table))[records.first]
-                )
+                table.setdefault(name, evaluate_by_row(node, records, known)[records.first])
         return pd.DataFrame(table | {"ofv": self.point.reported_subject_ofv})
 
     def shrinkage(self) -> dict[str, float]:

@@ -58,6 +58,10 @@ class Point:
     def natural(self) -> np.ndarray:
         return self.coordinates.natural(self.x)
 
+    def difference_step(self, k: int) -> float:
+        """Give the step in x[k] for a difference of gradients, which is about a hundredth of a standard error."""
+        return 0.02 / max(float(np.linalg.norm(self.weighted_scores[:, k])), 4)
+
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
@@ -199,7 +203,7 @@ def subject_hessians(space: Workspace, point: Point) -> np.ndarray:
     descent, size = space.descent, len(point.x)
     hessians = np.zeros((len(point.subject_ofv), size, size))
     for k, unit in enumerate(np.eye(size)):
-        step = 0.02 / max(float(np.linalg.norm(point.weighted_scores[:, k])), 4)
+        step = point.difference_step(k)
         ends = [np.clip(point.x + sign * step * unit, descent.lower, descent.upper) for sign in (-1, 1)]
         low, high = (
             end if end.failed_subject is None else point for end in (evaluate_at(space, x, point) for x in ends)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bootwise.core.errors import InputError, listing
-from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, leaves
 from bootwise.nlme.engine.problem import Problem
 
@@ -16,7 +16,7 @@ def shares(problem: Problem, natural: np.ndarray) -> np.ndarray:
     for row, values in enumerate(natural):
         known = {Node("natural", value=k): values[k] for k in leaves(nodes, "natural")}
         for k, node in enumerate(nodes):
-            found[row, :, k] = np.broadcast_to(evaluate(node, problem.records, known), len(first))[first]
+            found[row, :, k] = evaluate_by_row(node, problem.records, known)[first]
     return found
 
 

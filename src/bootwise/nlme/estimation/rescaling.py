@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from bootwise.expressions.algebra import build, total
-from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import ONE, ZERO, Node, depending, walk
+from bootwise.expressions.evaluation import evaluate_by_row
+from bootwise.expressions.nodes import ONE, ZERO, Node, depending, is_model_value, walk
 from bootwise.nlme.engine.predicting import Linearisation, linearise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
@@ -51,7 +51,7 @@ def on_the_datas_scale(problem: Problem) -> Problem:
 def _logarithmic(problem: Problem) -> np.ndarray:
     """Which observations are logarithms. A stream shows it only by its equations, as in Y = LOG(F) + EPS(1)."""
     mean, records = problem.model.observation.mean, problem.records
-    live = depending([mean], lambda node: not node.args and node.op not in ("number", "text", "name"))
+    live = depending([mean], is_model_value)
     logged: dict[Node, Node] = {}
     for node in walk([mean]):
         parts = [logged[arg] for arg in node.args]
@@ -61,7 +61,7 @@ def _logarithmic(problem: Problem) -> np.ndarray:
             logged[node] = total(parts[node.op == "if" :])
         else:
             logged[node] = ONE if node.op in ("log", "log10") and node in live else ZERO
-    by_record = np.broadcast_to(evaluate(logged[mean], records), len(records.table))
+    by_record = evaluate_by_row(logged[mean], records)
     return np.asarray(problem.logged | (by_record[records.observed] > 0))
 
 

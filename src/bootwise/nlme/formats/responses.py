@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build, square, total
-from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, name, number, substitute, walk
+from bootwise.expressions.nodes import ONE, ZERO, Node, is_model_value, leaves, name, number, substitute, walk
 from bootwise.nlme.model.definition import (
     BINOMIAL,
     CLOCK,
@@ -76,7 +76,7 @@ class Responses:
 
 
 def _from_data(node: Node) -> bool:
-    return all(part.args or part.op in ("number", "text", "name") for part in walk([node]))
+    return not any(map(is_model_value, walk([node])))
 
 
 def _either(test: Node, first: Observation, other: Observation) -> Observation:

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import ndtr
 
+from bootwise.nlme.data.outcomes import MOST_COUNTED
 from bootwise.nlme.model.definition import BINOMIAL, NEGATIVE_BINOMIAL, ORDINAL, POISSON
 
-_MOST_COUNTED = 1e12
 _AS_POISSON = 1e-10
 """Below this ratio of the mean to the size, a negative binomial's probability would round to 1."""
 
@@ -26,7 +26,7 @@ def discrete_responses(family: int, arguments: np.ndarray, errors: np.ndarray) -
         return np.where(valid, values, np.nan)
     if family not in (POISSON, NEGATIVE_BINOMIAL):
         return np.zeros(errors.shape)
-    mean = np.where(first < _MOST_COUNTED, first, np.nan)
+    mean = np.where(first < MOST_COUNTED, first, np.nan)
     spread = (family == NEGATIVE_BINOMIAL) & ~((mean < _AS_POISSON * second) & (second > 0))
     values = np.empty(errors.shape)
     values[~spread] = stats.poisson.ppf(chances[~spread], mean[~spread])

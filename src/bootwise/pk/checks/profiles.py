@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.core.errors import InputError
-from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.evaluation import evaluate, evaluate_by_row
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import eta
@@ -117,7 +117,7 @@ def _baselines(problem: Problem, natural: np.ndarray) -> np.ndarray:
     zeros = [*map(eta, range(problem.effects)), *(Node("carried", value=i) for i in range(len(model.carried)))]
     known |= dict.fromkeys([*zeros, Node("clock")], 0.0)
     known |= {Node("amount", value=i): evaluate(c.initial, records, known) for i, c in enumerate(model.compartments)}
-    mean = np.broadcast_to(evaluate(model.observation.mean, records, known), len(records.table))
+    mean = evaluate_by_row(model.observation.mean, records, known)
     return problem.on_data_scale(mean[records.observed])
 
 

@@ -107,7 +107,7 @@ def _hessian(space: Workspace, point: Point, candidate: Candidate, parent: Solut
     hessian = np.zeros((size, size))
     hessian[np.ix_(shared, shared)] = parent.hessian[np.ix_(places, places)] * np.outer(ratios, ratios)
     for k in sorted(set(range(size)) - set(shared)):
-        step = 0.02 / max(float(np.linalg.norm(point.weighted_scores[:, k])), 4)
+        step = point.difference_step(k)
         step = step if point.x[k] + step < space.descent.upper[k] else -step
         moved = evaluate_at(space, point.x + step * np.eye(size)[k], point)
         if moved.failed_subject is None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.expressions.algebra import derivative
-from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.machine import Function
 from bootwise.expressions.nodes import Node, depending, frontier, leaves, walk
 from bootwise.nlme.data.records import Records
@@ -89,9 +89,7 @@ def compile_program(layout: Layout, records: Records) -> Program:
     settled, moving = ([node for nodes in group.values() for node in nodes] for group in (prepared, repeated))
 
     live = depending(settled + moving, lambda node: node.op in ("natural", "eta", "carried", "subpopulation", *_MOVING))
-    data = {
-        node: np.broadcast_to(evaluate(node, records), len(records.table)) for node in frontier(settled + moving, live)
-    }
+    data = {node: evaluate_by_row(node, records) for node in frontier(settled + moving, live)}
     steering = set(walk(settled + [node for nodes in solving.values() for node in nodes], stop=data))
     restless = {node for node, values in data.items() if node not in steering and _changes(values, records).any()}
     varying = depending(moving, lambda node: node.op in _MOVING or node in restless) & (live | restless)

@@ -7,10 +7,10 @@ import numpy as np
 
 from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build
-from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import ONE, ZERO, Node, depending, leaves, name, number, substitute
 from bootwise.nlme.data.groups import LEVEL_TWO
-from bootwise.nlme.data.records import ITEMS, Dialect, Records
+from bootwise.nlme.data.records import ITEMS, Dialect, Records, without_mdv_100
 from bootwise.nlme.formats.nonmem.abbreviations import Abbreviations
 from bootwise.nlme.formats.nonmem.carrying import KEPT, resolve
 from bootwise.nlme.formats.nonmem.code import EXITED, Code, numbered
@@ -100,10 +100,10 @@ class ControlStream:
     def taking_part(self, selection: Selection, for_tables: bool = False) -> Selection:
         """Without the rows that the code or MDV takes out, and with additional doses as rows if $PK needs that."""
         records = supply(Records(selection.table, self.dialect), [self.ignored])
-        ignored = np.broadcast_to(evaluate(self.ignored, records) != 0, len(selection.table))
+        ignored = evaluate_by_row(self.ignored, records) != 0
         selection = selection.without(ignored, "PRED_IGNORE_DATA")
         if not for_tables:
-            selection = selection.without(np.isin(Records(selection.table).item("MDV"), (100, 101)), "MDV 100 or 101")
+            selection = without_mdv_100(selection)
         if not self.repeats:
             return selection
         own = [key for key, column in self.data.items.items() if column in OF_THE_DOSE]
@@ -113,7 +113,7 @@ class ControlStream:
         """The records with the columns that NONMEM supplies. Those that the stream cannot take are refused."""
         supply(records, self.expressions)
         for obstacle in self.obstacles:
-            records.refuse(np.broadcast_to(evaluate(obstacle.test, records) != 0, len(records.table)), obstacle.message)
+            records.refuse(evaluate_by_row(obstacle.test, records) != 0, obstacle.message)
         if count := len(self.model.compartments):
             numbers = records.item("CMT")
             records.refuse(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, depending, leaves, walk
 from bootwise.nlme.data.records import AT_FIRST, Records
 from bootwise.nlme.formats.nonmem.carrying import reading
@@ -102,4 +102,4 @@ def borrowed(model: Model, records: Records, places: Mapping[str, str]) -> list[
 def _known(root: Node, records: Records) -> np.ndarray:
     """By record, with NaN where the data alone do not settle it."""
     unknown = {node: np.nan for node in walk([root]) if not node.args and node.op not in ("number", "name")}
-    return np.broadcast_to(evaluate(root, records, unknown), len(records.table))
+    return evaluate_by_row(root, records, unknown)
