@@ -10,7 +10,7 @@ from contextvars import ContextVar
 
 FIRST_LINE, BETWEEN_LINES = 10.0, 30.0
 _BAR_DELAY, _BAR_REFRESH = 0.3, 0.2
-"""All in seconds."""
+"""These four times are in seconds."""
 _hand_over: ContextVar[Callable[[], bool]] = ContextVar("hand_over", default=lambda: True)
 """Ends the display of the enclosing work if that is all done, and says whether the way is clear."""
 

@@ -209,7 +209,7 @@ class _Columns:
 
     @cached_property
     def _shift(self) -> np.ndarray:
-        """Gη, by observation."""
+        """Give Gη for each observation: its prediction's slopes by η, times the subject's mode."""
         problem, slopes = self.diagnostics.problem, self._individual.mean_slopes
         return np.asarray((slopes[:, : problem.effects] * self._modes[problem.observation_subject]).sum(1))
 

@@ -19,7 +19,7 @@ _QUICK_STEPS, _QUICK_PIVOT = 12, 1e-8
 
 
 class Solution(NamedTuple):
-    """One fit."""
+    """Where one fit ended, with the reason for any coefficient that is invalid."""
 
     coefficients: np.ndarray
     reasons: np.ndarray

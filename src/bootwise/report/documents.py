@@ -60,7 +60,7 @@ def _markdown(table: Manuscript) -> str:
 
 
 def _latex(table: Manuscript) -> str:
-    """It needs no package."""
+    """Write the table as LaTeX that needs no package."""
     table, width = table.mapped(lambda text: text.translate(str.maketrans(_LATEX))), len(table.header)
     body = [
         rf"\multicolumn{{{width}}}{{l}}{{\textit{{{row[0]}}}}}"

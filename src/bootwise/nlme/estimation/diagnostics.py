@@ -29,7 +29,7 @@ class Diagnostics:
 
     @cached_property
     def effects(self) -> np.ndarray:
-        """η by subject."""
+        """The random effects η, with a row for each subject."""
         return np.asarray(self.standardised_effects @ self.factor.T)
 
     @cached_property

@@ -43,7 +43,7 @@ class Refitter:
 
     @property
     def space(self) -> Workspace:
-        """This thread's."""
+        """Each thread has a workspace of its own, which is made on first use."""
         if not hasattr(self._own, "space"):
             self._own.space = Workspace(self.problem, self.optimum.point.coordinates)
         return self._own.space

@@ -67,8 +67,8 @@ def read_model_file(file: InputFile) -> tuple[Model, Path | None]:
         content = checked(_File, document)
         listed = [Parameter(name, **given.model_dump(exclude={"prior"})) for name, given in content.parameters.items()]
         parameters, priors = with_priors(listed, [given.prior for given in content.parameters.values()])
-        for name in content.parameters.keys() & content.random.keys():
-            raise InputError(f"'{name}' is under both [parameters] and [random]. Rename one.")
+        if both := content.parameters.keys() & content.random.keys():
+            raise InputError(f"'{min(both)}' is under both [parameters] and [random]. Rename one.")
         omega = _blocks(content)
     declared = {name: theta(i) for i, name in enumerate(content.parameters)}
     declared |= {name: eta(i) for i, name in enumerate(content.random)}

@@ -13,7 +13,7 @@ class Assignment:
     """Empty for a statement that only reads."""
     value: Node
     last: int
-    """Its last line."""
+    """The number of the statement's last line."""
     span: tuple[int, int]
     """The first and last lines of the outermost IF around it, or else its own."""
     tests: tuple[Node, ...] = ()

@@ -22,7 +22,7 @@ Matrix = Literal["sandwich", "R", "S"]
 """Which asymptotic covariance is reported."""
 CLOCK = Node("clock")
 SUBPOPULATION = Node("subpopulation")
-"""Its number, from 1."""
+"""The number of a mixture's subpopulation, counted from 1."""
 DOSING_PROPERTIES = ("lag", "bioavailability", "rate", "duration", "initial")
 
 NORMAL, GIVEN, TRUNCATED, CENSORED, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, ORDINAL, EVENT = range(9)

@@ -21,7 +21,7 @@ def held_values(model: Model) -> dict[str, float]:
 
 
 def holding(model: Model, values: Mapping[str, float]) -> Model:
-    """With these values fixed."""
+    """Give the model with these values fixed."""
     return _with_fixed(model.starting_at(values), values, fixed=True)
 
 

@@ -22,11 +22,11 @@ _MOST_IN_BLOCK = 40
 
 @dataclass(frozen=True, eq=False)
 class Discrepancies:
-    """By observation."""
+    """The normalised prediction distribution errors, with one for each observation."""
 
     npde: np.ndarray
     npd: np.ndarray
-    """The same, without decorrelation."""
+    """These are found as `npde` is, but without decorrelation."""
     simulations: int
 
 

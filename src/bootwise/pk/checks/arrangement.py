@@ -21,9 +21,9 @@ _MOST_LEVELS, _MOST_GROUPS = 20, 60
 @dataclass(frozen=True, eq=False)
 class Axis:
     key: str
-    """As --x takes it."""
+    """The axis's name, as --x takes it."""
     values: np.ndarray
-    """By observation."""
+    """There is a value for each observation."""
     unit: str | None
 
     @property

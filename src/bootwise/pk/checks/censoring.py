@@ -20,7 +20,7 @@ _PROBES = 40
 _CLEAR = 1e-5
 """A probability this far from 0 and 1 gives its limit to many digits."""
 _AGREEMENT = 1e-3
-"""In residual standard deviations."""
+"""This tolerance is in residual standard deviations."""
 
 
 @np.errstate(all="ignore")

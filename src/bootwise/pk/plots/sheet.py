@@ -68,7 +68,7 @@ class Sheet:
         return endpoint.log_base is None and positive and is_crowded(rows.DV.to_numpy())
 
     def measured(self, name: str, endpoint: Endpoint) -> Axis:
-        """DV, PRED or IPRED."""
+        """Give the axis for DV, PRED or IPRED."""
         words = {"DV": "Observed", "PRED": "Population prediction", "IPRED": "Individual prediction"}[name]
         words += f" {endpoint.variable}" if name == "DV" and endpoint.variable else ""
         return Axis(endpoint.axis(words), self.column(name, endpoint), self.logged(endpoint))

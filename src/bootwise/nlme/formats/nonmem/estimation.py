@@ -36,7 +36,7 @@ class Estimation:
     curvature: bool = False
     """ETADER=3, which makes a conditional method Laplace's."""
     likelihood: int = 0
-    """As F_FLAG."""
+    """What Y is, coded as F_FLAG codes it."""
     no_prior: bool = False
     no_evaluations: bool = False
     expectation_only: bool = False

@@ -74,7 +74,7 @@ def read_blocks(records: list[Record], split: Splitting = label_and_unit) -> lis
 
 
 def listed_names(record: Record) -> list[str]:
-    """From NAMES(CL,V)."""
+    """List the names that a record gives in an option such as NAMES(CL,V)."""
     match = re.search(r"\bNAMES?\s*\(([^()]*)\)", " ".join(line.code for line in record.lines).upper())
     return re.findall(r"\w+", match[1]) if match else []
 
