@@ -65,6 +65,38 @@ def test_a_named_curve_is_scipys_fit_in_any_unit_of_x(function, truth, unit):
     assert list(found / float(unit) ** np.array(powers)) == approx(expected, rel=2e-4)
 
 
+@pytest.mark.parametrize("hill", [-1.5, 1.5])
+@pytest.mark.parametrize(
+    ("options", "bounds"),
+    [
+        ({"lower": {"bottom": 0}}, (0, np.inf)),
+        ({"lower": {"bottom": 15}}, (15, np.inf)),
+        ({"upper": {"top": 85}}, (-np.inf, 85)),
+        ({"start": {"hill": 1}}, (-np.inf, np.inf)),
+    ],
+)
+def test_the_plateaus_do_not_change_places_for_a_bound_or_a_start(hill, options, bounds):
+    y = logistic4(DOSES, 10, 90, 0.3, hill) + np.random.default_rng(1).normal(0, 2, len(DOSES))
+    limits = [bounds[0], -np.inf, 0, -np.inf], [np.inf, bounds[1], np.inf, np.inf]
+    expected = optimize.curve_fit(logistic4, DOSES, y, [20, 80, 0.3, hill], bounds=limits)[0]
+    summary = fit({"x": DOSES, "y": y}, bw.Curve("y ~ logistic4(x)", **options)).summary()
+    assert [row["estimate"] for row in summary["estimates"].values()] == approx(expected, rel=1e-3)
+    assert not any("start" in note or "changed places" in note for note in summary["notes"])
+
+
+@pytest.mark.parametrize(
+    ("options", "by"), [({"fix": {"hill": -1}}, None), ({"fix": {"hill": -1}, "share": "top"}, "batch")]
+)
+def test_plateaus_that_had_to_change_places_are_noted(options, by):
+    summary = fit(POTENCY, bw.Curve("response ~ logistic4(dose)", **options), by=by).summary()
+    assert any("bottom above top" in note for note in summary["notes"])
+
+
+def test_a_list_given_to_share_is_explained():
+    with pytest.raises(bw.InputError, match="Repeat --share"):
+        fit(POTENCY, bw.Curve("response ~ logistic4(dose)", share="top,bottom"), by="batch")
+
+
 def test_a_fixed_value_is_held_and_can_be_used():
     rows = POTENCY.query("batch == 'test'")
     expected = optimize.curve_fit(lambda x, *p: logistic4(x, 0, *p), rows.dose, rows.response, [90, 50, 1])[0]

@@ -97,7 +97,8 @@ class CurveFit(
         self.fit = summary_of(problem, solution, layout, wording.fixed, design.blocks == len(self.curve))
         self.title, self.procedure = wording.title(layout), wording.procedure(layout, weighting, unknowns)
         self.facts = wording.facts(self.fit, layout)
-        self.notes = [*solution.notes, *wording.notes(self.fit, layout), *(unknowns.notes if unknowns else ())]
+        values = dict(zip(self.shape.parameters, solution.x.tolist()))
+        self.notes = [*solution.notes, *wording.notes(self.fit, layout, values), *(unknowns.notes if unknowns else ())]
         self.linear: Linearised | None = None
         self.readings: Readings | None = None
         self.estimates = self._decompose(jacobian * self.roots[:, None])

@@ -30,7 +30,7 @@ class Sharing:
                 "--share needs a curve that can be compiled, and this function cannot. Write it as a formula."
             )
         if unknown := [key for key in share if key not in shape.parameters]:
-            hint = suggestion(unknown[0], shape.parameters)
+            hint = "Repeat --share for each one." if "," in unknown[0] else suggestion(unknown[0], shape.parameters)
             raise InputError(f"--share names '{unknown[0]}', which is not a parameter. {hint}")
         if by in shape.predictors:
             raise InputError(f"The formula reads {by}, which is also the column of --by. Take it out of one of them.")

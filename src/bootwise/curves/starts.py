@@ -49,11 +49,11 @@ def best_fit(problem: LeastSquares, given: np.ndarray) -> Solution:
     valid = [solution for solution in valid if solution.rss < least * (1 + 4 / freedom) + margin]
     lowest = min((solution.rss for solution in valid), default=least)
     tied = [solution for solution in valid or everything if solution.rss <= lowest + margin]
-    best = min(tied, key=lambda solution: (solution not in own, (solution.x < 0).sum()))
+    best = min(tied, key=lambda s: (bool(_upside_down(problem, s.x)), s not in own, (s.x < 0).sum()))
     # Another optimum matters only inside the parameters' 95% joint confidence region (Beale 1960).
     plausible = best.rss * (1 + len(given) / freedom * fdtri(len(given), freedom, 0.95))
     notes = []
-    if known.any() and best not in own:
+    if known.any() and not any(solution in tied for solution in own):
         ended = f"stopped at a residual sum of squares of {own[0].rss:.5g}" if own else "gave no finite fit"
         notes.append(f"The given starting values {ended}. A search found a better fit, which is used.")
     elif others := [s.rss for s in found if s.reason == Reason.ok and best.rss + 10 * margin < s.rss < plausible]:
@@ -100,14 +100,22 @@ def _from_each(
 
 
 def _in_order(problem: LeastSquares, ends: Ends) -> Ends:
-    """Keep the fits in which a named curve's top is above its bottom, if both are free and any such fit is defined."""
-    names, kept = list(problem.shape.parameters), np.isfinite(ends.rss)
-    free = np.isinf(problem.lower) & np.isinf(problem.upper)
+    """Keep the fits in which a named curve's top is above its bottom, if any such fit is defined.
+
+    Otherwise the two could change places to escape a bound on one of them.
+    """
+    kept = np.isfinite(ends.rss) & ~_upside_down(problem, ends.x)
+    return Ends(*(part[kept] for part in ends)) if kept.any() and problem.shape.calls else ends
+
+
+def _upside_down(problem: LeastSquares, x: np.ndarray) -> np.ndarray:
+    """Whether, in each row of parameters, a named curve's bottom is above its top."""
+    names, found = list(problem.shape.parameters), np.zeros(x.shape[:-1], bool)
     for call in problem.shape.calls:
         places = [names.index(plateau) for plateau in call.curve.ordered if plateau in names]
-        if len(places) == 2 and free[places].all():
-            kept &= ends.x[:, places[0]] <= ends.x[:, places[1]]
-    return Ends(*(part[kept] for part in ends)) if kept.any() and problem.shape.calls else ends
+        if len(places) == 2:
+            found |= x[..., places[0]] > x[..., places[1]]
+    return found
 
 
 def _polish(problem: LeastSquares, starts: np.ndarray) -> list[Solution]:

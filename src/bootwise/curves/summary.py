@@ -1,8 +1,9 @@
 """What is said of a curve's fit: its entry in the summary, its lines in the output, and its lack-of-fit test."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,10 @@ from bootwise.resampling.capabilities import FitSummary
 _MISFIT = (
     "The curve misses the means at each x by more than their replicates explain, so the formula may be wrong. A narrow "
     "band does not show that it is right."
+)
+_UPSIDE_DOWN = (
+    "The fit has bottom above top, so the two have changed places and hill has the opposite sign. A falling curve has "
+    "a negative hill. Check any value that you fixed, bounded, shared or gave as a start."
 )
 
 
@@ -101,14 +106,24 @@ class Wording:
             facts["Lack of fit"] = f"F = {test['f']:.3g} on {test['df'][0]} and {test['df'][1]} df, p = {test['p']:.2g}"
         return {heading: text for heading, text in facts.items() if text}
 
-    def notes(self, fit: CurveSummary, layout: Layout) -> list[str]:
+    def notes(self, fit: CurveSummary, layout: Layout, values: Mapping[str, float]) -> list[str]:
+        """`values` are the fitted parameters, by name."""
         notes = [_MISFIT] if fit["lack_of_fit"] is not None and fit["lack_of_fit"]["p"] < 0.01 else []
+        if fit["converged"] and self._upside_down(layout, {**self.fixed, **values}):
+            notes.append(_UPSIDE_DOWN)
         if self.set_aside:
             notes.append(
                 f"Left out of the joint fit: {layout.by} {listing(self.set_aside, 12)}. The data do not determine "
                 "their own parameters, even with the shared ones known."
             )
         return notes
+
+    def _upside_down(self, layout: Layout, values: Mapping[str, float]) -> bool:
+        for call, level in product(self.calls, layout.rows):
+            plateaus = [values[key] if key in values else values[f"{level}:{key}"] for key in call.curve.ordered]
+            if plateaus != sorted(plateaus):
+                return True
+        return False
 
     @property
     def _definitions(self) -> list[str]:
