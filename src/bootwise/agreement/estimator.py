@@ -4,11 +4,13 @@ import csv
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bootwise.agreement.fitted import AgreementFit
 from bootwise.agreement.measurements import MAX_OCCASIONS, Measurements, from_columns, from_long
 from bootwise.agreement.metrics import AVERAGES, DEMING, LOGARITHMS, Metric
 from bootwise.core.errors import InputError, suggestion
+from bootwise.core.keywords import listed
 from bootwise.core.reasons import SHARED_REASONS, numbered
 from bootwise.resampling.estimator import Estimator, Request, Study
 
@@ -21,25 +23,27 @@ class Agreement(Estimator):
     """Agreement between two columns, among `raters` in columns or, with `occasion`, of many features in a long table.
 
     `error_ratio` is for Deming's line: the variance of the first method's errors over that of the second's.
+    `pair` and `metric` are the command's options. They are kept as `first` and `second`, and as `metrics`.
     """
 
     first: str | None = None
     second: str | None = None
     occasion: str | None = None
     occasions: Sequence[str] = ()
-    features: Sequence[str] = ()
-    metrics: Sequence[str] = ()
+    features: str | Sequence[str] = ()
+    metrics: str | Sequence[str] = ()
     log: bool = False
-    raters: Sequence[str] | None = None
+    raters: str | Sequence[str] | None = None
     error_ratio: float | None = None
+    pair: Sequence[str] = ()
+    metric: str | Sequence[str] = ()
 
     kind = "agree"
     reasons = SHARED_REASONS | numbered({"not_identified": _NO_LINE})
 
     def __post_init__(self) -> None:
-        for option in ("occasions", "features", "metrics"):
-            given = getattr(self, option)
-            object.__setattr__(self, option, [given] if isinstance(given, str) else list(map(str, given)))
+        self._read_options(listed, "occasions", "features", "metrics", "pair", "metric")
+        self._take_the_commands_names()
         forms = [self.first is not None, self.raters is not None, self.occasion is not None]
         stray = self.occasion is None and (self.occasions or self.features)
         if sum(forms) != 1 or (self.first is None) != (self.second is None) or stray:
@@ -54,6 +58,19 @@ class Agreement(Estimator):
                 raise InputError(f"'{metric}' is not a metric. {suggestion(metric, Metric.__members__)}")
         if self.error_ratio is not None:
             self._check_error_ratio(self.error_ratio)
+
+    def _take_the_commands_names(self) -> None:
+        if self.pair and (len(self.pair) != 2 or self.first is not None or self.second is not None):
+            raise InputError("pair must name just two columns, and only once. Write it as in pair=('scan1', 'scan2').")
+        if self.metric and self.metrics:
+            raise InputError("metric and metrics are the same option. Give only one.")
+        first, second = self.pair or (self.first, self.second)
+        kept = {"first": first, "second": second, "metrics": self.metric or self.metrics, "pair": (), "metric": ()}
+        for option, value in kept.items():
+            object.__setattr__(self, option, value)
+
+    def plan(self) -> dict[str, Any]:
+        return {option: value for option, value in super().plan().items() if option not in ("pair", "metric")}
 
     @property
     def default_replicates(self) -> int:

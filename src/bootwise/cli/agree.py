@@ -50,6 +50,6 @@ def agree(
     load_libraries()
     from bootwise.agreement.estimator import Agreement
 
-    first, second = pair or (None, None)
-    lists = occasions or (), features or (), metric or ()
-    analyse(file, Agreement(first, second, occasion, *lists, log, raters, error_ratio), options)
+    lists = {"pair": pair, "occasions": occasions, "features": features, "metric": metric}
+    given: dict[str, Any] = {key: value for key, value in lists.items() if value}
+    analyse(file, Agreement(raters=raters, occasion=occasion, error_ratio=error_ratio, log=log, **given), options)

@@ -17,13 +17,12 @@ from bootwise.cli.options import (
     Method,
     Starts,
     TimeLimit,
-    numbers,
-    pairs,
     sharing,
     take,
 )
 from bootwise.cli.presenting import present_run
 from bootwise.core.errors import InputError
+from bootwise.core.keywords import named_numbers
 
 if TYPE_CHECKING:
     from bootwise.resampling.estimator import Estimator
@@ -47,8 +46,7 @@ def pk(
     load_libraries()
     from bootwise.pk.estimator import PKModel
 
-    starts = numbers("--start", start)
-    analyse(data, PKModel.read(model, method=method, start=starts, evaluate=evaluate, time_limit=time_limit), options)
+    analyse(data, PKModel.read(model, method=method, start=start, evaluate=evaluate, time_limit=time_limit), options)
 
 
 @analysis
@@ -100,8 +98,8 @@ def curve(
     load_libraries()
     from bootwise.curves.estimator import Curve
 
-    given = (numbers("--start", start), numbers("--lower", lower), numbers("--upper", upper))
-    curve = Curve(formula, *given, weights, fix=numbers("--fix", fix), share=share or ())
+    given = (named_numbers("--start", start), named_numbers("--lower", lower), named_numbers("--upper", upper))
+    curve = Curve(formula, *given, weights, fix=named_numbers("--fix", fix), share=share or ())
     analyse(file, curve, options | {"unknowns": unknowns})
 
 
@@ -146,5 +144,5 @@ def analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any]) 
     from bootwise.runs.planning.plan import Plan
 
     machine, output = Machine.among(options), take(options, OUTPUT)
-    plan = Plan.of(data, estimator, options | {"unit_of": pairs("--unit-of", options["unit_of"])})
+    plan = Plan.of(data, estimator, options)
     present_run(execute(plan, machine, Output(output["out"], not output["no_report"])), output["json"])

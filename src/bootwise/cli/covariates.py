@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from bootwise.cli.analyses import analyse, analysis
 from bootwise.cli.loading import load_libraries
-from bootwise.cli.options import Categorical, Data, Method, Starts, numbers
+from bootwise.cli.options import Categorical, Data, Method, Starts
 
 
 @analysis
@@ -43,4 +43,4 @@ def covariates(
 
     own = {"test": test, "categorical": categorical, "form": form, "forward": forward, "backward": backward}
     given: dict[str, Any] = {key: value for key, value in own.items() if value not in (None, [])}
-    analyse(data, Covariates.read(model, method=method, start=numbers("--start", start), **given), options)
+    analyse(data, Covariates.read(model, method=method, start=start, **given), options)

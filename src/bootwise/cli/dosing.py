@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from bootwise.cli.options import FOLLOW_UP, Json, Run, option, pairs, sharing
+from bootwise.cli.options import FOLLOW_UP, Json, Run, ShowLabels, option, sharing
 from bootwise.cli.presenting import present_follow_up
 
 _SUBJECTS = {
@@ -17,12 +17,9 @@ _SUBJECTS = {
     ),
     "set": option(list[str], "COLUMN=VALUE", "Give every simulated subject this covariate."),
     "unit_of": option(list[str], "NAME=TEXT", "The unit of a variable, a column, TIME or an --of, for the figures."),
+    "show_labels": ShowLabels,
 }
 _REGIMEN = "'[NAME:] AMOUNT [into COMPARTMENT] [over DURATION] [every II (x DOSES | ss)] [at TIME]', parted by ;."
-
-
-def _read(options: dict[str, Any]) -> dict[str, Any]:
-    return options | {key: pairs(f"--{key.replace('_', '-')}", options[key]) or None for key in ("set", "unit_of")}
 
 
 @sharing(_SUBJECTS, FOLLOW_UP)
@@ -45,7 +42,7 @@ def simulate(
     from bootwise.runs.results.loading import load
 
     given = {"target": target, "by": by, "subjects": subjects, "design": design, "simulations": simulations}
-    present_follow_up(load(run).simulate(regimen or (), **given, **_read(options)), run, json)
+    present_follow_up(load(run).simulate(regimen or (), **given, **options), run, json)
 
 
 @sharing(_SUBJECTS, FOLLOW_UP)
@@ -66,4 +63,4 @@ def forest(
     """Which covariates matter? Their effects on a parameter or an exposure, as ratios."""
     from bootwise.runs.results.loading import load
 
-    present_follow_up(load(run).forest(regimen=regimen, vary=vary, range=range, **_read(options)), run, json)
+    present_follow_up(load(run).forest(regimen=regimen, vary=vary, range=range, **options), run, json)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from bootwise.cli.options import FOLLOW_UP, MACHINE, RULE, Json, Run, Seed, ShowLabels, pairs, sharing
+from bootwise.cli.options import FOLLOW_UP, MACHINE, RULE, Json, NoReport, Run, Seed, ShowLabels, sharing
 from bootwise.cli.presenting import present, present_follow_up, present_run
 
 
@@ -44,39 +44,48 @@ def vpc(
     percentiles: Annotated[str | None, Option(metavar="A,B,C", help="Such as 5,50,95.")] = None,
     correct: Annotated[bool | None, Option("--correct/--no-correct", help="Prediction correction.")] = None,
     log_y: Annotated[bool | None, Option("--log-y/--no-log-y", help="A logarithmic scale.")] = None,
-    simulations: Annotated[int | None, Option(metavar="N", help="The default is 250.")] = None,
+    simulations: Annotated[
+        int | None, Option(metavar="N", help="How many studies to simulate. The default is 250.")
+    ] = None,
     unit_of: Annotated[
         list[str] | None, Option(metavar="NAME=TEXT", help="The unit of TIME, DV, a variable or a column.")
     ] = None,
     seed: Seed = None,
+    show_labels: ShowLabels = None,
     json: Json = False,
     **machine: Any,
 ) -> None:
     """Do the model's simulations look like the data? What you leave open is chosen to suit the design."""
     from bootwise.runs.results.loading import load
 
-    layout = {"x": x, "bins": bins, "edges": edges, "by": by, "log_y": log_y, "unit_of": pairs("--unit-of", unit_of)}
+    layout = {"x": x, "bins": bins, "edges": edges, "by": by, "log_y": log_y, "unit_of": unit_of}
     found = load(run).vpc(
-        percentiles=percentiles, correct=correct, simulations=simulations, seed=seed, **layout, **machine
+        percentiles=percentiles,
+        correct=correct,
+        simulations=simulations,
+        seed=seed,
+        show_labels=show_labels,
+        **layout,
+        **machine,
     )
     present_follow_up(found, run, json)
 
 
-@sharing(MACHINE)
+@sharing(FOLLOW_UP)
 def coverage(
     run: Run,
     studies: Annotated[int | None, Option(metavar="N", help="How many to simulate. The default is 200.")] = None,
     replicates: Annotated[
-        int | None, Option("-B", "--replicates", metavar="N", help="The default is the run's.")
+        int | None,
+        Option("-B", "--replicates", metavar="N", help="The replicates of each study. The default is the run's."),
     ] = None,
-    seed: Seed = None,
     json: Json = False,
-    **machine: Any,
+    **options: Any,
 ) -> None:
     """Do the intervals cover the truth, in this design?"""
     from bootwise.runs.results.loading import load
 
-    covered = load(run).coverage(studies=studies, replicates=replicates, seed=seed, **machine)
+    covered = load(run).coverage(studies=studies, replicates=replicates, **options)
     present(covered, json, covered.save(run))
 
 
@@ -136,10 +145,11 @@ def resume(
         int | None, Option("-B", "--replicates", metavar="N", help="Extend a finished run to this many.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The new folder, for a run that is extended.")] = None,
+    no_report: NoReport = None,
     json: Json = False,
     **machine: Any,
 ) -> None:
     """Finish an interrupted run, or extend a finished one."""
     from bootwise.runs.api import resume
 
-    present_run(resume(run, replicates=replicates, out=out, **machine), json)
+    present_run(resume(run, replicates=replicates, out=out, report=False if no_report else None, **machine), json)

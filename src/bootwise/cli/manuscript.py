@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from bootwise.cli.options import MACHINE, RULE, Json, Run, Seed, sharing, take
+from bootwise.cli.options import MACHINE, RULE, Json, Run, Seed, sharing
 
 
 @sharing(RULE, {"seed": Seed}, MACHINE)
@@ -22,10 +22,12 @@ def table(
     """The table for a manuscript, with footnotes that give the method."""
     from bootwise.report.terminal import printable
     from bootwise.runs.folders.folder import json_text
+    from bootwise.runs.planning.machine import Machine
     from bootwise.runs.results.loading import load
     from bootwise.runs.results.table import Document
 
-    take(options, {"seed": Seed, **MACHINE})  # Nothing is drawn or refitted.
+    Machine.among(options)
+    options.pop("seed")  # Nothing is drawn or refitted.
     made = Document.of(load(run), format, to, options)
     written = to and made.write(to)
     kept = made.save(run)

@@ -1,7 +1,7 @@
 """The options that several commands share, each declared once."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from bootwise.cli.help import DRAWN, OWN, READING, REPORTED, RUNNING
-from bootwise.core.errors import InputError
 
 Command = Callable[..., None]
 
@@ -40,6 +39,7 @@ TimeLimit = option(
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.", rich_help_panel=RUNNING)]
 Seed = _drawn(int, "N", "The seed. By default one is chosen, printed and stored.")
 ShowLabels = switch("--show-labels", "Give the units' labels in pages and figures, in place of numbers.", REPORTED)
+NoReport = switch("--no-report", "Skip the HTML report and the figures.", RUNNING)
 
 DESIGN = {
     "unit": _drawn(str, "COLUMN", "Rows with one value of this column are drawn together. 'row' says each is alone."),
@@ -99,7 +99,7 @@ MACHINE = {
 FOLLOW_UP = {"interval": RULE["interval"], "level": RULE["level"], "seed": Seed, **MACHINE}
 OUTPUT = {
     "out": _running(Path, "DIR", "The run folder. The default is a new one under bootwise-runs/."),
-    "no_report": switch("--no-report", "Skip the HTML report and the figures.", RUNNING),
+    "no_report": NoReport,
     "json": Json,
 }
 
@@ -122,27 +122,3 @@ def sharing(*groups: dict[str, Any]) -> Callable[[Command], Command]:
 def take(options: dict[str, Any], group: dict[str, Any]) -> dict[str, Any]:
     """Remove a group's options from those given, and give them."""
     return {name: options.pop(name) for name in group}
-
-
-def pairs(flag: str, texts: Iterable[str] | None) -> dict[str, str]:
-    """Read the NAME=VALUE words of a repeated option."""
-    found = {}
-    for text in texts or ():
-        name, equals, value = text.rpartition("=")
-        if not equals or not name.strip():
-            raise InputError(f"{flag} '{text}' is not of the form NAME=VALUE. Write it so.")
-        if name.strip() in found:
-            raise InputError(f"{flag} is given twice for {name.strip()}, and only one can count. Give it once.")
-        found[name.strip()] = value.strip()
-    return found
-
-
-def numbers(flag: str, texts: Iterable[str] | None) -> dict[str, float]:
-    """Read NAME=VALUE words whose values are numbers."""
-    found = {}
-    for name, text in pairs(flag, texts).items():
-        try:
-            found[name] = float(text)
-        except ValueError:
-            raise InputError(f"{flag} {name}: '{text}' is not a number. Write it as in {name}=1.5.") from None
-    return found

@@ -97,14 +97,17 @@ def call(typing: Any, address: Any, *arguments: Any) -> Any:
 
 
 class _Announcer(event.Listener):
-    """Tells the user, once, why there is a wait."""
+    """Tells the user why there is a wait, once in a process. Each analysis compiles only the parts that it needs."""
 
     announced = False
 
     def on_start(self, happening: event.Event) -> None:
         if not _Announcer.announced:
             _Announcer.announced = True
-            log.warning("Compiling the engine for this machine. This takes up to half a minute, and is done once.")
+            log.warning(
+                "Compiling the engine for this kind of analysis. This can take half a minute, and the code is kept "
+                "for later runs."
+            )
 
     def on_end(self, happening: event.Event) -> None:
         """Nothing is said when it ends."""

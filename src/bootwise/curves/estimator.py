@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.core.errors import InputError, counted, listing, located, suggestion
+from bootwise.core.keywords import listed, named_numbers
 from bootwise.core.reasons import Reason
 from bootwise.curves.fitted import CurveFit
 from bootwise.curves.formula import Formula, refuse_negative_doses
@@ -69,7 +70,8 @@ class Curve(Estimator):
     kind = "curve"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "share", [self.share] if isinstance(self.share, str) else list(self.share))
+        self._read_options(listed, "share")
+        self._read_options(named_numbers, "start", "lower", "upper", "fix")
         if self.unknowns is not None:
             source = Source(self.unknowns)
             file = source.file if source.is_file else replace(source.file, path=Path("unknowns.csv"))

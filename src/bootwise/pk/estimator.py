@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from bootwise.core.errors import InputError, suggestion
+from bootwise.core.keywords import named_numbers
 from bootwise.core.reasons import SHARED_REASONS, numbered
 from bootwise.nlme.data.outcomes import families_of
 from bootwise.nlme.engine.binding import bind
@@ -91,6 +92,9 @@ class PKModel(Estimator):
         return self._rewritten(freeing(self.form, names))
 
     def __post_init__(self) -> None:
+        if isinstance(self.model, str | os.PathLike):
+            raise InputError("Give a path to PKModel.read, as in bw.PKModel.read('model.toml').")
+        self._read_options(named_numbers, "start")
         if self.method not in (None, *get_args(MethodName)):
             raise InputError(f"'{self.method}' is not a method. {suggestion(str(self.method), get_args(MethodName))}")
         if self.stream and self.stream.estimation.foreign and self.method is None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError
+from bootwise.core.keywords import all_of
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.pk.estimator import PKModel
 from bootwise.pk.notes import boundary_notes, fit_notes
@@ -77,7 +78,7 @@ def fit(
     data: Any,
     model: PKModel,
     *,
-    where: str | None = None,
+    where: str | Sequence[str] | None = None,
     weights: Mapping[Any, float] | Sequence[float] | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
@@ -95,7 +96,7 @@ def fit(
     if decimal not in (None, "point", "comma"):
         raise InputError(f"decimal cannot be {decimal!r}. Give 'point' or 'comma'.")
     table = model.text_form.select(
-        Source(data, decimal and {"point": ".", "comma": ","}[decimal], sheet, encoding), where
+        Source(data, decimal and {"point": ".", "comma": ","}[decimal], sheet, encoding), all_of(where)
     ).table
     problem = model.problem(table)
     counted = None if weights is None else _by_subject(weights, problem.records.subject_labels)

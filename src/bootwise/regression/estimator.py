@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.core.errors import InputError, listing, suggestion
+from bootwise.core.keywords import listed
 from bootwise.core.reasons import SHARED_REASONS, numbered
 from bootwise.expressions.evaluation import columns_read, refuse_absent_texts
 from bootwise.expressions.nodes import Node, leaves
@@ -57,8 +58,7 @@ class Regression(Estimator):
         if self.family not in FAMILIES:
             hint = "Write logistic." if self.family == "binomial" else suggestion(str(self.family), FAMILIES)
             raise InputError(f"'{self.family}' is not a family. {hint}")
-        named = [self.categorical] if isinstance(self.categorical, str) else list(self.categorical)
-        object.__setattr__(self, "categorical", named)
+        self._read_options(listed, "categorical")
 
     @property
     def default_replicates(self) -> int:

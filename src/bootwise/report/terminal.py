@@ -5,10 +5,10 @@ import re
 import sys
 from collections.abc import Sequence
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from bootwise.report.columns import blocks
 from bootwise.report.sections import Grid, Section
 
 _PLAIN_WIDTH = 110
@@ -46,8 +46,7 @@ def _show(sections: Sequence[Section], console: Console) -> None:
         if section.facts:
             console.print(_pairs(list(section.facts.items())))
         if section.grid and section.grid.rows:
-            console.line()
-            console.print(_table(section.grid))
+            _show_grid(section.grid, console)
         for paragraph in section.paragraphs:
             console.print("\n" + printable(paragraph))
         if section.notes:
@@ -64,10 +63,10 @@ def _pairs(pairs: list[tuple[str, str]]) -> Table:
     return table
 
 
-def _table(grid: Grid) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for position, heading in enumerate(grid.header):
-        table.add_column(printable(heading), justify="right" if position else "left", overflow="fold")
-    for row in grid.rows:
-        table.add_row(*map(printable, row))
-    return table
+def _show_grid(grid: Grid, console: Console) -> None:
+    rows = [list(map(printable, row)) for row in grid.rows]
+    for block in blocks(list(map(printable, grid.header)), rows, console.width):
+        console.line()
+        console.out("\n".join(block.header), style="bold")
+        console.out(("-" if console.options.ascii_only else "─") * block.width)
+        console.out("\n".join(block.rows))

@@ -4,10 +4,11 @@ An `Estimator` reads the data into a `Study`, and fits that. It gives a `Fitted`
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, ClassVar, Self
 
+from bootwise.core.errors import InputError, suggestion
 from bootwise.core.reasons import SHARED_REASONS, Reasons
 from bootwise.resampling.drawing.design import Design, Grouping, form_design
 from bootwise.resampling.drawing.draws import Draws
@@ -90,6 +91,22 @@ class Estimator(ABC):
     """Whether its results are named for the columns that they belong to. --permute then tests a column's own alone."""
     reads_every_column: ClassVar[bool] = False
     """Whether it may use columns that its options do not name. Pages then number every identifier in the data."""
+
+    def __new__(cls, *_: Any, **options: Any) -> Self:
+        """Refuse an unknown keyword as bad input, where a dataclass would raise a TypeError."""
+        known = [option.name for option in fields(cls)] if is_dataclass(cls) else list(options)
+        for key in options:
+            if key not in known:
+                raise InputError(
+                    f"'{key}' is not an option of {cls.__name__}. {suggestion(key, known)} The data, and the options "
+                    "that every analysis shares, go to bw.bootstrap."
+                )
+        return super().__new__(cls)
+
+    def _read_options(self, reader: Callable[[str, Any], Any], *options: str) -> None:
+        """In `__post_init__`, put these options in their one form, by a reader from `core/keywords.py`."""
+        for option in options:
+            object.__setattr__(self, option, reader(f"--{option}", getattr(self, option)))
 
     @abstractmethod
     def study(self, request: Request) -> Study:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.core.errors import InputError, counted, listing, located
+from bootwise.core.keywords import listed
 from bootwise.core.reasons import Reason
 from bootwise.expressions.evaluation import columns_read, evaluate, evaluate_by_row, refuse_absent_texts
 from bootwise.expressions.nodes import COMPARISONS, ONE, Node, walk, words_in
@@ -38,11 +39,14 @@ _TESTS = (*COMPARISONS, "and", "or", "not")
 class Statistics(Estimator):
     """Each of `of` is an expression or, where the data have just its columns, a bare name such as "median"."""
 
-    of: Sequence[str]
+    of: str | Sequence[str]
 
     kind = "stat"
     scheme_hints = SCHEME_HINTS
     takes_samples = True
+
+    def __post_init__(self) -> None:
+        self._read_options(listed, "of")
 
     def plan(self) -> dict[str, Any]:
         return {"of": list(self.of)}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bootwise.core.errors import InputError, suggestion
+from bootwise.core.keywords import listed, named_numbers
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import FORMS
 from bootwise.nlme.formats.relating import relation_of
@@ -37,10 +38,10 @@ class Covariates(Estimator):
     """A stepwise search for a PK model's covariates. Make one with `Covariates.read` or `Covariates.from_text`."""
 
     model: InputFile
-    test: Sequence[str] = ()
+    test: str | Sequence[str] = ()
     """Each is as "CL ~ WGT, AGE"."""
-    categorical: Sequence[str] = ()
-    form: Sequence[str] = ()
+    categorical: str | Sequence[str] = ()
+    form: str | Sequence[str] = ()
     """The forms of a continuous relation, in the order that they are tried."""
     forward: float | None = None
     backward: float | None = None
@@ -77,10 +78,10 @@ class Covariates(Estimator):
     def __post_init__(self) -> None:
         if isinstance(self.model, str | Path):
             raise InputError("Give a path to Covariates.read, as in bw.Covariates.read('base.mod', 'CL ~ WGT').")
+        self._read_options(listed, "test", "categorical", "form")
+        self._read_options(named_numbers, "start")
         for option in ("test", "categorical", "form"):
-            given = getattr(self, option)
-            object.__setattr__(self, option, [given] if isinstance(given, str) else list(given))
-            if self.scm and given:
+            if self.scm and getattr(self, option):
                 raise InputError(f"{self.scm.path} says what to test, and how. Leave out --{option}.")
         for option, level in (("forward", self.forward), ("backward", self.backward)):
             if level is not None and not 0 < level <= 1:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from importlib.util import find_spec
 from typing import Any
 
-from bootwise.core.errors import InputError
+from bootwise.core.errors import InputError, near_miss
 from bootwise.core.pool import Pool, Threads, available_cores
 
 
@@ -31,7 +31,11 @@ class Machine:
     @classmethod
     def among(cls, options: dict[str, Any]) -> "Machine":
         """Take `workers`, `scheduler` and `client` out of the options, and make the machine that they name."""
-        return cls(*(options.pop(key, None) for key in ("workers", "scheduler", "client")))
+        names = [option.name for option in fields(cls)]
+        for key in options:
+            if key not in names and (meant := near_miss(key, names, cutoff=0.8)):
+                raise InputError(f"'{key}' is not a known setting. Did you mean '{meant}'?")
+        return cls(*(options.pop(name, None) for name in names))
 
     @contextmanager
     def pool(self, holds_gil: bool) -> Iterator[Pool]:

@@ -1,11 +1,13 @@
 """The options that every analysis shares."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from bootwise.core.errors import InputError, suggestion
+from bootwise.core.keywords import all_of, named
 from bootwise.resampling.drawing.design import Grouping
 from bootwise.resampling.drawing.schemes import SchemeName
 from bootwise.resampling.intervals.methods import DEFAULT, Method, Rule, Side
@@ -19,12 +21,6 @@ def _one_or_many(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
-def _all_of(given: Any) -> Any:
-    if not isinstance(given, list | tuple) or not all(isinstance(test, str) for test in given):
-        return given
-    return " and ".join(f"({test})" if len(given) > 1 else test for test in given) or None
-
-
 def _block_length(given: Any) -> Any:
     if given is None or given == "auto":
         return given
@@ -34,6 +30,7 @@ def _block_length(given: Any) -> Any:
 
 
 Texts = Annotated[list[str], BeforeValidator(_one_or_many)]
+UnitsOf = Annotated[dict[str, str], BeforeValidator(partial(named, "--unit-of"))]
 
 
 class Settings(Schema):
@@ -45,7 +42,7 @@ class Settings(Schema):
     by: str | None = None
     block: Annotated[int | Literal["auto"] | None, BeforeValidator(_block_length)] = None
     independent: bool | None = None
-    where: Annotated[str | None, BeforeValidator(_all_of)] = None
+    where: Annotated[str | None, BeforeValidator(all_of)] = None
     replicates: int | None = Field(None, ge=0)
     seed: int | None = Field(None, ge=0, lt=2**63)
     scheme: SchemeName | None = None
@@ -59,7 +56,7 @@ class Settings(Schema):
     min_valid: float = Field(0.8, ge=0, le=1)
     exclude: Annotated[list[Literal["at_boundary", "restarted", "stalled"]], BeforeValidator(_one_or_many)] = []
     derive: Texts = []
-    unit_of: dict[str, str] = {}
+    unit_of: UnitsOf = {}
     decimal: Literal["point", "comma"] | None = None
     sheet: str | None = Field(None, coerce_numbers_to_str=True)
     encoding: str | None = None

@@ -24,11 +24,14 @@ from bootwise.runs.results.supplement import Supplement
 class _Options(Seeded):
     studies: int = Field(200, ge=1, le=100_000)
     replicates: int | None = Field(None, ge=1, le=100_000)
+    interval: str | None = None
+    level: float | None = None
 
 
 def coverage(result: Outcome, machine: Machine, given: dict[str, Any]) -> Supplement:
     """Simulate studies from the fit, and report how often each kind of interval holds the truth."""
-    options, settings, bootstrap = _Options.read(result, given), result.settings, result.analysis.bootstrap
+    options, bootstrap = _Options.read(result, given), result.analysis.bootstrap
+    settings = result.settings.under({"interval": options.interval, "level": options.level})
     if not isinstance(bootstrap.fitted, SimulatesStudies):
         raise InputError(f"This analysis has no model to simulate from. {WHO_HAS['studies']}")
     if obstacle := bootstrap.fitted.simulation_obstacle():

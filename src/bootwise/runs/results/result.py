@@ -29,6 +29,8 @@ class Result(Outcome):
         With a `format` (csv, markdown, latex, docx or xlsx) it is the table of a manuscript instead, as text or bytes.
         With `to`, that is written to a new file, whose path is given.
         """
+        Machine.among(rule)
+        rule.pop("seed", None)  # Every command on a run takes these, though nothing is drawn or refitted here.
         if format is None and to is None:
             return self.estimates_table(**rule)
         from bootwise.runs.results.table import Document
@@ -60,7 +62,9 @@ class Result(Outcome):
         return profile(self, Machine.among(options), options | {"of": of or None})
 
     def coverage(self, **options: Any) -> Supplement:
-        """How often each interval covers, in simulated studies. The options are `studies`, `replicates` and `seed`."""
+        """How often each interval covers, in simulated studies. The options are `studies`, `replicates`, `seed`,
+        `interval` and `level`.
+        """
         return coverage.coverage(self, Machine.among(options), options)
 
     def simulate(self, regimen: str | Sequence[str] = (), **options: Any) -> FollowUp:
@@ -73,7 +77,7 @@ class Result(Outcome):
         command = regimens.simulate if options.get("design") is None else data_sets.simulate
         return command(self, Machine.among(options), options | {"regimen": regimen or None})
 
-    def forest(self, of: str | Sequence[str], **options: Any) -> FollowUp:
+    def forest(self, of: str | Sequence[str] = (), **options: Any) -> FollowUp:
         """Each covariate's effect as a ratio. The options are `regimen`, `vary`, `set`, `range` and `unit_of`."""
         from bootwise.runs.results.pk.dosing.forest import forest
 

@@ -22,7 +22,7 @@ from bootwise.report.sections import Grid, Section
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.planning.estimators import WHO_HAS
 from bootwise.runs.planning.machine import Machine
-from bootwise.runs.planning.settings import Texts
+from bootwise.runs.planning.settings import Texts, UnitsOf
 from bootwise.runs.results.follow_up import FollowUp, Seeded
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tables.writing import csv_text
@@ -42,7 +42,8 @@ class _Options(Seeded):
     correct: bool | None = None
     log_y: bool | None = None
     simulations: int = Field(250, ge=40, le=10_000)
-    unit_of: dict[str, str] = {}
+    unit_of: UnitsOf = {}
+    show_labels: bool | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,7 +125,7 @@ def vpc(result: Outcome, machine: Machine, given: dict[str, Any]) -> VPC:
     paragraph = " ".join([f"A visual predictive check was made (seed {options.seed}).", visual.description()])
     paragraph = " ".join([paragraph, *simulated.notes()])
     values = simulated.values if drawn.all() else np.where(drawn, simulated.values, np.nan)
-    return VPC("vpc", title, content, [part], result.numbering(), tables, paragraph, values)
+    return VPC("vpc", title, content, [part], result.numbering(options.show_labels), tables, paragraph, values)
 
 
 def _read(result: Outcome, given: dict[str, Any]) -> _Options:

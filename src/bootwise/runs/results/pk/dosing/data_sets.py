@@ -33,6 +33,7 @@ _ROWS_IN_A_BATCH = 100_000
 
 class _Options(Seeded):
     simulations: int = Field(100, ge=1, le=1_000_000)
+    show_labels: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,9 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
     simulated = _with_events(simulated, table, studies.problem, redrawn) if redrawn else simulated
     tables = {"simulated": simulated, "parameters": parameters}
     paragraph = f"{bootstrap_sentences(result.summary())} {sentence} {events}".strip()
-    return FollowUp("simulate", about.heading, content, [about], result.numbering(), tables, paragraph)
+    return FollowUp(
+        "simulate", about.heading, content, [about], result.numbering(options.show_labels), tables, paragraph
+    )
 
 
 def _parameters(source: Source, options: _Options) -> pd.DataFrame:

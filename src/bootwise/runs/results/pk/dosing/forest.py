@@ -166,7 +166,13 @@ def forest(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowUp
     content = {"effects": found.entries, "reference": found.reference, "notes": notes, **options.record()}
     paragraph = wording.methods_text(source, found.sentences(), found.named)
     return FollowUp(
-        "forest", about.heading, content, [about, *found.sections()], result.numbering(), found.tables(), paragraph
+        "forest",
+        about.heading,
+        content,
+        [about, *found.sections()],
+        result.numbering(options.show_labels),
+        found.tables(),
+        paragraph,
     )
 
 

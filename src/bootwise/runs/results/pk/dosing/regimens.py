@@ -109,7 +109,7 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
         about.heading,
         content,
         [about, *sections, *(forest.sections() if forest else ()), Section("On the intervals", notes=remarks)],
-        result.numbering(),
+        result.numbering(options.show_labels),
         {name: table for name, table in tables.items() if len(table)},
         wording.methods_text(source, sentences, named),
     )

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator
 
 from bootwise.core.errors import InputError, counted
+from bootwise.core.keywords import named
 from bootwise.core.pool import Pool
 from bootwise.core.reasons import Reason
 from bootwise.expressions.nodes import leaves
@@ -25,7 +27,7 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED, Method, Rule
 from bootwise.resampling.ledger import Ledger
 from bootwise.runs.planning.estimators import WHO_HAS
-from bootwise.runs.planning.settings import Texts
+from bootwise.runs.planning.settings import Texts, UnitsOf
 from bootwise.runs.results.follow_up import Seeded
 from bootwise.runs.results.outcome import Outcome
 
@@ -39,8 +41,9 @@ class Options(Seeded):
     """The options that `simulate` and `forest` share."""
 
     of: Texts = []
-    set: dict[str, str | float] = {}
-    unit_of: dict[str, str] = {}
+    set: Annotated[dict[str, str | float], BeforeValidator(lambda given: named("--set", given))] = {}
+    unit_of: UnitsOf = {}
+    show_labels: bool | None = None
     interval: Method | None = None
     level: float | None = None
 
