@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bootwise.cli import agree, analyses, covariates, dosing, follow_ups, manuscript, regress
+from bootwise.cli import agree, analyses, covariates, dosing, follow_ups, gather, manuscript, regress
 
 
 class Entry(NamedTuple):
@@ -59,6 +59,7 @@ QUESTIONS = {
     ],
     "What do I put in the paper, or send to a reviewer?": [
         Entry(manuscript.table, "Write the table for a manuscript.", "pheno --to table-2.docx"),
+        Entry(gather.gather, "Put a run and all that followed from it on one page.", "pheno search"),
         Entry(
             follow_ups.report,
             "Summarise a run with another interval or level, with no refit.",

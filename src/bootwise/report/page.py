@@ -1,7 +1,8 @@
-"""Sections as one self-contained HTML page, or as a fragment for a notebook."""
+"""Sections as one self-contained HTML page, alone or in chapters, or as a fragment for a notebook."""
 
 import base64
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,22 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bootwise.report.numbering import KEY, Numbering
 from bootwise.report.sections import Section
+from bootwise.resampling.figures import Figure
+
+
+@dataclass(frozen=True)
+class Part:
+    """What would otherwise be a page of its own. `place` is where that lies in the run folder."""
+
+    title: str
+    sections: Sequence[Section]
+    place: str = ""
+
+
+@dataclass(frozen=True)
+class Chapter:
+    title: str
+    parts: Sequence[Part]
 
 
 def page_files(title: str, sections: Sequence[Section], name: str, numbering: Numbering) -> dict[str, str | bytes]:
@@ -24,6 +41,28 @@ def page_files(title: str, sections: Sequence[Section], name: str, numbering: Nu
         .render(title=title, sections=sections, images=images, key=KEY * bool(numbering.columns))
     )
     return {**{f"figures/{key}.svg": svg for key, svg in drawn.items()}, name: page}
+
+
+def gathered_page(title: str, opening: Sequence[Section], chapters: Sequence[Chapter], numbered: bool) -> str:
+    """Give one page with contents. `numbered` says whether its sections have numbers in place of labels."""
+
+    def drawn(sections: Sequence[Section]) -> dict[str, str]:
+        return {figure.name: _image(figure) for section in sections for figure in section.figures}
+
+    template = _templates().get_template("gathered.html")
+    return str(
+        template.render(title=title, sections=opening, images={}, chapters=chapters, drawn=drawn, key=KEY * numbered)
+    )
+
+
+def _image(figure: Figure) -> str:
+    """A figure that was read from a folder may hold anything. One that cannot be drawn gives no text."""
+    from bootwise.report.drawing import as_svg
+
+    try:
+        return base64.b64encode(as_svg(figure)).decode()
+    except (ValueError, LookupError, TypeError, ArithmeticError):
+        return ""
 
 
 def fragment(sections: Sequence[Section], numbering: Numbering) -> str:

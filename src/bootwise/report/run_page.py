@@ -34,7 +34,7 @@ def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) 
     """Lay out the page. `reasons` has the estimator's words for the failures that the summary counts."""
     bootstrapped = bool(summary["replicates"]["attempted"])
     return [
-        _found(summary),
+        found(summary),
         *selection_sections(summary, every_trial=True),
         _drawn(summary),
         *[_attempts(summary, reasons)] * bootstrapped,
@@ -48,7 +48,18 @@ def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) 
     ]
 
 
-def _found(summary: Summary) -> Section:
+def summary_sections(summary: Summary, figures: Sequence[Figure]) -> list[Section]:
+    """Give the parts of the page that change with the rule for intervals."""
+    return [
+        found(summary),
+        _estimates(summary),
+        *[Section("Figures", figures=figures)] * bool(figures),
+        Section("Methods paragraph", paragraphs=[methods_paragraph(summary)]),
+    ]
+
+
+def found(summary: Summary) -> Section:
+    """Give the first results, with the run's notes."""
     rows = [result_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_HEADLINE]]
     kept = ("Result", "Estimate", "Excludes")
     grid = Grid.of([{k: v for k, v in row.items() if k.startswith(kept) or k.endswith("interval")} for row in rows])

@@ -21,7 +21,7 @@ from bootwise.runs.planning.machine import Machine
 from bootwise.runs.planning.plan import Plan
 from bootwise.runs.records.provenance import changed_files, changed_settings, changed_software
 from bootwise.runs.records.summary import NUMBERS
-from bootwise.runs.results.loading import saved_distribution
+from bootwise.runs.results.opening import saved_distribution
 from bootwise.runs.results.supplement import Supplement
 
 ROUNDING = 0.01

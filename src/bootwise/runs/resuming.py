@@ -16,7 +16,8 @@ from bootwise.runs.planning.analysis import Analysis, prepare
 from bootwise.runs.planning.machine import Machine
 from bootwise.runs.planning.plan import Plan
 from bootwise.runs.records.provenance import Provenance, changed_software, provenance
-from bootwise.runs.results.loading import load, unchanged
+from bootwise.runs.results.loading import load
+from bootwise.runs.results.opening import unchanged
 from bootwise.runs.results.result import Result
 
 log = logging.getLogger("bootwise")

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from bootwise.runs.records.summary import plain
 
 LOG = "bootwise-audit.jsonl"
 Entry = dict[str, Any]
+_TEXTS = ("time", "event", "run", "data_sha256", "rows_sha256", "estimator_sha256")
 _DRAWS = ("seed", "replicates", "scheme", "unit", "cluster", "strata", "by", "where")
 _RULE = ("interval", "level", "side", "min_valid", "exclude")
 
@@ -52,11 +53,19 @@ def append(folder: Path, line: Entry) -> None:
 def history(folder: Path, own: Entry, *known: Entry) -> list[Entry]:
     """The earlier summaries of these data and this estimator that made other choices: those logged, and those known."""
     found = [each for other in known for each in _differing(other, own)]
+    for line in entries(folder):
+        with suppress(LookupError):
+            found += _differing(line, own)
+    return list({(each["run"], repr(each["differs"])): each for each in found}.values())
+
+
+def entries(folder: Path) -> Iterator[Entry]:
+    """Give the lines of the log beside this folder. Those that are damaged are passed over."""
     with suppress(OSError, InputError), _path(folder).open("rb") as log:
         for line in log:
-            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                found += _differing(plain(json.loads(line)), own)
-    return list({(each["run"], repr(each["differs"])): each for each in found}.values())
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                found = plain(json.loads(line))
+                yield {**found, **{key: str(found[key]) for key in _TEXTS}, "choices": dict(found["choices"])}
 
 
 def _path(folder: Path) -> Path:

@@ -12,8 +12,8 @@ from pydantic import Field
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.report.sections import Section
-from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.folders.folder import json_text
+from bootwise.runs.folders.pages import Page
 from bootwise.runs.records.summary import has_estimate
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
@@ -56,12 +56,14 @@ class FollowUp(Supplement):
 
     def save(self, run: Path | str) -> Path:
         """Add a folder under the run's follow-ups/, beside any earlier ones. Gives the path of its page."""
-        from bootwise.report.page import page_files
-
-        saved = self._opened(run)
-        parts = [*self.parts, Section("Methods", paragraphs=[self.paragraph])]
-        files = page_files(self.title, parts, "report.html", self.units)
+        saved, files = self._opened(run), self._page_files()
         files |= {f"{name}.csv": csv_text(table) for name, table in self.tables.items()}
-        folder = Enclosure(saved.place(saved.claim(f"follow-ups/{self.kind}")))
+        folder = saved.addition(f"follow-ups/{self.kind}")
         folder.write(files | {"summary.json": json_text(self.summary())})
         return folder.path / "report.html"
+
+    def _page_files(self) -> dict[str, str | bytes]:
+        from bootwise.report.page import page_files
+
+        parts = [*self.parts, Section("Methods", paragraphs=[self.paragraph])]
+        return page_files(self.title, parts, "report.html", self.units) | Page(self.title, parts).files("report.html")

@@ -83,6 +83,16 @@ class Result(Outcome):
 
         return forest(self, Machine.among(options), options | {"of": of})
 
+    def gather(self, *earlier: "Result | str | os.PathLike[str]", **options: Any) -> FollowUp:
+        """One page for a reviewer, with this saved run and all that was saved under it. `save` writes the page.
+
+        `earlier` runs, such as the base model, come first as chapters of their own. The option is `show_labels`.
+        """
+        from bootwise.runs.results.gathering.gather import gather
+
+        Machine.among(options)  # Nothing is refitted.
+        return gather([*earlier, self], options)
+
     def save(self, path: str | os.PathLike[str], report: bool = True) -> Path:
         """Write a run folder. One that already holds anything is refused."""
         if self.folder is not None and self.folder.is_dir():

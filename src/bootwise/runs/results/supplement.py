@@ -14,6 +14,7 @@ from bootwise.report.sections import Section
 from bootwise.resampling.figures import Figure
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.folders.folder import RunFolder, json_text
+from bootwise.runs.folders.pages import Page
 from bootwise.runs.records.labels import key_table
 from bootwise.runs.records.summary import plain
 from bootwise.tables.writing import csv_text
@@ -85,6 +86,7 @@ class Supplement(Shown):
         stems = (self.kind + f"-{serial}" * (serial > 1) for serial in count(1))
         stem = next(stem for stem in stems if not folder.has(f"{stem}.json"))
         files = page_files(self.title, self.parts, f"{stem}.html", self.units)
+        folder.write(Page(self.title, self.parts).files(f"{stem}.html"))
         folder.write({name.replace("figures/", f"figures/{stem}-"): content for name, content in files.items()})
         serial = stem.removeprefix(self.kind)
         folder.write({f"{name}{serial}.csv": csv_text(table) for name, table in self.tables.items()})

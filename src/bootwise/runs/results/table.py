@@ -1,7 +1,7 @@
 """`table`: a run's results as the table of a manuscript."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,9 @@ from typing import Any
 from bootwise.core.errors import InputError, suggestion
 from bootwise.report.documents import ENDINGS, TEXT_FORMATS, document
 from bootwise.report.manuscript import Manuscript, plain_manuscript
+from bootwise.report.sections import Grid, Section
 from bootwise.runs.folders.folder import RunFolder
+from bootwise.runs.folders.pages import Page
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tables.writing import write_atomically
 
@@ -21,6 +23,8 @@ class Document:
     table: Manuscript
     kind: str
     content: bytes
+    page: Page
+    """The table with the units' labels, for `gather`."""
 
     @classmethod
     def of(cls, result: Outcome, kind: str | None, to: Path | None, rule: Mapping[str, Any]) -> "Document":
@@ -33,8 +37,9 @@ class Document:
             raise InputError(f"'{kind}' is not a format. {suggestion(str(kind), ENDINGS)}")
         if to and by_ending not in (None, kind):
             raise InputError(f"{to} would not open, since the format is {kind}. End its name in {ENDINGS[kind]}.")
-        table = _manuscript(result, rule).mapped(result.numbering(rule.get("show_labels")).text)
-        return cls(table, kind, document(table, kind))
+        labelled = _manuscript(result, rule)
+        table = labelled.mapped(result.numbering(rule.get("show_labels")).text)
+        return cls(table, kind, document(table, kind), _as_page(labelled))
 
     @property
     def text(self) -> str | None:
@@ -50,8 +55,17 @@ class Document:
 
     def save(self, run: Path) -> Path:
         """Add it to a new folder under the run's follow-ups/."""
-        saved = RunFolder.open(run)
-        return self.write(saved.place(f"{saved.claim('follow-ups/table')}/table{ENDINGS[self.kind]}"))
+        folder = RunFolder.open(run).addition("follow-ups/table")
+        folder.write(self.page.files("report.html"))
+        return self.write(folder.place(f"table{ENDINGS[self.kind]}"))
+
+
+def _as_page(table: Manuscript) -> Page:
+    """A subheading is a row that fills only its first cell."""
+    rows: list[Sequence[str]] = []
+    for heading, own in table.groups.items():
+        rows += [*[[heading, *[""] * (len(table.header) - 1)]] * bool(heading), *own]
+    return Page(table.title, [Section(table.title, grid=Grid(table.header, rows), paragraphs=table.footnotes)])
 
 
 def _manuscript(result: Outcome, rule: Mapping[str, Any]) -> Manuscript:

@@ -1,0 +1,1 @@
+"""`gather`: runs and all that followed from them, as one page for a reviewer."""
