@@ -14,6 +14,7 @@ from scipy.special import chdtri
 from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
+from bootwise.report.floors import split_floors
 from bootwise.report.numbers import ABSENT, percent, rounded, span
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.capabilities import fit_summary
@@ -166,11 +167,15 @@ def profile(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowU
     content = {"profiles": {each.name: each.entry() for each in profiles}, "level": level, "ofv": fit["ofv"]}
     content |= {"critical_rise": searches.critical, "interval": method, "lower_optimum": better}
     content |= {"notes": [warning] * bool(warning) + notes, **options.record()}
+    failures = sum(side.failures for side in sides)
+    used = dict.fromkeys(split_floors(each.row["method"])[0] for each in profiles if each.row["method"])
     facts = {
         "Likelihood": f"{percent(level)}, where the objective is {searches.critical:.3f} above {fit['ofv']:.3f}",
         "Fits": f"{sum(side.fits for side in sides):,} with a value held; "
-        f"{counted(sum(side.failures for side in sides), 'value')} could not be fitted",
-        "Bootstrap": f"{method}, from the run" if method else "none, since the run has no replicates",
+        + (f"{counted(failures, 'value')} could not be fitted" if failures else "none failed"),
+        "Bootstrap": f"{' or '.join(used) or 'none'}, from the run"
+        if method
+        else "none, since the run has no replicates",
     }
     title, grid = f"Likelihood profiles of {result.description['title']}", Grid.of([p.cells() for p in profiles])
     part = Section(title, facts, grid, notes, figures=_figures(profiles, searches.critical), lead=warning)
