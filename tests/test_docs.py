@@ -11,6 +11,8 @@ from helpers import EXAMPLES, ROOT
 import bootwise as bw
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+NUMBER = r"(?<![\w.])\d+(?:[.,]\d+)*"
 NEEDING_OTHER_MACHINES = ("SCHEDULER", "SLURMCluster")
 
 
@@ -24,7 +26,9 @@ def commands(text):
     return re.findall(r"(?:^|bin/)bootwise (.*)", text.replace("\\\n", ""), re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page != TUTORIAL], ids=lambda page: page.name
+)
 def test_a_pages_examples_run_in_order(cli, page):
     shutil.copytree(EXAMPLES, "examples")
     names = {}
@@ -40,6 +44,42 @@ def test_a_pages_examples_run_in_order(cli, page):
         else:
             Path("model.toml").write_text(text, encoding="utf-8")
             assert bw.PKModel.read("model.toml").form.parameters
+
+
+def is_printed(excerpt, output):
+    """Lines may be wrapped anywhere. Another processor may round a decimal's last digit the other way."""
+    words = re.split(f"({NUMBER})", " ".join(excerpt.split()))
+    pattern = f"({NUMBER})".join(map(re.escape, words[::2]))
+
+    def same(quoted, printed):
+        decimals = quoted.partition(".")[2]
+        return quoted == printed or decimals and abs(float(quoted) - float(printed)) < 1.5 * 10 ** -len(decimals)
+
+    return any(all(map(same, words[1::2], found.groups())) for found in re.finditer(pattern, " ".join(output.split())))
+
+
+def test_the_tutorial_runs_and_prints_what_it_quotes(cli):
+    shutil.copytree(EXAMPLES, "examples")
+    page, output = TUTORIAL.read_text(encoding="utf-8"), ""
+    blocks = r"^```(\w+)\n(.*?)^```"
+    for kind, text in re.findall(blocks, page, re.DOTALL | re.MULTILINE):
+        if kind == "sh":
+            done = [cli(*shlex.split(line)) for line in commands(text)]
+            assert not any(each.status for each in done), done
+            output = "".join(each.out for each in done)
+        elif kind == "text":
+            assert [line for line in text.splitlines() if not is_printed(line, output)] == [], output
+        elif kind == "python":
+            exec(text, {})
+        else:
+            source = EXAMPLES / {"csv": "phenobarbital.csv", "toml": "phenobarbital_base.toml"}[kind]
+            assert text in source.read_text(encoding="utf-8")
+    quoted = " ".join(text for _, text in re.findall(blocks, page, re.DOTALL | re.MULTILINE))
+    prose = re.sub(blocks, "", page, flags=re.DOTALL | re.MULTILINE)
+    figures = r"\d+\.\d+|\d+%"
+    assert set(re.findall(figures, prose)) - set(re.findall(figures, quoted)) == {"0.01", "0.05"}  # the search's levels
+    gathered = Path("study/final/follow-ups/gather/report.html").read_text(encoding="utf-8")
+    assert "How often each relation was chosen" in gathered and "cannot be drawn" not in gathered
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -172,4 +172,4 @@ def test_a_later_summary_that_was_edited_is_not_believed(cli, run):
 def test_a_run_of_a_python_function_is_gathered_without_it(tmp_path):
     data = pd.DataFrame({"y": np.arange(12.0) ** 2})
     bw.bootstrap(data, lambda rows: rows.y.mean(), replicates=99, seed=1, out=tmp_path / "run")
-    assert "<td>42</td>" in bw.load(tmp_path / "run").gather().save(tmp_path / "run").read_text()
+    assert "<td>42.2</td>" in bw.load(tmp_path / "run").gather().save(tmp_path / "run").read_text()

@@ -20,8 +20,8 @@ from bootwise.runs.results.outcome import Outcome
 
 _JUDGING = ("check", "vpc", "profile", "coverage")
 """The kinds whose sections begin with a verdict."""
-_ANSWERS = ("attainment-", "forest-")
-"""The figures whose tables answer the question that was asked."""
+_ANSWERS = {"simulate": ("attainment-", "exposure-"), "forest": ("forest-",)}
+"""The figures whose tables answer a command's question, the most direct first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,20 +74,7 @@ class Account:
 
     def findings(self) -> list[Section]:
         """The estimates, each verdict, and the tables of effects and of target attainment."""
-        sections = [found(self.summary)]
-        for each in self.added:
-            if each.kind in _JUDGING:
-                judged = each.sections[1:] if each.kind == "check" and not each.gap else each.sections
-                verdicts = {s.heading if len(judged) > 2 else "Verdict": s.lead for s in judged if s.lead}
-                verdicts |= {key: text for s in judged if each.gap for key, text in s.facts.items()}
-                sections += [Section(each.title, verdicts)] * bool(verdicts)
-            answers = [s for s in each.sections if any(figure.name.startswith(_ANSWERS) for figure in s.figures)]
-            if each.kind == "simulate":
-                answers = [s for s in answers if s.figures[0].name.startswith(_ANSWERS[0])]
-            sections += [replace(s, heading=f"{each.title}. {s.heading}", figures=()) for s in answers]
-            cautions = [note for s in each.sections if not s.grid for note in s.notes]
-            if answers and cautions:
-                sections[-1] = replace(sections[-1], notes=[*sections[-1].notes, *cautions])
+        sections = [found(self.summary), *(s for each in self.added for s in (*_verdicts(each), *_answers(each)))]
         sections += [Section("Replays", lead=self.history.replay_sentence())] * bool(self.history.replays)
         return self._numbered(sections)
 
@@ -109,3 +96,25 @@ class Account:
 
     def _numbered(self, sections: Sequence[Section]) -> list[Section]:
         return list(map(self.numbering.section, sections))
+
+
+def _verdicts(added: Addition) -> list[Section]:
+    if added.kind not in _JUDGING or not added.sections:
+        return []
+    first, *others = added.sections
+    if added.gap:
+        return [replace(first, heading=added.title)]
+    if added.kind == "check":
+        return [Section(added.title, {section.heading: section.lead for section in others})]
+    return [Section(added.title, lead=first.lead)] * bool(first.lead)
+
+
+def _answers(added: Addition) -> list[Section]:
+    """The tables, after the facts that say what they are of, and with every warning that was given."""
+    for stem in _ANSWERS.get(added.kind, ()):
+        if tables := [s for s in added.sections if any(figure.name.startswith(stem) for figure in s.figures)]:
+            tables = [replace(s, heading=f"{added.title}. {s.heading}", figures=()) for s in tables]
+            cautions = [note for section in added.sections if not section.grid for note in section.notes]
+            tables[0] = replace(tables[0], facts=added.sections[0].facts)
+            return [*tables[:-1], replace(tables[-1], notes=[*tables[-1].notes, *cautions])]
+    return []

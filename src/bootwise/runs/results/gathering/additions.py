@@ -21,7 +21,7 @@ TITLES = {
     "vpc": "Visual predictive check",
     "profile": "Likelihood profiles",
     "coverage": "Coverage",
-    "forest": "Effects of covariates",
+    "forest": "Forest plot",
     "simulate": "Simulation",
     "table": "Table for a manuscript",
 }

@@ -83,9 +83,9 @@ def _folder(run: Outcome | str | os.PathLike[str]) -> Path:
 
 
 def _lead(accounts: Sequence[Account]) -> str:
-    main = accounts[-1]
-    which = f"the run of chapter {len(accounts)}" if len(accounts) > 1 else "this run"
-    return f"This list is for {which}." if main.not_done else f"Every command that suits {which} was used on it."
+    whose = f"This, like what was found, is of chapter {len(accounts)}. Each earlier chapter ends with its own list."
+    whole = "Every command that suits the run was used on it."
+    return " ".join([whole] * (not accounts[-1].not_done) + [whose] * (len(accounts) > 1))
 
 
 def _notes(accounts: Sequence[Account]) -> list[str]:
