@@ -66,6 +66,7 @@ DESIGNS = {
     "Theophylline, 3 samples": Example(
         "theophylline.toml", "TIME > 0.4 and TIME < 0.8 or TIME > 3 and TIME < 4.2 or TIME > 20"
     ),
+    "Phenobarbital": Example("phenobarbital.toml"),
     "Bolus, 2 samples": Planned(
         30, (1, 16), BOLUS + "DV ~ normal(conc, prop_sd * conc)", TYPICAL | {"prop_sd": 0.15}, BETWEEN
     ),
