@@ -123,3 +123,10 @@ def test_what_has_no_one_reading_is_refused(formula, unknowns, options, message)
 def test_wells_that_disagree_are_noted():
     rows = read(LINE, "y ~ a + b * x", {"sample": list("aabb"), "y": [10, 10.5, 10, 16]}).summary()["estimates"]
     assert [any("differ far more" in note for note in rows[name]["notes"]) for name in ("x:a", "x:b")] == [False, True]
+
+
+def test_what_is_derived_from_a_sample_beyond_the_curve_has_no_number():
+    derive = ["neat = 20 * `x:1`", "inverse = 1 / `x:1`", "ratio = `x:2` / `x:1`"]
+    table = read(LINE, "y ~ a + b * x", {"y": [300, 20]}, derive=derive).table()
+    assert list(table.loc["neat", ["estimate", "lower", "upper"]]) == [math.inf, 200, math.inf]
+    assert table.loc[["inverse", "ratio"], ["estimate", "lower", "upper"]].isna().all(axis=None)

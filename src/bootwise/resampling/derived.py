@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bootwise.core.errors import InputError, located, suggestion
+from bootwise.core.reasons import Reason
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
@@ -14,7 +15,7 @@ from bootwise.expressions.parsing import parse, split_definition
 from bootwise.resampling.capabilities import Modelled
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.asymptotic import Asymptotic
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.estimate import Estimate, Reading
 from bootwise.resampling.ledger import Ledger
 
 
@@ -67,8 +68,20 @@ class Derived:
             estimate = replace(
                 estimate, censored=any(own[i].censored for i in used), noisy=any(own[i].noisy for i in used)
             )
+            if any(own[i].reading and np.isinf(own[i].value) for i in used):
+                estimate = self._beyond_a_curve(estimate, node, own)
             found.append(self._selectable(estimate, node, own) if any(own[i].selectable for i in used) else estimate)
         return found
+
+    def _beyond_a_curve(self, estimate: Estimate, node: Node, own: Sequence[Estimate]) -> Estimate:
+        """An unknown beyond its curve has no number. Only a function of it alone that grows with it is known at all."""
+        first, *others = self._used(node)
+        if (reading := own[first].reading) and not others and np.isinf(estimate.value):
+            nearest = reading.standards[own[first].value > 0]
+            passed = float(self._values(node, np.full((1, len(own)), nearest))[0])
+            return replace(estimate, reading=Reading([passed, passed]), notes=own[first].notes)
+        note = "It rests on an unknown that is beyond the curve's range."
+        return Estimate(estimate.name, np.nan, Reason.non_finite, notes=[note])
 
     @np.errstate(all="ignore")
     def _selectable(self, estimate: Estimate, node: Node, own: Sequence[Estimate]) -> Estimate:
