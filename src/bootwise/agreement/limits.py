@@ -10,7 +10,6 @@ from bootwise.agreement.lines import SD_PER_DEPARTURE
 from bootwise.agreement.metrics import Z
 from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.intervals.distribution import Findings
-from bootwise.resampling.intervals.methods import DEFAULT, NESTED
 
 EVEN_SPREAD = ("trend", "trend_intercept", "residual_sd")
 CHANGING_SPREAD = ("trend", "trend_intercept", "sd_trend", "sd_intercept")
@@ -91,7 +90,7 @@ def pointwise(
     sums = own.transformed(lambda values: (values[:, None, :] * terms).sum(axis=2), len(places))
     if errors is not None:
         sums = replace(sums, estimates=[replace(e, pooled=pooled) for e, pooled in zip(sums.estimates, errors)])
-    return pd.DataFrame(sums.rows(replace(rule, method=DEFAULT) if rule.method in NESTED else rule).values())
+    return pd.DataFrame(sums.rows(rule.unnested).values())
 
 
 def as_ratios(table: pd.DataFrame) -> pd.DataFrame:

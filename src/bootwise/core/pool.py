@@ -44,6 +44,10 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def cores_for_one_fit() -> int:
+    return allowed_cores.get() or available_cores()
+
+
 @dataclass(frozen=True)
 class Threads:
     """A `Pool` of threads, for work that releases the GIL."""

@@ -9,7 +9,7 @@ import numpy as np
 from bootwise.core.errors import InputError, listing, located, near_miss, suggestion
 from bootwise.curves.named import CURVE_FUNCTIONS, Call, written_out
 from bootwise.curves.shapes import Expression, parameter
-from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
 from bootwise.expressions.parsing import parse
 from bootwise.tables.table import Table, fold
@@ -40,7 +40,7 @@ class Formula:
         return leaves([self.response, self.curve], "name")
 
     def responses(self, table: Table) -> np.ndarray:
-        y = np.broadcast_to(evaluate(self.response, table), len(table))
+        y = evaluate_by_row(self.response, table)
         if (undefined := ~np.isfinite(y)).any():
             place = table.place(int(undefined.argmax()))
             raise InputError(
@@ -89,7 +89,7 @@ class Formula:
 def refuse_negative_doses(calls: Sequence[Call], table: Table) -> None:
     for call in calls:
         if call.curve.of_dose and not leaves([call.argument], "parameter"):
-            doses = np.broadcast_to(evaluate(call.argument, table), len(table))
+            doses = evaluate_by_row(call.argument, table)
             if (wrong := ~(doses >= 0)).any():
                 raise InputError(
                     f"{table.place(int(wrong.argmax()))}: {call.name}() takes a dose of zero or more, and is given "

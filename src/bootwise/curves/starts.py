@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtri
 
-from bootwise.core.pool import Threads, allowed_cores, available_cores, in_batches
+from bootwise.core.pool import Threads, cores_for_one_fit, in_batches
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.curves.shapes import Expression, Opaque
@@ -93,7 +93,7 @@ def _from_each(
     def solve(batch: range) -> Ends:
         return Ends.of(problem.solve(starts[batch.start : batch.stop], tolerance, steps, pinned=pinned))
 
-    cores = 1 if isinstance(problem.shape, Opaque) else allowed_cores.get() or available_cores()
+    cores = 1 if isinstance(problem.shape, Opaque) else cores_for_one_fit()
     least = len(starts) if cores == 1 else max(_BATCH_CELLS // (len(problem.responses) * steps), 1)
     parts = in_batches(solve, range(len(starts)), Threads(cores), len(starts), least)
     return Ends(*map(np.concatenate, zip(*parts)))

@@ -7,7 +7,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtrc
 
 from bootwise.core.errors import counted, listing
 from bootwise.core.reasons import Reason
@@ -21,6 +20,7 @@ from bootwise.curves.unknowns import Unknowns
 from bootwise.curves.weighting import Weighting
 from bootwise.expressions.nodes import ONE
 from bootwise.resampling.capabilities import FitSummary
+from bootwise.resampling.intervals.likelihood import f_test
 
 _MISFIT = (
     "The curve misses the means at each x by more than their replicates explain, so the formula may be wrong. A narrow "
@@ -141,5 +141,5 @@ def _lack_of_fit(problem: LeastSquares, rss: float, layout: Layout) -> dict[str,
     freedom = [int(group.max()) + 1 - len(problem.lower), len(y) - int(group.max()) - 1]
     if min(freedom) < 1 or not pure > 1e-20 * rss:
         return None
-    f = max(rss - pure, 0) / freedom[0] / (pure / freedom[1])
-    return {"f": f, "df": freedom, "p": float(fdtrc(*freedom, f))}
+    f, p = f_test(rss, pure, *freedom)
+    return {"f": f, "df": freedom, "p": p}

@@ -16,7 +16,7 @@ import numpy as np
 
 from bootwise.compiled.halting import OutOfTime, run_haltable
 from bootwise.compiled.kernels import Routine, call_address
-from bootwise.core.pool import Output, Threads, allowed_cores, available_cores
+from bootwise.core.pool import Output, Threads, cores_for_one_fit
 from bootwise.nlme.engine.optimiser.objective import evaluate_objective
 from bootwise.nlme.engine.optimiser.search import minimise
 from bootwise.nlme.engine.problem import Problem
@@ -62,7 +62,7 @@ _cores: ContextVar[Cores | None] = ContextVar("cores", default=None)
 def sharing_cores() -> Iterator[None]:
     """Share each evaluation within the block among the cores. A fit in a worker's thread keeps to that one."""
     on_main = threading.current_thread() is threading.main_thread()
-    count = (allowed_cores.get() or available_cores()) if on_main else 1
+    count = cores_for_one_fit() if on_main else 1
     with ThreadPoolExecutor(count) as executor:
         token = _cores.set(Cores(count, executor, WeakKeyDictionary()))
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, chdtri, fdtrc
 
 from bootwise.core.reasons import Reason
 from bootwise.resampling.intervals.estimate import Estimate
@@ -18,6 +18,17 @@ ROUNDING = 0.01
 def likelihood_ratio_p(fall: float, freedom: int) -> float:
     """Test the fall in the objective that this many more parameters gave, against chi-square. A rise counts as none."""
     return float(chdtrc(freedom, max(fall, 0)))
+
+
+def f_test(restricted: float, full: float, extra: int, freedom: int) -> tuple[float, float]:
+    """Give F and its p, from two residual sums of squares. `freedom` is the full model's. A rise counts as none."""
+    f = max(float((restricted - full) / extra / (full / freedom)), 0.0)
+    return f, float(fdtrc(extra, freedom, f))
+
+
+def critical_rise(level: float) -> float:
+    """Give the rise in the objective at which a likelihood interval of this level ends."""
+    return float(chdtri(1, 1 - level))
 
 
 @dataclass(frozen=True, eq=False)

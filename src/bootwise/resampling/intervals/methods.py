@@ -55,6 +55,11 @@ class Rule:
         return np.array([self.side != "upper", self.side != "lower"])
 
     @property
+    def unnested(self) -> "Rule":
+        """The rule for results that are computed after a run, and so have no refits within each replicate."""
+        return replace(self, method=DEFAULT) if self.method in NESTED else self
+
+    @property
     def least_replicates(self) -> int:
         return math.ceil(1 / min(self.tail, 1 - self.tail) - 1 - 1e-9)
 

@@ -15,6 +15,7 @@ from bootwise.core.streams import Streams
 from bootwise.resampling.capabilities import SimulatesStudies, scheduling
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.likelihood import ROUNDING, Nesting, PairOfFits
+from bootwise.resampling.intervals.monte_carlo import monte_carlo_p
 from bootwise.runs.planning.machine import Machine
 
 SIZE = 0.05
@@ -59,7 +60,7 @@ def calibrated(smaller: Fitted, larger: Fitted, fall: float, count: int, seed: i
     }
     falls = np.sort([each for each, small, large in outcomes if not small and not large])
     valid, as_large = len(falls), int((np.maximum(falls, 0) >= fall - _TIE).sum())
-    p, rank = (1 + as_large) / (1 + valid) if valid else math.nan, int(SIZE * (valid + 1) + 1e-9)
+    p, rank = monte_carlo_p(as_large, valid) if valid else math.nan, int(SIZE * (valid + 1) + 1e-9)
     details = {
         "studies": count,
         "seed": seed,
@@ -68,7 +69,7 @@ def calibrated(smaller: Fitted, larger: Fitted, fall: float, count: int, seed: i
         "as_large": as_large,
         "larger_fits_worse": int((falls < -ROUNDING).sum()),
         "error": math.sqrt(p * (1 - p) / valid) if valid else math.nan,
-        "p_range": [(1 + as_large) / (1 + count), (1 + as_large + count - valid) / (1 + count)],
+        "p_range": [monte_carlo_p(as_large, count), monte_carlo_p(as_large + count - valid, count)],
         "critical_fall": max(float(falls[-rank]), 0.0) if rank else math.nan,
     }
     return {"p_calibrated": p, "calibration": details}

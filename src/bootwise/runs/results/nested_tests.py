@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
 
 from bootwise.resampling.capabilities import SumOfSquares
 from bootwise.resampling.estimator import Fitted
-from bootwise.resampling.intervals.likelihood import ROUNDING
+from bootwise.resampling.intervals.likelihood import ROUNDING, f_test, likelihood_ratio_p
 
 _WORSE = (
     "{larger} fits worse than {smaller}, which a model that contains it cannot do at its optimum. Either they are not "
@@ -20,16 +19,13 @@ def nested_test(smaller: Fitted, larger: Fitted, fall: float, extra: int) -> tup
     """Give the test's entry, and notes with fields for the models' names. `extra` counts the further parameters."""
     test = {"fall": fall, "df": extra}
     if not isinstance(smaller, SumOfSquares) or not isinstance(larger, SumOfSquares):
-        return test | {"method": "likelihood ratio", "p": float(chdtrc(extra, max(fall, 0)))}, [_WORSE] * (
-            fall < -ROUNDING
-        )
+        p = likelihood_ratio_p(fall, extra)
+        return test | {"method": "likelihood ratio", "p": p}, [_WORSE] * (fall < -ROUNDING)
     restricted, full = smaller.rss_under(larger.weights), larger.rss_under(larger.weights)
-    f = float((restricted - full) / extra / (full / larger.freedom))
-    p = float(fdtrc(extra, larger.freedom, max(f, 0)))
-    notes = [_WORSE] * (f * extra < -ROUNDING) + [_REWEIGHTED] * (
-        not np.allclose(smaller.weights, larger.weights, atol=0)
-    )
-    return test | {"method": "F", "f": max(f, 0), "residual_df": larger.freedom, "p": p}, notes
+    f, p = f_test(restricted, full, extra, larger.freedom)
+    notes = [_WORSE] if restricted < full * (1 - ROUNDING / larger.freedom) else []
+    notes += [] if np.allclose(smaller.weights, larger.weights, atol=0) else [_REWEIGHTED]
+    return test | {"method": "F", "f": f, "residual_df": larger.freedom, "p": p}, notes
 
 
 def about_p(fitted: Fitted, calibrated: bool) -> str:

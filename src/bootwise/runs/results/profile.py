@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 from scipy.interpolate import PchipInterpolator
-from scipy.special import chdtri
 
 from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.core.pool import in_batches
@@ -19,7 +18,7 @@ from bootwise.report.numbers import ABSENT, percent, rounded, span
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.capabilities import fit_summary
 from bootwise.resampling.figures import Figure, Layer, Panel, Role
-from bootwise.resampling.intervals.likelihood import Profiled
+from bootwise.resampling.intervals.likelihood import Profiled, critical_rise
 from bootwise.resampling.intervals.profile import Side, find_limit
 from bootwise.runs.planning.machine import Machine
 from bootwise.runs.planning.settings import Texts
@@ -149,7 +148,7 @@ def profile(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowU
         raise InputError("A profile starts from a minimum of the objective, and this run has none. Fit the model.")
     findings = result.findings(side="both", **options.model_dump(include={"level", "interval"}, exclude_none=True))
     names, level = fitted.holdable, findings.rule.level
-    searches = _Searches(fitted, _chosen(options.of, names), float(chdtri(1, 1 - level)))
+    searches = _Searches(fitted, _chosen(options.of, names), critical_rise(level))
     tasks, sides = range(2 * len(searches.chosen)), []
     with machine.pool(result.analysis.holds_gil) as pool, progress_bar("Limits", len(tasks)) as advance:
         for batch in in_batches(searches.run, tasks, pool, 1):

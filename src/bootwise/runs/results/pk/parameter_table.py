@@ -21,7 +21,6 @@ from bootwise.report.sections import Summary
 from bootwise.report.view import all_notes, result_row, with_infinities
 from bootwise.resampling.consequences import Consequence, extended
 from bootwise.resampling.intervals.estimate import Estimate
-from bootwise.resampling.intervals.methods import DEFAULT, NESTED
 from bootwise.resampling.ledger import Ledger
 from bootwise.runs.results.outcome import Outcome
 
@@ -122,7 +121,7 @@ class ParameterTable:
         asked, rule = [Estimate("", np.nan, bounds=(-1, 1))], self.result.settings.under(self.rule).rule
         consequence = Consequence(asked, correlation, np.isin(own, names), covariances=[(covariance, first, second)])
         found = extended(analysis.bootstrap, run, consequence, Threads(1), "Correlations")
-        (row,) = found.rows(replace(rule, method=DEFAULT) if rule.method in NESTED else rule)
+        (row,) = found.rows(rule.unnested)
         numbers = [row["estimate"], _median(found.ledger, 0), row["lower"], row["upper"]]
         estimate, median, lower, upper = (ABSENT if n is None or np.isnan(n) else f"{n:.2f}" for n in numbers)
         fewer = f", from {row['valid']:,} replicates" * (0 < row["valid"] < self._summary["replicates"]["valid"])

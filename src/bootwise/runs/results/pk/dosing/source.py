@@ -1,7 +1,7 @@
 """A finished PK run, as the source of predictions and of their intervals."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -101,7 +101,7 @@ class Source:
         rule = self.result.settings.under({"interval": self.options.interval, "level": self.options.level}).rule
         if self.options.interval in NESTED:
             raise InputError(f"Predictions have no {rule.method} interval. Choose another, such as {DEFAULT}.")
-        return replace(rule, method=DEFAULT) if rule.method in NESTED else rule
+        return rule.unnested
 
     @property
     def estimates(self) -> np.ndarray:
