@@ -49,8 +49,8 @@ def _permuted(row: Row, test: Mapping[str, Any], permutation: Mapping[str, Any])
     notes *= test["constant"]
     if test["undefined"]:
         notes.append(
-            f"The result was undefined in {test['undefined']:,} of the {permutation['arrangements']:,} arrangements, and its "
-            "permutation test rests on the others."
+            f"The result was undefined in {test['undefined']:,} of the {permutation['arrangements']:,} arrangements, "
+            "and its permutation test rests on the others."
         )
     errors = row["monte_carlo_error"] | {"p_permutation": test["monte_carlo_error"]}
     return row | {"p_permutation": test["p"], "monte_carlo_error": errors, "notes": row["notes"] + notes}
