@@ -25,8 +25,12 @@ def test_a_table_that_fits_is_one_block():
     ]
 
 
+def test_a_table_that_is_only_just_too_wide_closes_up():
+    assert laid_out(HEADER, ROWS, 58)[0][1] == "compound_12:bottom     3.12  -6.76 to 8.86  -0.309 to 6.55"
+
+
 def test_columns_that_do_not_fit_go_below_with_the_names():
-    first, second = laid_out(HEADER, ROWS, 58)
+    first, second = laid_out(HEADER, ROWS, 56)
     assert first[1] == "compound_12:bottom      3.12  -6.76 to 8.86"
     assert second[1] == "compound_12:bottom  -0.309 to 6.55"
 

@@ -28,7 +28,7 @@ QUESTIONS = {
         Entry(
             covariates.covariates,
             "Choose covariates stepwise, and see how stable the choice is.",
-            'examples/phenobarbital.toml --test "cl ~ APGR" -B 20 --out search',
+            'examples/phenobarbital.toml --test "cl ~ APGR" -B 40 --out search',
         ),
         Entry(dosing.forest, "Show each covariate's effect on a parameter or an exposure.", "pheno --of cl --of v"),
         Entry(

@@ -30,10 +30,13 @@ def blocks(header: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> 
     naming = _naming(rows, least, width)
     room = max(1, width - _span(least[:naming]) - len(_GAP))
     least[naming:] = [min(each, room) for each in least[naming:]]
-    for chosen in _parted(least, naming, width):
+    # A table that is only just too wide gives up a space between its first columns, and so stays in one block.
+    excess = _span(least) - width
+    tight = excess if 0 < excess <= len(least) // 2 else 0
+    for chosen in _parted(least, naming, width + tight):
         widths = _widened([least[i] for i in chosen], [whole[i] for i in chosen], width)
-        lines = [line for row in rows for line in _lines([row[i] for i in chosen], widths)]
-        yield Block(_lines([header[i] for i in chosen], widths, at_foot=True), lines, _span(widths))
+        lines = [line for row in rows for line in _lines([row[i] for i in chosen], widths, tight)]
+        yield Block(_lines([header[i] for i in chosen], widths, tight, at_foot=True), lines, _span(widths) - tight)
 
 
 def _span(widths: Sequence[int]) -> int:
@@ -79,15 +82,17 @@ def _widened(least: Sequence[int], whole: Sequence[int], width: int) -> list[int
     return widths
 
 
-def _lines(cells: Sequence[str], widths: Sequence[int], at_foot: bool = False) -> list[str]:
+def _lines(cells: Sequence[str], widths: Sequence[int], tight: int, at_foot: bool = False) -> list[str]:
+    """Lay out one row. Its first `tight` gaps are of one space."""
     wrapped = [_wrapped(cell, width) for cell, width in zip(cells, widths)]
     height = max(map(len, wrapped))
     padded = []
     for position, (lines, width) in enumerate(zip(wrapped, widths)):
         blank = [""] * (height - len(lines))
         spaced = [(line, " " * (width - cell_len(line))) for line in (blank + lines if at_foot else lines + blank)]
-        padded.append([spaces + line if position else line + spaces for line, spaces in spaced])
-    return [_GAP.join(parts).rstrip() for parts in zip(*padded)]
+        gap = " " if position <= tight else _GAP
+        padded.append([gap + spaces + line if position else line + spaces for line, spaces in spaced])
+    return ["".join(parts).rstrip() for parts in zip(*padded)]
 
 
 def _wrapped(text: str, width: int) -> list[str]:
