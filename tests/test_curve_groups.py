@@ -211,6 +211,7 @@ def test_a_shared_run_replays_and_draws_each_group(cli):
         ("response ~ logistic(dose)", {}, "Did you mean 'logistic"),
         ("response ~ emax(dose)", {"fix": {"top": 1}}, "--fix names 'top'"),
         ("response ~ michaelis_menten(dose - 1)", {"weights": "1 / fit"}, "the fit is 0 there"),
+        ("response - 50 ~ logistic4(dose)", {"weights": "1 / fit^2"}, "infinite at zero"),
         ("response ~ logistic4(dose)", {"share": "hill", "by": "response"}, "the limit is 100"),
     ],
 )

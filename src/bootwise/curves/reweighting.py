@@ -12,6 +12,7 @@ from bootwise.curves.solving import Ends, LeastSquares
 from bootwise.curves.starts import Solution
 from bootwise.curves.weighting import Weighting, usable
 
+_REMEDY = 'Leave such rows out with --where, or give the weights a floor, as in "1 / (fit^2 + 0.1^2)".'
 _ROUNDS = 120
 _UNDAMPED, _HALVED = 10, 40
 """After so many rounds the weights go half of the way, and then a quarter, which ends a swing between two fits."""
@@ -68,8 +69,12 @@ def settled(problem: LeastSquares, weighting: Weighting, first: Solution) -> tup
         row = int(usable(weights).argmin())
         raise InputError(
             f"The weight on {problem.table.row_word} {problem.table.line(row)} is {weights[row]:g}, since the fit is "
-            f"{curve[row]:.3g} there. It must be positive and finite. Leave such rows out with --where, or give the "
-            'weights a floor, as in "1 / (fit^2 + 0.1^2)".'
+            f"{curve[row]:.3g} there. It must be positive and finite. {_REMEDY}"
+        )
+    if curve.min() < 0 < curve.max() and not usable(weighting.of_rows(problem.table, 0 * curve)).all():
+        raise InputError(
+            f"The fit runs from {curve.min():.3g} to {curve.max():.3g}, and the weights are infinite at zero, so the "
+            f"rows nearest to zero would decide the curve. {_REMEDY}"
         )
     rss = float(weights @ (problem.responses - curve) ** 2)
     return replace(problem, weights=weights), Solution(ends.x[0], rss, ends.reasons[0], first.notes)
