@@ -104,8 +104,8 @@ class Curve(Estimator):
         own: dict[str, Any] = {"formula": self.formula}
         if callable(self.formula):
             own = describe_function(self.formula) | {"x": str(self.x), "y": self.y}
-        values = {key: _floats(getattr(self, key)) for key in ("start", "lower", "upper")}
-        further = {"fix": _floats(self.fix) or None, "share": self.share or None, "unknowns": self.unknowns}
+        values = {key: getattr(self, key) for key in ("start", "lower", "upper")}
+        further = {"fix": self.fix or None, "share": self.share or None, "unknowns": self.unknowns}
         return own | values | {"weights": self.weights} | further
 
     def study(self, request: Request) -> Study:
@@ -143,7 +143,7 @@ class Curve(Estimator):
             describe_function(self.formula)["name"] if callable(self.formula) else self.formula.strip(),
             formula.response_text,
             shape.calls,
-            _floats(self.fix),
+            dict(self.fix),
             self.share,
             study.set_aside,
         )
@@ -211,10 +211,6 @@ class Curve(Estimator):
             hint = "It is held by --fix. Leave one out." if unknown[0] in self.fix else suggestion(unknown[0], names)
             raise InputError(f"--{option} names '{unknown[0]}', which is not a parameter. {hint}")
         return np.array([given.get(key, default) for key in names], dtype=float)
-
-
-def _floats(values: Mapping[str, float]) -> dict[str, float]:
-    return {key: float(value) for key, value in values.items()}
 
 
 def _designed(request: Request, selection: Selection, sharing: Sharing | None) -> Study:
