@@ -5,10 +5,15 @@ import pandas as pd
 import pytest
 from helpers import fitted, pk_model
 from pytest import approx
+from scipy import stats
 
 import bootwise as bw
 from bootwise.core.errors import InputError
+from bootwise.core.streams import Streams
 from bootwise.nlme.formats.relating import relation_of, with_relations
+from bootwise.nlme.model.priors import WishartPrior, rows_of
+from bootwise.resampling.coverage import Studies
+from bootwise.resampling.intervals.methods import Rule
 
 RANDOM = np.random.default_rng(8)
 MEANS = RANDOM.normal(5, 1, 20)
@@ -98,19 +103,63 @@ def test_edits_and_new_relations_keep_the_prior(text):
     assert related.priors == model.form.priors and not related.parameters[2].fixed
 
 
-def test_replicates_hold_the_prior_fixed_and_say_so():
+def test_what_only_a_prior_informs_is_as_uncertain_as_the_prior():
     parameters = {"a": 1, "b": with_prior("lognormal(2, 0.3)")}
     model = pk_model("DV ~ normal(a + b + eta, 0.5)", parameters, "eta = { start = 1, fixed = true }")
-    result = bw.bootstrap(DATA, model, replicates=60, seed=1, workers=1)
+    result = bw.bootstrap(DATA, model, replicates=999, seed=1, workers=1)
     found, summary = result.analysis.fitted, result.summary()
     assert found.found.estimates == approx({"a": DATA.DV.mean() - 2, "b": 2}, abs=1e-3)
-    assert summary["replicates"]["valid"] == 60 and summary["fit"]["priors"] == {"b": "lognormal(2, 0.3)"}
+    assert summary["replicates"]["valid"] == 999 and summary["fit"]["priors"] == {"b": "lognormal(2, 0.3)"}
     of_mean = (1 + 0.25 / 3) / 20
     assert np.diag(found.covariance) == approx([0.36 + of_mean, 0.36], rel=0.01)
     assert found.found.prior_shares == approx([0.36 / (0.36 + of_mean), 1], abs=0.01)
     assert "87% of its variance" in found.estimates[0].notes[0]
-    assert "no sign of certainty" in found.estimates[1].notes[0]
-    assert "hold the prior fixed" in found.procedure and any("hold the prior fixed" in n for n in summary["notes"])
+    assert "almost wholly on the prior" in found.estimates[1].notes[0]
+    assert stats.kstest(result.distribution.ledger.values[:, 1], stats.lognorm(0.3, scale=2).cdf).pvalue > 0.01
+    assert result.distribution.jackknife.values[:, 1] == approx(2, abs=0.01)
+    limits = [summary["estimates"]["b"][side] for side in ("lower", "upper")]
+    assert limits == approx(stats.lognorm(0.3, scale=2).interval(0.95), rel=0.15)
+
+
+@pytest.mark.parametrize("scheme", ["case", "balanced", "bayesian", "parametric", "residual"])
+def test_replicates_have_the_posteriors_centre_and_spread(scheme):
+    means = DATA.groupby("ID").DV.mean()
+    omega = f"eta = {{ start = {means.var(ddof=0) - 0.25 / 3}, fixed = true }}"
+    model = pk_model("DV ~ normal(a + eta, 0.5)", {"a": with_prior("normal(4, 0.2)")}, omega)
+    values = bw.bootstrap(DATA, model, replicates=999, seed=1, workers=1, scheme=scheme).distribution.ledger.values
+    of_data, of_prior = 20 / means.var(ddof=0), 25
+    assert values.mean() == approx((of_data * means.mean() + of_prior * 4) / (of_data + of_prior), abs=0.02)
+    assert values.std() == approx((of_data + of_prior) ** -0.5, rel=0.07)
+
+
+def test_a_streams_correlated_priors_and_those_on_variances_are_drawn():
+    text = HEAD.replace("THETA(1) + THETA(2)*WT/70", "5 + (THETA(1) + THETA(2) + ETA(2))*(1 - WT/WT)")
+    text = text.replace("$OMEGA 0.8", "$OMEGA 0.8 FIX 0.3") + "$PRIOR NWPRI\n$THETAP 3 FIX 1 FIX\n"
+    text += "$THETAPV BLOCK(2) FIX 0.5 0.2 0.2\n$OMEGAP 0.8 FIX 0.4 FIX\n$OMEGAPD 1 FIX 12 FIX\n"
+    run = bw.bootstrap(DATA, bw.PKModel.from_text(text), replicates=999, seed=1, workers=1).distribution
+    values = pd.DataFrame(run.ledger.valid_values(), columns=[estimate.name for estimate in run.estimates])
+    assert values[["THETA1", "THETA2"]].cov().to_numpy() == approx(np.array([[0.5, 0.2], [0.2, 0.2]]), rel=0.15)
+    assert stats.kstest(values["OMEGA(2,2)"], stats.chi2(12, scale=0.4 / 12).cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 7.5])
+def test_a_drawn_mode_has_wisharts_moments(freedom):
+    mode = np.array([[0.4, 0.1, 0.0], [0.1, 0.2, -0.1], [0.0, -0.1, 0.3]])
+    modes = np.array([each.mode for each in WishartPrior((), rows_of(mode), freedom).drawn(Streams(1, range(20_000)))])
+    assert modes.mean(axis=0) == approx(mode, abs=0.01)
+    assert modes.var(axis=0) == approx((mode**2 + np.outer(np.diag(mode), np.diag(mode))) / freedom, rel=0.08)
+
+
+def test_a_replicates_prior_depends_on_its_number_alone():
+    bootstrap = bw.bootstrap(DATA, bw.PKModel.from_text(NAMED), replicates=8, seed=1, workers=1).analysis.bootstrap
+    assert np.array_equal(bootstrap.attempt(range(5, 7)).values, bootstrap.attempt(range(8)).values[5:7])
+
+
+def test_each_simulated_study_has_a_prior_of_its_own():
+    model = pk_model("DV ~ normal(a + b + eta, 0.5)", {"a": 1, "b": with_prior("normal(2, 0.3)")}, "eta = 1")
+    bootstrap = bw.bootstrap(DATA, model, replicates=39, seed=1, workers=1).analysis.bootstrap
+    middles = [limits[-1, 1].mean() for _, limits in Studies(bootstrap, Rule(), 1).run(range(30))]
+    assert stats.kstest(middles, stats.norm(2, 0.3).cdf).pvalue > 0.01
 
 
 def test_a_weak_prior_identifies_a_ridge():

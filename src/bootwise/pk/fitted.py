@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ from bootwise.resampling.capabilities import (
     Illustrated,
     Improvable,
     Measured,
+    Noisy,
     SimulatesStudies,
     Values,
 )
@@ -54,7 +56,7 @@ from bootwise.resampling.ledger import FLAGS, Ledger
 _SECOND_LOOKS = 6
 
 
-class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Measured, Profiled, Nesting):
+class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Measured, Noisy, Profiled, Nesting):
     """`profiled` says whether the spreads' limits are wanted, which take a few more fits each.
 
     `simulated` says whether the replicates are simulated studies.
@@ -94,17 +96,27 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         zero = [e.name for e in self.estimates if is_negligible(e.value, e.spread)]
         self.facts, self.notes = facts_of(self.fit), fit_notes(self.found) + boundary_notes(self.found, zero)
         self.procedure += priors.procedure(self.found)
-        self.notes += [priors.HELD_FIXED] * bool(self.problem.priors)
         drawn = dict.fromkeys(line.description() for line in self.simulator.lines if self.simulated)
         self.notes = [*self.notes, *drawn]
 
     def refit(self, draws: Draws) -> Ledger:
         weights = draws.weights.take(self.subject_unit, axis=1)
-        refits = self.refitter.refit(weights, draws.responses)
+        refits = self.refitter.refit(weights, draws.responses, priors=priors.of_replicates(self.found, draws))
         flags = np.sum([FLAGS[name] * raised for name, raised in refits.flags.items()], axis=0)
         ledger = Ledger.of_fits(refits.values, refits.reasons, flags, ofv=refits.ofv)
         ledger.reasons[self.found.unidentified_by(weights) & (ledger.reasons == Reason.ok)] = Reason.not_identified
         return ledger
+
+    def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
+        """The priors were drawn before the refits, so their errors are there already."""
+        return ledger
+
+    def measured_again(self, streams: Streams) -> "PKFit":
+        if not self.problem.priors:
+            return self
+        other, (drawn,) = copy.copy(self), priors.simulated(self.found, streams)
+        other.found = replace(self.found, problem=self.problem.with_priors(drawn))
+        return other
 
     def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
         space, natural = self.refitter.space, self.optimum.point.natural
@@ -202,6 +214,7 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
                     notes=priors.result_notes(found, k),
                     spread=own[k],
                     pooled=covariance_error(self.problem, k, values, own),
+                    noisy=priors.informs(found, k),
                 )
             )
         return estimates

@@ -1,26 +1,42 @@
-"""What a user is told of a model's priors."""
+"""A model's priors: how a replicate draws them, and what a user is told of them."""
 
 import hashlib
-import math
 
 from bootwise.core.errors import listing
+from bootwise.core.streams import Streams
 from bootwise.nlme.estimation.fit import Fit
+from bootwise.nlme.estimation.refitting import DrawnPriors
+from bootwise.nlme.model.priors import drawn_priors
+from bootwise.resampling.drawing.draws import Draws
 
 _NOTABLE, _DOMINANT = 0.1, 0.9
-"""Shares of a result's variance. At the first, an interval that leaves it out is about 5% narrower."""
+"""Shares of a result's variance. At the first, the prior makes its interval about 5% wider."""
 
-HELD_FIXED = (
-    "The objective includes the prior. Every replicate keeps it as it is, so the bootstrap's intervals hold the prior "
-    "fixed: they show how the estimates would vary with new subjects, and leave out the prior's own uncertainty. So "
-    "does whatever is derived or simulated from the replicates. The asymptotic intervals include it."
-)
+
+def of_replicates(fit: Fit, draws: Draws) -> DrawnPriors:
+    """A prior is earlier data, so it is drawn as the study's own are: about what was seen, or about the fit."""
+    if draws.own_errors is None:
+        return ()
+    if draws.responses is None:
+        return drawn_priors(fit.problem.priors, draws.own_errors)
+    return simulated(fit, draws.own_errors)
+
+
+def simulated(fit: Fit, streams: Streams) -> DrawnPriors:
+    """The priors that earlier data would give if the estimates were true."""
+    return drawn_priors([prior.centred_on(fit.estimates) for prior in fit.problem.priors], streams)
+
+
+def informs(fit: Fit, k: int) -> bool:
+    """Whether a notable part of result k's variance is a prior's, even that of another result."""
+    return bool(fit.prior_shares[k] >= _NOTABLE and not fit.unidentified[k])
 
 
 def procedure(fit: Fit) -> str:
     """A sentence for the methods paragraph, if there is a prior."""
     sentence = (
-        f" The objective included a prior on {listing(described(fit), 12)}. It was the same in every replicate, so the "
-        "bootstrap intervals hold the prior fixed and do not include its uncertainty."
+        f" The objective included a prior on {listing(described(fit), 12)}. It was treated as earlier data: each "
+        "replicate drew its centre again, so that the intervals include its uncertainty."
     )
     return sentence if fit.problem.priors else ""
 
@@ -36,14 +52,9 @@ def prior_sha256(fit: Fit) -> str:
 
 
 def result_notes(fit: Fit, k: int) -> list[str]:
-    """Say so if result k's interval leaves out much of its uncertainty, even through another result's prior."""
-    share, covariance = fit.prior_shares[k], fit.covariance("R") if fit.problem.priors else None
-    if covariance is None or not share >= _NOTABLE or fit.unidentified[k]:
+    """Say how far result k rests on a prior, and so on more than these data."""
+    if not informs(fit, k):
         return []
-    error = f"With the prior's uncertainty, its standard error is {math.sqrt(covariance[k, k]):.3g}."
-    if share >= _DOMINANT:
-        return [
-            "It rests almost wholly on the prior, and the data say little of it. Replicates hold the prior fixed, so "
-            f"a narrow bootstrap interval is no sign of certainty. {error}"
-        ]
-    return [f"About {share:.0%} of its variance comes from the prior, which replicates hold fixed. {error}"]
+    if fit.prior_shares[k] >= _DOMINANT:
+        return ["It rests almost wholly on the prior, and the data say little of it."]
+    return [f"About {fit.prior_shares[k]:.0%} of its variance comes from the prior."]

@@ -115,10 +115,11 @@ class Bootstrap:
 
     def attempt(self, replicates: range) -> Ledger:
         """Draw and refit one batch of replicates, with the refits within each that a nested interval needs."""
-        draws = self.scheme.draw(replicates, self.fitted)
+        own_errors = Streams(self.scheme.seed, replicates, "own errors")
+        draws = replace(self.scheme.draw(replicates, self.fitted), own_errors=own_errors)
         own = self.fitted.refit(draws)
         if self.noisy and isinstance(self.fitted, Noisy):
-            own = self.fitted.with_own_errors(own, Streams(self.scheme.seed, replicates, "own errors"))
+            own = self.fitted.with_own_errors(own, own_errors)
         ledger = self._completed(own)
         if self.method in NESTED:
             found = ledger.extras[NESTED[self.method]] = np.full((len(ledger), len(self._originals)), np.nan)

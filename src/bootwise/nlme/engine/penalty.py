@@ -12,7 +12,7 @@ def penalty_arrays(priors: Sequence[Prior], names: list[str]) -> dict[str, Any]:
     """The fields of a `Total` that hold these priors, given the names of the natural vector."""
     normals = [prior for prior in priors if isinstance(prior, NormalPrior)]
     wisharts = [prior for prior in priors if isinstance(prior, WishartPrior)]
-    mode = _block_diagonal([np.array(prior.mode) for prior in wisharts])
+    centre, mode = centres(priors)
     firsts = np.cumsum([0, *(len(prior.mode) for prior in wisharts)])
     entries = [
         (names.index(name), first + i, first + j)
@@ -23,7 +23,7 @@ def penalty_arrays(priors: Sequence[Prior], names: list[str]) -> dict[str, Any]:
     return {
         "penalised": np.array([names.index(name) for prior in normals for name in prior.names], np.int64),
         "logged": np.array([prior.logged for prior in normals for _ in prior.names], np.int64),
-        "centre": np.array([np.log(c) if prior.logged else c for prior in normals for c in prior.centre], float),
+        "centre": centre,
         "precision": _block_diagonal([np.linalg.inv(prior.covariance) for prior in normals]),
         "elements": elements,
         "rows": rows,
@@ -32,6 +32,12 @@ def penalty_arrays(priors: Sequence[Prior], names: list[str]) -> dict[str, Any]:
         "mode": mode,
         **{name: np.zeros_like(mode) for name in ("factor", "inverse", "whitened", "pull")},
     }
+
+
+def centres(priors: Sequence[Prior]) -> tuple[np.ndarray, np.ndarray]:
+    """The `centre` and `mode` of a `Total`, which are all that changes when the priors are drawn again."""
+    centre = [np.log(c) if p.logged else c for p in priors if isinstance(p, NormalPrior) for c in p.centre]
+    return np.array(centre, float), _block_diagonal([np.array(p.mode) for p in priors if isinstance(p, WishartPrior)])
 
 
 def _block_diagonal(blocks: Sequence[np.ndarray]) -> np.ndarray:

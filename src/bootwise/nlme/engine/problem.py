@@ -2,7 +2,8 @@
 
 import copy
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -179,6 +180,10 @@ class Problem:
             raise InputError("A weight is negative or not finite, or all are zero. Give numbers of zero or more.")
         checked.flags.writeable = False
         return self._sharing(given_weights=checked)
+
+    def with_priors(self, priors: Sequence[Prior]) -> "Problem":
+        """The problem with other priors on its estimated values. It shares all that was compiled."""
+        return self._sharing(model=replace(self.model, priors=priors), priors=list(priors))
 
     def solved_with(self, solver: SolverSettings) -> "Problem":
         """The problem with other settings for the solver. It shares all that was compiled."""

@@ -1,5 +1,6 @@
 """Refits of weighted subjects, each starting from the original fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from bootwise.compiled.structs import PerThread
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.objective import ROUGH, SLOTS
 from bootwise.nlme.engine.optimiser.search import Batch, Original, Search, refit
+from bootwise.nlme.engine.penalty import centres
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watching import run
 from bootwise.nlme.engine.workspace import Workspace
@@ -17,12 +19,16 @@ from bootwise.nlme.estimation.fitting import Optimum, evaluate_at, positive_defi
 from bootwise.nlme.estimation.forecasting import Forecaster, learn
 from bootwise.nlme.estimation.hopping import corner_parameters
 from bootwise.nlme.estimation.mixtures import are_swapped, probabilities
+from bootwise.nlme.model.priors import Prior
 
 _FLAGS = ("at_boundary", "restarted", "stalled")
 _MOST_ROUGH_ERROR = 0.02
 """In the objective. With more, too few steps can use a loosened solver to pay for those that it spoils."""
 _MOST_FORECAST = 20
 """The most coordinates for which minima are forecast. The regression's memory grows as their square."""
+
+DrawnPriors = Sequence[Sequence[Prior]]
+"""The priors of each refit, or none at all if each has the problem's own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,31 +55,41 @@ class Refitter:
         return self._own.space
 
     def refit(
-        self, weights: np.ndarray, responses: np.ndarray | None = None, starts: np.ndarray | None = None
+        self,
+        weights: np.ndarray,
+        responses: np.ndarray | None = None,
+        starts: np.ndarray | None = None,
+        priors: DrawnPriors = (),
     ) -> Refits:
         """A row for each row of subjects' weights. `responses` replaces the observed ones, replicate by replicate.
 
         With new responses, `starts` may give each refit a natural vector to begin at, in place of the original fit.
         """
         if responses is not None and responses.dtype == object:
-            return self._redrawn(weights, responses, starts)
+            return self._redrawn(weights, responses, starts, priors)
         if not self.problem.model.mixture or starts is not None or not len(weights):
-            return self._refit(weights, responses, starts)
-        parts = [self._unswapped(own, None if responses is None else responses[[k]]) for k, own in enumerate(weights)]
+            return self._refit(weights, responses, starts, priors)
+        parts = [
+            self._unswapped(own, None if responses is None else responses[[k]], priors[k : k + 1])
+            for k, own in enumerate(weights)
+        ]
         flags = {name: np.concatenate([part.flags[name] for part in parts]) for name in parts[0].flags}
         values, reasons, ofv = (np.concatenate([vars(p)[key] for p in parts]) for key in ("values", "reasons", "ofv"))
         return Refits(values, reasons, ofv, flags)
 
-    def _unswapped(self, weights: np.ndarray, responses: np.ndarray | None) -> Refits:
+    def _unswapped(self, weights: np.ndarray, responses: np.ndarray | None, priors: DrawnPriors) -> Refits:
         """One refit of a mixture. It fails if its subpopulations hold each other's subjects, by the original fit."""
-        found, objective, point = self._refit(weights[None], responses, None), self.space.objective, self.optimum.point
+        found = self._refit(weights[None], responses, None, priors)
+        objective, point = self.space.objective, self.optimum.point
         after = probabilities(np.split(objective.memory.part, SLOTS)[objective.reading], len(weights))
         before = point if responses is None else evaluate_at(self.space, point.x)
         if not found.reasons[0] and are_swapped(probabilities(before.modes["part"], len(weights)), after, weights):
             found.reasons[0] = Reason.swapped
         return found
 
-    def _refit(self, weights: np.ndarray, responses: np.ndarray | None, starts: np.ndarray | None) -> Refits:
+    def _refit(
+        self, weights: np.ndarray, responses: np.ndarray | None, starts: np.ndarray | None, priors: DrawnPriors
+    ) -> Refits:
         problem, coordinates, count = self.problem, self.optimum.point.coordinates, len(weights)
         weights, forecasts, hessians = np.ascontiguousarray(weights, float), np.zeros((0, 0)), np.zeros((0, 0, 0))
         if responses is None and self._forecaster:
@@ -91,20 +107,34 @@ class Refitter:
         )
         search, original = self._prepared()
         self.space.likelihood.responses[:] = problem.observations
-        if starts is None:
+        assert starts is None or responses is not None, "The original fit's scores serve only at its own estimates."
+        if starts is None and not priors:
             run(refit, self.space, search, original, batch)
         else:
-            assert responses is not None, "The original fit's scores serve only at its own estimates."
-            for row, x in enumerate(coordinates.x(starts)):
-                one = Batch(**{part.name: getattr(batch, part.name)[row : row + 1] for part in fields(Batch)})
-                run(refit, self.space, search, replace(original, x=x), one)
+            self._one_by_one(search, original, batch, None if starts is None else coordinates.x(starts), priors)
         flags = {"at_boundary": coordinates.on_boundary(batch.x).any(axis=1), "restarted": batch.restarted > 0}
         flags["stalled"] = batch.stalled > 0
         with np.errstate(over="ignore", invalid="ignore"):
             values = problem.layout.results(coordinates.natural(batch.x))
         return Refits(values, batch.reasons, problem.reported_ofv(batch.ofvs, batch.weights, responses), flags)
 
-    def _redrawn(self, weights: np.ndarray, studies: np.ndarray, starts: np.ndarray | None) -> Refits:
+    def _one_by_one(
+        self, search: Search, original: Original, batch: Batch, starts: np.ndarray | None, priors: DrawnPriors
+    ) -> None:
+        """Fill a batch whose rows have an x to start at, or priors, of their own."""
+        total = self.space.total
+        try:
+            for row in range(len(batch.weights)):
+                if priors:
+                    total.centre[:], total.mode[:] = centres(priors[row])
+                one = Batch(**{part.name: getattr(batch, part.name)[row : row + 1] for part in fields(Batch)})
+                run(refit, self.space, search, original if starts is None else replace(original, x=starts[row]), one)
+        finally:
+            total.centre[:], total.mode[:] = centres(self.problem.priors)
+
+    def _redrawn(
+        self, weights: np.ndarray, studies: np.ndarray, starts: np.ndarray | None, priors: DrawnPriors
+    ) -> Refits:
         """Each `Redrawn` study has records of its own. One that is None could not be simulated."""
         count, flags = len(studies), {name: np.zeros(len(studies), bool) for name in _FLAGS}
         values = np.full((count, len(self.problem.layout.names)), np.nan)
@@ -113,7 +143,9 @@ class Refitter:
             if study is not None:
                 problem, own = study.on(self.problem), slice(row, row + 1)
                 start = None if starts is None else starts[own]
-                one = Refitter(problem, self.optimum).refit(weights[own], problem.observations[None, :2], start)
+                one = Refitter(problem, self.optimum).refit(
+                    weights[own], problem.observations[None, :2], start, priors[own]
+                )
                 values[own], found.reasons[own], found.ofv[own] = one.values, one.reasons, one.ofv
                 for name, raised in one.flags.items():
                     flags[name][own] = raised

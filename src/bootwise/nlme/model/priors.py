@@ -1,9 +1,12 @@
 """What is known of a model's values beforehand. A prior names them, so it outlasts any edit of the model."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import chdtri
+
+from bootwise.core.streams import Streams
 
 Rows = tuple[tuple[float, ...], ...]
 
@@ -29,6 +32,15 @@ class NormalPrior:
         names, centre = tuple(self.names[k] for k in kept), tuple(self.centre[k] for k in kept)
         covariance = rows_of(np.array(self.covariance)[np.ix_(kept, kept)]) if kept else ()
         return NormalPrior(names, centre, covariance, self.logged) if kept else None
+
+    def centred_on(self, values: Mapping[str, float]) -> "NormalPrior":
+        return replace(self, centre=tuple(values[name] for name in self.names))
+
+    def drawn(self, streams: Streams) -> list["NormalPrior"]:
+        """For each replicate, this prior with a centre that is drawn from it."""
+        shifts = np.einsum("ij,rj->ri", np.linalg.cholesky(self.covariance), streams.normal(len(self.names)))
+        centres = np.exp(shifts) * self.centre if self.logged else shifts + self.centre
+        return [replace(self, centre=centre) for centre in rows_of(centres)]
 
     def information(self, values: np.ndarray) -> np.ndarray:
         """The term's expected Hessian by the named values, were these the true ones."""
@@ -63,6 +75,26 @@ class WishartPrior:
         """The prior, unless its block is fixed."""
         return self if self.names[0] in estimated else None
 
+    def centred_on(self, values: Mapping[str, float]) -> "WishartPrior":
+        mode = np.zeros_like(self.mode, float)
+        for i, j, name in self.entries:
+            mode[i, j] = mode[j, i] = values[name]
+        return replace(self, mode=rows_of(mode))
+
+    def drawn(self, streams: Streams) -> list["WishartPrior"]:
+        """For each replicate, this prior with the covariance of `freedom` new subjects as its mode (Bartlett 1933).
+
+        Fewer subjects than effects give a singular mode, and a part of a subject counts in proportion.
+        """
+        size, diagonal = len(self.mode), np.arange(len(self.mode))
+        left = self.freedom - diagonal
+        factors = np.tril(streams.normal(size * size).reshape(-1, size, size), -1) * np.sqrt(np.clip(left, 0, 1))
+        squares = chdtri(left, streams.of("diagonal").uniform(size))
+        factors[:, diagonal, diagonal] = np.sqrt(np.where(left > 0, squares, 0))
+        factors = np.einsum("ij,rjk->rik", np.linalg.cholesky(self.mode), factors)
+        modes = np.einsum("rik,rjk->rij", factors, factors) / self.freedom
+        return [replace(self, mode=rows_of(mode)) for mode in modes]
+
     def information(self, values: np.ndarray) -> np.ndarray:
         """The term's expected Hessian by the named values, were these the true ones."""
         units = np.zeros((len(values), len(self.mode), len(self.mode)))
@@ -76,3 +108,8 @@ class WishartPrior:
 
 
 Prior = NormalPrior | WishartPrior
+
+
+def drawn_priors(priors: Sequence[Prior], streams: Streams) -> list[Sequence[Prior]]:
+    """For each replicate, the priors that the earlier data would give if they were collected again."""
+    return list(zip(*(prior.drawn(streams.of(prior.names[0])) for prior in priors)))

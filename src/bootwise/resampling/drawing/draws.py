@@ -60,6 +60,8 @@ class Draws:
     responses: Any = None
     """What the estimator simulated for each replicate, to use in place of the observed responses."""
     streams: Streams | None = None
+    own_errors: Streams | None = None
+    """For what a fit rests on beside the units, such as a prior. A jackknife has none, and so holds that fixed."""
 
     @classmethod
     def original(cls, design: Design, count: int = 1, responses: Any = None) -> "Draws":
@@ -103,12 +105,13 @@ class Draws:
 
     def one(self, row: int) -> "Draws":
         """Give one replicate of the batch, as a batch of its own."""
-        parts = {
-            field.name: getattr(self, field.name) for field in fields(self) if field.name not in ("design", "streams")
-        }
-        own = {name: part[row : row + 1] for name, part in parts.items() if part is not None}
-        streams = self.streams and replace(self.streams, replicates=self.streams.replicates[row : row + 1])
-        return Draws(self.design, streams=streams, **own)
+
+        def own(part: Any) -> Any:
+            if isinstance(part, Streams):
+                return replace(part, replicates=part.replicates[row : row + 1])
+            return None if part is None else part[row : row + 1]
+
+        return replace(self, **{f.name: own(getattr(self, f.name)) for f in fields(self) if f.name != "design"})
 
     def totals(self, sums: UnitSums) -> np.ndarray:
         """The weighted sum of a column. Picks are added up as they are drawn, which saves counting them."""
