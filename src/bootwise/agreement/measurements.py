@@ -9,7 +9,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, listing, suggestion
 from bootwise.resampling.estimator import Request, Study
-from bootwise.tables.table import UNCALCULATED, Table, fold, natural
+from bootwise.tables.table import UNCALCULATED, Table, fold
 
 MAX_OCCASIONS = 100
 
@@ -70,7 +70,7 @@ def _numbers(table: Table, name: str, log: bool) -> np.ndarray:
 
 
 def _occasions(table: Table, column: str, order: Sequence[str]) -> list[str]:
-    found = sorted(set(table.labels(column)), key=natural)
+    found = table.ordered_levels(column)
     for label in order:
         if label not in found:
             hint = suggestion(label, found) + table.encoding_hint([label, *found])

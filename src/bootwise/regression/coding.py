@@ -24,12 +24,11 @@ class Category:
 
     @classmethod
     def of(cls, table: Table, column: str) -> "Category":
-        if table.share_of_numbers(column) == 1:
+        if table.column(column) not in table.categories and table.share_of_numbers(column) == 1:
             numbers, codes = np.unique(table.numbers(column), return_inverse=True)
             return cls([repr(number).removesuffix(".0") for number in numbers.tolist()], codes)
-        labels = table.labels(column)
-        levels = sorted(pd.unique(labels), key=_alphabetical)
-        return cls(levels, pd.Index(levels).get_indexer(labels))
+        levels = table.ordered_levels(column, _alphabetical)
+        return cls(levels, pd.Index(levels).get_indexer(table.labels(column)))
 
 
 @dataclass(frozen=True)

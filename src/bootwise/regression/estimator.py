@@ -75,13 +75,15 @@ class Regression(Estimator):
             raise InputError("The formula needs a column on its left, which is not also a term on its right.")
         if self.validate and not formula.terms:
             raise InputError("A model with no terms predicts nothing. Add a term, or leave out --validate.")
-        declared = [table.column(column) for column in (*self.categorical, *formula.factors)]
+        declared = [table.column(column) for column in (*self.categorical, *formula.factors)] + [*table.categories]
         if unused := [column for column in map(table.column, self.categorical) if column not in plain.values()]:
             raise InputError(f"--categorical names {unused[0]}, which is not a term. Add it, or leave the option out.")
         if self.family == "logistic" and formula.response.op == "name":
             plain[formula.response] = table.column(formula.response.value)
         # A column of numbers with a few slips in it is refused as numbers, and never taken for a category.
         categories = [v for v, column in plain.items() if column in declared or table.share_of_numbers(column) <= 0.5]
+        for column in (plain[v] for v in categories if plain[v] not in declared and v is not formula.response):
+            table.refuse_quantities(column, f"If its values are labels, give --categorical {column}.")
         for column in (column for v, column in plain.items() if v not in categories and v is not formula.response):
             try:
                 table.numbers(column)

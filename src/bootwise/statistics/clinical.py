@@ -35,20 +35,27 @@ def weighted_kappa(weights: np.ndarray, first: Column, second: Column) -> Values
 
 def survival(weights: np.ndarray, time: Column, event: Column, t: float) -> Values:
     """The share that outlives t. A resample whose own follow-up ends sooner than the data's keeps its last value."""
-    shares = _survivals(weights, time.levels, event.flags, int(np.searchsorted(time.distinct, t, "right")))
+    passed = int(np.searchsorted(time.tied.distinct, t + time.rounding, "right"))
+    shares = _survivals(weights, time.tied.levels, event.flags, passed)
     reasons = _invalid_where(np.isnan(shares), Reason.empty_group)
     return (np.full(len(shares), np.nan) if is_past_follow_up(time, event, t) else shares), reasons
 
 
 def median_survival(weights: np.ndarray, time: Column, event: Column) -> Values:
     """The time at which the curve falls to one half, which is infinite if it never does."""
-    medians = _medians(weights, time.levels, event.flags, time.distinct)
+    medians = _medians(weights, time.tied.levels, event.flags, time.tied.distinct)
     return medians, _invalid_where(np.isnan(medians), Reason.empty_group)
 
 
 def is_past_follow_up(time: Column, event: Column, t: float) -> bool:
     """Say whether the curve ends before t without having reached zero, so that nothing is known of it at t."""
-    return bool(t > time.distinct[-1] and not event.flags[time.x == time.distinct[-1]].all())
+    last = time.tied.x == time.tied.distinct[-1]
+    return bool(not at_risk(time, t).any() and not event.flags[last].all())
+
+
+def at_risk(time: Column, t: float) -> np.ndarray:
+    """Mark the rows that are followed up until t."""
+    return time.x >= t - time.rounding
 
 
 def _invalid_where(invalid: np.ndarray, reason: Reason) -> np.ndarray:

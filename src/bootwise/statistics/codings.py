@@ -51,7 +51,7 @@ def refuse_miscoded(call: Call, columns: Sequence[Column], kept: np.ndarray, tab
             f"{listing(f'{value:g}' for value in found)}. Say which value counts as 1, with a test such as "
             f"{_written(call.columns[1])} == {found[-1]:g}.{habit}"
         )
-    if outcome == "event" and (negative := columns[0].x < 0).any():
+    if outcome == "event" and (negative := columns[0].x < -columns[0].rounding).any():
         raise InputError(
             f"{table.place(int(np.flatnonzero(kept)[negative.argmax()]))}: the time in {call.op}() is "
             f"{columns[0].x[negative][0]:g}, and cannot be negative. Correct it, or leave the row out with --where."
@@ -106,7 +106,7 @@ def _levels(name: str, table: Table) -> list[str]:
 def _words(node: Node, table: Table) -> list[str]:
     """The values of a column that are not numbers."""
     name = _column(node)
-    if not name or table.share_of_numbers(name) == 1:
+    if not name or table.holds_numbers(name):
         return []
     return sorted(level for level in _levels(name, table) if not is_number(level))
 

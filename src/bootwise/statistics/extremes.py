@@ -7,7 +7,7 @@ import numpy as np
 
 from bootwise.core.errors import counted
 from bootwise.expressions.nodes import Node, walk
-from bootwise.statistics.clinical import is_past_follow_up
+from bootwise.statistics.clinical import at_risk, is_past_follow_up
 from bootwise.statistics.columns import Column
 from bootwise.statistics.formulas import Call, is_summary
 from bootwise.statistics.summaries import KAPPAS, SUMMARIES
@@ -61,7 +61,7 @@ def with_one_exception(call: Call, columns: Sequence[Column], value: float, bloc
         rarer = min((0, 1), key=lambda label: len(np.unique(block[second == label])))
         first = np.where(one_of(second == rarer), -np.inf if rarer == value else np.inf, first)
     elif call.op == "survival" and value == 1:
-        rows = one_of(first >= call.shares[0])
+        rows = one_of(at_risk(columns[0], call.shares[0]))
         first, second = np.where(rows, call.shares[0], first), np.where(rows, 1.0, second)
     elif call.op == "survival":
         rows = one_of(first == first.max())
@@ -93,12 +93,12 @@ def cautions(call: Call, columns: Sequence[Column], value: float) -> list[str]:
             "median or limit means only that it lies beyond the follow-up."
         )
     if call.op == "survival":
-        t, at_risk = call.shares[0], int((first.x >= call.shares[0]).sum())
+        t, followed = call.shares[0], int(at_risk(first, call.shares[0]).sum())
         if is_past_follow_up(first, columns[1], t):
             end = first.distinct[-1]
             notes.append(f"Follow-up ends at {end:g}, so survival at {t:g} is unknown. Choose an earlier time.")
-        elif 0 < at_risk < _FEW_AT_RISK and value > 0:
-            notes.append(f"Coverage may be short: the survival at {t:g} rests on {counted(at_risk, 'row')} at risk.")
+        elif 0 < followed < _FEW_AT_RISK and value > 0:
+            notes.append(f"Coverage may be short: the survival at {t:g} rests on {counted(followed, 'row')} at risk.")
     return notes
 
 

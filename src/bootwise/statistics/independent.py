@@ -80,7 +80,7 @@ def study_of_samples(request: Request) -> tuple[Study, "Samples"]:
         return Study(table.take(rows), design, {}), Samples(members, design, given=())
     gaps = {name: table.missing(name) for name in filter(None, table.names)}
     study = _study_of_columns(table, request.grouping, gaps)
-    frame = table.frame() if request.source.is_file else request.source.frame
+    frame = table.frame_for_python() if request.source.is_file else request.source.frame
     columns = {key: column.to_numpy()[~gaps[str(key)]] for key, column in frame.items() if str(key)}
     return study, Samples(list(columns.values()), study.design, list(columns), given)
 

@@ -28,7 +28,7 @@ class Sampler:
     def of(cls, source: Source, study: Study) -> "Sampler":
         given = source.given
         if source.is_file:
-            return cls(study.table.frame(study.design.grouping.columns), study.design)
+            return cls(study.table.frame_for_python(study.design.grouping.columns), study.design)
         return cls(take(as_given(given), study.table.rows), study.design)
 
     def arguments(self, sample: Any) -> tuple[Any, ...]:

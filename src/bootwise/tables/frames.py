@@ -28,10 +28,10 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     if is_polars(data) and hasattr(data, "columns"):
-        data = {name: data[name].to_numpy() for name in data.columns}
+        data = {name: data[name] for name in data.columns}
     try:
         if isinstance(data, Mapping):
-            return pd.DataFrame({name: pd.Series(column).to_numpy() for name, column in data.items()})
+            return pd.DataFrame({name: _values(column) for name, column in data.items()})
         shape = np.shape(data)
         if len(shape) > 2:
             data = np.reshape(data, (shape[0], -1))
@@ -40,6 +40,25 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise InputError(f"The data are not a table ({error}). Give columns of one length.") from None
     names = ["x"] if frame.shape[1] == 1 else [f"x{i + 1}" for i in range(frame.shape[1])]
     return frame.set_axis(names, axis=1) if np.ndim(data) == 2 or frame.shape[1] == 1 else frame
+
+
+def _values(column: Any) -> Any:
+    """A column without its index. Categories keep their order."""
+    if is_polars(column):
+        if type(column.dtype).__name__ in ("Categorical", "Enum"):
+            return pd.Categorical(column.to_list(), column.drop_nulls().unique().sort().to_list())
+        column = column.to_numpy()
+    series = pd.Series(column)
+    return series.array if isinstance(series.dtype, pd.CategoricalDtype) else series.to_numpy()
+
+
+def declared_categories(frame: pd.DataFrame) -> dict[str, list[str]]:
+    """The categorical columns, each with the labels that occur in it, in their order."""
+    return {
+        str(name): [label(level) for level in column.cat.remove_unused_categories().cat.categories]
+        for name, column in frame.items()
+        if isinstance(column.dtype, pd.CategoricalDtype)
+    }
 
 
 def is_samples(data: Any) -> bool:
@@ -87,6 +106,7 @@ def frame_table(frame: pd.DataFrame, source: str = IN_MEMORY) -> Table:
         "row",
         None,
         typed=cells.typed,
+        categories=declared_categories(frame),
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 MISSING = ("", ".", "NA", "#N/A", "NaN", "nan", "N/A", "n/a", "NULL")
+LOGICAL = {**dict.fromkeys(("TRUE", "True", "true", "T"), 1.0), **dict.fromkeys(("FALSE", "False", "false", "F"), 0.0)}
 
 _GROUPERS = {".": ",' \u00a0\u202f\u2019", ",": ".' \u00a0\u202f\u2019"}
 _PATTERNS = {
@@ -14,6 +15,8 @@ _PATTERNS = {
     for mark, groupers in _GROUPERS.items()
 }
 _PLAIN = {mark: str.maketrans(mark + "\u2212", ".-", groupers) for mark, groupers in _GROUPERS.items()}
+_RANGE = r"[0-9.,]+ ?(?:[-–]|to) ?[0-9.,]+(?![-0-9.,])"
+_QUANTITY = re.compile(rf"(?!{_RANGE})[<>≤≥=~≈$€£¥ ]*[+\-\u2212]?[.,]?[0-9].*")
 
 
 def read_number(cell: str, decimal: str) -> float | None:
@@ -23,6 +26,17 @@ def read_number(cell: str, decimal: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
+
+
+def is_quantity(cell: str) -> bool:
+    """Whether a cell starts with a number, as 50 kg, <0.1, 12% and a date do. A range, such as 25-29, is a label."""
+    return bool(_QUANTITY.fullmatch(cell))
+
+
+def is_logical(cells: Iterable[str]) -> bool:
+    """Whether the filled cells all say true or false. F alone may be a sex, so T and F count only together."""
+    words = set(cells) - set(MISSING)
+    return words <= LOGICAL.keys() and words not in (set(), {"T"}, {"F"})
 
 
 def marks_shown(cells: Iterable[str]) -> set[str]:

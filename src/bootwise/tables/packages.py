@@ -41,6 +41,10 @@ def _read_parquet(file: InputFile) -> Table:
         frame = stored.read().to_pandas(ignore_metadata=True, integer_object_nulls=True)
     except (ArrowException, OSError) as error:
         raise _unreadable(file, error) from None
+    for field in stored.schema_arrow:
+        # polars stores a Categorical's labels as it met them, and sorts them as text.
+        if any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ()):
+            frame[field.name] = frame[field.name].astype(object).astype("category")
     frame = frame.drop(columns="__index_level_0__", errors="ignore")
     return frame_table(_widened(frame, list(frame.select_dtypes("float32"))), str(file.path))
 

@@ -2,17 +2,19 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import tomli_w
 
-from bootwise.core.errors import InputError
+from bootwise.core.errors import InputError, located
+from bootwise.tables.documents import Schema, checked, read_toml
 from bootwise.tables.files import InputFile
-from bootwise.tables.frames import as_frame, frame_table, frame_text, side_by_side
+from bootwise.tables.frames import as_frame, declared_categories, frame_table, frame_text, side_by_side
 from bootwise.tables.packages import read_package
 from bootwise.tables.table import Table
 from bootwise.tables.text import parse_text
@@ -27,6 +29,10 @@ _OPENINGS = {
 }
 
 
+class _Categories(Schema):
+    levels: dict[str, list[str]]
+
+
 @dataclass(frozen=True)
 class Source:
     """Data as the user gave it, with the options for reading it."""
@@ -37,6 +43,8 @@ class Source:
     encoding: str | None = None
     independent: bool = False
     """Whether its columns are samples, which may differ in length."""
+    categories: InputFile | None = None
+    """A TOML file that lists the labels of each categorical column in their order, which CSV cannot hold."""
 
     @property
     def is_file(self) -> bool:
@@ -59,8 +67,25 @@ class Source:
     def kind(self) -> str:
         return _kind(self.file) if self.is_file else "memory"
 
+    @cached_property
+    def categories_file(self) -> InputFile | None:
+        """What must be kept beside `file`, if a table in memory has categorical columns."""
+        has_columns = not self.is_file and (isinstance(self.given, Mapping) or hasattr(self.given, "columns"))
+        if self.categories is not None or not has_columns or not (declared := declared_categories(self.frame)):
+            return self.categories
+        return InputFile(Path("categories.toml"), tomli_w.dumps({"levels": declared}).encode())
+
     def table(self, wanted: Collection[str]) -> Table:
         """Read the table. Its header is recognised by `wanted`, the names and labels that the analysis may ask for."""
+        table = self._read(wanted)
+        if self.categories is None:
+            return table
+        content = read_toml(self.categories.text(), self.categories.path)
+        with located(str(self.categories.path)):
+            levels = checked(_Categories, content).levels
+            return replace(table, categories={table.column(name): own for name, own in levels.items() if name.strip()})
+
+    def _read(self, wanted: Collection[str]) -> Table:
         kind = self.kind
         if self.sheet is not None and kind != "workbook":
             raise InputError("--sheet is for a workbook, and these data are not one. Leave it out.")

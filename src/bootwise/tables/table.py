@@ -5,21 +5,27 @@ from __future__ import annotations
 import hashlib
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, suggestion
-from bootwise.tables.numbers import MISSING, is_number, marks_shown, read_number
+from bootwise.core.errors import InputError, listing, suggestion
+from bootwise.tables.numbers import LOGICAL, MISSING, is_logical, is_number, is_quantity, marks_shown, read_number
 
 IN_MEMORY = "The table"
 UNCALCULATED = "#UNCALCULATED"
 """Stands in a workbook's cell whose formula has no stored value."""
 CENSORED = re.compile(r"[<>≤≥].*|[a-z]{0,2}(lq|ql|loq|lod)|n\.?[dq]\.?", re.IGNORECASE)
+_CONSTANTS = ("TRUE", "FALSE", "True", "False")
+"""Names that stand for 1 and 0, unless a column has them."""
+_MOST_DOSES = 6
+_LEAST_ROWS = 3
+"""Labels such as 10 mg are taken for the arms of a study if there are so few, with so many rows each on average."""
 
 
 def fold(name: str) -> str:
@@ -56,6 +62,10 @@ class Table:
     """The columns whose labels have been looked through."""
     decoded: bool = False
     """Whether its text comes from a file that does not state its encoding."""
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The columns that the source declares to be categorical, each with its labels in their order."""
+    logical: dict[int, bool] = field(default_factory=dict)
+    """Whether a column holds TRUE and FALSE, for those that have been looked through."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -83,6 +93,12 @@ class Table:
         return matches[0] if matches else None
 
     def column(self, name: str) -> str:
+        return name if self._is_constant(name) else self._existing(name)
+
+    def _is_constant(self, name: str) -> bool:
+        return name in _CONSTANTS and not self.find(name)
+
+    def _existing(self, name: str) -> str:
         found = self.find(name)
         if found is None:
             hint = suggestion(name, filter(None, self.names)) + self.encoding_hint([name, *self.names])
@@ -107,14 +123,36 @@ class Table:
             if (blank := self.cells(name) == UNCALCULATED).any():
                 raise InputError(f"{self.place(int(blank.argmax()))}: {name} holds {_fault(UNCALCULATED, 0)}")
         self.vetted.add(position)
-        return self.cells(name)
+        cells = self.cells(name)
+        return np.where(np.isin(cells, MISSING), "", cells) if self.is_logical(name) else cells
 
     def levels(self, name: str) -> list[str]:
         """A column's different labels in the whole source, whichever rows this table keeps."""
-        return list(filter(None, pd.unique(self.text(self._position(name)))))
+        blank = MISSING if self.is_logical(name) else ("",)
+        return [level for level in pd.unique(self.text(self._position(name))) if level not in blank]
+
+    def ordered_levels(self, name: str, key: Callable[[str], Any] = natural) -> list[str]:
+        """The labels of these rows, in the order that the source declares, or else sorted by `key`."""
+        places = {level: place for place, level in enumerate(self.categories.get(self.column(name), ()))}
+        return sorted(pd.unique(self.labels(name)), key=lambda level: (places.get(level, len(places)), key(level)))
+
+    def refuse_quantities(self, name: str, remedy: str) -> None:
+        """Refuse to take a column for categories if it seems to hold measurements, such as 50 kg and 51 kg."""
+        counts = pd.Series(self.text(self._position(name))).value_counts(sort=False)
+        quantities = counts[[is_quantity(cell) for cell in counts.index]]
+        if len(quantities) > _MOST_DOSES or len(quantities) > 2 and quantities.mean() < _LEAST_ROWS:
+            examples = listing((f"'{cell[:40]}'" for cell in sorted(quantities.index, key=is_number)), 3)
+            raise InputError(
+                f"{self.source}: {self.column(name)} holds {examples}, which look like measurements and not like "
+                f"categories. Write each as a plain number, with no unit or other text. {remedy}"
+            )
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column as numbers. A missing value is NaN, and any other text is refused."""
+        """A column as numbers. A missing value is NaN, TRUE is 1, FALSE is 0, and any other text is refused."""
+        if self._is_constant(name):
+            return np.full(len(self), LOGICAL[name])
+        if self.is_logical(name):
+            return np.asarray(pd.Series(self.cells(name)).map(LOGICAL), dtype=float)
         parsed = self.parsed(self._position(name))
         values = self._convert(name) if parsed is None else parsed[self.rows]
         if np.isinf(values).any():
@@ -124,7 +162,18 @@ class Table:
 
     def missing(self, name: str) -> np.ndarray:
         """Which rows have no value, in a column of either kind."""
-        return np.isnan(self.numbers(name)) if self.share_of_numbers(name) == 1 else self.cells(name) == ""
+        return np.isnan(self.numbers(name)) if self.holds_numbers(name) else self.cells(name) == ""
+
+    def is_logical(self, name: str) -> bool:
+        """Whether a column is written as TRUE and FALSE, which serve both as numbers and as labels."""
+        position = self._position(name)
+        if position not in self.logical:
+            self.logical[position] = self.parsed(position) is None and is_logical(pd.unique(self.text(position)))
+        return self.logical[position]
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether every filled cell of a column can be read as a number."""
+        return self.is_logical(name) or self.share_of_numbers(name) == 1
 
     def share_of_numbers(self, name: str) -> float:
         """The share of a column's filled cells that are numbers."""
@@ -154,6 +203,14 @@ class Table:
             columns[name] = self.numbers(name) if numeric else pd.Series(self.cells(name)).replace("", None)
         return pd.DataFrame(columns)
 
+    def frame_for_python(self, labels: Iterable[str] = ()) -> pd.DataFrame:
+        """The rows, for a user's function. TRUE and FALSE are not left as text, since Python takes both for true."""
+        frame = self.frame(labels)
+        for name in filter(self.is_logical, frame.columns):
+            numbers = self.numbers(name)
+            frame[name] = numbers if np.isnan(numbers).any() else numbers.astype(bool)
+        return frame
+
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
@@ -162,7 +219,7 @@ class Table:
         return positions
 
     def _position(self, name: str) -> int:
-        found = self.column(name)
+        found = self._existing(name)
         return next(i for i in self._positions[fold(found)] if self.names[i] == found)
 
     def _refuse_respellings(self, position: int) -> None:

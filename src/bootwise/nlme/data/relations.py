@@ -125,6 +125,8 @@ def _values(
                 codes.append(null)
         values = values.mask(values.isin(codes))
     else:
+        if not categorical:
+            table.refuse_quantities(column, f"If its values are labels, give --categorical {column}.")
         values = pd.Series(table.labels(column), dtype=object)
         gaps = bool((values == "").any())
         values = values.mask(values.isin([*MISSING, *([] if missing is None else [label(float(missing))])]))

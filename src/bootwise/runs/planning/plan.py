@@ -19,6 +19,8 @@ from bootwise.tables.frames import is_samples
 from bootwise.tables.reading import Source
 
 FORMAT = 2
+_SHARED_FILES = ("resamples", "categories")
+"""The files besides the data that any plan may name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class Plan:
         given = {key: value for key, value in options.items() if value is not None}
         own = {field.name: given.pop(field.name) for field in fields(estimator) if field.name in given}  # type: ignore[arg-type]
         estimator = replace(estimator, **own) if own else estimator  # type: ignore[type-var]
-        resamples = InputFile.read(given.pop("resamples")) if "resamples" in given else None
+        files = {key: InputFile.read(given.pop(key)) for key in _SHARED_FILES if key in given}
         if is_samples(data) and not given.setdefault("independent", True):
             raise InputError("A tuple's members are independent samples. For paired columns, give a dict or a table.")
         settings = checked(Settings, {"seed": secrets.randbits(32), **given})
@@ -49,8 +51,9 @@ class Plan:
         if data is None:
             raise InputError('There are no data. Give --data FILE, or put data = "FILE" in the model file.')
         decimal = {"point": ".", "comma": ",", None: None}[settings.decimal]
-        source = Source(data, decimal, settings.sheet, settings.encoding, bool(settings.independent))
-        return cls(source, estimator, settings, resamples)
+        independent = bool(settings.independent)
+        source = Source(data, decimal, settings.sheet, settings.encoding, independent, files.get("categories"))
+        return cls(source, estimator, settings, files.get("resamples"))
 
     @classmethod
     def read(
@@ -79,12 +82,12 @@ class Plan:
             own_files = _file_options(estimator_type)
             if misplaced := sorted(options.keys() & set(own_files)):
                 raise InputError(f"'{misplaced[0]}' belongs in the table [{kinds[0]}]. Move it there.")
-            for table, keys in ((options, ("data", "resamples")), (own, own_files)):
+            for table, keys in ((options, ("data", *_SHARED_FILES)), (own, own_files)):
                 table |= {key: _input(str(table[key]), path, place) for key in keys if key in table}
             named = options.pop("data", None)
             if place is not None and named is None:
                 raise InputError("'data' is missing. Restore it, as the name of the copy in inputs/.")
-            stated = [*own, *options.keys() - Settings.model_fields.keys() - {"resamples"}]
+            stated = [*own, *options.keys() - Settings.model_fields.keys() - set(_SHARED_FILES)]
             plan = cls.of(named if data is None else data, estimator or built(estimator_type, own), options)
             return replace(plan, stated=stated)
 
@@ -93,7 +96,7 @@ class Plan:
 
     def other_inputs(self) -> dict[str, InputFile]:
         """The files that the plan reads besides the data, by their keys in it."""
-        entries = {"resamples": self.resamples, **self.estimator.plan()}
+        entries = {"resamples": self.resamples, "categories": self.source.categories_file, **self.estimator.plan()}
         return {key: entry for key, entry in entries.items() if isinstance(entry, InputFile)}
 
     def files(self) -> dict[str, bytes]:
@@ -103,7 +106,7 @@ class Plan:
         distinct = len(set(names)) == len(names)
         paths = {key: f"inputs/{'' if distinct else key + '-'}{file.path.name}" for key, file in inputs.items()}
         own = {key: paths.get(key, entry) for key, entry in self.estimator.plan().items() if entry is not None}
-        shared: dict[str, Any] = {key: paths[key] for key in ("data", "resamples") if key in paths}
+        shared: dict[str, Any] = {key: paths[key] for key in ("data", *_SHARED_FILES) if key in paths}
         content = {**self.settings.model_dump(exclude_none=True), self.estimator.kind: own}
         return {paths[key]: file.content for key, file in inputs.items()} | {
             "plan.toml": tomli_w.dumps({"format": FORMAT} | shared | content).encode()

@@ -57,6 +57,8 @@ def now() -> str:
 def changed_files(plan: Plan, before: Provenance) -> list[str]:
     """Name the input files whose hashes are not those recorded."""
     files = {"data": plan.source.file} | plan.other_inputs()
+    if plan.source.categories is None and "categories_sha256" not in before:
+        files.pop("categories", None)  # data given again in memory, for a run that kept no order
     return [f"the file {file.path}" for key, file in files.items() if file.sha256 != before.get(f"{key}_sha256")]
 
 
