@@ -1,7 +1,7 @@
 """Whatever follows from a fit is one more result: at the estimates, at each replicate and at each jackknife fit."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import Reason
 from bootwise.resampling.bootstrap import Bootstrap
+from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.intervals.distribution import Distribution, Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, Rule, interval
@@ -21,7 +23,7 @@ class Consequence:
 
     results: Sequence[Estimate]
     """Their names and bounds. Their values are found here."""
-    function: Callable[[np.ndarray], Ledger]
+    function: Callable[..., Ledger]
     """Takes rows of the estimator's results. It can be pickled, and a row's outcome depends on that row alone."""
     uses: np.ndarray
     """Which of the estimator's results it depends on. It is invalid wherever one of those is."""
@@ -30,6 +32,16 @@ class Consequence:
     """Its relative error, if it comes from a numerical method."""
     covariances: Sequence[tuple[int, int, int]] = ()
     """Where each covariance lies among the estimator's results, and then its two variances."""
+    units: np.ndarray | None = None
+    """The units whose data it uses directly. The function then also takes their weights, with a row for each fit."""
+    shares: Mapping[int, int] = field(default_factory=dict)
+    """For each of its results that is a share of simulated cases, how many there are."""
+
+    def at(self, values: np.ndarray, weights: np.ndarray | None = None) -> Ledger:
+        """The further results at rows of the estimator's. By default, each unit counts once."""
+        if self.units is None:
+            return self.function(values)
+        return self.function(values, np.ones((len(values), len(self.units))) if weights is None else weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +58,20 @@ class Extended:
         return Ledger(whole.values[:, self.first :], whole.reasons[:, self.first :], whole.flags)
 
     def rows(self, rule: Rule) -> list[Row]:
-        """Give each further result's row. The default interval takes in the floors of the variances that it uses."""
+        """Give each further result's row."""
+        rows = self._rows(rule)
+        for k, cases in self.consequence.shares.items():
+            if rule.method == DEFAULT and rows[k]["status"] == "ok":
+                _allow_for_unseen(rows[k], cases, rule)
+        return rows
+
+    def _rows(self, rule: Rule) -> list[Row]:
+        """The default interval takes in the floors of the variances that a result uses."""
         whole, further = self.distribution, range(self.first, len(self.distribution.estimates))
         points = self._at_limits(rule) if rule.method == DEFAULT else []
         if not points:
             return [whole.row(k, rule) for k in further]
-        moved = self.consequence.function(np.array(points)).valid_values().T.reshape(len(further), -1, 2, 2)
+        moved = self.consequence.at(np.array(points)).valid_values().T.reshape(len(further), -1, 2, 2)
         whole = replace(whole, moved=dict(zip(further, moved)))
         rows = [whole.row(k, rule) for k in further]
         for row, own in zip(rows, moved):
@@ -81,13 +101,39 @@ class Extended:
         return point
 
 
+def _allow_for_unseen(row: Row, cases: int, rule: Rule) -> None:
+    """Reach as far as a share that all the simulated cases could have missed, which no weights on them can show."""
+    unseen = 1 - rule.tail ** (1 / cases)
+    row["lower"] = float(np.minimum(row["lower"], max(row["estimate"] - unseen, 0)))
+    row["upper"] = float(np.maximum(row["upper"], min(row["estimate"] + unseen, 1)))
+    if row["se"] == 0:
+        row["notes"] = ["Every replicate has the same share, so the interval shows only the simulation's own error."]
+
+
 @dataclass(frozen=True, eq=False)
 class _Task:
-    function: Callable[[np.ndarray], Ledger]
+    consequence: Consequence
     values: np.ndarray
+    weights: np.ndarray | None
 
     def __call__(self, rows: range) -> Ledger:
-        return self.function(self.values[rows.start : rows.stop])
+        part = slice(rows.start, rows.stop)
+        return self.consequence.at(self.values[part], None if self.weights is None else self.weights[part])
+
+
+def _weights(bootstrap: Bootstrap, run: Distribution) -> np.ndarray:
+    """Each unit's weight in the data, in each replicate and in each jackknife fit.
+
+    A scheme that simulates keeps every unit. They are a sample all the same, so here they are drawn as cases.
+    """
+    scheme, whole = bootstrap.scheme, Draws.original(bootstrap.design)
+    scheme = scheme if scheme.name in DRAWING_SCHEMES else replace(scheme, name="case")
+    parts = [whole]
+    if len(run.ledger):
+        parts.append(scheme.draw(range(len(run.ledger)), bootstrap.fitted))
+    if deletions := range(len(run.jackknife.values)):
+        parts.append(Draws(bootstrap.design, given_counts=bootstrap.deletions.applied(whole, deletions)))
+    return np.vstack([part.weights for part in parts])
 
 
 def extended(bootstrap: Bootstrap, run: Distribution, consequence: Consequence, pool: Pool, title: str) -> Extended:
@@ -101,7 +147,8 @@ def extended(bootstrap: Bootstrap, run: Distribution, consequence: Consequence, 
     spoilt = reasons[:, consequence.uses].max(axis=1, initial=0)
     # An estimate that is not valid is still shown. What the function does not use need only be a number.
     wanted = np.append(True, spoilt[1:] == Reason.ok)
-    task = _Task(consequence.function, np.where(np.isfinite(values), values, estimates)[wanted])
+    weights = None if consequence.units is None else _weights(bootstrap, run)[np.ix_(wanted, consequence.units)]
+    task = _Task(consequence, np.where(np.isfinite(values), values, estimates)[wanted], weights)
     parts = []
     with progress_bar(title, len(task.values)) as advance:
         for batch in in_batches(task, range(len(task.values)), pool, consequence.largest_batch):

@@ -39,16 +39,26 @@ class Subjects:
 
     @classmethod
     def drawn(cls, study: pd.DataFrame, effects: int, count: int, seed: int) -> "Subjects":
-        """The study's subjects lend their covariates equally often, and the effects are a Latin hypercube."""
-        streams = Streams(seed, range(effects), "subjects")
-        cells = np.argsort(streams.of("order").uniform(count), axis=1, kind="stable")
+        """The study's subjects lend their covariates equally often, and each simulated one keeps its lender's index.
+
+        The effects are a sliced Latin hypercube: they are one as a whole, and nearly one for each lender's subjects.
+        """
+        streams, slices = Streams(seed, range(effects), "subjects"), np.arange(count) % len(study)
+        sizes = np.bincount(slices)
+        within = _ranks(slices + streams.of("order").uniform(count)) - (np.cumsum(sizes) - sizes)[slices]
+        cells = _ranks((within + streams.of("slices").uniform(count)) / sizes[slices])
         lenders = np.argsort(Streams(seed, range(1), "lenders").uniform(len(study))[0], kind="stable")
-        return cls(study.iloc[np.resize(lenders, count)], ((cells + streams.uniform(count)) / count).T)
+        return cls(study.iloc[lenders[slices]], ((cells + streams.uniform(count)) / count).T)
 
     @classmethod
     def joined(cls, parts: Sequence["Subjects"]) -> "Subjects":
         covariates = pd.concat([part.covariates for part in parts], ignore_index=True)
         return cls(covariates, np.vstack([part.ranks for part in parts]))
+
+
+def _ranks(keys: np.ndarray) -> np.ndarray:
+    """Each key's place in its row, from 0."""
+    return np.argsort(np.argsort(keys, axis=1, kind="stable"), axis=1)
 
 
 def tracing_model(model: Model, curves: Sequence[Node]) -> Model:

@@ -1,7 +1,6 @@
 """`simulate`: exposures and target attainment under new regimens."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -11,10 +10,9 @@ from pydantic import Field
 
 from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.pool import Pool
-from bootwise.core.reasons import Reason
-from bootwise.nlme.simulation.quantities import Quantities, Quantity
+from bootwise.nlme.simulation.quantities import Quantities
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
-from bootwise.nlme.simulation.trial import Subjects, quantity_values
+from bootwise.nlme.simulation.trial import Subjects
 from bootwise.pk.endpoints import with_unit
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
@@ -28,8 +26,10 @@ from bootwise.runs.results.pk.dosing.courses import Group, course_figures, time_
 from bootwise.runs.results.pk.dosing.figures import attainment_figure, exposure_figure
 from bootwise.runs.results.pk.dosing.forest import Forest
 from bootwise.runs.results.pk.dosing.source import Options, Source
+from bootwise.runs.results.pk.dosing.summaries import Summaries
 
-_PERCENTILES = {"p5": 0.05, "median": 0.5, "p95": 0.95}
+_SLICES = 50
+"""The most slices of a group whose subjects all have the same covariates."""
 _HEADINGS = {"typical": "Typical subject", "p5": "5th percentile", "median": "Median", "p95": "95th percentile"}
 _TWO_SPREADS = (
     "The percentiles show how subjects differ. The interval in brackets shows how well the study pins down that one "
@@ -42,28 +42,6 @@ class _Options(Options):
     target: Texts = []
     by: str | None = None
     subjects: int = Field(1000, ge=10, le=100_000)
-
-
-@dataclass(frozen=True, eq=False)
-class _Summaries:
-    """Reduces the measures of each group's subjects, of whom the first is the typical one, to the results."""
-
-    quantities: Sequence[Quantity]
-    groups: int
-
-    def names(self) -> list[tuple[Quantity, str]]:
-        """One group's results, in order."""
-        return [(each, summary) for each in self.quantities for summary in (["share"] if each.is_target else _HEADINGS)]
-
-    def __call__(self, measured: np.ndarray) -> np.ndarray:
-        found = []
-        for quantity in self.quantities:
-            values = quantity_values(quantity.node, measured).reshape(len(measured), self.groups, -1)
-            if quantity.is_target:
-                found.append(values[..., 1:].mean(axis=2))
-            else:
-                found += [values[..., 0], *np.quantile(values[..., 1:], [*_PERCENTILES.values()], 2, method="hazen")]
-        return np.stack(found, axis=2).reshape(len(measured), -1)
 
 
 def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowUp:
@@ -116,7 +94,13 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
 
 
 def _group(source: Source, by: Sequence[str], level: str | None, study: pd.DataFrame, count: int) -> Group:
-    drawn = Subjects.drawn(study, source.ranks, count, source.options.seed)
+    """Subjects who are all alike have nothing to lend but their weights, so any of the study's can stand for them."""
+    lenders = study
+    if (study.nunique() == 1).all():
+        everyone = len(source.fitted.subject_unit)
+        places = np.linspace(0, everyone - 1, min(everyone, _SLICES)).astype(int)
+        lenders = study.iloc[np.zeros_like(places)].set_axis(places)
+    drawn = Subjects.drawn(lenders, source.ranks, count, source.options.seed)
     name = " ".join([*by, level or "", source.unit(by[0]) or "" if by else ""]).strip()
     return Group(level, name, source.covariates.typical(study), drawn)
 
@@ -125,17 +109,20 @@ def _entries(
     source: Source, quantities: Quantities, regimen: Regimen, groups: Sequence[Group], pool: Pool
 ) -> list[Row]:
     subjects = Subjects.joined([part for group in groups for part in (source.typical([group.typical]), group.drawn)])
-    trial, summaries = source.trial(quantities.measures, regimen, subjects), _Summaries(quantities.listed, len(groups))
+    lenders, places = np.unique([group.drawn.covariates.index for group in groups], return_inverse=True)
+    summaries = Summaries(quantities.listed, places.reshape(len(groups), -1))
+    trial = source.trial(quantities.measures, regimen, subjects)
     trial.refuse_unsolved(source.estimates, regimen)
     keys: list[dict[str, Any]] = [
         {"regimen": regimen.name, "group": group.level, "name": quantity.name, "summary": summary}
         for group, (quantity, summary) in product(groups, summaries.names())
     ]
+    shares = {k: len(groups[0].drawn.ranks) for k, key in enumerate(keys) if key["summary"] == "share"}
     results = [
-        Estimate(key["name"], np.nan, Reason.ok, bounds=(0, 1) if key["summary"] == "share" else (None, None))
-        for key in keys
+        Estimate(key["name"], np.nan, bounds=(0, 1) if k in shares else (None, None)) for k, key in enumerate(keys)
     ]
-    return list(map(wording.entry, keys, source.predicted(trial, summaries, results, pool).rows(source.rule)))
+    found = source.predicted(trial, summaries, results, pool, lenders, shares)
+    return list(map(wording.entry, keys, found.rows(source.rule)))
 
 
 def _notes(source: Source, quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any, Any]) -> list[str]:
@@ -188,11 +175,18 @@ def _sentences(source: Source, quantities: Quantities, regimens: Sequence[Regime
     sentences = [
         f"From this model, {counted(options.subjects, 'subject')}{within} were simulated (seed {options.seed}) under "
         f"{' and under '.join(f'“{regimen.written}”' for regimen in regimens)}.",
-        f"They had the baseline covariates of the study's subjects{covariates}, and random effects drawn by Latin "
-        "hypercube sampling with the estimated covariance, the whole regimen being one occasion. The typical subject "
-        "had the median or commonest covariates, and random effects of zero.",
+        f"They had the baseline covariates of the study's subjects{covariates}, and random effects drawn by sliced "
+        "Latin hypercube sampling with the estimated covariance, the whole regimen being one occasion. The typical "
+        "subject had the median or commonest covariates, and random effects of zero.",
         f"For each subject, {'; '.join(map(wording.defined, quantities.listed))} came from the model's continuous "
         "curve, with no residual error.",
     ]
-    error = f"The simulation's own standard error in a share is at most {50 / options.subjects**0.5:.2g} points."
-    return sentences + [error] * bool(options.target)
+    if len(source.result.distribution.ledger):
+        sentences.append(
+            "In each replicate, a simulated subject had the weight of the study's subject whose covariates it took, so "
+            "the intervals allow for the sample of covariates and for the simulation's own error."
+        )
+    elif options.target:
+        error = 50 / options.subjects**0.5
+        sentences.append(f"The simulation's own standard error in a share is at most {error:.2g} points.")
+    return sentences

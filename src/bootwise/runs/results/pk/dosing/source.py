@@ -51,12 +51,12 @@ class Options(Seeded):
 @dataclass(frozen=True, eq=False)
 class _Prediction:
     trial: Trial
-    summarise: Callable[[np.ndarray], np.ndarray]
+    summarise: Callable[..., np.ndarray]
 
-    def __call__(self, values: np.ndarray) -> Ledger:
+    def __call__(self, values: np.ndarray, *weights: np.ndarray) -> Ledger:
         measured, failures = self.trial.measure(values)
         with np.errstate(all="ignore"):
-            found = self.summarise(measured)
+            found = self.summarise(measured, *weights)
         return Ledger.of(found, np.where(np.isnan(found), failures[:, None], Reason.ok))
 
 
@@ -79,11 +79,15 @@ class Source:
         """As it was declared, and not yet joined to any records."""
         return self.estimator.form
 
+    @property
+    def fitted(self) -> PKFit:
+        fitted = self.result.analysis.fitted
+        assert isinstance(fitted, PKFit)
+        return fitted
+
     @cached_property
     def scheduler(self) -> Scheduler:
-        text, fitted = self.estimator.text_form, self.result.analysis.fitted
-        assert isinstance(fitted, PKFit)
-        return Scheduler(text, fitted.problem)
+        return Scheduler(self.estimator.text_form, self.fitted.problem)
 
     @cached_property
     def covariates(self) -> Covariates:
@@ -136,12 +140,27 @@ class Source:
         return Subjects.typical(pd.DataFrame(covariates, range(len(covariates))), self.ranks)
 
     def predicted(
-        self, trial: Trial, summarise: Callable[[np.ndarray], np.ndarray], results: Sequence[Estimate], pool: Pool
+        self,
+        trial: Trial,
+        summarise: Callable[..., np.ndarray],
+        results: Sequence[Estimate],
+        pool: Pool,
+        lenders: np.ndarray | None = None,
+        shares: Mapping[int, int] | None = None,
     ) -> Extended:
-        """Summarise a trial's measures at every fit of the run."""
+        """Summarise a trial's measures at every fit of the run.
+
+        `lenders` are some of the study's subjects, whose weights in each fit `summarise` then takes as well.
+        `shares` is as in a `Consequence`.
+        """
         largest = max(1, _CELLS // (len(trial.draws) * len(trial.columns)))
-        prediction = _Prediction(trial, summarise)
-        consequence = Consequence(results, prediction, trial.uses(), largest, _PRECISION, self._covariances)
+        prediction, units = (
+            _Prediction(trial, summarise),
+            None if lenders is None else self.fitted.subject_unit[lenders],
+        )
+        consequence = Consequence(
+            results, prediction, trial.uses(), largest, _PRECISION, self._covariances, units, shares or {}
+        )
         return extended(self.result.analysis.bootstrap, self.result.distribution, consequence, pool, "Simulating")
 
     @cached_property

@@ -101,7 +101,7 @@ def methods_text(source: Source, own: Sequence[str], named: Mapping[str, Row]) -
         rule = {**summary["interval"], "level": source.rule.level}
         sentences.append(
             "Each result was computed again at the parameters of every replicate and of every jackknife fit, with the "
-            "same simulated subjects, so its interval holds the uncertainty of the parameters alone."
+            "same simulated subjects, so its interval shows uncertainty, and not the variation between subjects."
         )
         sentences += interval_sentences({**summary, "interval": rule, "estimates": named})
     return " ".join(sentences)
