@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 from helpers import EXAMPLES, THEOPHYLLINE, contents, wait_for
 
 import bootwise as bw
+from bootwise.core import build
 from bootwise.core import cluster as clusters
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -64,6 +65,12 @@ def test_each_analysis_gives_the_local_result(client, data, estimator, options):
 def test_a_function_runs_on_the_workers(client):
     found = bw.bootstrap(np.arange(9.0), lambda x: os.getpid(), replicates=4999, client=client).replicates
     assert (found.statistic != os.getpid()).mean() > 0.99
+
+
+def test_a_worker_with_other_code_is_refused(client, monkeypatch):
+    monkeypatch.setattr(build, "code_sha256", lambda: "0" * 64)
+    with pytest.raises(bw.Unfinished, match=r"A worker has bootwise .* and this is .*code 0{12}"):
+        bw.bootstrap(np.arange(9.0), np.mean, replicates=4999, client=client)
 
 
 def test_coverage_gives_the_local_result(client, theophylline):

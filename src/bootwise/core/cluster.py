@@ -9,12 +9,12 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from importlib.metadata import version
 from typing import Any
 
 import cloudpickle
 from distributed import Client, KilledWorker
 
+from bootwise.core.build import build
 from bootwise.core.errors import InputError, Unfinished
 from bootwise.core.pool import Submit
 
@@ -76,7 +76,6 @@ class _Job:
     running: dict[range, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.release = version("bootwise")
         self._send()
 
     def submit(self, batch: range) -> Callable[[], Any]:
@@ -91,9 +90,7 @@ class _Job:
 
     def _start(self, batch: range) -> None:
         """Earlier batches go first, since they are saved in order."""
-        self.running[batch] = self.client.submit(
-            _work, self.sent, self.release, batch, pure=False, priority=-batch.start
-        )
+        self.running[batch] = self.client.submit(_work, self.sent, build(), batch, pure=False, priority=-batch.start)
 
     def _output(self, batch: range) -> Any:
         for _ in range(_ROUNDS):
@@ -108,9 +105,9 @@ class _Job:
         raise Unfinished("Every worker that took one batch died. Give the workers more memory, or more time.")
 
 
-def _work(parcel: bytes, release: str, batch: range) -> Any:
-    if version("bootwise") != release:
-        raise Unfinished(f"A worker has bootwise {version('bootwise')}. Install {release} there, as it is here.")
+def _work(parcel: bytes, sender: str, batch: range) -> Any:
+    if build() != sender:
+        raise Unfinished(f"A worker has bootwise {build()}, and this is {sender}. Install the same copy on both.")
     return _unpacked(parcel)(batch)
 
 

@@ -69,7 +69,7 @@ def replay(folder: RunFolder, plan: Plan, machine: Machine) -> Supplement:
     outcome = "revised" if revised and not edited else outcome
     audit.append(folder.path, line | {"outcome": outcome})
     content = {"outcome": outcome, "changed": edited + software, "differences": differences, "largest_in_se": largest}
-    facts = {"Changed": listing(edited + software, 20) or "no input, setting or version"}
+    facts = {"Changed": listing(edited + software, 20) or "no input, setting, version or code"}
     if added:
         facts["Not compared"] = f"{listing(added)}, which this release gives and the run does not have"
     content["edited_results"] = results = list(filter(folder.has_changed, (SUMMARY, REPLICATES, JACKKNIFE)))

@@ -4,13 +4,12 @@ import hashlib
 import platform
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import cache
 from importlib import import_module
-from importlib.metadata import version
 from typing import Any
 
 from llvmlite.binding import get_host_cpu_name
 
+from bootwise.core.build import code_sha256, release
 from bootwise.core.streams import GENERATOR
 from bootwise.runs.planning.analysis import Analysis
 from bootwise.runs.planning.plan import Plan
@@ -36,17 +35,13 @@ def provenance(analysis: Analysis, saved: bool) -> dict[str, Any]:
         "unit_order": list(map(str, labels)) if listed else "as in the data, by first appearance",
         "settings": plan.settings.model_dump(),
         "estimator": _estimator(plan),
-        "versions": {"bootwise": _release(), "python": platform.python_version()}
+        "versions": {"bootwise": release(), "python": platform.python_version()}
         | {name: import_module(name).__version__ for name in packages},
+        "code_sha256": code_sha256(),
         "platform": f"{platform.system()} {platform.machine()} ({get_host_cpu_name()})",
         "started": now(),
     }
     return dict(plain(record))
-
-
-@cache
-def _release() -> str:
-    return version("bootwise")
 
 
 def now() -> str:
@@ -67,7 +62,7 @@ def changed_plan(plan: Plan, before: Provenance) -> list[str]:
     files, now = plan.other_inputs(), plain({"settings": plan.settings.model_dump(), "estimator": _estimator(plan)})
     then = {"settings": plain(Settings(**before["settings"]).model_dump()), "estimator": before["estimator"]}
     added = [f"{key} (added)" for key in plan.stated if key not in files and key not in before["estimator"]]
-    hashed = {key.removesuffix("_sha256") for key in before if key.endswith("_sha256")} - {"data", "rows"}
+    hashed = {key.removesuffix("_sha256") for key in before if key.endswith("_sha256")} - {"data", "rows", "code"}
     return changed_settings(then, now) + added + [f"{key} (taken away)" for key in sorted(hashed - files.keys())]
 
 
@@ -77,8 +72,14 @@ def changed_settings(before: Provenance, after: Provenance) -> list[str]:
 
 
 def changed_software(before: Provenance, after: Provenance) -> list[str]:
-    """Name the versions, platform or generator that differ between two records."""
-    return _changed(*({key: p[key] for key in ("generator", "platform")} | p["versions"] for p in (before, after)))
+    """Name the versions, code, platform or generator that differ between two records."""
+    return _changed(_software(before), _software(after))
+
+
+def _software(record: Provenance) -> dict[str, str]:
+    """Releases before 0.3 recorded no hash of their code."""
+    code = {"code_sha256": record["code_sha256"][:12]} if "code_sha256" in record else {}
+    return {key: record[key] for key in ("generator", "platform")} | record["versions"] | code
 
 
 def estimator_sha256(record: Provenance) -> str:

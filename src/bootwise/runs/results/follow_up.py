@@ -3,13 +3,13 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 from pydantic import Field
 
+from bootwise.core.build import code_sha256, release
 from bootwise.core.errors import InputError, suggestion
 from bootwise.report.sections import Section
 from bootwise.runs.folders.folder import json_text
@@ -34,7 +34,8 @@ class Seeded(Schema):
 
     def record(self) -> dict[str, Any]:
         """What it takes, beside the run, to make the same again."""
-        return {"seed": self.seed, "options": self.model_dump(mode="json"), "version": version("bootwise")}
+        options = self.model_dump(mode="json")
+        return {"seed": self.seed, "options": options, "version": release(), "code_sha256": code_sha256()}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
