@@ -1,6 +1,6 @@
 """How a predictive check sets out the observations: along which axis, in which groups, and in which bins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,11 +11,14 @@ from bootwise.core.errors import InputError, counted, listing
 from bootwise.nlme.data.dose_times import time_after_dose
 from bootwise.nlme.engine.problem import Problem
 from bootwise.pk.checks.binning import edges_for, members, without_zigzags
+from bootwise.pk.checks.outcomes import follows_dv
 from bootwise.pk.checks.wording import positional
 from bootwise.pk.endpoints import Endpoint, Kind, endpoints_of, with_unit
+from bootwise.pk.observations import unrecorded
 
 _NAMES = {"time": "Time", "tad": "Time after dose", "tfd": "Time after the first dose", "pred": "PRED"}
 _MOST_LEVELS, _MOST_GROUPS = 20, 60
+_THIRDS = {2: ["lower part", "upper part"], 3: ["lowest third", "middle third", "highest third"]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +80,8 @@ class Arrangement:
     edges: Sequence[float] = ()
     by: Sequence[str] = ()
     units: Mapping[str, str] = field(default_factory=dict)
+    identifiers: Collection[str] = ()
+    """The columns whose numbers are no measurements, and so are kept off the page."""
     kind: Kind | None = None
     """If it is given, only such endpoints are set out."""
 
@@ -142,7 +147,23 @@ class Arrangement:
         column, observed = table.column(key), table.take(self.problem.records.observed)
         if observed.share_of_numbers(column) < 0.5:
             raise InputError(f"--x needs numbers, and {column} holds text. For a panel of each, give --by {column}.")
-        return Axis(column, observed.numbers(column), self.unit(column))
+        if column in self.identifiers:
+            raise InputError(f"{column} identifies subjects, and an axis would show its values. Give --show-labels.")
+        observed.numbers(column)  # This refuses any text among them.
+        return Axis(column, self._values("--x", column), self.unit(column))
+
+    def _values(self, option: str, column: str) -> np.ndarray:
+        """A column at the observations, as labels or as numbers with NaN for those that are missing."""
+        table, observed = self.problem.records.table, self.problem.records.observed
+        values = table.take(observed).labels(column)
+        if table.take(observed).share_of_numbers(column) == 1:
+            values = np.where(unrecorded(table, column)[observed], np.nan, table.take(observed).numbers(column))
+        if column.upper() in ("DV", "CENS") or follows_dv(self.problem, self.typical, values):
+            raise InputError(
+                f"{option} {column} would set the observations out by their own outcome, and then even a true model "
+                "fails the check. Give a column of the design or a covariate, or use --x pred."
+            )
+        return values
 
     def _suited_axis(self, endpoint: Endpoint) -> Axis:
         """Time after dose where doses are repeated, unless the predictions follow the course of the whole study."""
@@ -178,9 +199,11 @@ class Arrangement:
 
     @cached_property
     def groups(self) -> list[tuple[str, str, np.ndarray]]:
-        """Each group's levels, title and observations. By default, the groups are the run's strata."""
+        """Each group's levels, title and observations. By default, they are any strata that DV did not choose."""
         columns = {column: self._levels(column) for column in map(self.problem.records.table.column, self.by)}
-        columns = columns or {"": pd.Categorical(self.subject_stratum[self.problem.observation_subject])}
+        if not columns:
+            strata = self.subject_stratum[self.problem.observation_subject]
+            columns = {"": pd.Categorical(np.where(follows_dv(self.problem, self.typical, strata), "", strata))}
         groups = pd.DataFrame(columns).groupby(list(columns), observed=True)
         if self.by and groups.ngroups > _MOST_GROUPS:
             raise InputError(
@@ -194,22 +217,23 @@ class Arrangement:
 
     def _levels(self, column: str) -> pd.Categorical:
         """A column of many different numbers is cut into thirds."""
-        table = self.problem.records.table.take(self.problem.records.observed)
-        missing = table.missing(column)
+        table, values = self.problem.records.table.take(self.problem.records.observed), self._values("--by", column)
+        numeric = values.dtype.kind == "f"
+        missing = np.isnan(values) if numeric else table.missing(column)
         if missing.all():
             raise InputError(
                 f"{column} is empty at every observation. Give --by a column that is filled on those rows."
             )
         labels = table.labels(column)
         order = sorted(set(labels[~missing]))
-        if table.share_of_numbers(column) == 1:
-            numbers = table.numbers(column)
-            order = list(pd.unique(labels[~missing][np.argsort(numbers[~missing])]))
+        if numeric:
+            order = list(pd.unique(labels[~missing][np.argsort(values[~missing])]))
             if len(order) > _MOST_LEVELS:
-                cuts = np.unique(np.nanquantile(numbers, [1 / 3, 2 / 3], method="higher"))
+                cuts = np.unique(np.nanquantile(values, [1 / 3, 2 / 3], method="higher"))
                 words = [positional(cut, 12) for cut in cuts]
                 order = [f"< {words[0]}", *(f"{a} to < {b}" for a, b in zip(words, words[1:])), f"≥ {words[-1]}"]
-                labels = np.array(order)[np.searchsorted(cuts, numbers, "right")]
+                order = _THIRDS[len(order)] if column in self.identifiers else order
+                labels = np.array(order)[np.searchsorted(cuts, values, "right")]
         return pd.Categorical(np.where(missing, "missing", labels), list(dict.fromkeys([*order, "missing"])))
 
 

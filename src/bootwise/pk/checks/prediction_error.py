@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bootwise.pk.checks.arrangement import Arrangement, Facet
-from bootwise.pk.checks.bands import Band, paged, spread, x_scale
+from bootwise.pk.checks.bands import Band, Misses, paged, spread, x_scale
 from bootwise.pk.checks.simulated import Simulated
 from bootwise.pk.checks.wording import positional
 from bootwise.resampling.checking import Check
@@ -27,20 +27,25 @@ def prediction_error(arrangement: Arrangement, simulated: Simulated) -> Check:
         for band in bands
         for row in zip(band.facet.centres, band.observed, *_limits(band))
     ]
-    worst = max(bands, key=lambda band: np.abs(band.observed).max())
-    k, axis = int(np.abs(worst.observed).argmax()), worst.facet.axis
-    place = " ".join(filter(None, [positional(worst.facet.centres[k]), axis.unit]))
-    which = f" of {worst.facet.title}" * bool(worst.facet.title)
-    verdict = (
-        f"The typical prediction is furthest from the observations{which} "
-        f"where {axis.in_a_sentence} is about {place}. There it is {abs(worst.observed[k]):,.0f}% too "
-        f"{'high' if worst.observed[k] > 0 else 'low'}, which is {'outside' if worst.outside[0, k] else 'within'} "
-        "the range of 95% of the model's own simulations."
-    )
+    verdict = f"{Misses.of(bands).sentences('median errors')} {_worst(bands)}"
     caption = "The median of 100 (PRED − DV) / DV in each bin. Above zero, the model predicts too much."
     caption += " Logarithms are undone first." * any(band.facet.endpoint.log_base for band in bands)
     figures = paged("prediction-error", _TITLE, caption, list(map(_panel, bands)))
     return Check("prediction_error", _TITLE, content, verdict, figures=figures)
+
+
+def _worst(bands: list[Band]) -> str:
+    """Say where the error is largest, among the bins that lie outside their intervals if any do."""
+    bins = [(band, k) for band in bands for k in range(len(band.observed))]
+    band, k = max(bins, key=lambda each: (each[0].outside[0, each[1]], abs(each[0].observed[each[1]])))
+    facet, error = band.facet, band.observed[k]
+    place = " ".join(filter(None, [positional(facet.centres[k]), facet.axis.unit]))
+    which = f" of {facet.title}" if facet.title else ""
+    return (
+        f"{'Among those outside, the' if band.outside[0, k] else 'The'} typical prediction is furthest from the "
+        f"observations{which} where {facet.axis.in_a_sentence} is about {place}. There it is {abs(error):,.0f}% too "
+        f"{'high' if error > 0 else 'low'}."
+    )
 
 
 @np.errstate(all="ignore")

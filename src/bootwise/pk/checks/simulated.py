@@ -13,8 +13,9 @@ from bootwise.nlme.engine.predicting import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates
-from bootwise.nlme.model.definition import ABOVE, BELOW
+from bootwise.nlme.model.definition import BELOW
 from bootwise.nlme.simulation.responses import Simulator
+from bootwise.pk.checks.assay import COLUMNS, assay_range, assays
 
 MOST_VALUES = 50_000_000
 _VALUES_IN_A_BATCH = 100_000
@@ -47,7 +48,13 @@ class Simulated:
             f"{counted(self.failed, 'simulation')} of {self.failed + len(self.values):,} had a subject that could not "
             "be solved. They are left out, so the rest may understate the model's spread."
         )
-        return [lost] * bool(self.failed)
+        guesses = [
+            "The limits of quantification differ, and no column says which each row has, so a subject with no censored "
+            f"value took that of its neighbour in the file. Give each row's limit in a column {COLUMNS[assay.side]}."
+            for assay in assays(self.problem)
+            if assay.guessed
+        ]
+        return list(dict.fromkeys([lost, *guesses] if self.failed else guesses))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +102,4 @@ def simulate_study(problem: Problem, naturals: np.ndarray, seed: int, purpose: s
             f"{count - solved:,} of {count:,} simulations from this model have undefined predictions. Check what η "
             "can do to them."
         )
-    return Simulated(problem, values[:solved], count - solved, _limits(simulator))
-
-
-def _limits(simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
-    """Where a limit is an observation's own value, it is that to the last digit, so that the two tie."""
-    problem, found = simulator.problem, []
-    for side, limit in zip((BELOW, ABOVE), simulator.assay_range):
-        own = np.where(limit == problem.responses, problem.measured, problem.on_data_scale(limit))
-        found.append(np.where(np.isfinite(limit), own, -side * np.inf))
-    return found[0], found[1]
+    return Simulated(problem, values[:solved], count - solved, assay_range(problem))

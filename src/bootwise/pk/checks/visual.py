@@ -77,6 +77,10 @@ class VisualCheck:
             content["censored"] = Misses.of(shares).content()
             verdict += " " + Misses.of(shares).sentences("shares of censored values")
         apart = [(each.facet, Misses.of(each.percentiles)) for each in self._compared]
+        if not misses.matter and (poor := [facet.title for facet, own in apart if own.p * len(apart) <= 0.05]):
+            verdict += (
+                f" But taken alone, there are more misses than chance explains among the observations of {poor[0]}."
+            )
         content["panels"] = [_names(facet) | {"x": facet.axis.key} | own.content() for facet, own in apart]
         rows = [
             {
@@ -100,7 +104,9 @@ class VisualCheck:
         if corrected := [endpoint.title for endpoint, kind in self.corrections.items() if kind]:
             which = f" of {in_words(corrected)}" * (len(corrected) < len(self.corrections))
             text += f" Values{which} were prediction-corrected (Bergstrand et al. 2011)."
-        return text + " Simulated values were censored as the data were." * any(e.shares for e in self._compared)
+        if np.isfinite(self.simulated.limits).any():
+            text += " Each simulated value was censored at its own row's limit of quantification."
+        return text
 
     @property
     def _measured(self) -> np.ndarray:

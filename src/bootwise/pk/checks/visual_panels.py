@@ -15,6 +15,8 @@ from bootwise.pk.endpoints import Endpoint
 from bootwise.resampling.figures import Layer, Panel
 
 _WIDE_RANGE = 20
+_USUAL_LIMIT = 0.1
+"""A limit of quantification is drawn if this share of a panel's observations have it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +88,10 @@ class Panels:
         ]
         for side, limits in zip((BELOW, ABOVE), self.simulated.limits):
             if side in compared.shares and not corrected:
-                own = limits[facet.endpoint.rows][self.simulated.problem.censoring[facet.endpoint.rows] == side]
-                layers.append(Layer("horizontal", y=[np.median(own)], role="second", label="Limit of quantification"))
+                rows = np.concatenate([part.rows for part in facet.bins])
+                own, counts = np.unique(limits[rows], return_counts=True)
+                usual = own[np.isfinite(own) & (counts >= _USUAL_LIMIT * len(rows)) & (~np.array(log_y) | (own > 0))]
+                layers += [Layer("horizontal", y=[y], role="second", label="Limit of quantification") for y in usual]
         name = facet.endpoint.variable or "DV"
         y_label = facet.endpoint.axis(f"Prediction-corrected {name}" if corrected else name)
         return Panel(

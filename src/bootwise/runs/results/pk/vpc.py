@@ -107,7 +107,9 @@ def vpc(result: Outcome, machine: Machine, given: dict[str, Any]) -> VPC:
             "scores or events. Leave them out. To allow for doses and covariates, give --by or --x."
         )
     typical = typical_predictions(problem, natural)
-    arrangement = Arrangement(problem, typical, fitted.subject_stratum, **chosen, units=options.unit_of)
+    numbering = result.numbering(options.show_labels)
+    chosen |= {"units": options.unit_of, "identifiers": list(numbering.columns)}
+    arrangement = Arrangement(problem, typical, fitted.subject_stratum, **chosen)
     observed, drawn = _observed(arrangement), problem.families != EVENT
     choices = {"given_percentiles": options.percentiles, "correct": options.correct, "log_y": options.log_y}
     with machine.pool(holds_gil=False) as pool:
@@ -125,7 +127,7 @@ def vpc(result: Outcome, machine: Machine, given: dict[str, Any]) -> VPC:
     paragraph = " ".join([f"A visual predictive check was made (seed {options.seed}).", visual.description()])
     paragraph = " ".join([paragraph, *simulated.notes()])
     values = simulated.values if drawn.all() else np.where(drawn, simulated.values, np.nan)
-    return VPC("vpc", title, content, [part], result.numbering(options.show_labels), tables, paragraph, values)
+    return VPC("vpc", title, content, [part], numbering, tables, paragraph, values)
 
 
 def _read(result: Outcome, given: dict[str, Any]) -> _Options:
