@@ -1,6 +1,7 @@
 """Unicode and Western European text needs no option, and --encoding serves the rest."""
 
 import json
+import math
 import random
 from pathlib import Path
 
@@ -14,6 +15,20 @@ from bootwise.tables.reading import Source
 
 WESTERN = ["Größe", "âge", "cœur", "año", "pressão", "høyde", "età", "µg/L", "°C", "m²", "±SD", "€", "‰", "1–2", "it’s"]
 OTHERS = {"cp1250": "stężenie", "cp1251": "Доза", "cp1253": "δόση", "cp932": "濃度", "mac_roman": "Größe"}
+COMMENTS = [
+    ("cp932", "表示　能力、（予測）①"),
+    ("cp932", "ソ"),
+    ("euc_jp", "分布容積"),
+    ("gbk", "清除率"),
+    ("big5", "分佈體積"),
+]
+COMMENTS += [
+    ("cp949", "청소율"),
+    ("cp1251", "Ѓ Клиренс"),
+    ("cp1250", "poločas ť"),
+    ("cp850", "über"),
+    ("mac_roman", "Åçè"),
+]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -23,7 +38,7 @@ def test_small_tables_are_decoded_with_no_option(encoding):
         rows = [["id", "dose", "arm"], *([str(i), f"{rng.random():.2f}", "a"] for i in range(rng.choice([2, 9, 400])))]
         rng.choice([rows[0], rows[-1]])[2] = word
         text = "".join(map("{}\n".format, map(rng.choice(",;\t").join, rows)))
-        assert memory_file(text.encode(encoding)).text() == text
+        assert memory_file(text.encode(encoding)).table_text() == text
 
 
 @pytest.mark.parametrize("encoding, word", OTHERS.items())
@@ -57,6 +72,30 @@ def test_the_encoding_serves_a_control_stream():
     source = Source(memory_file("1,2,Омск\n2,3,Тула\n3,4,Тула\n".encode("cp1251")), encoding="cp1251")
     model = bw.PKModel(memory_file(stream + "$EST METHOD=1\n", "run.mod"))
     assert model.stream.select(source.file).left_out == {"$DATA": 1}
+
+
+@pytest.mark.parametrize("encoding, comment", COMMENTS)
+def test_comments_in_any_encoding_leave_the_fit_alone(cli, encoding, comment):
+    stream = f"$PROB {comment}\n$INPUT ID DV\n$DATA d.csv\n$PRED ; {comment}\nY=THETA(1)+ETA(1)+EPS(1) ; {comment}\n"
+    stream += f"$THETA 1 ; {comment}\n$OMEGA 1\n$SIGMA 1\n$EST METHOD=1 MAXEVAL=0\n"
+    Path("m.mod").write_bytes(stream.encode(encoding))
+    Path("d.csv").write_bytes(f"# {comment}\n1,2\n2,3\n3,5\n".encode(encoding))
+    found = json.loads(cli("pk", "m.mod", "-B", 0, "--no-report", "--json").out)
+    assert found["fit"]["ofv"] == pytest.approx(3 * math.log(2) + (1 + 4 + 16) / 2)
+
+
+def test_a_filter_matches_data_in_the_streams_own_encoding():
+    stream = "$PROB\n$INPUT ID DV SITE=DROP\n$DATA d.csv IGNORE=(SITE.EQ.大阪府)\n$PRED\nY=THETA(1)+ETA(1)+EPS(1)\n"
+    model = bw.PKModel(memory_file(f"{stream}$THETA 1\n$OMEGA 1\n$SIGMA 1\n$EST METH=1\n".encode("cp932"), "run.mod"))
+    data = memory_file("1,2,大阪府\n2,3,京都府\n3,4,東京都\n".encode("cp932"))
+    assert model.stream.select(data).left_out == {"$DATA": 1}
+
+
+def test_a_filter_whose_letters_are_misread_is_refused():
+    stream = "$PROB\n$INPUT ID DV SITE=DROP\n$DATA d.csv IGNORE=(SITE.EQ.Łódź)\n$PRED\nY=THETA(1)+ETA(1)+EPS(1)\n"
+    model = bw.PKModel(memory_file(stream + "$THETA 1\n$OMEGA 1\n$SIGMA 1\n$EST METHOD=1\n", "run.mod"))
+    with pytest.raises(bw.InputError, match="No row .* has SITE 'Łódź'"):
+        model.stream.select(memory_file("1,2,Łódź\n2,3,Opole\n3,4,Opole\n".encode("cp1250")))
 
 
 @pytest.mark.parametrize(

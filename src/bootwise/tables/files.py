@@ -52,11 +52,14 @@ class InputFile:
         return hashlib.sha256(self.content).hexdigest()
 
     def text(self) -> str:
-        """The content, with every line ending in a line feed."""
-        text = unicodedata.normalize("NFC", self.decoded(self.content).removeprefix("\ufeff"))
-        return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+        """The content of a model or a NONMEM file. Its comments may be in any encoding, since no number needs them."""
+        return _tidied(self.decoded(self.content, "strict" if self.encoding else "backslashreplace"))
 
-    def decoded(self, content: bytes) -> str:
+    def table_text(self) -> str:
+        """The content of a table, whose every label counts."""
+        return _tidied(self.decoded(self.content))
+
+    def decoded(self, content: bytes, errors: str = "strict") -> str:
         """Decode bytes that came from this file."""
         told = (
             self.encoding
@@ -65,7 +68,7 @@ class InputFile:
         if told is None:
             raise InputError(f"{self.path} is not a text table or document. Save it as UTF-8 text.")
         try:
-            return content.decode(told)
+            return content.decode(told, errors)
         except LookupError:
             raise InputError(f"--encoding '{told}' is not known. Give one such as cp1251.") from None
         except ValueError:
@@ -73,3 +76,9 @@ class InputFile:
                 f"{self.path} is not in {told}. Save it as UTF-8 or, if it holds the data, name its encoding, as in "
                 "--encoding cp1251."
             ) from None
+
+
+def _tidied(text: str) -> str:
+    """Drop a byte order mark, and end every line in a line feed."""
+    text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)

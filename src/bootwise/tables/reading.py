@@ -92,7 +92,7 @@ class Source:
         if self.encoding is not None and kind in ("workbook", "parquet", "memory"):
             raise InputError("--encoding is for a text file, and these data are not one. Leave it out.")
         if kind == "text":
-            return replace(parse_text(self.file.text(), str(self.file.path), wanted, self.decimal), decoded=True)
+            return replace(parse_text(self.file.table_text(), str(self.file.path), wanted, self.decimal), decoded=True)
         if kind == "workbook":
             from bootwise.tables.workbooks import read_workbook
 

@@ -128,6 +128,11 @@ class DataRules:
         for item, test, value in self.conditions:
             column = pd.Series(cells[:, next(i for i, names in enumerate(self.columns) if item in names)])
             if test in _TEXT_TESTS:
+                if not value.isascii() and value not in column.values and not all(map(str.isascii, column)):
+                    raise InputError(
+                        f"No row of {file.path} has {item} '{value[:40]}', which $DATA tests for. If the letters are "
+                        "misread, save the stream and the data as UTF-8. Otherwise remove the test."
+                    )
                 met |= ((column.replace("", ".") == value) == _TEXT_TESTS[test]).to_numpy()
                 continue
             numbers = _numbers(column.to_numpy(), self.null)
