@@ -11,6 +11,7 @@ from bootwise.cli.command import Command, from_home
 from bootwise.cli.help import Questions
 from bootwise.cli.registry import QUESTIONS
 from bootwise.core.errors import InputError, Unfinished
+from bootwise.core.symbols import SPELLED_OUT
 
 app = typer.Typer(
     help="Bootstrap uncertainty that a scientist can defend.",
@@ -47,10 +48,13 @@ def main() -> None:
     # Left alone, the collector scans the libraries' objects for about a second, as they load and again at the end.
     gc.set_threshold(100_000, 50, 50)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows gives a file or a pipe its local code page, which lacks ≥ and most of the world's letters.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors=SPELLED_OUT)
     try:
-        app(prog_name="bootwise")
+        # On Windows, Typer would take the * of --features "f*" for file names, and expand what looks like a variable.
+        app(prog_name="bootwise", windows_expand_args=False)
     except (InputError, Unfinished) as error:
         from bootwise.report.terminal import printable
 

@@ -23,6 +23,7 @@ from bootwise.cli.options import (
 from bootwise.cli.presenting import present_run
 from bootwise.core.errors import InputError
 from bootwise.core.keywords import named_numbers
+from bootwise.core.shell import quoted
 
 if TYPE_CHECKING:
     from bootwise.resampling.estimator import Estimator
@@ -124,7 +125,7 @@ def new(
             file.write(text)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another name.") from None
-    print(f"Wrote {path}. Set its data file and starting values, and then run: bootwise pk {path}")
+    print(f"Wrote {path}. Set its data file and starting values, and then run: bootwise pk {quoted(path)}")
 
 
 @sharing(MACHINE, OUTPUT)

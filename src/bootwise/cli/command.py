@@ -1,5 +1,6 @@
 """How every command reads its words."""
 
+import glob
 import os
 from collections import Counter
 from collections.abc import Callable
@@ -33,7 +34,7 @@ class Command(TyperCommand):
 
 
 def from_home(command: Callable[..., None]) -> Callable[..., None]:
-    """Expand ~ in the command's paths, where the shell has not."""
+    """Expand ~ in the command's paths, and * in a list of them, where the shell has not. None on Windows does."""
 
     @wraps(command)
     def expanding(**given: Any) -> None:
@@ -44,5 +45,11 @@ def from_home(command: Callable[..., None]) -> Callable[..., None]:
 
 def _expanded(value: Any) -> Any:
     if isinstance(value, list):
-        return list(map(_expanded, value))
+        return [found for each in map(_expanded, value) for found in _matches(each)]
     return Path(os.path.expanduser(value)) if isinstance(value, Path) else value
+
+
+def _matches(value: Any) -> list[Any]:
+    if not isinstance(value, Path) or os.path.exists(value):
+        return [value]
+    return sorted(map(Path, glob.glob(str(value)))) or [value]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from bootwise.cli.options import FOLLOW_UP, MACHINE, RULE, Json, NoReport, Run, Seed, ShowLabels, sharing
-from bootwise.cli.presenting import present, present_follow_up, present_run
+from bootwise.cli.presenting import present, present_check, present_follow_up, present_run
 
 
 @sharing(MACHINE)
@@ -28,7 +28,7 @@ def check(
     checked = load(run).check(
         ppc=ppc, simulations=simulations, seeds=seeds, seed=seed, show_labels=show_labels, **machine
     )
-    present(checked, json, checked.save(run))
+    present_check(checked, run, json)
 
 
 @sharing(MACHINE)
@@ -86,7 +86,7 @@ def coverage(
     from bootwise.runs.results.loading import load
 
     covered = load(run).coverage(studies=studies, replicates=replicates, **options)
-    present(covered, json, covered.save(run))
+    present_check(covered, run, json)
 
 
 @sharing(MACHINE)

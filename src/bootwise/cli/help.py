@@ -5,6 +5,8 @@ from typing import Any
 
 from typer.core import TyperGroup
 
+from bootwise.core.shell import continuation
+
 OWN = "Options"
 DRAWN = "What is drawn"
 REPORTED = "What is reported"
@@ -63,4 +65,4 @@ def _example(text: str, indent: int, width: int) -> str:
             lines[-1] += f" {words}"
         else:
             lines.append(" " * (indent + 2) + words)
-    return " \\\n".join(lines) + "\n"
+    return f" {continuation()}\n".join(lines) + "\n"

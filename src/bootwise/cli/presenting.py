@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from typer import Exit
 
+from bootwise.core.errors import Unfinished
+
 if TYPE_CHECKING:
     from pathlib import Path
 
@@ -25,12 +27,26 @@ def present(shown: "Result | Supplement", as_json: bool, saved: "Path | None" = 
             print(printable(f"\nSaved in {saved}"))
 
 
-def present_follow_up(found: "FollowUp", run: "Path", as_json: bool) -> None:
+def present_check(found: "Supplement", run: "Path", as_json: bool) -> None:
     """Save it under the run, and print it with where that is."""
+    present(found, as_json, _saved(found, run, as_json))
+
+
+def present_follow_up(found: "FollowUp", run: "Path", as_json: bool) -> None:
+    """The same, for one that has a folder of its own, which its JSON names."""
     from dataclasses import replace
 
-    page = found.save(run)
+    page = _saved(found, run, as_json)
     present(replace(found, content={**found.content, "folder": str(page.parent)}), as_json, page)
+
+
+def _saved(found: "Supplement", run: "Path", as_json: bool) -> "Path":
+    """What cannot be saved, as on a full disk, is still printed."""
+    try:
+        return found.save(run)
+    except Unfinished:
+        present(found, as_json)
+        raise
 
 
 def present_run(result: "Result", as_json: bool) -> None:

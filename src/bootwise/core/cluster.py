@@ -1,5 +1,6 @@
 """A pool of Dask workers. They are sent all that they need, and compile for themselves."""
 
+import io
 import logging
 import pickle
 import uuid
@@ -9,6 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -17,6 +19,7 @@ from distributed import Client, KilledWorker
 from bootwise.core.build import build
 from bootwise.core.errors import InputError, Unfinished
 from bootwise.core.pool import Submit
+from bootwise.core.waiting import awaited
 
 _ROUNDS = 5
 """Dask gives a task up after it has lost a few workers. Where workers expire, that is no fault of the task's."""
@@ -57,7 +60,7 @@ class Cluster:
         if not self.client.nthreads():
             logging.getLogger("bootwise").warning("Waiting for the cluster's first worker.")
         try:
-            job = _Job(self.client, cloudpickle.dumps(task))
+            job = _Job(self.client, packed(task))
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(f"The function cannot be sent to a cluster ({error}). Run it here.") from None
         try:
@@ -67,6 +70,18 @@ class Cluster:
         finally:
             for future in [*job.running.values(), job.sent]:
                 future.release()
+
+
+class _PortablePickler(cloudpickle.Pickler):
+    def reducer_override(self, part: Any) -> Any:
+        """A WindowsPath cannot be made on Linux, nor a PosixPath on Windows, so a path is made where it arrives."""
+        return (Path, (part.as_posix(),)) if isinstance(part, Path) else super().reducer_override(part)
+
+
+def packed(task: Callable[[range], Any]) -> bytes:
+    """Pickle the work for a worker on any system."""
+    _PortablePickler(parcel := io.BytesIO()).dump(task)
+    return parcel.getvalue()
 
 
 @dataclass
@@ -95,7 +110,7 @@ class _Job:
     def _output(self, batch: range) -> Any:
         for _ in range(_ROUNDS):
             try:
-                return self.running.pop(batch).result()
+                return awaited(self.running.pop(batch))
             except KilledWorker:
                 if self.sent.status == "error":
                     self._send()

@@ -1,6 +1,6 @@
 """Run numbered tasks in batches, on threads, processes or a cluster, and hand back their results in order."""
 
-import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -8,9 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from bootwise.compiled.halting import halt_all
+from bootwise.core.cores import available_cores
+from bootwise.core.waiting import awaited
 
 Output = TypeVar("Output")
 Submit = Callable[[range], Callable[[], Any]]
@@ -18,6 +21,7 @@ Submit = Callable[[range], Callable[[], Any]]
 
 _WORTH_THREADS = 0.05
 """Threads are started only when more than this many seconds of work are left."""
+_BETWEEN_HALTS = 0.01
 
 
 class Pool(Protocol):
@@ -39,11 +43,6 @@ allowed_cores: ContextVar[int | None] = ContextVar("allowed_cores", default=None
 """How many cores one fit may use, where the user has said."""
 
 
-def available_cores() -> int:
-    """Count the cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def cores_for_one_fit() -> int:
     return allowed_cores.get() or available_cores()
 
@@ -61,11 +60,23 @@ class Threads:
     @contextmanager
     def serving(self, task: Callable[[range], Any]) -> Iterator[Submit]:
         executor = ThreadPoolExecutor(self.workers)
+        running: set[int] = set()
+
+        def work(batch: range) -> Any:
+            running.add(threading.get_ident())
+            try:
+                return task(batch)
+            finally:
+                running.remove(threading.get_ident())
+
         try:
-            yield lambda batch: executor.submit(task, batch).result
+            yield lambda batch: partial(awaited, executor.submit(work, batch))
         except KeyboardInterrupt:
             executor.shutdown(wait=False, cancel_futures=True)
-            halt_all()
+            # A batch that is between two compiled calls misses one halt, so it is repeated.
+            while running:
+                halt_all()
+                time.sleep(_BETWEEN_HALTS)
             raise
         finally:
             executor.shutdown(cancel_futures=True)

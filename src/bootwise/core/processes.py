@@ -12,6 +12,7 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.backend.reduction import dumps
 
 from bootwise.core.pool import Submit
+from bootwise.core.waiting import awaited
 
 _WORTH_STARTING = 3.0
 """Seconds of work left. Each process takes about a second to import its libraries."""
@@ -34,7 +35,7 @@ class Processes:
         """A function that cannot leave this process, as when it holds an open connection, runs here."""
         with ExitStack() as stack:
             executor = self._started(task, stack)
-            yield lambda batch: executor.submit(_work, batch).result if executor else partial(task, batch)
+            yield lambda batch: partial(awaited, executor.submit(_work, batch)) if executor else partial(task, batch)
 
     def _started(self, task: Callable[[range], Any], stack: ExitStack) -> ProcessPoolExecutor | None:
         try:
@@ -45,7 +46,7 @@ class Processes:
         try:
             executor = ProcessPoolExecutor(self.workers, initializer=_receive, initargs=(parcel,))
             stack.callback(executor.shutdown, kill_workers=True)
-            executor.submit(int).result()
+            awaited(executor.submit(int))
         except (BrokenProcessPool, OSError, NotImplementedError) as error:
             _log.warning("The function runs on one core, since other processes could not load it: %s", error)
             return None

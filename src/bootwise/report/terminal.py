@@ -22,7 +22,10 @@ def printable(text: str) -> str:
 def as_text(sections: Sequence[Section]) -> str:
     """Give the sections as plain text of a fixed width."""
     buffer = io.StringIO()
-    _show(sections, _console(file=buffer, width=_PLAIN_WIDTH, force_jupyter=False, force_terminal=False))
+    _show(
+        sections,
+        _console(file=buffer, width=_PLAIN_WIDTH, force_jupyter=False, force_terminal=False, legacy_windows=False),
+    )
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core import shell
 from bootwise.core.errors import counted, listing
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.distribution import Distribution, Row
@@ -57,7 +57,7 @@ def _is_plain_number(label: str) -> bool:
 
 def how_to_exclude(where: str) -> str:
     """Tell the user how to run again with this --where."""
-    return f"Nothing is left out. To run again without them, give: --where {shlex.quote(where)}"
+    return f"Nothing is left out. To run again without them, give: --where {shell.quoted(where)}"
 
 
 def _quoted(label: str) -> str:

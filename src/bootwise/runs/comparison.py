@@ -2,7 +2,6 @@
 
 import math
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,6 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
+from bootwise.core import shell
 from bootwise.core.errors import InputError
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.capabilities import FitSummary, Improvable, SumOfSquares, Values, fit_summary
@@ -186,7 +186,7 @@ def _at_best_optima(fitted: list[Fitted], saved: Sequence[_Candidate]) -> list[_
 
 
 def _better_optimum_note(candidate: _Candidate, start: Values) -> str:
-    options = shlex.join(f"--start={name}={value:.8g}" for name, value in start.items())
+    options = shell.joined(f"--start={name}={value:.8g}" for name, value in start.items())
     return (
         f"{candidate.name} was not at its optimum: fitted again, it falls from {candidate.saved_ofv:.3f} to "
         f"{candidate.ofv:.3f}. This table uses the lower value. The run's own estimates and intervals are "

@@ -57,8 +57,9 @@ def begin(analysis: Analysis, machine: Machine, output: Output | None, earlier: 
             return _result(*_at_best_optimum(analysis, pool, earlier), record, test, pool)
         start = Start({**record, **output.origin}, output.report)
         folder = RunFolder.create(output.path, analysis.plan, start)
-        audit.append(folder.path, audit.entry("started", folder.path, record))
-        return carry_on(analysis, pool, folder, start, earlier, test)
+        with folder.held():
+            audit.append(folder.path, audit.entry("started", folder.path, record))
+            return carry_on(analysis, pool, folder, start, earlier, test)
 
 
 def carry_on(

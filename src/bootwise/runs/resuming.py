@@ -25,9 +25,15 @@ log = logging.getLogger("bootwise")
 
 def complete(folder: RunFolder, plan: Plan, machine: Machine) -> Result:
     """Finish an interrupted run in its own folder, keeping the saved replicates where that is safe."""
-    if folder.finished:
-        log.warning("The run in %s had already finished. To extend it, give a larger -B.", folder.path)
-        return load(folder.path)
+    if not folder.finished:
+        with folder.held():
+            if not folder.finished:  # The command that held it may have finished it.
+                return _completed(folder, plan, machine)
+    log.warning("The run in %s had already finished. To extend it, give a larger -B.", folder.path)
+    return load(folder.path)
+
+
+def _completed(folder: RunFolder, plan: Plan, machine: Machine) -> Result:
     start = folder.start()
     with folder.reading(START):
         unchanged(folder, plan, start.provenance)

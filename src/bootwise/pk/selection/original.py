@@ -7,6 +7,7 @@ import numpy as np
 
 from bootwise.core.errors import InputError, listing
 from bootwise.core.progress import showing
+from bootwise.core.shell import quoted
 from bootwise.nlme.engine.watching import sharing_cores
 from bootwise.nlme.estimation import fitting
 from bootwise.nlme.estimation.fit import Fit, fit
@@ -35,7 +36,7 @@ class Original:
         if not first.converged:
             raise InputError(
                 f"The model that the search begins with did not converge, so nothing can be tested against it. Run "
-                f"bootwise pk {candidates.text.file.path} -B 0 to see why."
+                f"bootwise pk {quoted(candidates.text.file.path)} -B 0 to see why."
             )
         solution = Solution.at(candidates.of(state), first.optimum)
         if first.problem.method.sampled or first.problem.solver != candidates.base.solver:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from bootwise.core.errors import InputError
 from bootwise.runs.folders.enclosure import Enclosure
+from bootwise.runs.folders.locking import locked
 from bootwise.runs.records.provenance import Provenance, estimator_sha256, now
 from bootwise.runs.records.summary import plain
 
@@ -40,11 +42,12 @@ def entry(event: str, folder: Path, provenance: Provenance, rule: Mapping[str, A
 def append(folder: Path, line: Entry) -> None:
     """Add a line to the log beside this folder.
 
-    One write, so that runs at once do not mix their lines. A line that a crash cut short is ended first.
+    Commands take turns, since Windows and network disks do not append in one step. A line that a crash cut short is
+    ended first.
     """
     try:
-        with _path(folder).open("a+b", buffering=0) as log:
-            log.seek(max(log.tell() - 1, 0))
+        with _path(folder).open("a+b", buffering=0) as log, locked(log.fileno()):
+            log.seek(max(log.seek(0, os.SEEK_END) - 1, 0))
             log.write(b"\n" * (log.read(1) not in (b"", b"\n")) + json.dumps(line).encode() + b"\n")
     except (OSError, InputError) as error:
         logging.getLogger("bootwise").warning("Cannot add to the audit log: %s", error)

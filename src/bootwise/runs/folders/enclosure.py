@@ -5,7 +5,7 @@ A folder may come from anyone. So no name that it holds, and no link in it, may 
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -65,11 +65,25 @@ class Enclosure:
 
     def claim(self, stem: str) -> str:
         """Make a new folder, such as reports/report-2 if reports/report is taken. Gives its name."""
+        return self._first_free(stem, lambda name: self.place(name).mkdir())
+
+    def claim_page(self, stem: str) -> str:
+        """Make a new, empty page, such as checks/check-2.html. Gives its name without the ending."""
+
+        def make(name: str) -> None:
+            if self.has(f"{name}.json"):
+                raise FileExistsError
+            self.place(f"{name}.html").touch(exist_ok=False)
+
+        return self._first_free(stem, make)
+
+    def _first_free(self, stem: str, make: Callable[[str], None]) -> str:
+        """Making a name fails if it exists, so two commands at once never get the same one."""
         self.place(stem).parent.mkdir(exist_ok=True)
         for serial in count(1):
             name = stem if serial == 1 else f"{stem}-{serial}"
             try:
-                self.place(name).mkdir()
+                make(name)
             except FileExistsError:
                 continue
             return name

@@ -3,8 +3,8 @@
 import csv
 import hashlib
 import json
+import logging
 import os
-import shlex
 import shutil
 import time
 import zipfile
@@ -21,13 +21,15 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from bootwise.core.errors import InputError, Unfinished, located
+from bootwise.core.shell import quoted
 from bootwise.resampling.capabilities import Values
 from bootwise.resampling.estimator import Estimator
+from bootwise.runs.folders.additions import DEFAULT_HOME, claimed_for
 from bootwise.runs.folders.checksums import CHECKSUMS, checksum
 from bootwise.runs.folders.enclosure import Enclosure, is_partial
+from bootwise.runs.folders.locking import locked
 from bootwise.runs.planning.plan import Plan, refuse_newer
 
-DEFAULT_HOME = Path("bootwise-runs")
 START, SUMMARY, PLAN = "state/start.json", "summary.json", "plan.toml"
 _MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, RuntimeError)
 UNREADABLE = (*_MALFORMED, SyntaxError, csv.Error, TokenError, zipfile.BadZipFile, zlib.error)
@@ -157,15 +159,24 @@ class RunFolder(Enclosure):
     def damaged(self, how: str) -> InputError:
         return InputError(
             f"The run in {self.path} is damaged: {how}. Restore the file, or make the run again with: bootwise run "
-            f"{shlex.quote(str(self.path / PLAN))}"
+            f"{quoted(self.path / PLAN)}"
         )
 
     def addition(self, stem: str) -> Enclosure:
         """A new folder such as reports/report-2, beside any earlier ones."""
+        home, name = claimed_for(self, lambda home: home.claim(stem))
+        return Enclosure(home.place(name))
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Be the one command that makes this run's replicates, once any other has ended."""
         try:
-            return Enclosure(self.place(self.claim(stem)))
+            plan = self.place(PLAN).open("r+b", buffering=0)
         except OSError as error:
-            raise Unfinished(f"Cannot add to {error.filename}: {error.strerror}. Work on a copy of the run.") from None
+            raise Unfinished(f"Cannot write in {self.path}: {error.strerror}. Work on a copy of the run.") from None
+        waiting = f"Another command is at work on the run in {self.path}. Waiting for it to end."
+        with plan, locked(plan.fileno(), lambda: logging.getLogger("bootwise").warning(waiting)):
+            yield
 
     def copy_to(self, path: str | os.PathLike[str]) -> Path:
         """The plan and then the summary come last, so that a copy that was cut short is not taken for a whole one."""
@@ -220,7 +231,7 @@ def refuse_occupied(path: str | os.PathLike[str] | None) -> None:
 
 def resuming(path: str | os.PathLike[str]) -> str:
     """Give the command that finishes the run in this folder."""
-    return f"bootwise resume {shlex.quote(str(path))}"
+    return f"bootwise resume {quoted(path)}"
 
 
 def json_text(content: Any) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields
 from importlib.util import find_spec
 from typing import Any
 
+from bootwise.core.cores import available_cores
 from bootwise.core.errors import InputError, near_miss
-from bootwise.core.pool import Pool, Threads, available_cores
+from bootwise.core.pool import Pool, Threads
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ from pydantic import Field
 from bootwise.core.build import code_sha256, release
 from bootwise.core.errors import InputError, suggestion
 from bootwise.report.sections import Section
-from bootwise.runs.folders.folder import json_text
+from bootwise.runs.folders.additions import claimed_for
+from bootwise.runs.folders.enclosure import Enclosure
+from bootwise.runs.folders.folder import RunFolder, json_text
 from bootwise.runs.folders.pages import Page
 from bootwise.runs.records.summary import has_estimate
 from bootwise.runs.results.outcome import Outcome
@@ -57,10 +59,12 @@ class FollowUp(Supplement):
 
     def save(self, run: Path | str) -> Path:
         """Add a folder under the run's follow-ups/, beside any earlier ones. Gives the path of its page."""
-        saved, files = self._opened(run), self._page_files()
+        saved, files = RunFolder.open(run), self._page_files()
         files |= {f"{name}.csv": csv_text(table) for name, table in self.tables.items()}
-        folder = saved.addition(f"follow-ups/{self.kind}")
+        home, name = claimed_for(saved, lambda home: home.claim(f"follow-ups/{self.kind}"))
+        folder = Enclosure(home.place(name))
         folder.write(files | {"summary.json": json_text(self.summary())})
+        self._keep_key(home)
         return folder.path / "report.html"
 
     def _page_files(self) -> dict[str, str | bytes]:

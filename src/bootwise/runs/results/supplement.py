@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
+from bootwise.core.symbols import encodable
 from bootwise.report.numbering import Numbering
 from bootwise.report.sections import Section
 from bootwise.resampling.figures import Figure
+from bootwise.runs.folders.additions import claimed_for
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.folders.folder import RunFolder, json_text
 from bootwise.runs.folders.pages import Page
@@ -33,7 +34,7 @@ class Shown:
     def __repr__(self) -> str:
         from bootwise.report.terminal import as_text
 
-        return as_text(self.sections())
+        return encodable(as_text(self.sections()))
 
     def _repr_html_(self) -> str:
         from bootwise.report.page import fragment
@@ -82,20 +83,18 @@ class Supplement(Shown):
         """Add a page under a run folder's checks/, beside any earlier ones. Gives its path."""
         from bootwise.report.page import page_files
 
-        folder = Enclosure(self._opened(run).place("checks"))
-        stems = (self.kind + f"-{serial}" * (serial > 1) for serial in count(1))
-        stem = next(stem for stem in stems if not folder.has(f"{stem}.json"))
+        home, name = claimed_for(RunFolder.open(run), lambda home: home.claim_page(f"checks/{self.kind}"))
+        folder, stem = Enclosure(home.place("checks")), name.removeprefix("checks/")
         files = page_files(self.title, self.parts, f"{stem}.html", self.units)
         folder.write(Page(self.title, self.parts).files(f"{stem}.html"))
         folder.write({name.replace("figures/", f"figures/{stem}-"): content for name, content in files.items()})
         serial = stem.removeprefix(self.kind)
         folder.write({f"{name}{serial}.csv": csv_text(table) for name, table in self.tables.items()})
         folder.write({f"{stem}.json": json_text(self.summary())})
+        self._keep_key(home)
         return folder.path / f"{stem}.html"
 
-    def _opened(self, run: Path | str) -> RunFolder:
-        """Open the run's folder, and see that it holds the key to the units' numbers."""
-        saved = RunFolder.open(run)
-        if self.units.columns and not saved.has("units.csv"):
-            saved.write({"units.csv": csv_text(key_table(self.units.labels))})
-        return saved
+    def _keep_key(self, home: Enclosure) -> None:
+        """See that the folder holds the key to the units' numbers."""
+        if self.units.columns and not home.has("units.csv"):
+            home.write({"units.csv": csv_text(key_table(self.units.labels))})
