@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import ABSENT
 from bootwise.report.sections import Summary
-from bootwise.report.view import all_notes, result_row
+from bootwise.report.view import all_notes
+from bootwise.report.withholding import page_row, without_failed_fits
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Manuscript:
 
 def plain_manuscript(summary: Summary) -> Manuscript:
     """Give a row for each result, with the run's methods and notes beneath."""
-    left_out = ("CV%", "%RSE", "Asymptotic")
-    rows = [result_row(name, row, summary) for name, row in summary["estimates"].items()]
+    summary, left_out = without_failed_fits(summary), ("CV%", "%RSE", "Asymptotic")
+    rows = [page_row(name, row, summary) for name, row in summary["estimates"].items()]
     kept = [{heading: cell for heading, cell in row.items() if heading not in left_out} for row in rows]
     meaning = "SE is the standard deviation of the bootstrap replicates." * bool(summary["replicates"]["attempted"])
     return Manuscript.of(summary["title"], {"": kept}, [meaning, methods_paragraph(summary), *all_notes(summary)])

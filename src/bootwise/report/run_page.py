@@ -15,10 +15,10 @@ from bootwise.report.view import (
     group_grid,
     headline_facts,
     read,
-    result_row,
     units_as_drawn,
     with_infinities,
 )
+from bootwise.report.withholding import has_any_estimate, page_row, without_failed_fits
 from bootwise.resampling.figures import Figure
 
 _HEADLINE, _MOST_ROWS, _MOST_RUNS = 24, 6000, 20
@@ -32,7 +32,7 @@ _FLAGS = {
 
 def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) -> list[Section]:
     """Lay out the page. `reasons` has the estimator's words for the failures that the summary counts."""
-    bootstrapped = bool(summary["replicates"]["attempted"])
+    summary, bootstrapped = without_failed_fits(summary), bool(summary["replicates"]["attempted"])
     return [
         found(summary),
         *selection_sections(summary, every_trial=True),
@@ -41,7 +41,7 @@ def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) 
         *_each_group(summary),
         _estimates(summary),
         *[_monte_carlo(summary)] * bootstrapped,
-        *[Section("Figures", figures=figures)] * bool(figures),
+        *_figures(summary, figures),
         Section("What this means, and what it does not show", paragraphs=_meaning(summary)),
         Section("Methods paragraph", paragraphs=[methods_paragraph(summary)]),
         _provenance(summary),
@@ -50,22 +50,28 @@ def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) 
 
 def summary_sections(summary: Summary, figures: Sequence[Figure]) -> list[Section]:
     """Give the parts of the page that change with the rule for intervals."""
+    summary = without_failed_fits(summary)
     return [
         found(summary),
         _estimates(summary),
-        *[Section("Figures", figures=figures)] * bool(figures),
+        *_figures(summary, figures),
         Section("Methods paragraph", paragraphs=[methods_paragraph(summary)]),
     ]
 
 
 def found(summary: Summary) -> Section:
     """Give the first results, with the run's notes."""
-    rows = [result_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_HEADLINE]]
+    summary = without_failed_fits(summary)
+    rows = [page_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_HEADLINE]]
     kept = ("Result", "Estimate", "Excludes")
     grid = Grid.of([{k: v for k, v in row.items() if k.startswith(kept) or k.endswith("interval")} for row in rows])
     count = len(summary["estimates"])
     lead = f"These are the first {_HEADLINE} of {count:,} results." if count > _HEADLINE else ""
     return Section("What was found", headline_facts(summary), grid, all_notes(summary), lead=lead)
+
+
+def _figures(summary: Summary, figures: Sequence[Figure]) -> list[Section]:
+    return [Section("Figures", figures=figures)] if figures and has_any_estimate(summary) else []
 
 
 def _drawn(summary: Summary) -> Section:
@@ -114,7 +120,7 @@ def _each_group(summary: Summary) -> list[Section]:
 
 
 def _estimates(summary: Summary) -> Section:
-    rows = [result_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_MOST_ROWS]]
+    rows = [page_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_MOST_ROWS]]
     lead = "Each estimate is that of the original data."
     if summary["replicates"]["attempted"]:
         lead += " SE is the standard deviation of the replicates."
@@ -184,11 +190,16 @@ def _provenance(summary: Summary) -> Section:
         "Run": f"from {record['started']} to {record['finished']}",
     }
     earlier = [
-        {"Earlier run": each["run"], "Time": each["time"], "It had": _options(each["differs"], every=True)}
+        {"Earlier run": each["run"], "Time": each["time"], "It had": _differences(each["differs"])}
         for each in summary["history"][-_MOST_RUNS:]
     ]
     lead = "bootwise replay runs this again from its folder, and compares."
     return Section("Provenance", {k: text for k, text in facts.items() if text}, Grid.of(earlier), lead=lead, code=code)
+
+
+def _differences(differs: Summary) -> str:
+    """Another run's test of rows may name a subject by a column that this run knows nothing of."""
+    return _options({**differs, "where": "another test"} if differs.get("where") else differs, every=True)
 
 
 def _options(options: Summary, every: bool = False) -> str:

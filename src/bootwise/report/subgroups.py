@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from bootwise.report.by_group import has_estimate
 from bootwise.report.numbers import percent, rounded, span
+from bootwise.report.withholding import NO_ESTIMATE
 from bootwise.resampling.figures import Figure, Layer, Panel, interval_rows
 from bootwise.resampling.intervals.distribution import Findings, Row
 
@@ -15,7 +17,8 @@ def forest(findings: Findings, column: str | None) -> list[Figure]:
     for group in distribution.subgroups:
         for name in (distribution.estimates[result].name for result in group.results[: group.own]):
             own = by_result.setdefault(name.removeprefix(f"{group.level}:"), {})
-            own[f"{column} {group.level}"] = findings.rows[name]
+            row = findings.rows[name]
+            own[f"{column} {group.level}"] = row if has_estimate(row) else row | {"estimate": np.nan}
     shown = [each for each in by_result.items() if not all(np.isnan(row["estimate"]) for row in each[1].values())]
     caption = (
         f"Each group's estimate, with its {percent(findings.rule.level)} interval. Whether two intervals overlap is "
@@ -41,7 +44,7 @@ def _panel(name: str, rows: dict[str, Row]) -> Panel:
 def _in_figures(row: Row) -> str:
     se = row["se"] if np.isfinite(row["se"]) else None
     if np.isnan(row["estimate"]):
-        return "no estimate"
+        return NO_ESTIMATE
     if row["status"] != "ok":
         return f"{rounded(row['estimate'], se)} (no interval)"
     lower, upper = (None if np.isnan(row[side]) else row[side] for side in ("lower", "upper"))

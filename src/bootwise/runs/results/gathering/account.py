@@ -11,6 +11,7 @@ from bootwise.report.numbering import Numbering
 from bootwise.report.page import Chapter, Part
 from bootwise.report.run_page import found
 from bootwise.report.sections import Section, Summary
+from bootwise.report.withholding import without_failed_fits
 from bootwise.runs.folders.folder import SUMMARY, RunFolder
 from bootwise.runs.results.gathering.additions import Addition, additions, own_sections
 from bootwise.runs.results.gathering.history import History
@@ -82,7 +83,7 @@ class Account:
         further = [
             text for each in self.added for s in each.sections if s.heading == "Methods" for text in s.paragraphs
         ]
-        return list(map(self.numbering.text, [methods_paragraph(self.summary), *further]))
+        return list(map(self.numbering.text, [methods_paragraph(without_failed_fits(self.summary)), *further]))
 
     def entry(self) -> dict[str, Any]:
         """For JSON."""

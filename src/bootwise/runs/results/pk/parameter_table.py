@@ -18,7 +18,8 @@ from bootwise.report.manuscript import Manuscript
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import ABSENT, percent, rounded
 from bootwise.report.sections import Summary
-from bootwise.report.view import all_notes, result_row, with_infinities
+from bootwise.report.view import all_notes, with_infinities
+from bootwise.report.withholding import NO_ESTIMATE, page_row, without_failed_fits
 from bootwise.resampling.consequences import Consequence, extended
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
@@ -54,7 +55,7 @@ class ParameterTable:
 
     @cached_property
     def _summary(self) -> Summary:
-        return self.result.summary(**self.rule)
+        return without_failed_fits(self.result.summary(**self.rule))
 
     @cached_property
     def _model(self) -> Model:
@@ -86,7 +87,10 @@ class ParameterTable:
         rows, between = [], block in self._model.omega
         for (i, j), name in block.names.items():
             variance = self._value(name)
-            if i != j or variance is None or block.fixed and not variance:
+            if i != j or block.fixed and not variance:
+                continue
+            if variance is None:
+                rows += [self._row(name, block.labels.get(name), None)] if name in self._summary["estimates"] else []
                 continue
             effects = [copy[i] for copy in block.effects]
             cells, sd = self._row(name, block.labels.get(name), None), math.sqrt(variance)
@@ -108,6 +112,8 @@ class ParameterTable:
 
     def _correlation(self, *names: str) -> Cells:
         """From a covariance and its two variances. It is one more result, with the run's own interval."""
+        if None in map(self._value, names):
+            return {"Parameter": f"{names[0]} as a correlation", "Estimate": NO_ESTIMATE}
         run, analysis = self.result.distribution, self.result.analysis
         own = [estimate.name for estimate in analysis.fitted.estimates]
         covariance, first, second = map(own.index, names)
@@ -144,7 +150,7 @@ class ParameterTable:
         if name not in estimates:
             return cells | {"Parameter": with_unit(title, unit), "Estimate": f"{self._value(name):g} (fixed)"}
         row = with_infinities(estimates[name])
-        shown = result_row(name, row, self._summary)
+        shown = page_row(name, row, self._summary)
         median = _median(self.result.distribution.ledger, list(estimates).index(name))
         return cells | {
             "Parameter": with_unit(title, row["unit"] or unit),
