@@ -72,7 +72,7 @@ def test_every_part_of_a_pk_run_is_there_as_on_its_own_page(cli):
     assert "Simulation. Target: safe" in opening and "observed percentiles" in opening
     assert "<td>Fixed effects</td>" in page and "ID != 7700439" in text(page)
     numbered = text(gathered(cli, "run")[1])
-    assert "ID != #3" in numbered and not [n for n in range(1, 13) if str(7700400 + 13 * n) in numbered]
+    assert "ID != #C" in numbered and not [n for n in range(1, 13) if str(7700400 + 13 * n) in numbered]
 
 
 def test_what_was_not_done_shrinks_and_nothing_earlier_changes(cli, run):

@@ -135,7 +135,7 @@ def test_a_saved_run_loads_replays_extends_and_numbers_its_subjects(arms, tmp_pa
     assert result.figures()[0].name == "groups"
     numbering = result.numbering()
     shown = repr([*map(numbering.section, result.sections()), *map(numbering.figure, result.figures())])
-    assert "#2:b" in shown and not any(name in shown + result.methods() for name in set(table.patient))
+    assert "#B:b" in shown and not any(name in shown + result.methods() for name in set(table.patient))
 
 
 def test_a_pk_model_refuses_groups():

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import THEOPHYLLINE, theophylline_data
+from helpers import THEOPHYLLINE, pk_model, theophylline_data
 
 import bootwise as bw
-from bootwise.report.numbering import Numbering
+from bootwise.report.numbering import RARE, Numbering
 
 KINDS = [lambda i: f"MRN-77{i}", lambda i: str(7700400 + 13 * i), lambda i: "Zyx" + "abcdefghijklmnop"[i]]
 
@@ -20,7 +20,9 @@ KINDS = [lambda i: f"MRN-77{i}", lambda i: str(7700400 + 13 * i), lambda i: "Zyx
 def pages(folder):
     """All their text, with that of the figures within them."""
     text = " ".join(path.read_text() for path in Path(folder).rglob("*") if path.suffix in (".html", ".svg"))
-    return html.unescape(re.sub('base64,([^"]*)', lambda image: base64.b64decode(image[1]).decode(), text))
+    return html.unescape(
+        re.sub('base64,([^"]*)', lambda image: base64.b64decode(image[1]).decode(errors="ignore"), text)
+    )
 
 
 def test_a_pk_run_and_its_checks_name_no_subject(cli):
@@ -32,7 +34,7 @@ def test_a_pk_run_and_its_checks_name_no_subject(cli):
     assert labels[0] not in cli("pk", THEOPHYLLINE, "--data", "data.csv", *options, "-B", 39, "--out", "run").err
     assert labels[4] in cli("check", "run", "--seeds", 0, "--simulations", 40).out
     text = pages("run")
-    assert "ID != #3" in text and "<td>#5</td>" in text and not [label for label in labels if label in text]
+    assert "ID != #C" in text and "<td>#E</td>" in text and not [label for label in labels if label in text]
     assert pd.read_csv("run/units.csv", dtype=str).label.tolist() == labels
 
 
@@ -51,7 +53,7 @@ def test_failures_errors_tests_and_influence_name_no_unit(tmp_path, label, group
     result.check(seeds=0).save(result.folder)
     text = pages(result.folder) + result._repr_html_() + result.methods() + bw.load(result.folder).methods()
     assert not [each for each in labels if each in text]
-    assert all(phrase in text for phrase in ("absence of who #2", "who != #4", "first with: "))
+    assert all(phrase in text for phrase in ("absence of who #B", "who != #D", "first with: "))
     assert labels[1] in repr(result) and labels[1] in (result.folder / "jackknife.csv").read_text()
     assert labels[3] in bw.load(result.folder).methods(show_labels=True)
     assert labels[11] in result.check(seeds=0, show_labels=True)._repr_html_()
@@ -73,17 +75,84 @@ def test_a_measurement_that_differs_in_every_row_is_no_label():
 @pytest.mark.parametrize(
     "text, shown",
     [
-        ("The mode of ID 12, 101 and 3 more is flat.", "The mode of ID #2, #1 and 3 more is flat."),
-        ("Leaving out ID 12 (its fit failed), a moves", "Leaving out ID #2 (its fit failed), #3 moves"),
+        ("The mode of ID 12, 101 and 3 more is flat.", "The mode of ID #B, #A and 3 more is flat."),
+        ("Leaving out ID 12 (its fit failed), a moves", "Leaving out ID #B (its fit failed), #C moves"),
         ("12 units (ID; 101 rows) in a fit at 12.5", "12 units (ID; 101 rows) in a fit at 12.5"),
-        ("id!=12.0 and 101 != `ID` and WT > 12 and ID != 7", "id!=#2 and #1 != `ID` and WT > 12 and ID != #?"),
-        ("IGNORE=(ID.EQ.101), DVID == 12", "IGNORE=(ID.EQ.#1), DVID == 12"),
-        ("rows['ID'] != 101, of P-004.csv but not P-0041", "rows['ID'] != #1, of #4.csv but not P-0041"),
-        ("Raised in 12 of them, first with: no 101 at 12.5", "Raised in 12 of them, first with: no #1 at 12.5"),
+        ("id!=12.0 and 101 != `ID` and WT > 12 and ID != 7", "id!=#B and #A != `ID` and WT > 12 and ID != #?"),
+        ("IGNORE=(ID.EQ.101), DVID == 12", "IGNORE=(ID.EQ.#A), DVID == 12"),
+        ("rows['ID'] != 101, of P-004.csv but not P-0041", "rows['ID'] != #A, of #D.csv but not P-0041"),
+        ("Raised in 12 of them, first with: no 101 at 12.5", "Raised in 12 of them, first with: no #A at 12.5"),
+        ("abs(ID - 12) > 0 and (ID) != (101) and ID < 50", "abs(ID - #B) > 0 and (ID) != (#A) and ID < 50"),
     ],
 )
 def test_a_label_is_replaced_and_a_like_number_is_not(text, shown):
     assert Numbering({"ID": ["101", "12", "a", "P-004"]}).text(text) == shown
+
+
+def newborns():
+    """Two are twins, one is alone on a ward, and each has a record number, a name and a date of birth in two forms."""
+    rng, k = np.random.default_rng(1), np.repeat(np.arange(24), 4)
+    born = pd.Timestamp("2019-03-01") + pd.to_timedelta(np.maximum(k * 7 % 24, 1), unit="D")
+    data = pd.DataFrame({"ID": 7730000 + 13 * k, "TIME": np.tile([1.0, 2, 4, 8], 24), "GEB": born.strftime("%Y-%m-%d")})
+    data = data.assign(
+        DAY=born.strftime("%Y%m%d").astype(int), WHO=["zq" + "abcdefghijklmnopqrstuvwx"[i] * 2 for i in k]
+    )
+    data = data.assign(WARD=np.where(k == 5, "zqward", np.where(k % 2, "north", "south")), WT=2500 + 50 * k)
+    return data.assign(DV=10 + data.TIME + rng.normal(size=24)[k] + rng.normal(0, 0.3, 96))
+
+
+def leaks(folder):
+    text = re.sub(r' (d|x|y|id|transform|clip-path|xlink:href)="[^"]*"', "", pages(folder))
+    text += " ".join(path.read_text() for path in Path(folder).rglob("table.md"))
+    return re.findall(r".{0,30}(?:zq[a-z]{2}|2019-?03-?\d\d|773\d{4}|,730,|20,190,).{0,10}", text)
+
+
+def test_twins_make_no_date_of_birth_a_level_and_a_shared_level_is_shown(cli):
+    model = pk_model("DV ~ normal(a + TIME + eta, sd)", {"a": 10, "sd": 0.3}, "eta = 1")
+    where = 'GEB != "2019-03-08" and DAY != 20190315 and WHO != "zqdd"'
+    bw.bootstrap(newborns(), model, replicates=0, where=where, strata="WARD", out="run")
+    for column in ("GEB", "DAY", "ID", "WT"):
+        assert cli("vpc", "run", "--by", column, "--bins", 1, "--simulations", 40).status == 0
+    assert "identifies subjects" in cli("vpc", "run", "--x", "DAY").err
+    for words in (["check", "run", "--simulations", 40], ["table", "run"], ["gather", "run"]):
+        assert cli(*words).status == 0
+    text, key = pages("run"), pd.read_csv("run/units.csv", dtype=str).set_index(["column", "label"]).shown
+    assert not leaks("run") and "north" in text and "WT ≥ 3,350" in text
+    assert f"GEB != {key['GEB', '2019-03-08']} and" in text
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["stat", "--unit", "row", "--by", "GEB", "--of", "m = mean(DV)", "--derive", "d = 2 * `2019-03-04:m`"],
+        ["stat", "--unit", "row", "--by", "DAY", "--of", "mean(DV)"],
+        ["stat", "--unit", "ID", "--of", "mean(DV[WHO != 'zqbb' and WARD != 'zqward' and DAY < 20190320])"],
+        ["regress", "DV ~ TIME + WARD", "--cluster", "ID"],
+        ["curve", "DV ~ a + b * TIME", "--unit", "ID", "--unknowns", "u.csv", "--derive", "d = `x:zqaa` - `x:7730013`"],
+    ],
+)
+def test_no_option_puts_a_label_on_a_page(cli, words):
+    newborns().to_csv("data.csv", index=False)
+    Path("u.csv").write_text("sample,DV\nzqaa,12\n7730013,14\nZqbb Zqcc,15\n")
+    assert cli(words[0], "data.csv", *words[1:], "-B", 39, "--out", "run").status == cli("table", "run").status == 0
+    assert not leaks("run")
+
+
+def test_an_earlier_runs_choice_of_rows_is_not_repeated(tmp_path):
+    for name, where in (("one", 'WHO != "zqbb"'), ("two", None)):
+        bw.bootstrap(newborns(), "mean(DV)", unit="ID", where=where, replicates=39, out=tmp_path / name)
+    assert "where = another test" in pages(tmp_path / "two") and not leaks(tmp_path / "two")
+
+
+def test_no_code_looks_like_another_subjects_label():
+    assert Numbering({"ID": ["45", "2", "1"]}).text("ID 45, 2, 1") == "ID #A, #B, #C"
+    assert Numbering({"ID": ["C", "B", "A"]}).text("ID C, A") == "ID #1, #3"
+
+
+def test_a_rare_level_is_hidden_in_a_parameters_name_and_a_common_word_is_kept():
+    numbering = Numbering({"SITE" + RARE: ["St Mary", "none", "late"]})
+    assert numbering.text("cl_site_st_mary, cl_site_north, SITE none") == "cl_site_#A, cl_site_north, SITE #B"
+    assert numbering.text("left out: none, as a late dose was") == "left out: none, as a late dose was"
 
 
 def test_a_result_is_pickled_whole(theophylline, tmp_path):

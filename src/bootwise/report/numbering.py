@@ -1,4 +1,4 @@
-"""Numbers in place of the units' labels, for all that leaves as a page or a figure.
+"""Codes in place of the labels that could tell who a subject is, for all that leaves as a page or a figure.
 
 A label can be a number or a common word, so it is known by where it stands: after its column's name, in a test of that
 column, under that heading, or in the text of an exception. One that can be nothing else is replaced anywhere.
@@ -8,104 +8,101 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, count, islice, product
+from string import ascii_uppercase
 
+from bootwise.report.names import WORD_START, Names
 from bootwise.report.sections import Grid, Section, Summary
 from bootwise.resampling.figures import Figure, Panel
 from bootwise.tables.numbers import read_number
 from bootwise.tables.table import fold
 
 KEY = (
-    "Units are numbered here, as #1, #2 and on, in the order of the data. units.csv in the run folder has their "
+    "A code that begins with # stands for a label that could identify a subject. units.csv in the run folder has the "
     "labels, and --show-labels puts them on the page."
 )
-_UNLISTED = "#?"
-_LITERAL = r"""(?:"[^"]*"|'[^']*'|(?<![\w#])(?<!\d\.)\d+(?:\.\d+)?(?:[eE][+-]?\d+)?(?!\w))"""
-_COMPARISON = r"(?:[=!<>/]=|[=<>]|\.(?:EQN?|NEN?|[GL][ET])\.)"
-_EXCEPTION, _LONE_STRATA = "first with: ", "missing from the intervals: "
-_IN_PANEL = "from the observations of "
-"""Comes before a panel's title: a stratum, or an endpoint and then a stratum."""
-_WORD_START, _WORD_GOES_ON = re.compile(r"(?<![\w#])(?<!\d[.,])\S"), re.compile(r"\w|(?<=\d)[.,]\d")
-_NEXT_IN_LIST = re.compile(r"(?: \([^()]*\))?, ")
+RARE = " (rare levels)"
+UNKNOWNS = "unknown sample" + RARE
+_EXCEPTION, _LONE_STRATA = re.compile(r"first with: |it raised \w+: "), "missing from the intervals: "
+_IN_PANEL = ("from the observations of ", "among the observations of ")
+"""Each comes before a panel's title: a stratum, or an endpoint and then a stratum."""
+_DISTINCT = re.compile(r"(?=.{4})(?![a-zµ]+/\w+$)(.*[^\W\d_].*|.*\d([-/.])\d+\2\d.*|\d{3,}-\d+)", re.DOTALL)
+"""A label that no sentence or result could hold, such as MRN-771, O'Brien or a date, but not a unit such as mg/L."""
+_IN_PROSE = re.compile(r" (?!and \d)[a-z]")
+_OUR_WORDS = {"none", "other", "missing", "high", "lower", "upper", "both", "time", "dose", "data", "mean", "median"}
+_OUR_WORDS |= {
+    "observed",
+    "valid",
+    "failed",
+    "unknown",
+    "sample",
+    "error",
+    "normal",
+    "residual",
+    "result",
+    "true",
+    "false",
+}
+"""Words that pages use alone, and that are often levels too. They name nobody."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Names:
-    """What is shown for each of some labels."""
+def aliases(key: str, labels: Sequence[str]) -> list[str]:
+    """The code for each label: #A to #Z, #AA and on, or #1 and on where the labels are such letters themselves.
 
-    shown: Mapping[str, str]
-
-    @cached_property
-    def _lengths(self) -> list[int]:
-        return sorted(set(map(len, self.shown)) - {0}, reverse=True)
-
-    def at(self, text: str, start: int) -> str | None:
-        """The longest label that stands there as a whole word."""
-        for size in self._lengths:
-            label = text[start : start + size]
-            if label in self.shown and not _WORD_GOES_ON.match(text, start + len(label)):
-                return label
-        return None
-
-    def anywhere(self, text: str, before: str = "") -> str:
-        """Replace every label or, with `before`, those that this text follows."""
-        parts, done = [], 0
-        for word in _WORD_START.finditer(text) if self.shown else ():
-            if word.start() >= done and (label := self.at(text, word.start())):
-                if not text.startswith(before, word.start() + len(label)):
-                    continue
-                parts += [text[done : word.start()], self.shown[label]]
-                done = word.start() + len(label)
-        return "".join(parts) + text[done:]
-
-    def listed(self, text: str, opening: str) -> str:
-        """Replace the labels, between commas, that follow each match of `opening`."""
-        parts, done = [], 0
-        for match in re.finditer(opening, text):
-            start = match.end()
-            while start >= done and (label := self.at(text, start)):
-                parts += [text[done:start], self.shown[label]]
-                done = start + len(label)
-                start = comma.end() if (comma := _NEXT_IN_LIST.match(text, done)) else -1
-        return "".join(parts) + text[done:]
+    There are none for labels that are 1, 2, 3 and on, which say no more than any code would.
+    """
+    if (key == UNKNOWNS or not key.endswith(RARE)) and all(label == str(i) for i, label in enumerate(labels, 1)):
+        return []
+    words = chain.from_iterable(product(ascii_uppercase, repeat=size) for size in count(1))
+    letters = list(map("".join, islice(words, len(labels))))
+    lettered = not set(letters).isdisjoint(map(str.upper, labels)) and not any(map(str.isdigit, "".join(labels)))
+    return [f"#{number if lettered else word}" for number, word in enumerate(letters, 1)]
 
 
 @dataclass(frozen=True, eq=False)
 class Numbering:
-    """Puts numbers in place of the units' labels, in text, sections and figures."""
+    """Puts codes in place of labels, in text, sections and figures."""
 
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The labels to replace, by column. With none, nothing is changed."""
+    """The labels to replace, by column. With none, nothing is changed.
+
+    A column that identifies subjects goes by its name. Any other has `RARE` after it, and shows what is not listed.
+    """
     strata_columns: Sequence[str] = ()
     strata: Collection[str] = ()
     by: str | None = None
     """The column whose labels begin the results' names."""
 
     @cached_property
-    def columns(self) -> dict[str, _Names]:
-        """Labels that are 1, 2, 3 and on are numbers already."""
-        return {
-            column: _Names({label: f"#{i}" for i, label in enumerate(labels, 1)})
-            for column, labels in self.labels.items()
-            if not labels or any(label != str(i) for i, label in enumerate(labels, 1))
+    def columns(self) -> dict[str, Names]:
+        found = {
+            key: Names(dict(zip(own, aliases(key, own))), not key.endswith(RARE)) for key, own in self.labels.items()
         }
+        return {key.removesuffix(RARE): names for key, names in found.items() if names.shown or not self.labels[key]}
 
     def text(self, text: str) -> str:
         if not self.columns:
             return text
-        text, opening, message = text.partition(_EXCEPTION)
+        cut = raised.end() if (raised := _EXCEPTION.search(text)) else len(text)
+        text, message, folded = text[:cut], text[cut:], text.casefold()
+        if UNKNOWNS in self.labels and "x:" in text:
+            text = self.columns.get(UNKNOWNS.removesuffix(RARE), Names({})).listed(text, r"(?<!\w)x:")
         for column, names in self.columns.items():
             if ":" in text and self.by is not None and fold(column) == fold(self.by):
-                text = names.anywhere(text, before=":")
-            if column.casefold() in text.casefold():
-                text = names.listed(self._tests(text, column), rf"(?<!\w)(?i:{re.escape(column)}) ")
+                text = names.anywhere(text, _begins_a_name)
+            if "_" in text:
+                text = names.in_parameters(text, column)
+            if column.casefold() in folded:
+                name = rf"(?<![\w#])(?i:{re.escape(column)})(?!\w)"
+                text = names.listed(names.tested(text, name), rf"{name}(?:[`)]*\[|\s*=\s*| is | )")
         if _LONE_STRATA in text:
             text = self._strata.listed(text, _LONE_STRATA)
-        if _IN_PANEL in text:
-            text = self._strata.listed(self._strata.listed(text, _IN_PANEL), f"{_IN_PANEL}[^,]*, ")
-        return self._unmistakable.anywhere(text) + opening + self._all.anywhere(message)
+        for words in (words for words in _IN_PANEL if words in text):
+            text = self._strata.listed(self._strata.listed(text, words), f"{words}[^,]*, ")
+        return self._all.anywhere(text, self._is_unmistakable) + self._all.anywhere(message)
 
     def summary(self, summary: Summary) -> Summary:
-        """Number the parts of a summary that are bare labels. `section` does the rest."""
+        """Hide the parts of a summary that are bare labels. `section` does the rest."""
         design, record = dict(summary["design"]), dict(summary["provenance"])
         if design["strata"]:
             design["strata"] = {self._strata.shown.get(label, label): n for label, n in design["strata"].items()}
@@ -125,12 +122,26 @@ class Numbering:
             figures=list(map(self.figure, section.figures)),
             notes=list(map(self.text, section.notes)),
             paragraphs=list(map(self.text, section.paragraphs)),
-            code=[self._long.anywhere(self.text(code)) for code in section.code],
+            code=["\n".join(map(self._code, code.split("\n"))) for code in section.code],
         )
 
     def figure(self, figure: Figure) -> Figure:
-        panels = list(map(self._panel, figure.panels))
-        return replace(figure, title=self.text(figure.title), caption=self.text(figure.caption), panels=panels)
+        panels = [self._panel(panel) for panel in figure.panels if not self._has_labels_on_an_axis(panel)]
+        caption = self.text(figure.caption)
+        if len(panels) < len(figure.panels):
+            caption += " A panel whose axis could identify subjects is left out."
+        return replace(figure, title=self.text(figure.title), caption=caption, panels=panels or [Panel("", "", [])])
+
+    def _has_labels_on_an_axis(self, panel: Panel) -> bool:
+        names = self._named(panel.x_label.partition(" (")[0])
+        return names is not None and names.complete and not panel.column_labels
+
+    def _code(self, line: str) -> str:
+        """In a function's source, a label is one that is quoted, or stands on a line that names its column."""
+        line = self._all.anywhere(self.text(line), _is_quoted)
+        for column, names in self.columns.items():
+            line = names.in_code(line) if re.search(rf"(?<!\w){re.escape(column)}(?!\w)", line) else line
+        return line
 
     def _grid(self, grid: Grid) -> Grid:
         readers = [self._title if heading == "Panel" else self._under(heading) for heading in grid.header]
@@ -138,8 +149,8 @@ class Numbering:
         return Grid(list(map(self.text, grid.header)), rows)
 
     def _title(self, title: str) -> str:
-        """Number a panel's title, which may end in a stratum's label."""
-        starts = [word.start() for word in _WORD_START.finditer(title)]
+        """A panel's title may end in a stratum's label."""
+        starts = [word.start() for word in WORD_START.finditer(title)]
         cut = next((i for i in starts if title[i:] in self._strata.shown), len(title))
         return self.text(title[:cut]) + self._strata.shown.get(title[cut:], "")
 
@@ -150,61 +161,53 @@ class Numbering:
             y_label=self.text(panel.y_label),
             title=self._title(panel.title),
             row_labels=list(map(self._under(panel.y_label), panel.row_labels)),
-            column_labels=list(map(self._under(panel.x_label), panel.column_labels)),
+            column_labels=list(map(self._under(panel.x_label.partition(" (")[0]), panel.column_labels)),
             layers=[replace(layer, label=layer.label and self.text(layer.label)) for layer in panel.layers],
         )
 
+    def _named(self, heading: str) -> Names | None:
+        return next((names for column, names in self.columns.items() if fold(column) == fold(heading)), None)
+
     def _under(self, heading: str) -> Callable[[str], str]:
         """How to show what stands under a heading."""
-        names = next((names for column, names in self.columns.items() if fold(column) == fold(heading)), None)
-        return self.text if names is None else lambda label: names.shown.get(label, _UNLISTED)
+        names = self._named(heading)
+        return self.text if names is None else lambda label: names.of(label) or self.text(label)
 
-    def _tests(self, text: str, column: str) -> str:
-        """Replace what a column is compared with, either way round, even if no row has it."""
-        shown, name = self.columns[column].shown, rf"(?<!\w)(?i:{re.escape(column)})(?!\w)"
-
-        def number(literal: re.Match[str]) -> str:
-            label = literal[0][1:-1] if literal[0][0] in "'\"" else literal[0]
-            return shown.get(label) or self._by_value[column].get(read_number(label, "."), _UNLISTED)
-
-        after = rf"""({name}[`'"\]]*\s*(?i:{_COMPARISON})\s*)({_LITERAL})"""
-        text = re.sub(after, lambda test: test[1] + re.sub(_LITERAL, number, test[2]), text)
-        return re.sub(rf"{_LITERAL}(?=\s*(?:[=!<>]=|[<>])\s*`?{name})", number, text)
-
-    @cached_property
-    def _by_value(self) -> dict[str, dict[float | None, str]]:
-        """A test may spell a number otherwise than the data do."""
-        return {
-            column: {value: shown for label, shown in names.shown.items() if (value := read_number(label, "."))}
-            for column, names in self.columns.items()
-        }
+    def _is_unmistakable(self, text: str, start: int, end: int) -> bool:
+        """A label is taken for one wherever it stands, unless it could be a number or a word of the sentence."""
+        label = text[start:end]
+        if label.isdigit():
+            # Where many numbers of its length are labels, an estimate or a seed could be one by chance.
+            return len(label) >= 5 and len(self._all.shown) < 10 ** (len(label) - 3)
+        if not label.isalpha():
+            return bool(_DISTINCT.fullmatch(label)) and read_number(label, ".") is None
+        if len(label) < 4 or label.casefold() in _OUR_WORDS:
+            return len(label) > 2 and _is_quoted(text, start, end)
+        in_prose = _IN_PROSE.match(text, end) and (label.islower() or not start or text.endswith(". ", 0, start))
+        return label in self._identifying or not in_prose
 
     @cached_property
-    def _all(self) -> _Names:
-        return _Names({label: n for names in reversed(self.columns.values()) for label, n in names.shown.items()})
+    def _identifying(self) -> set[str]:
+        return {label for names in self.columns.values() if names.complete for label in names.shown}
 
     @cached_property
-    def _long(self) -> _Names:
-        """The labels that are long enough for code to be unlikely to hold them for another reason."""
-        return _Names({label: number for label, number in self._all.shown.items() if len(label) >= 5})
+    def _all(self) -> Names:
+        return Names({label: n for names in reversed(self.columns.values()) for label, n in names.shown.items()})
 
     @cached_property
-    def _unmistakable(self) -> _Names:
-        """A label such as MRN-771 is no word and no number. One of letters alone is known by its quotes."""
-        shown: dict[str, str] = {}
-        for label, number in self._all.shown.items():
-            if len(label) >= 4 and re.search(r"[^\W\d]|\d[-/]\d+[-/]\d", label) and read_number(label, ".") is None:
-                shown |= {f'"{label}"': number, f"'{label}'": number} | ({} if label.isalpha() else {label: number})
-        return _Names(shown)
-
-    @cached_property
-    def _strata(self) -> _Names:
-        if not self.columns.keys() & set(self.strata_columns):
-            return _Names({})
+    def _strata(self) -> Names:
         readers, cuts = list(map(self._under, self.strata_columns)), len(self.strata_columns) - 1
-        return _Names(
-            {
-                label: " / ".join(read(part) for read, part in zip(readers, label.split(" / ", cuts)))
-                for label in self.strata
-            }
-        )
+        shown = {
+            label: " / ".join(read(part) for read, part in zip(readers, label.split(" / ", cuts)))
+            for label in (self.strata if any(map(self._named, self.strata_columns)) else ())
+        }
+        return Names(shown)
+
+
+def _begins_a_name(text: str, start: int, end: int) -> bool:
+    """As in 12:mean, and not as in the time 10:12:00."""
+    return text.startswith(":", end) and not re.fullmatch(r"\d:", text[max(start - 2, 0) : start])
+
+
+def _is_quoted(text: str, start: int, end: int) -> bool:
+    return text.endswith(("'", '"', "`"), 0, start) and text[end : end + 2].lstrip("\\").startswith(text[start - 1])

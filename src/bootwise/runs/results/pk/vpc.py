@@ -108,7 +108,10 @@ def vpc(result: Outcome, machine: Machine, given: dict[str, Any]) -> VPC:
         )
     typical = typical_predictions(problem, natural)
     numbering = result.numbering(options.show_labels)
-    chosen |= {"units": options.unit_of, "identifiers": list(numbering.columns)}
+    chosen |= {
+        "units": options.unit_of,
+        "identifiers": [name for name, own in numbering.columns.items() if own.complete],
+    }
     arrangement = Arrangement(problem, typical, fitted.subject_stratum, **chosen)
     observed, drawn = _observed(arrangement), problem.families != EVENT
     choices = {"given_percentiles": options.percentiles, "correct": options.correct, "log_y": options.log_y}
