@@ -151,9 +151,9 @@ class Table:
         """A column as numbers. A missing value is NaN, TRUE is 1, FALSE is 0, and any other text is refused."""
         if self._is_constant(name):
             return np.full(len(self), LOGICAL[name])
-        if self.is_logical(name):
-            return np.asarray(pd.Series(self.cells(name)).map(LOGICAL), dtype=float)
         parsed = self.parsed(self._position(name))
+        if parsed is None and self.is_logical(name):
+            return np.asarray(pd.Series(self.cells(name)).map(LOGICAL), dtype=float)
         values = self._convert(name) if parsed is None else parsed[self.rows]
         if np.isinf(values).any():
             row = int(np.isinf(values).argmax())
