@@ -87,6 +87,8 @@ def test_true_and_false_are_one_and_zero(tmp_path, words):
     assert estimates(data, list(expected)) == approx(expected)
     assert estimates(data, "mean(died)", where="not treated") == approx({"mean(died)": 8 / 12})
     assert list(estimates(data, lambda rows: rows.died[rows.treated].mean()).values()) == approx([3 / 12])
+    line = estimates(data, bw.Curve("died ~ a + b * (treated == TRUE)"))
+    assert line == approx({"a": 8 / 12, "b": 3 / 12 - 8 / 12})
     term = f"treated[{words[0]}]"
     assert estimates(data, bw.Regression("died ~ treated"))[term] == approx(3 / 12 - 8 / 12)
     assert estimates(data, bw.Regression("died ~ treated", family="logistic"))[term] == approx(LOG_ODDS_RATIO)

@@ -12,6 +12,7 @@ from bootwise.curves.shapes import Expression, parameter
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
 from bootwise.expressions.parsing import parse
+from bootwise.tables.numbers import LOGICAL
 from bootwise.tables.table import Table, fold
 
 
@@ -56,6 +57,7 @@ class Formula:
         started, names = [*started, *fixed, *own], list(dict.fromkeys([*own, *leaves([self.curve], "name")]))
         if unknown := [key for key in fixed if key not in names]:
             raise InputError(f"--fix names '{unknown[0]}', which is not a parameter. {suggestion(unknown[0], names)}")
+        fixed = {**fixed, **{key: LOGICAL[key] for key in filter(table.is_truth_value, names) if key not in started}}
         responses = [table.column(used) for used in leaves([self.response], "name")]
         columns = {used: _column(used, table) for used in names if used not in started}
         parameters = [used for used in names if not columns.get(used) and used not in fixed]

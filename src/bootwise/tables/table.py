@@ -21,8 +21,7 @@ IN_MEMORY = "The table"
 UNCALCULATED = "#UNCALCULATED"
 """Stands in a workbook's cell whose formula has no stored value."""
 CENSORED = re.compile(r"[<>≤≥].*|[a-z]{0,2}(lq|ql|loq|lod)|n\.?[dq]\.?", re.IGNORECASE)
-_CONSTANTS = ("TRUE", "FALSE", "True", "False")
-"""Names that stand for 1 and 0, unless a column has them."""
+_TRUTH_VALUES = ("TRUE", "FALSE", "True", "False")
 _MOST_DOSES = 6
 _LEAST_ROWS = 3
 """Labels such as 10 mg are taken for the arms of a study if there are so few, with so many rows each on average."""
@@ -93,17 +92,11 @@ class Table:
         return matches[0] if matches else None
 
     def column(self, name: str) -> str:
-        return name if self._is_constant(name) else self._existing(name)
+        return name if self.is_truth_value(name) else self._existing(name)
 
-    def _is_constant(self, name: str) -> bool:
-        return name in _CONSTANTS and not self.find(name)
-
-    def _existing(self, name: str) -> str:
-        found = self.find(name)
-        if found is None:
-            hint = suggestion(name, filter(None, self.names)) + self.encoding_hint([name, *self.names])
-            raise InputError(f"{self.source} has no column '{name}'. {hint}")
-        return found
+    def is_truth_value(self, name: str) -> bool:
+        """Whether a name in an expression is TRUE or FALSE, and no column's."""
+        return name in _TRUTH_VALUES and not self.find(name)
 
     def encoding_hint(self, words: Iterable[str]) -> str:
         """A sentence to end a message with, if the wrong encoding could be why these words do not match."""
@@ -149,7 +142,7 @@ class Table:
 
     def numbers(self, name: str) -> np.ndarray:
         """A column as numbers. A missing value is NaN, TRUE is 1, FALSE is 0, and any other text is refused."""
-        if self._is_constant(name):
+        if self.is_truth_value(name):
             return np.full(len(self), LOGICAL[name])
         parsed = self.parsed(self._position(name))
         if parsed is None and self.is_logical(name):
@@ -217,6 +210,13 @@ class Table:
         for position, name in enumerate(self.names):
             positions.setdefault(fold(name), []).append(position)
         return positions
+
+    def _existing(self, name: str) -> str:
+        found = self.find(name)
+        if found is None:
+            hint = suggestion(name, filter(None, self.names)) + self.encoding_hint([name, *self.names])
+            raise InputError(f"{self.source} has no column '{name}'. {hint}")
+        return found
 
     def _position(self, name: str) -> int:
         found = self._existing(name)
