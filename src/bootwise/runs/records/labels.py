@@ -31,6 +31,8 @@ _PERSONAL = re.compile(
 )
 _BIRTH = re.compile(r"dob|born|brthdtc?|birth[\W_]*(day|date)|date[\W_]*of[\W_]*birth", re.IGNORECASE)
 _DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_OF_THE_MODEL = ("CMT", "DVID", "SUBJECT LABEL")
+"""These name parts of a PK model, however few the subjects are, and the last is its own copy of ID."""
 _EQUALS = r"(?:[=!/]=|\.(?:EQ|NE)N?\.)"
 _EQUALITY_TEST = re.compile(rf"""(?i)\b\w+[`'"\]]*\s*(?:{_EQUALS}|\.isin)|(?<=\d)\s*{_EQUALS}\s*`?\w+""")
 _NOT_CODE = re.compile(r"^\s*\$(INP|DAT|TAB).*?(?=^\s*\$|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
@@ -87,10 +89,10 @@ class _Census:
     def hidden(self, name: str) -> dict[str, list[str]]:
         """Where most of many levels are rare, the column tells subjects apart, and twins make no level safe."""
         table = self._table
+        if name.upper() in _OF_THE_MODEL:
+            return {}
         if identifies(name):
             return {name: table.levels(name)}
-        if name.upper() in ("CMT", "DVID"):
-            return {}  # These name parts of the model, however few the subjects are.
         numbers = table.parsed(table.names.index(name))
         if numbers is not None and not self._are_codes(name, numbers):
             return {}
