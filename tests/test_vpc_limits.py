@@ -111,7 +111,7 @@ def test_a_stream_has_the_limit_that_its_m3_code_reads(cli, code):
 def test_a_number_in_the_code_is_every_rows_limit_unless_another_study_has_its_own(cli):
     data = studies().rename(columns={"CENS": "BLQ"}).drop(columns="LLOQ")
     one = "IF (BLQ.EQ.1) F_FLAG = 1\nIF (BLQ.EQ.1) Y = PHI((-0.1 - IPRED) / THETA(2))"
-    assert lower_limits(of_stream(data, one))[(data.dropna().DV > 2).to_numpy()] == approx(-0.1)
+    assert lower_limits(of_stream(data.drop(columns="STUDY"), one))[(data.dropna().DV > 1).to_numpy()] == approx(-0.1)
     two = one + "\nIF (BLQ.EQ.1.AND.STUDY.EQ.1) Y = PHI((-4 - IPRED) / THETA(2))"
     assert (lower_limits(of_stream(data, two))[(data.dropna().STUDY == 1).to_numpy()] <= -4).all()
 

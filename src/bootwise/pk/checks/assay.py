@@ -58,7 +58,9 @@ class Assay:
             given = self._on_scale_of_dv(np.where(empty, np.nan, table.numbers(name)))
         if CODED[self.side] in records.derived:
             coded = records.derived[CODED[self.side]][rows]
-            given = np.where(np.isnan(coded), given, coded)
+            # Code for a study with no censored value was dropped as unused, so one number may not be everyone's.
+            if np.ptp(coded) != 0 or self._groups is None:
+                given = np.where(np.isnan(coded), given, coded)
         stated = pd.Series(self.side * given)
         return stated * np.nan if self._own.isna().all() and (self._values < stated).any() else stated
 

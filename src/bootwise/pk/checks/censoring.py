@@ -83,8 +83,7 @@ def _coded_limits(problem: Problem, plain: Problem, given: np.ndarray, found: pd
 def _data_parts(problem: Problem, plain: Problem, given: np.ndarray) -> list[Node]:
     """The values that the likelihood computes from columns, outermost first, and then its numbers.
 
-    One that reads DV, or a column that marks the censored rows, would be another on a row that was censored. A number
-    holds for every row only if no other column chooses among likelihoods.
+    One that reads DV, or a column that marks the censored rows, would be another on a row that was censored.
     """
     mean, records = problem.model.observation.mean, problem.records
 
@@ -98,8 +97,7 @@ def _data_parts(problem: Problem, plain: Problem, given: np.ndarray) -> list[Nod
     parts = [node for node in reversed(walk([mean], stop=tests)) if node not in spoilt and node not in tests]
     predicting = set(walk([plain.model.observation.mean]))
     of_columns = [part for part in parts if leaves([part], "name") and part not in predicting]
-    choosing = [node for node in walk(tests - predicting, stop=predicting) if node.op == "name" and node not in spoilt]
-    return of_columns if choosing else of_columns + [part for part in parts if not leaves([part], "name")]
+    return of_columns + [part for part in parts if not leaves([part], "name")]
 
 
 def _as_if_measured(problem: Problem, given: np.ndarray) -> Problem:
