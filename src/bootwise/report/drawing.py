@@ -40,6 +40,8 @@ def draw(figure: Figure) -> Any:
     series = {layer.label for panel in figure.panels for layer in panel.layers if layer.series is not None} - {None}
     if series:
         legend = 0.05 + 0.2 * math.ceil(len(series) / (2 if legend > 0.25 else 4))
+    elif any(panel.beneath for panel in figure.panels):
+        legend += 0.2
     width, height = (7.0 if count == 1 else 9.6), max((4.0, 3.0, 2.3)[columns - 1], 0.17 * labelled + 0.9)
     if figure.square:
         width, height, legend = (4.6, 7.2, 9.6)[columns - 1], (3.8, 3.2, 2.85)[columns - 1], legend + 0.1
