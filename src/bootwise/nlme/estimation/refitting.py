@@ -94,9 +94,12 @@ class Refitter:
         weights, forecasts, hessians = np.ascontiguousarray(weights, float), np.zeros((0, 0)), np.zeros((0, 0, 0))
         if responses is None and self._forecaster:
             forecasts, hessians = self._forecaster.forecast(weights)
+        drawn = [np.array(part) for part in zip(*map(centres, priors))] or [np.zeros((0, 0)), np.zeros((0, 0, 0))]
         batch = Batch(
             weights=weights,
             responses=np.zeros((0, 0, 0)) if responses is None else np.ascontiguousarray(responses),
+            centres=drawn[0],
+            modes=drawn[1],
             forecasts=forecasts,
             hessians=hessians,
             x=np.zeros((count, len(coordinates.scale))),
@@ -105,32 +108,28 @@ class Refitter:
             restarted=np.zeros(count, np.int64),
             stalled=np.zeros(count, np.int64),
         )
-        search, original = self._prepared()
-        self.space.likelihood.responses[:] = problem.observations
-        assert starts is None or responses is not None, "The original fit's scores serve only at its own estimates."
-        if starts is None and not priors:
-            run(refit, self.space, search, original, batch)
-        else:
-            self._one_by_one(search, original, batch, None if starts is None else coordinates.x(starts), priors)
+        self._run(batch, starts)
         flags = {"at_boundary": coordinates.on_boundary(batch.x).any(axis=1), "restarted": batch.restarted > 0}
         flags["stalled"] = batch.stalled > 0
         with np.errstate(over="ignore", invalid="ignore"):
             values = problem.layout.results(coordinates.natural(batch.x))
         return Refits(values, batch.reasons, problem.reported_ofv(batch.ofvs, batch.weights, responses), flags)
 
-    def _one_by_one(
-        self, search: Search, original: Original, batch: Batch, starts: np.ndarray | None, priors: DrawnPriors
-    ) -> None:
-        """Fill a batch whose rows have an x to start at, or priors, of their own."""
-        total = self.space.total
+    def _run(self, batch: Batch, starts: np.ndarray | None) -> None:
+        """Fill the batch. Each refit leaves its priors in the workspace, so the problem's own are put back."""
+        (search, original), total = self._prepared(), self.space.total
+        self.space.likelihood.responses[:] = self.problem.observations
         try:
-            for row in range(len(batch.weights)):
-                if priors:
-                    total.centre[:], total.mode[:] = centres(priors[row])
-                one = Batch(**{part.name: getattr(batch, part.name)[row : row + 1] for part in fields(Batch)})
-                run(refit, self.space, search, original if starts is None else replace(original, x=starts[row]), one)
+            if starts is None:
+                run(refit, self.space, search, original, batch)
+            else:
+                assert len(batch.responses), "The original fit's scores serve only at its own estimates."
+                for row, x in enumerate(self.optimum.point.coordinates.x(starts)):
+                    one = Batch(**{part.name: getattr(batch, part.name)[row : row + 1] for part in fields(Batch)})
+                    run(refit, self.space, search, replace(original, x=x), one)
         finally:
-            total.centre[:], total.mode[:] = centres(self.problem.priors)
+            if len(batch.centres):
+                total.centre[:], total.mode[:] = centres(self.problem.priors)
 
     def _redrawn(
         self, weights: np.ndarray, studies: np.ndarray, starts: np.ndarray | None, priors: DrawnPriors

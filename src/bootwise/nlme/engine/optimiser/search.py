@@ -68,6 +68,9 @@ class Batch(Struct):
     weights: Floats2
     responses: Floats3
     """It has no rows where the observed responses are used."""
+    centres: Floats2
+    modes: Floats3
+    """These two are the `centre` and `mode` of each refit's priors. They have no rows where those are the model's."""
     forecasts: Floats2
     hessians: Floats3
     """These two are where each minimum is expected, and the Hessian there. NaN, or no rows, means no forecast."""
@@ -119,6 +122,10 @@ def refit(search: Search, original: Original, batch: Batch) -> None:
         if len(batch.responses):
             for part in range(2):
                 copy(batch.responses[row, part], o.likelihood.responses[part])
+        if len(batch.centres):
+            copy(batch.centres[row], o.total.centre)
+            for i in range(len(o.total.mode)):
+                copy(batch.modes[row, i], o.total.mode[i])
         _start_warm(d, original, len(batch.responses) == 0)
         if len(batch.forecasts):
             _try_forecast(d, batch.forecasts[row], batch.hessians[row])
