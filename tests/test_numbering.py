@@ -144,6 +144,22 @@ def test_an_earlier_runs_choice_of_rows_is_not_repeated(tmp_path):
     assert "where = another test" in pages(tmp_path / "two") and not leaks(tmp_path / "two")
 
 
+def test_long_numbers_that_are_measured_are_no_labels():
+    costs = 51_001 + 1_237 * np.arange(9)
+    result = bw.bootstrap(pd.DataFrame({"cost": costs}), lambda rows: rows.median(), replicates=0)
+    assert not result.labels and "55949" in result.table("csv")
+    assert Numbering({"rec": ["55949"]}).text("55949 to 60897") == "55949 to 60897"
+
+
+@pytest.mark.parametrize("stamps", [False, True])
+def test_a_pk_runs_times_stay_on_its_axes(stamps):
+    data = newborns()[["ID", "TIME", "DV"]].assign(TIME=lambda rows: 10_001 + rows.TIME + 11 * rows.index)
+    if stamps:
+        data["TIME"] = (pd.Timestamp("2019-03-01") + pd.to_timedelta(data.TIME, unit="h")).dt.strftime("%Y-%m-%d %H:%M")
+    result = bw.bootstrap(data, pk_model("DV ~ normal(a + eta, sd)", {"a": 10, "sd": 1}, "eta = 1"), replicates=0)
+    assert "Time" in [axes.get_xlabel() for axes in result.plot().axes]
+
+
 def test_no_code_looks_like_another_subjects_label():
     assert Numbering({"ID": ["45", "2", "1"]}).text("ID 45, 2, 1") == "ID #A, #B, #C"
     assert Numbering({"ID": ["C", "B", "A"]}).text("ID C, A") == "ID #1, #3"

@@ -29,20 +29,12 @@ _IN_PANEL = ("from the observations of ", "among the observations of ")
 _DISTINCT = re.compile(r"(?=.{4})(?![a-zµ]+/\w+$)(.*[^\W\d_].*|.*\d([-/.])\d+\2\d.*|\d{3,}-\d+)", re.DOTALL)
 """A label that no sentence or result could hold, such as MRN-771, O'Brien or a date, but not a unit such as mg/L."""
 _IN_PROSE = re.compile(r" (?!and \d)[a-z]")
-_OUR_WORDS = {"none", "other", "missing", "high", "lower", "upper", "both", "time", "dose", "data", "mean", "median"}
-_OUR_WORDS |= {
-    "observed",
-    "valid",
-    "failed",
-    "unknown",
-    "sample",
-    "error",
-    "normal",
-    "residual",
-    "result",
-    "true",
-    "false",
-}
+_RESULTS = re.compile(r"[\d\s.,()≥≤∞-]*(to[\d\s.,()∞-]*)?")
+_OUR_WORDS = re.compile(
+    "none|other|missing|high|lower|upper|both|time|dose|data|mean|median|observed|valid|failed|unknown|sample|error|"
+    "normal|residual|result|true|false",
+    re.IGNORECASE,
+)
 """Words that pages use alone, and that are often levels too. They name nobody."""
 
 
@@ -134,7 +126,7 @@ class Numbering:
 
     def _has_labels_on_an_axis(self, panel: Panel) -> bool:
         names = self._named(panel.x_label.partition(" (")[0])
-        return names is not None and names.complete and not panel.column_labels
+        return names is not None and names.complete and not panel.column_labels and any(map(str.isdigit, names.shown))
 
     def _code(self, line: str) -> str:
         """In a function's source, a label is one that is quoted, or stands on a line that names its column."""
@@ -178,10 +170,10 @@ class Numbering:
         label = text[start:end]
         if label.isdigit():
             # Where many numbers of its length are labels, an estimate or a seed could be one by chance.
-            return len(label) >= 5 and len(self._all.shown) < 10 ** (len(label) - 3)
+            return len(label) >= 5 and len(self._all.shown) < 10 ** (len(label) - 3) and not _RESULTS.fullmatch(text)
         if not label.isalpha():
             return bool(_DISTINCT.fullmatch(label)) and read_number(label, ".") is None
-        if len(label) < 4 or label.casefold() in _OUR_WORDS:
+        if len(label) < 4 or _OUR_WORDS.fullmatch(label):
             return len(label) > 2 and _is_quoted(text, start, end)
         in_prose = _IN_PROSE.match(text, end) and (label.islower() or not start or text.endswith(". ", 0, start))
         return label in self._identifying or not in_prose

@@ -33,6 +33,8 @@ _BIRTH = re.compile(r"dob|born|brthdtc?|birth[\W_]*(day|date)|date[\W_]*of[\W_]*
 _DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _OF_THE_MODEL = ("CMT", "DVID", "SUBJECT LABEL")
 """These name parts of a PK model, however few the subjects are, and the last is its own copy of ID."""
+_MEASURED_ITEMS = "TIME DV AMT RATE DUR II TAD LIMIT LLOQ ULOQ"
+"""A PK model computes with these, though it need not name them."""
 _EQUALS = r"(?:[=!/]=|\.(?:EQ|NE)N?\.)"
 _EQUALITY_TEST = re.compile(rf"""(?i)\b\w+[`'"\]]*\s*(?:{_EQUALS}|\.isin)|(?<=\d)\s*{_EQUALS}\s*`?\w+""")
 _NOT_CODE = re.compile(r"^\s*\$(INP|DAT|TAB).*?(?=^\s*\$|\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
@@ -121,6 +123,8 @@ class _Census:
             return True
         if not grouping and (_words(name) <= self._computed_with or np.mean(values % 5 == 0) > 0.5):
             return False
+        if "source" in self.plan.estimator.plan() and not grouping and not _words(name) <= self._tested:
+            return False  # A Python function may compute with any column.
         if values.min() >= 10_000 and np.mean(values % 100 == 0) < 0.5:
             return True
         pairs = pd.DataFrame({"subject": self._subjects[given], "value": numbers[given]}).drop_duplicates()
@@ -135,11 +139,17 @@ class _Census:
         return _words(_EQUALITY_TEST.sub(" ", self._formulas))
 
     @cached_property
+    def _tested(self) -> set[str]:
+        """The words that are tested for equality, as a label is."""
+        text = f"{self._formulas} {self.plan.settings.where}"
+        return _words(" ".join(match[0] for match in _EQUALITY_TEST.finditer(text)))
+
+    @cached_property
     def _formulas(self) -> str:
         files = self.plan.other_inputs()
         options = [str(option) for key, option in self.plan.estimator.plan().items() if key not in files]
         texts = [files[key].content.decode(errors="replace") for key in ("model", "scm") if key in files]
-        return "\n".join([*options, *(_NOT_CODE.sub("", text) for text in texts)])
+        return "\n".join([*options, _MEASURED_ITEMS if texts else "", *(_NOT_CODE.sub("", text) for text in texts)])
 
     @cached_property
     def _grouping(self) -> set[str | None]:
