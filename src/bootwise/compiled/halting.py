@@ -44,21 +44,24 @@ def halt_all() -> None:
 
 
 def _wait_for(call: Callable[[], None], state: Haltable, deadline: float | None) -> None:
-    done = threading.Event()
+    """Ctrl-C can come while the thread starts. Whoever takes `begun` first settles whether the call is made."""
+    done, begun = threading.Event(), threading.Lock()
 
     def work() -> None:
         try:
-            call()
+            if begun.acquire(blocking=False):
+                call()
         finally:
             done.set()
 
-    threading.Thread(target=work).start()
     try:
+        threading.Thread(target=work).start()
         while not done.wait(0.1):
             if deadline is not None and time.monotonic() > deadline:
                 raise OutOfTime
     except BaseException:
         state.halted = True
-        done.wait()
+        if not begun.acquire(blocking=False):
+            done.wait()
         state.halted = False
         raise

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from bootwise.compiled.halting import run_haltable
 from bootwise.compiled.structs import PerThread, jets
 from bootwise.nlme.engine.dynamics import Dynamics
 from bootwise.nlme.engine.problem import Problem
@@ -66,7 +68,7 @@ class Tracing:
         if not hasattr(self._own, "tracer"):
             self._own.dynamics = Dynamics(problem)
             self._own.tracer = self._tracer(self._own.dynamics)
-        trace_all(self._own.tracer, cohorts)
+        run_haltable(partial(trace_all, self._own.tracer, cohorts), self._own.tracer)
         readings = cohorts.results[..., :read].reshape(*shape, len(self.stops), -1)
         return Traced(readings, cohorts.results[..., read:], cohorts.failures)
 

@@ -63,6 +63,8 @@ class Tracer(Struct):
     coefficients: Floats2
     greatest: Floats
     saved: Jets
+    halted: bool = False
+    """Set from another thread, to end the work at once."""
 
 
 class Cohorts(Struct):
@@ -89,6 +91,8 @@ def trace_all(tracer: Tracer, cohorts: Cohorts) -> None:
         for k in range(len(cohorts.thetas[row])):
             system.variables[len(factor) + k] = constant(cohorts.thetas[row, k])
         for subject in range(len(cohorts.draws)):
+            if tracer.halted:
+                return
             for a in range(len(factor)):
                 system.variables[a] = constant(dot(factor[a], cohorts.draws[subject]))
             for m in range(len(kinds)):
@@ -113,6 +117,9 @@ def follow(tracer: Tracer, record: int) -> None:
     """Advance to a record's time, from event to event. What is due at that very time is left to happen."""
     system, queue, end = tracer.system, tracer.course.queue, tracer.course.time[record]
     while _before(value(system.clock[0]), end) and tracer.next_stop < len(tracer.stops) and not system.failure:
+        if tracer.halted:
+            give_up(system, OUT_OF_STEPS)
+            return
         if tracer.next_stop == 0 and value(system.clock[0]) >= 0:
             _read(tracer)
             continue
@@ -184,7 +191,7 @@ def _trace(tracer: Tracer, goal: float) -> None:
         else:
             copy(tracer.saved, state)
             system.clock[0] = seeded(now, 0)
-        if now == goal or system.failure:
+        if now == goal or system.failure or tracer.halted:
             break
         step = max(length * (min(max(0.85 / math.sqrt(math.sqrt(error)), 0.1), 3.0) if error >= 0 else 0.1), shortest)
     if now < goal and not system.failure:
