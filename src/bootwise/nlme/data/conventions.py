@@ -10,10 +10,12 @@ import pandas as pd
 
 from bootwise.core.errors import listing
 from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import leaves
+from bootwise.expressions.nodes import leaves, walk
 from bootwise.nlme.data.clock import DATE_ORDERS, hours
+from bootwise.nlme.data.dose_columns import only_on_doses
 from bootwise.nlme.data.records import Records, spelt
 from bootwise.nlme.model.definition import NORMAL, Model
+from bootwise.nlme.model.dose_functions import transits
 from bootwise.tables.numbers import MISSING
 from bootwise.tables.table import fold
 
@@ -95,6 +97,12 @@ def convention_notes(model: Model, records: Records) -> list[str]:
                 notes.append(f"{column} was read as each infusion's duration. If it is something else, rename it.")
             elif (marked & records.dosed & (records.item("RATE") == 0) & (durations == 0)).any():
                 notes.append(f"{column} is a covariate of this model, so it does not make a dose an infusion.")
+    for column in filter(records.table.find, _read_between_records(model)):
+        if column.upper() != "TIME" and only_on_doses(records, column):
+            notes.append(
+                f"WARNING: a d/dt line reads {column}, which only doses have. Up to each observation it has that row's "
+                "value, and not the last dose's. Fill it in on the other rows."
+            )
     if records.table.find("LIMIT") and _is_read(model, "LIMIT"):
         notes.append("LIMIT is a covariate of this model, so it does not bound DV.")
     return notes
@@ -107,7 +115,13 @@ def check_conventions(model: Model, records: Records) -> None:
     _check_limits(model, records)
     if model.compartments:
         _check_routes(model, records)
+        _check_amounts(model, records)
         _check_dates(model, records)
+
+
+def _read_between_records(model: Model) -> list[str]:
+    slopes = [part.slope for part in model.compartments]
+    return [node.value for node in walk(slopes, stop=set(transits(slopes))) if node.op == "name"]
 
 
 def _is_read(model: Model, column: str) -> bool:
@@ -197,6 +211,13 @@ def _check_routes(model: Model, records: Records) -> None:
             "These doses would all be given alike. Add a CMT column that says which compartment each enters or, if "
             "they are all the same, rename the column.",
         )
+
+
+def _check_amounts(model: Model, records: Records) -> None:
+    records.refuse(
+        records.dosed & ("AMT" in map(str.upper, _read_between_records(model))),
+        "a d/dt line reads AMT, which is 0 from this dose up to the next observation. Use last_dose(compartment).",
+    )
 
 
 def _refuse_mixed(records: Records, rows: np.ndarray, column: str, telling: list[str], remedy: str) -> None:

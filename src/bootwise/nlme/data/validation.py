@@ -7,6 +7,7 @@ from bootwise.core.errors import InputError, suggestion
 from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
 from bootwise.expressions.nodes import ZERO, Node, depending, frontier, is_model_value, leaves, walk
 from bootwise.nlme.data.conventions import check_conventions, convention_notes, infusions, response_limits
+from bootwise.nlme.data.dose_columns import describes_dose
 from bootwise.nlme.data.outcomes import check_outcomes
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.model.definition import Model
@@ -47,8 +48,13 @@ def _check_columns(model: Model, records: Records) -> None:
                 + suggestion(name, [*filter(None, known), *(part.name for part in model.compartments)])
             )
     everywhere = leaves([*model.dynamics(), *model.carried], "name") + [b.per for b in model.omega if b.per]
-    for name in everywhere + leaves([*model.outputs(), model.observation.endpoint], "name"):
+    observing = leaves([*model.outputs(), model.observation.endpoint], "name")
+    between = leaves([node for part in model.compartments for node in (part.slope, part.initial)], "name")
+    beyond_doses = {*observing, *between, *(block.per for block in model.omega)}
+    for name in everywhere + observing:
         wrong = records.missing(name) & (records.is_observed | (name in everywhere))
+        if wrong.any() and name not in beyond_doses and describes_dose(records, name):
+            wrong &= records.dosed
         if wrong.any() and name not in everywhere:
             wrong &= _read_by_own_line(model, records, name)
         records.refuse(

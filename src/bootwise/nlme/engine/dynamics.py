@@ -143,6 +143,8 @@ class Dynamics:
             **named_jets(("due", "detail"), room),
             record=np.zeros(room, np.int64),
             given=np.zeros(room, np.int64),
+            own_values=self.problem.program.own_dose,
+            own_slots=self.compiled["own_dose"],
         )
 
     @cached_property

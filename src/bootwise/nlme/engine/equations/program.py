@@ -16,9 +16,11 @@ from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.equations.dose_inputs import HISTORY, DoseInputs
 from bootwise.nlme.engine.equations.features import HORIZON, features, without_overflow
 from bootwise.nlme.engine.equations.linear import DRIVING, LinearBlock, Split
+from bootwise.nlme.engine.equations.own_dose import OWN_DOSE, OwnDose
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, SUBPOPULATION, Model, amount, eta
 
+_SETTLED = ("natural", "eta", "carried", "subpopulation", OWN_DOSE)
 _MOVING = ("amount", "clock", "horizon", DRIVING, HISTORY)
 _FUNCTIONS = {
     "observe": "outputs",
@@ -62,11 +64,13 @@ class Program:
     """Whether the differential equations read the clock."""
     routes: list[int]
     """For each use of `transit`, the compartment whose doses it carries."""
+    own_dose: np.ndarray
+    """By record, the values of the slots of that name while its doses enter."""
 
 
 def compile_program(layout: Layout, records: Records) -> Program:
-    doses = DoseInputs.of(layout.model.replacing(layout.inputs()))
-    model = doses.model
+    own = OwnDose.of(DoseInputs.of(layout.model.replacing(layout.inputs())), records)
+    doses, model = own.doses, own.doses.model
     slopes = [part.slope for part in model.compartments]
     block, nothing = LinearBlock.of(slopes), LinearBlock([], [], [])
     linear = len(block.members) == len(slopes)
@@ -88,14 +92,14 @@ def compile_program(layout: Layout, records: Records) -> Program:
     repeated = {"outputs": model.outputs(), "memory": list(model.carried), **solving}
     settled, moving = ([node for nodes in group.values() for node in nodes] for group in (prepared, repeated))
 
-    live = depending(settled + moving, lambda node: node.op in ("natural", "eta", "carried", "subpopulation", *_MOVING))
+    live = depending(settled + moving, lambda node: node.op in (*_SETTLED, *_MOVING))
     data = {node: evaluate_by_row(node, records) for node in frontier(settled + moving, live)}
     steering = set(walk(settled + [node for nodes in solving.values() for node in nodes], stop=data))
     restless = {node for node, values in data.items() if node not in steering and _changes(values, records).any()}
     varying = depending(moving, lambda node: node.op in _MOVING or node in restless) & (live | restless)
     prepared["memo"] = [node for node in frontier(moving, varying) if node in live and node.args]
 
-    inputs = _inputs(model, layout.thetas) | split.inputs | doses.inputs
+    inputs = _inputs(model, layout.thetas) | split.inputs | doses.inputs | {"own_dose": own.inputs}
     regions = _regions({name: len(nodes) for name, nodes in (inputs | repeated | prepared).items()})
     reading, memo = _slots(inputs, regions), _slots({"memo": prepared["memo"]}, regions)
     columns = {node: position for position, node in enumerate(data)}
@@ -120,6 +124,7 @@ def compile_program(layout: Layout, records: Records) -> Program:
         split=split if split.driven else None,
         timed=CLOCK in walk(slopes),
         routes=doses.routes,
+        own_dose=own.values,
     )
 
 

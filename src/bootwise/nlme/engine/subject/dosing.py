@@ -3,8 +3,8 @@
 import math
 
 from bootwise.compiled.jets import Jet, constant, is_zero, value
-from bootwise.compiled.kernels import kernel
-from bootwise.compiled.structs import Floats, Ints, Jets, Struct
+from bootwise.compiled.kernels import call, kernel
+from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Struct
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.solvers.flow import Flow, add_bolus, advance_to, take_inflow
 from bootwise.nlme.engine.solvers.history import History, diverted, next_peak_time, note_dose
@@ -44,6 +44,9 @@ class Queue(Struct):
     detail: Jets
     """An infusion's rate, or the time at which the first of a record's doses enters."""
     length: int = 0
+    own_values: Floats2
+    own_slots: Jets
+    """What the dosing properties read of a dose itself, by its record, and the slots where they read it."""
 
 
 @kernel
@@ -84,9 +87,19 @@ def run_until(queue: Queue, time: float) -> None:
 
 
 @kernel
+def take_own_dose(queue: Queue, record: int) -> None:
+    """Compute the dosing properties for this record's doses, under the covariates now in force."""
+    if len(queue.own_slots):
+        for k in range(len(queue.own_slots)):
+            queue.own_slots[k] = constant(queue.own_values[record, k])
+        call(queue.system.prepare, queue.system.slots, queue.system.columns[queue.system.record])
+
+
+@kernel
 def infusion_of(queue: Queue, record: int) -> tuple[Jet, Jet]:
     """The amount that enters under the parameters in force, and over how long: zero for a bolus."""
     system, compartment, code = queue.system, queue.doses.compartment[record], queue.doses.rate[record]
+    take_own_dose(queue, record)
     size = system.bioavailability[compartment] * queue.doses.size[record]
     if code == 0 or queue.doses.duration[record] > 0:
         return size, constant(queue.doses.duration[record])
@@ -104,6 +117,7 @@ def revise_rates(queue: Queue) -> None:
     system, revised = queue.system, False
     for at in range(queue.length):
         if queue.given[at] == ENDING and queue.doses.rate[queue.record[at]] == -1:
+            take_own_dose(queue, queue.record[at])
             rate, now = system.rate[queue.doses.compartment[queue.record[at]]], system.clock[0]
             if not value(rate) > 0:
                 system.failure = _NON_FINITE

@@ -26,7 +26,7 @@ from bootwise.nlme.engine.solvers.flow import (
 from bootwise.nlme.engine.solvers.history import diverted, forget, note_dose
 from bootwise.nlme.engine.solvers.system import NO_STEADY_STATE, UNSETTLED, System, give_up
 from bootwise.nlme.engine.solvers.tape import decide
-from bootwise.nlme.engine.subject.dosing import ENDING, Queue, infusion_of, push, sum_infusions
+from bootwise.nlme.engine.subject.dosing import ENDING, Queue, infusion_of, push, sum_infusions, take_own_dose
 
 _MAX_ITERATIONS = 40
 _PHASE, _REST, _SIZE, _RATE, _BASE = range(5)
@@ -109,6 +109,7 @@ def _set_regime(s: Steady, record: int) -> None:
     for part in range(len(s.regime)):
         s.regime[part] = constant(0.0)
     if doses.size[record] == 0:
+        take_own_dose(queue, record)
         s.regime[_BASE] = system.rate[s.compartment] if doses.rate[record] == -1 else constant(doses.rate[record])
         return
     lag, (size, duration) = system.lag[s.compartment], infusion_of(queue, record)

@@ -17,7 +17,7 @@ from bootwise.nlme.formats.nonmem.code import EXITED, Code, numbered
 from bootwise.nlme.formats.nonmem.data import DataRules
 from bootwise.nlme.formats.nonmem.estimation import Estimation
 from bootwise.nlme.formats.nonmem.fortran import Statement, statements
-from bootwise.nlme.formats.nonmem.items import COUNTERS, Obstacle, borrowed, supply
+from bootwise.nlme.formats.nonmem.items import COUNTERS, Obstacle, borrowed, late_doses, supply
 from bootwise.nlme.formats.nonmem.library import Library
 from bootwise.nlme.formats.nonmem.mixture import mixture_names, read_shares, refuse_likeliest
 from bootwise.nlme.formats.nonmem.observation import LIMITS, covariance, eps, is_random, limited, linearised
@@ -123,7 +123,7 @@ class ControlStream:
         return records
 
     def notes(self, records: Records) -> list[str]:
-        notes = borrowed(self.model, records, self.carried)
+        notes = borrowed(self.model, records, self.carried) + late_doses(self.model, records)
         if self.estimation.steps:
             notes.append(
                 f"The method and the objective are those of $ESTIMATION record {self.estimation.steps}, the last "

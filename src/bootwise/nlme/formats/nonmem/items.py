@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bootwise.core.errors import listing
 from bootwise.expressions.evaluation import evaluate_by_row
-from bootwise.expressions.nodes import Node, depending, leaves, walk
+from bootwise.expressions.nodes import ZERO, Node, depending, leaves, walk
+from bootwise.nlme.data.dose_columns import describes_dose
 from bootwise.nlme.data.records import AT_FIRST, Records
 from bootwise.nlme.formats.nonmem.carrying import reading
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
@@ -97,6 +99,33 @@ def borrowed(model: Model, records: Records, places: Mapping[str, str]) -> list[
                 f"subject, so its results can differ. Assign {key} where NEWIND.NE.2."
             )
     return notes
+
+
+def late_doses(model: Model, records: Records) -> list[str]:
+    """Warnings of the doses that enter after their record, when F or D is computed from another record's columns."""
+    notes, dosed = [], np.flatnonzero(records.dosed)
+    for i, part in enumerate(model.compartments):
+        late = (records.compartment(model)[dosed] == i) & ((records.item("ADDL")[dosed] > 0) | (part.lag is not ZERO))
+        roots = [part.bioavailability, part.rate, part.duration]
+        if not late.any() or leaves(roots, "carried"):
+            continue
+        if own := [
+            used.removesuffix(AS_WRITTEN) for used in leaves(roots, "name") if _lost_after(records, used, dosed[late])
+        ]:
+            notes.append(
+                f"WARNING: F{i + 1}, R{i + 1} or D{i + 1} reads {listing(own)}. As in NONMEM, a lagged or additional "
+                f"dose, such as that of {records.table.place(int(dosed[late.argmax()]))}, takes it from the next "
+                "record, where it is not the dose's. Keep it in a variable, as in IF (AMT.GT.0) DOSE = AMT."
+            )
+    return notes
+
+
+def _lost_after(records: Records, used: str, doses: np.ndarray) -> bool:
+    """Whether a column describes these doses, and the record after one of them has another value."""
+    if not describes_dose(records, used.removesuffix(AS_WRITTEN)):
+        return False
+    values, followed = records.numbers(used), doses[~np.append(records.first[1:], True)[doses]]
+    return bool((values[followed] != values[followed + 1]).any())
 
 
 def _known(root: Node, records: Records) -> np.ndarray:
