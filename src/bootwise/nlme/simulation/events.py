@@ -54,6 +54,10 @@ class EventLine:
     """Whether a subject stays at risk after an event."""
     planned: bool = False
     """Whether the rows are a design, so that each subject's last one ends its follow-up whatever DV is."""
+    rivals: list["EventLine"] = field(default_factory=list, repr=False)
+    """The other lines whose event ends a subject's follow-up for this one, as a competing risk or a death does."""
+    first_row: int | None = None
+    """That of the first line among those that share their follow-up."""
     _own: PerThread = field(default_factory=PerThread)
 
     @cached_property
@@ -78,8 +82,28 @@ class EventLine:
 
     @cached_property
     def cut_short(self) -> np.ndarray:
-        """The subjects whose last row is an event. The data do not say how long they would have been followed."""
-        return np.asarray((self.problem.measured[self.last] == 1) & (not self.planned))
+        """The subjects whose last row is at an event. The data do not say how long they would have been followed."""
+        cut = self.problem.measured[self.last] == 1
+        for rival in self.rivals:
+            cut |= self._first_events(rival, rival.observed) == self.observed.ends
+        return np.asarray(cut & (not self.planned))
+
+    def is_ended_by(self, other: "EventLine") -> bool:
+        """Whether, in the data, follow-up for this line ends at the other's event and never goes on after it."""
+        if other.repeated:
+            return False
+        if not len(other.observed.times):
+            return np.array_equal(self.subjects, other.subjects) and np.array_equal(
+                self.observed.ends, other.observed.ends
+            )
+        events = self._first_events(other, other.observed)
+        return bool((self.observed.ends <= events).all() and (self.observed.ends == events).any())
+
+    def _first_events(self, other: "EventLine", history: History) -> np.ndarray:
+        """When each of this line's subjects has its first event in another line's history, or infinity."""
+        times = np.full(self.problem.subjects, np.inf)
+        np.minimum.at(times, other.subjects[history.subjects], history.times)
+        return np.asarray(times[self.subjects])
 
     def description(self) -> str:
         kind = "Repeated events were" if self.repeated else "Each subject's one event was"
@@ -88,12 +112,29 @@ class EventLine:
             ". Where that row is an event, the follow-up was drawn from the Kaplan-Meier estimate of the study's "
             "censoring times beyond it, with the subject's listed doses and last covariates"
         )
-        return text + drawn * bool(self.cut_short.any()) + "."
+        text += (drawn if self.cut_short.any() else "") + "."
+        return f"{text} A competing event ended it, as in the study." if self.rivals else text
 
     def histories(self, who: Individuals, streams: Streams, exact: bool) -> list[History | None]:
         """One for each study, or None where its hazard is undefined. Unless `exact`, no step of the grid is cut up."""
-        streams, count = streams.of(f"events {self.rows[0]}"), len(self.subjects)
-        ends, chances = self._follow_up(streams.of("ends").uniform(count)), streams.of("counts").uniform(count)
+        drawn = zip(*(line.unrivalled(who, streams, exact) for line in (self, *self.rivals)))
+        return [self.ended(own, list(filter(None, others))) if own and all(others) else None for own, *others in drawn]
+
+    def ended(self, history: History, others: Sequence[History]) -> History:
+        """A history without what comes after an event in that of any rival."""
+        ends = history.ends
+        for rival, other in zip(self.rivals, others):
+            ends = np.minimum(ends, self._first_events(rival, other))
+        kept = history.times <= ends[history.subjects]
+        return History(history.subjects[kept], history.times[kept], ends)
+
+    def unrivalled(self, who: Individuals, streams: Streams, exact: bool) -> list[History | None]:
+        """The `histories` as they would be if no other event could end them."""
+        count, leaving = len(self.subjects), streams.of(f"events {self.rows[0]}").of("ends").uniform(len(self.subjects))
+        if self.first_row is not None:
+            leaving = streams.of(f"events {self.first_row}").of("ends").uniform(self.problem.subjects)[:, self.subjects]
+        streams = streams.of(f"events {self.rows[0]}")
+        ends, chances = self._follow_up(leaving), streams.of("counts").uniform(count)
         found: list[History | None] = []
         for row, sums in enumerate(self.on_grid(who)):
             own = replace(streams, replicates=streams.replicates[row : row + 1])
@@ -175,14 +216,28 @@ class EventLine:
 
 
 def event_lines(problem: Problem, study: Problem | None = None) -> list[EventLine]:
-    """A line's events are repeated if a subject has a row after one. A design takes that from its `study`."""
-    known = study or problem
-    own, found = problem.summed_in[problem.records.observed], []
-    for compartment in np.unique(own[own >= 0]):
-        rows = np.flatnonzero(known.summed_in[known.records.observed] == compartment)
-        followed = np.diff(known.observation_subject[rows]) == 0
-        repeated = bool((followed & (known.measured[rows[:-1]] == 1)).any())
-        found.append(EventLine(problem, np.flatnonzero(own == compartment), repeated, study is not None))
+    """The data say whether a line's events repeat, and which others end it. A design takes that from its `study`."""
+    known = _separate_lines(study or problem)
+    lines = known
+    if study:
+        lines = {
+            k: replace(line, repeated=known[k].repeated, planned=True) for k, line in _separate_lines(problem).items()
+        }
+    rivals = {k: [j for j in lines if j != k and known[k].is_ended_by(known[j])] for k in lines}
+    linked = [k for k in lines if rivals[k] or any(k in others for others in rivals.values())]
+    lines = lines | {k: replace(lines[k], rivals=[], first_row=int(lines[linked[0]].rows[0])) for k in linked}
+    for k in linked:
+        lines[k].rivals.extend(lines[j] for j in rivals[k])
+    return list(lines.values())
+
+
+def _separate_lines(problem: Problem) -> dict[int, EventLine]:
+    """By the compartment that sums each one's hazard. Its events are repeated if a subject has a row after one."""
+    own, found = problem.summed_in[problem.records.observed], {}
+    for compartment in np.unique(own[own >= 0]).tolist():
+        rows = np.flatnonzero(own == compartment)
+        followed = np.diff(problem.observation_subject[rows]) == 0
+        found[compartment] = EventLine(problem, rows, bool((followed & (problem.measured[rows[:-1]] == 1)).any()))
     return found
 
 
@@ -191,14 +246,15 @@ def redrawn_studies(lines: Sequence[EventLine], who: Individuals, streams: Strea
     found = np.full(len(others), None, dtype=object)
     for row, responses in enumerate(others):
         own = replace(streams, replicates=streams.replicates[row : row + 1])
-        histories = [history for line in lines if (history := line.histories(who.only(row), own, exact=True)[0])]
-        if len(histories) == len(lines):
+        drawn = {line: history for line in lines if (history := line.unrivalled(who.only(row), own, exact=True)[0])}
+        if len(drawn) == len(lines):
+            histories = [line.ended(drawn[line], [drawn[rival] for rival in line.rivals]) for line in lines]
             found[row] = _redrawn(lines, histories, responses)
     return found
 
 
 def _redrawn(lines: Sequence[EventLine], histories: Sequence[History], others: np.ndarray) -> Redrawn:
-    """The old rows within the follow-up stay, with no event. Each event has a new one, as has a later end."""
+    """The old rows within the follow-up stay, with no event. Each event has a new one, as has a new end."""
     problem = lines[0].problem
     records, parts = problem.records, []
     kept, values = records.is_observed.copy(), np.zeros((2, len(records.table)))
@@ -206,10 +262,10 @@ def _redrawn(lines: Sequence[EventLine], histories: Sequence[History], others: n
     for line, history in zip(lines, histories):
         old, last = records.observed[line.rows], records.observed[line.last]
         kept[old], values[:, old] = records.time[old] <= history.ends[line.place], 0
-        longer = history.ends > line.observed.ends
-        longer[history.subjects] &= line.repeated
+        moved = history.ends != line.observed.ends
+        moved[history.subjects] &= line.repeated
         parts += [(last[history.subjects], history.times, np.ones(len(history.times)))]
-        parts += [(last[longer], history.ends[longer], np.zeros(longer.sum()))]
+        parts += [(last[moved], history.ends[moved], np.zeros(moved.sum()))]
     copies, times, outcomes = map(np.concatenate, zip(*parts))
     timetable = Timetable.of(records, kept, copies, times)
     measured, censoring = values[:, timetable.rows]
