@@ -45,6 +45,8 @@ class Relation:
     """Whether the factor is on the variable's typical value, as TVCL is for CL."""
     extent: tuple[float, float] = (0.0, 0.0)
     """A continuous covariate's least and greatest values."""
+    odds: bool = False
+    """Whether the factor is on the odds of the variable, which the model keeps between 0 and 1."""
 
     @property
     def name(self) -> str:
@@ -53,6 +55,21 @@ class Relation:
     @property
     def df(self) -> int:
         return sum(not parameter.fixed for parameter in self.parameters)
+
+    def on_odds(self) -> "Relation":
+        """The relation of a variable that must stay between 0 and 1. An odds ratio can be far above a plain one."""
+        parameters = self.parameters
+        if self.form == "categorical":
+            parameters = tuple(replace(parameter, upper=_WIDE) for parameter in parameters)
+        note = (
+            f"{self.target} lies between 0 and 1, so a factor multiplies its odds, {self.target} / (1 - {self.target})."
+        )
+        return replace(self, odds=True, parameters=parameters, notes=(*self.notes, note))
+
+    def applied(self, variable: str, factor: str, times: str) -> str:
+        """The variable's new value as code, in which `times` is the sign of a product."""
+        product = f"{variable}{times}{factor}"
+        return f"{product}/(1 - {variable} + {product})" if self.odds else product
 
     @property
     def target(self) -> str:

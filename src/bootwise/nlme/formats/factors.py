@@ -45,16 +45,18 @@ def related_model_file(file: InputFile, model: Model, relations: Sequence[Relati
         target, factor = targets[relation.target], _factor(relation, [names[p.name] for p in relation.parameters])
         for last, _ in places(target, code):
             indent = re.match(r"[ \t]*", lines[last])
-            after[last].append(f"{indent[0] if indent else ''}{_name(target)} = {_name(target)} * {factor}")
+            after[last].append(
+                f"{indent[0] if indent else ''}{_name(target)} = {relation.applied(_name(target), factor, ' * ')}"
+            )
     equations = "\n".join(line for i, own in enumerate(lines) for line in (own, *after[i]))
     quoted = tomlkit.string(equations, multiline=True).as_string()
     document["model"] = tomlkit.value(re.sub(r'^"""\n?', '"""\n', quoted))
     return tomlkit.dumps(document).replace("\N{NO-BREAK SPACE}", r"\u00a0"), names
 
 
-def model_file_with_data(file: InputFile, path: str) -> str:
+def model_file_with(file: InputFile, key: str, value: str) -> str:
     document = editable(file)
-    document["data"] = path
+    document[key] = value
     return str(document.as_string())
 
 

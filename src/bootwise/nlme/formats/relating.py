@@ -7,12 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from bootwise.core.errors import InputError, suggestion
-from bootwise.expressions.nodes import leaves
+from bootwise.expressions.nodes import Node, leaves
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import Relation, relation_in
-from bootwise.nlme.formats.factors import model_file_with_data, related_model_file
+from bootwise.nlme.formats.factors import model_file_with, related_model_file
 from bootwise.nlme.formats.nonmem.factors import assignments, related_stream, stream_with_data
+from bootwise.nlme.formats.nonmem.writing import stream_with_estimation
 from bootwise.nlme.formats.text import ModelText
+from bootwise.nlme.model.definition import Model, theta
+from bootwise.nlme.model.fractions import is_fraction
+from bootwise.nlme.model.methods import Method, MethodName
 from bootwise.tables.files import InputFile
 
 
@@ -39,6 +43,8 @@ def relation_of(
     """
     variable, typical = _variable(text, variable, typical)
     relation = replace(relation_in(records, variable, column, form, categorical, missing), typical=typical)
+    if (quantity := _quantity(text.model, relation.target)) and is_fraction(text.model, quantity):
+        relation = relation.on_odds()
     held = replace(relation, parameters=tuple(replace(p, fixed=True) for p in relation.parameters))
     if len(text.model.parameters) not in leaves(with_relations(text, [held]).text.model.roots(), "theta"):
         raise InputError(
@@ -65,8 +71,26 @@ def with_relations(text: ModelText, relations: Sequence[Relation]) -> Related:
 def with_data(text: ModelText, path: str | os.PathLike[str]) -> ModelText:
     """The model with another data file, whose path is taken from the folder where the model will be saved."""
     named = PurePath(path).as_posix()
-    written = stream_with_data(text.file, text.stream, named) if text.stream else model_file_with_data(text.file, named)
+    written = (
+        stream_with_data(text.file, text.stream, named) if text.stream else model_file_with(text.file, "data", named)
+    )
     return ModelText(InputFile(text.file.path, written.encode()))
+
+
+def with_method(text: ModelText, method: MethodName) -> ModelText:
+    """The model with this as its own method of estimation."""
+    if text.stream is None:
+        written = model_file_with(text.file, "method", method)
+    elif text.model.method == method and not text.stream.estimation.foreign:
+        return text
+    else:
+        written = stream_with_estimation(text.file, text.stream.estimation.record(Method.named(method)))
+    return ModelText(InputFile(text.file.path, written.encode()))
+
+
+def _quantity(model: Model, target: str) -> Node | None:
+    parameters = {parameter.name: theta(k) for k, parameter in enumerate(model.parameters)}
+    return model.variables.get(target) or parameters.get(target)
 
 
 def _variable(text: ModelText, asked: str, typical: bool) -> tuple[str, bool]:

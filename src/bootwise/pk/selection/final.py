@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.formats.relating import with_data
+from bootwise.nlme.formats.relating import with_data, with_method
 from bootwise.nlme.formats.text import ModelText
+from bootwise.nlme.model.methods import MethodName
 from bootwise.tables.frames import frame_text
 from bootwise.tables.reading import Source
 from bootwise.tables.table import Table
@@ -23,7 +24,7 @@ class FinalModel:
     """The rows that were fitted."""
     where: str | None
     starts: Mapping[str, float]
-    method: str | None
+    method: MethodName | None
     """The method that was asked for, in place of the model's own."""
 
     @property
@@ -32,13 +33,14 @@ class FinalModel:
 
     @property
     def command(self) -> str:
-        return self.name + f", to run with --method {self.method}" * bool(self.method)
+        return f"{self.name}, whose method is {self.method}" if self.method else self.name
 
     def files(self, text: ModelText, fit: Fit) -> dict[str, str]:
         """The model at its estimates. It has data of its own if options changed how they are read, or which rows."""
         source = self.source
         as_given = not any([self.where, source.decimal, source.sheet, source.encoding])
         text = with_data(text, f"inputs/{source.file.path.name}" if as_given else _DATA)
+        text = with_method(text, self.method) if self.method else text
         written = text.written(text.model.starting_at({**self.starts, **fit.estimates}))
         return {self.name: written} | ({} if as_given else {_DATA: self._data()})
 

@@ -21,6 +21,7 @@ from bootwise.tables.files import InputFile
 
 Direction = Literal["forward", "backward", "both"]
 MAX_LENGTH = 1_000_000
+_LEVEL = 0.05
 _STATES: dict[str, dict[str, Form]] = {
     "continuous": {"2": "linear", "3": "hockey-stick", "4": "exponential", "5": "power"},
     "categorical": {"2": "categorical"},
@@ -37,7 +38,7 @@ _FOLLOWED, _IGNORED = _FOLLOWED_WORDS.split(), _IGNORED_WORDS.split()
 _REFUSED = {
     "linearize": (("0",), "Remove it: the full model is fitted instead."),
     "gof": (("p_value", "pval"), "Remove it, and give p_forward and p_backward."),
-    "logit": (("",), "A relation here multiplies its variable. Define the odds as a variable, and test that."),
+    "logit": (("",), "Test the fraction itself, as in F1=FOOD, whose odds the relation then multiplies."),
     "max_steps": (("",), "Remove it: the search goes on until no relation qualifies."),
     "one_model_per_covariate": (("0",), "Remove it: each relation is tested by itself."),
 }
@@ -141,7 +142,9 @@ def read_scm(file: InputFile) -> Scm:
         )
     if chosen == "backward" and not included:
         raise InputError(f"{direction.place}: a backward search needs [included_relations] to remove. Add them.")
-    p_value = _number(options.get("p_value"), 0.05, 0, 1)
+    p_forward = _number(options.get("p_forward"), _number(options.get("p_value"), _LEVEL, 0, 1), 0, 1)
+    # With no level for them, PsN's backward steps keep that of the forward steps before them.
+    p_value = _number(options.get("p_value"), p_forward if chosen == "both" else _LEVEL, 0, 1)
     return Scm(
         model=file.path.parent / os.path.expanduser(options["model"].value.strip("\"'").replace("\\", "/")),
         tests={variable: tuple(c for v, c in states if v == variable) for variable, _ in states},
@@ -149,7 +152,7 @@ def read_scm(file: InputFile) -> Scm:
         states=states,
         included=included,
         direction=chosen,
-        p_forward=_number(options.get("p_forward"), p_value, 0, 1),
+        p_forward=p_forward,
         p_backward=_number(options.get("p_backward"), p_value, 0, 1),
         parallel_states=bool(_number(options.get("parallel_states"), 0, 0, 1)),
         missing_data_token=_number(options.get("missing_data_token"), -99.0, -math.inf, math.inf),

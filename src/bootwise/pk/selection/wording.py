@@ -25,7 +25,8 @@ def relation_words(relation: Relation) -> str:
 def factors(relations: Sequence[Relation]) -> str:
     """What each relation multiplies its variable by."""
     return "; ".join(
-        f"{each.target} × " + _FACTORS[each.form].format(x=each.column, m=label(each.centre)).join("[]")
+        f"{'the odds of ' if each.odds else ''}{each.target} × "
+        + _FACTORS[each.form].format(x=each.column, m=label(each.centre)).join("[]")
         for each in relations
     )
 

@@ -100,6 +100,19 @@ class Estimation:
         )
         return [note] * bool(self.algorithm)
 
+    def record(self, method: Method) -> str:
+        """A record that fits the same likelihood by this method."""
+        options = ["METHOD=IMP" if method.sampled else f"METHOD={int(method.conditional)}"]
+        wanted = {
+            "INTERACTION": method.interaction,
+            "LAPLACIAN": method.laplacian or method.sampled and self.laplace,
+            "LIKELIHOOD": self.likelihood == 1,
+            "-2LL": self.likelihood == 2,
+            "NOPRIOR=1": self.no_prior,
+            "MAXEVAL=9999": not method.sampled,
+        }
+        return " ".join(["$ESTIMATION", *options, *filter(wanted.get, wanted)])
+
     def _take(self, option: Option, value: str, before: Option | None) -> None:
         word = option.means(*_SETTINGS) or option.means(*_LONGER_SETTINGS, "NOPRIOR", least=4)
         is_value = before is not None and before.value is None and before.means("METHOD", "FILE", "MSFO")

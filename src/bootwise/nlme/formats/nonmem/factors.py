@@ -45,7 +45,8 @@ def related_stream(file: InputFile, stream: ControlStream, relations: Sequence[R
         thetas = [f"THETA({numbers[p.name]})" for p in relation.parameters]
         before[first] += [_indent(lines[first - 1]) + line for line in _definition(relation, factor, thetas)]
         for last, guard in places(relation.target, code):
-            after[last].append(f"{_indent(lines[last - 1])}{guard}{relation.target} = {relation.target}*{factor}")
+            value = relation.applied(relation.target, factor, "*")
+            after[last].append(f"{_indent(lines[last - 1])}{guard}{relation.target} = {value}")
         if relation.column not in stream.data.items:
             _undrop(lines, records, relation.column)
     last = room_for_thetas(lines, records, len(stream.model.parameters), len(parameters))

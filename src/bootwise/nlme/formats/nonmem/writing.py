@@ -31,6 +31,17 @@ def stream_text(file: InputFile, written: Model, edited: Model) -> str:
     return "\n".join(line for own in lines for line in own)
 
 
+def stream_with_estimation(file: InputFile, record: str) -> str:
+    """The stream with this one $ESTIMATION record. Those that it had become comments."""
+    stream, lines = Stream.read(file), stream_lines(file)
+    old = [line for line in stream.joined("ESTIMATION").lines if lines[line.number - 1].partition(";")[0].strip()]
+    for line in old:
+        lines[line.number - 1] = f"; {lines[line.number - 1]}"
+    before = [own for own in stream.records if own.name not in ("COVARIANCE", "TABLE", "SCATTERPLOT")]
+    lines.insert((old or before[-1].lines)[-1].number, record)
+    return "\n".join(lines)
+
+
 def _records(model: Model) -> dict[str, list[str]]:
     return {
         "THETA": list(map(theta_record, model.parameters)),
