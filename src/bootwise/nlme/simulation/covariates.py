@@ -1,8 +1,8 @@
 """The study's subjects at baseline, from whom simulated ones take their covariates."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,17 +11,20 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.expressions.evaluation import columns_read
-from bootwise.expressions.nodes import Node, leaves, name, walk
+from bootwise.expressions.nodes import ZERO, Node, leaves, name, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS
+from bootwise.nlme.data.dose_columns import blank_cells, only_on_doses
+from bootwise.nlme.data.missing import are_levels, missing_values
 from bootwise.nlme.data.records import ITEMS, Records
-from bootwise.nlme.model.definition import Model
+from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
+from bootwise.nlme.model.definition import Model, eta
 from bootwise.tables.frames import label
 from bootwise.tables.numbers import read_number
 
-_EVENT_ITEMS = set(ITEMS) - {"ID"}
+_EVENT_ITEMS = {*ITEMS, "PCMT", "DOSTIM"} - {"ID"}
 """A model may tell studies apart by ID, which is then lent with the covariates."""
-_FEW_LEVELS, MAX_GROUPS = 5, 12
-"""A column of whole numbers with no more levels than the first is taken as categories."""
+MAX_GROUPS = 12
+_CENSORING = re.compile(r"(?i)b(lq|ql|loq|lod)\w?|censor\w*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,58 +33,113 @@ class Covariates:
 
     model: Model
     records: Records
+    usual_doses: np.ndarray | None = None
+    """The records of the doses that were given in the commonest way."""
+    _cells: dict[str, pd.Series] = field(default_factory=dict, init=False)
+
+    def columns_in(self, roots: Iterable[Node]) -> list[str]:
+        """The columns that these expressions read."""
+        find, names = self.records.table.find, (used.removesuffix(AS_WRITTEN) for used in leaves(roots, "name"))
+        # A column that is made from another, such as "first record's WT", ends in that one's name.
+        return list(dict.fromkeys(filter(None, (find(used) or find(used.rpartition(" ")[2]) for used in names))))
 
     def read_by(self, roots: Iterable[Node]) -> list[str]:
         """The columns that these expressions read, but for the items that say what happens in a record."""
-        find = self.records.table.find
-        # A column that is made from another, such as "first record's WT", ends in that one's name.
-        found = (find(used) or find(used.rpartition(" ")[2]) for used in leaves(roots, "name"))
-        return [column for column in dict.fromkeys(found) if column and column.upper() not in _EVENT_ITEMS]
+        return [column for column in self.columns_in(roots) if column.upper() not in _EVENT_ITEMS]
+
+    def cells(self, column: str) -> pd.Series:
+        """A column by record, with NaN where it has no value. One that only doses have has none on other records."""
+        if column not in self._cells:
+            records = self.records
+            absent = missing_values(self.model, records, column)
+            if only_on_doses(records, column):
+                absent = absent | ~records.dosed
+            self._cells[column] = pd.Series(self.as_written(column)).mask(absent)
+        return self._cells[column]
+
+    def as_written(self, column: str) -> np.ndarray:
+        table = self.records.table
+        return table.numbers(column) if self.is_numeric(column) else table.labels(column)
 
     def baseline(self, column: str) -> pd.Series:
-        """Each subject's first value that is not missing. What tells the endpoint comes from its first observation."""
-        cells = self._cells(column)
-        if column in self.endpoint_columns:
-            return pd.Series([cells[self.records.observed[0]]] * (len(self.records.starts) - 1))
+        """Each subject's first value that is not missing. A column of doses has that of the first usual dose."""
+        cells = self.cells(column)
+        if self.usual_doses is not None and only_on_doses(self.records, column):
+            usual = cells.where(cells.index.isin(self.usual_doses))
+            cells = usual if usual.notna().any() else cells
         return cells.groupby(self.records.subject).first()
 
+    def observation(self, settings: Mapping[str, Any]) -> int:
+        """The record that simulated observations are like: of those with these values, the first in the lowest CMT."""
+        rows = self.records.observed
+        for column in filter(settings.__contains__, self.endpoint_columns):
+            alike = rows[self.as_written(column)[rows] == settings[column]]
+            rows = alike if len(alike) else rows
+        for column in filter(_CENSORING.fullmatch, self.endpoint_columns):
+            measured = rows[blank_cells(self.records, column)[rows]]
+            rows = measured if len(measured) else rows
+        if not self.model.compartments:
+            return int(rows[0])
+        return int(rows[np.abs(self.records.compartment_numbers(self.model)[rows]).argmin()])
+
     def study(self, columns: Iterable[str], settings: Mapping[str, Any]) -> pd.DataFrame:
-        """A row for each subject that has all of these columns. Those that are set have that value for everyone."""
-        frame = pd.DataFrame(index=range(len(self.records.starts) - 1))
+        """A row for each subject, with NaN for what it lacks. Columns that are set have that value for everyone."""
+        frame, observation = pd.DataFrame(index=range(len(self.records.starts) - 1)), self.observation(settings)
         for column in dict.fromkeys([*columns, *settings]):
-            frame[column] = settings[column] if column in settings else self.baseline(column)
+            if column in settings:
+                frame[column] = settings[column]
+            elif column in self.endpoint_columns:
+                frame[column] = self.as_written(column)[observation]
+            else:
+                frame[column] = self.baseline(column)
         if frame.dropna().index.empty:
             raise InputError(f"No subject has a value for each of {listing(frame)}. Give the missing ones with --set.")
-        return frame.dropna()
+        return frame
 
     def typical(self, frame: pd.DataFrame) -> dict[str, Any]:
-        """Each column's median over these subjects, or its commonest level."""
+        """Each column's median over those of these subjects that have it, or its commonest level."""
         return {
             key: cells.mode().tolist()[0] if self.is_categorical(key) else float(cells.median())
             for key, cells in frame.items()
         }
 
+    def is_numeric(self, column: str) -> bool:
+        return column not in self._compared_with_text and self.records.table.holds_numbers(column)
+
     def is_categorical(self, column: str) -> bool:
-        values = self.baseline(column).dropna()
-        if not self._is_numeric(column):
+        if not self.is_numeric(column):
             return True
         uses = [node for node in walk(self._roots) if any(self._is(arg, column) for arg in node.args)]
         only_tested = bool(uses) and all(node.op in ("==", "!=") for node in uses)
-        return only_tested or values.nunique() <= _FEW_LEVELS and bool((values % 1 == 0).all())
+        return only_tested or are_levels(self.cells(column).dropna().unique())
+
+    def changes(self, column: str) -> bool:
+        """Whether any subject has several values of it."""
+        return bool(self.cells(column).groupby(self.records.subject).nunique().max() > 1)
 
     def extremes(self, column: str) -> list[Any]:
-        """A column's levels, or its 5th and 95th percentiles over subjects."""
-        values = self.baseline(column).dropna()
+        """Every level that a subject ever has, or the 5th and 95th percentiles over subjects.
+
+        If subjects begin alike, the percentiles are of the least and the greatest value that each has.
+        """
         if self.is_categorical(column):
-            return sorted(values.unique().tolist())
-        return list(dict.fromkeys(values.quantile([0.05, 0.95]).tolist()))
+            return sorted(self.cells(column).dropna().unique().tolist())
+        low, high = self.baseline(column).quantile([0.05, 0.95]).tolist()
+        if low == high:
+            own = self.cells(column).groupby(self.records.subject)
+            low, high = float(own.min().quantile(0.05)), float(own.max().quantile(0.95))
+        return list(dict.fromkeys([low, high]))
 
     def groups(self, frame: pd.DataFrame, column: str) -> dict[str, pd.DataFrame]:
-        """The subjects at each level of a column or, if it has many numbers, in each quarter of them."""
+        """The subjects who ever have each level of a column or, if it has many numbers, those in each quarter."""
+        if self.is_categorical(column) and len(levels := self.extremes(column)) <= MAX_GROUPS:
+            having = {level: self.records.subject[self.cells(column) == level] for level in levels}
+            found = {level: frame[frame.index.isin(subjects)] for level, subjects in having.items()}
+            return {label(level): rows.assign(**{column: level}) for level, rows in found.items() if len(rows)}
         cells = frame[column]
         if cells.nunique() <= MAX_GROUPS:
             return {label(level): rows for level, rows in frame.groupby(cells)}
-        if not self._is_numeric(column):
+        if not self.is_numeric(column):
             raise InputError(f"{column} has {cells.nunique():,} levels, and --by takes {MAX_GROUPS}. Merge some.")
         parts = (rows for _, rows in frame.groupby(pd.qcut(cells, 4, labels=False, duplicates="drop")))
         return {f"{rows[column].min():.6g} to {rows[column].max():.6g}": rows for rows in parts}
@@ -96,14 +154,14 @@ class Covariates:
         """The different values that other records have in one of the study's columns, in order."""
         if not design.table.find(column):
             return []
-        cells = design.table.numbers(column) if self._is_numeric(column) else design.labels(column)
-        return sorted(set(cells[~design.table.missing(column)].tolist()))
+        cells = design.table.numbers(column) if self.is_numeric(column) else design.labels(column)
+        return sorted(set(cells[~missing_values(self.model, design, column)].tolist()))
 
     def value(self, column: str, given: Any) -> Any:
         """Read a value that the user gives for a covariate, or for the CMT that is observed."""
         if column.upper() != "CMT":
             self.covariate(column)
-        if not self._is_numeric(column):
+        if not self.is_numeric(column):
             levels = self.records.table.levels(column)
             if label(given) not in levels:
                 raise InputError(f"No row has {column} '{given}'. {suggestion(label(given), levels)}")
@@ -115,8 +173,8 @@ class Covariates:
 
     def extrapolation(self, column: str, value: Any) -> list[str]:
         """Say, in a sentence or none, that no subject of the study was like this."""
-        seen = self._cells(column).dropna()
-        if not self._is_numeric(column):
+        seen = self.cells(column).dropna()
+        if not self.is_numeric(column):
             unlike, study = value not in set(seen), "no subject in the fit has that level"
         elif self.is_categorical(column) and seen.min() <= value <= seen.max():
             unlike, study = value not in set(seen), f"the study has only {listing(map(label, sorted(set(seen))))}"
@@ -126,69 +184,69 @@ class Covariates:
         note = f"{column} = {label(value)} is an extrapolation: {study}. The intervals trust the model there."
         return [note] * unlike
 
-    def notes(self, frame: pd.DataFrame, read: Sequence[str], settings: Mapping[str, Any]) -> list[str]:
+    def notes(
+        self, frame: pd.DataFrame, read: Sequence[str], settings: Mapping[str, Any], varied: Collection[str]
+    ) -> list[str]:
         """Say where the simulated subjects' covariates may not be what the user takes them for."""
         notes = [note for column, value in settings.items() for note in self.extrapolation(column, value)]
-        if lacking := len(self.records.starts) - 1 - len(frame):
+        if lacking := len(self.records.starts) - 1 - len(frame.dropna()):
             notes.append(f"{counted(lacking, 'subject')} of the study lacked a covariate, and lent none.")
         kept = [column for column in read if column not in settings]
-        if changing := [c for c in kept if c not in self.endpoint_columns and self._changes(c)]:
+        if changing := [c for c in kept if c not in self.endpoint_columns and self.changes(c)]:
             notes.append(
                 f"The model reads {listing(changing)}, which changed within subjects. Each is held at the subject's "
                 "first value here. Give another with --set, or a whole history with --design."
             )
-        for column in kept:
-            if column in self.endpoint_columns:
-                notes.append(f"{column} is {label(frame[column].iloc[0])} here. Choose another endpoint with --set.")
-            elif self._follows_dose(column):
-                notes.append(
-                    f"WARNING: the model reads {column}, which went with the dose in the study, but which no regimen "
-                    f"changes. Give --set {column}=... to match the regimen, and simulate one regimen at a time."
-                )
+        observation = self.observation(settings)
+        for column in filter(self.endpoint_columns.__contains__, kept):
+            values = self.as_written(column)
+            if len(set(values[self.records.observed])) > 1:
+                notes.append(f"{column} is {label(values[observation])} here. Choose another endpoint with --set.")
         return notes + [
             f"{column} is set, but neither the regimen nor what is asked depends on it."
             for column in settings
-            if column not in read and column.upper() != "CMT"
+            if column not in (*read, *varied)
+            and (column not in self.endpoint_columns or "CMT" not in map(str.upper, read))
         ]
 
     @cached_property
     def endpoint_columns(self) -> list[str]:
-        names = [*leaves([self.model.observation.endpoint], "name"), *ENDPOINT_COLUMNS]
-        return [column for column in map(self.records.table.find, names) if column and self._changes(column)]
+        """The columns that say what an observation is of."""
+        table, model = self.records.table, self.model
+        named = map(table.find, [*leaves([model.observation.endpoint], "name"), *ENDPOINT_COLUMNS])
+        found = [column for column in named if column and (column.upper() == "CMT" or self._differs(column))]
+        acting = self.read_by(model.dynamics())
+        others = (column for column in self.read_by(model.outputs()) if column not in acting)
+        return list(dict.fromkeys([*found, *filter(self._tells_observations_apart, others)]))
+
+    @cached_property
+    def acting(self) -> list[str]:
+        """The covariates of the model, but for those that only choose among random effects, as an occasion does."""
+        typical = self.model.replacing({eta(i): ZERO for i in range(len(self.model.effect_names))})
+        return [column for column in self.read_by(typical.roots()) if column not in self.endpoint_columns]
 
     @cached_property
     def _roots(self) -> list[Node]:
         return [*self.model.roots(), *self.model.variables.values()]
 
+    @cached_property
+    def _compared_with_text(self) -> list[str]:
+        return self.columns_in(map(name, columns_read(self._roots)[1]))
+
     def _is(self, node: Node, column: str) -> bool:
         return node.op == "name" and self.records.table.find(node.value) == column
 
-    def _is_numeric(self, column: str) -> bool:
-        compared = any(self._is(name(used), column) for used in columns_read(self._roots)[1])
-        return not compared and self.records.table.share_of_numbers(column) == 1
+    def _differs(self, column: str) -> bool:
+        return bool(pd.Series(self.as_written(column)).groupby(self.records.subject).nunique().max() > 1)
 
-    def _cells(self, column: str) -> pd.Series:
-        table = self.records.table
-        if self._is_numeric(column):
-            cells = pd.Series(table.numbers(column))
-            return cells.mask(cells.isin(self._missing_codes(column)))
-        return pd.Series(table.labels(column)).mask(table.missing(column))
-
-    def _missing_codes(self, column: str) -> list[float]:
-        """The codes such as -99 for which the model tests this column."""
-        tests = (node for node in walk(self._roots) if node.op in ("==", "!="))
-        tested = leaves((test for test in tests if any(self._is(arg, column) for arg in test.args)), "number")
-        return [value for value in tested if re.fullmatch("-99+", label(value))]
-
-    def _changes(self, column: str) -> bool:
-        return bool(self._cells(column).groupby(self.records.subject).nunique().max() > 1)
-
-    def _follows_dose(self, column: str) -> bool:
-        """Whether it is each dose's amount, but for its unit."""
-        amounts = self.records.item("AMT")
-        given = self.records.dosed & (amounts > 0)
-        if not self._is_numeric(column) or not given.any():
+    def _tells_observations_apart(self, column: str) -> bool:
+        """Whether it is a flag that marks censoring, differs between observations at one time, or is only on them."""
+        records, rows = self.records, self.records.observed
+        if not records.table.find("TIME") or not self.is_categorical(column) or not self._differs(column):
             return False
-        ratios = self._cells(column).to_numpy()[given] / amounts[given]
-        in_step = np.ptp(amounts[given]) > 0 and ratios[0] > 0 and np.allclose(ratios / ratios[0], 1, rtol=1e-3)
-        return bool(in_step or np.allclose(ratios, 1))
+        values = pd.Series(self.as_written(column)[rows])
+        within = values.groupby(records.subject[rows]).nunique().max() > 1
+        blank = blank_cells(records, column)
+        only_observed = records.dosed.any() and blank[records.dosed].all() and not blank[rows].any()
+        at_once = values.groupby([records.subject[rows], records.time[rows]]).nunique().max() > 1
+        return bool(at_once or _CENSORING.fullmatch(column) or only_observed and (values.nunique() == 1 or within))

@@ -1,16 +1,18 @@
 """A regimen as records, for subjects of given covariates."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, located, suggestion
-from bootwise.expressions.evaluation import evaluate
-from bootwise.expressions.nodes import Node, leaves, name, substitute, walk
+from bootwise.core.errors import InputError, located
+from bootwise.expressions.algebra import build
+from bootwise.expressions.evaluation import evaluate, evaluate_by_row
+from bootwise.expressions.nodes import ZERO, Node, leaves, name, number, substitute, walk
+from bootwise.nlme.data.dose_columns import only_on_doses
 from bootwise.nlme.data.records import ITEMS, SUBJECT, Records
 from bootwise.nlme.data.validation import MAX_DOSES
 from bootwise.nlme.engine.binding import bind
@@ -18,150 +20,182 @@ from bootwise.nlme.engine.equations.linear import LinearBlock
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.nlme.formats.text import ModelText
-from bootwise.nlme.model.definition import CLOCK, Model
+from bootwise.nlme.model.definition import CLOCK, Model, amount
 from bootwise.nlme.model.dose_functions import WITHHELD, dose_calls, transits
 from bootwise.nlme.simulation.covariates import Covariates
 from bootwise.nlme.simulation.features import is_time, repeats_after
-from bootwise.nlme.simulation.regimens import Part, Regimen
+from bootwise.nlme.simulation.following import AMT, DUR, II, TAD, TIME, ByRoute, Following
+from bootwise.nlme.simulation.regimens import Regimen
+from bootwise.nlme.simulation.routes import Dose
 from bootwise.tables.frames import frame_table
+from bootwise.tables.table import Table
 
 MAX_RECORDS = 3_000_000
-_LENDER = "lender's ID"
+_LENDER, _LATEST = "lender's ID", "latest dose's "
+_NEVER = 1e30
 
 
 class _Row(NamedTuple):
-    """A record that every subject has. With no part, it is an observation."""
+    """A record that every subject has. With no dose, it is an observation."""
 
     time: float
     order: int
-    part: Part | None = None
+    dose: Dose | None = None
     additional: int = 0
     steady: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Scheduler:
-    """Gives a regimen as the study gave its doses, wherever the regimen does not say otherwise."""
+    """Doses and observes subjects as the study did, wherever the regimen does not say otherwise."""
 
     text: ModelText
     study: Problem
+    following: Following
+
+    @property
+    def covariates(self) -> Covariates:
+        return self.following.covariates
 
     def problem(self, model: Model, regimen: Regimen, subjects: pd.DataFrame, end: float) -> Problem:
-        """Bind a model to these subjects on this regimen, up to a time after 0."""
+        """Bind a model to these subjects on this regimen, up to a time after 0.
+
+        A column that the model reads, and that the subjects lack, comes from the regimen.
+        """
         with located(f"The regimen '{regimen.name}'"):
-            model, subjects = self._with_lenders(model, subjects)
-            rows = self._rows(model, regimen, end, len(subjects))
-            doses = [self._dose(row.part, subjects) for row in rows]
-            frame = subjects.loc[subjects.index.repeat(len(rows))].reset_index(drop=True)
-            observed = np.tile([row.part is None for row in rows], len(subjects))
-            amount, rate, duration, compartment = (np.column_stack(part).ravel() for part in zip(*doses))
-            shared: dict[str, list[float]] = {
-                "TIME": [row.time for row in rows],
-                "II": [row.part.interval if row.part and (row.additional or row.steady) else 0 for row in rows],
-                "ADDL": [row.additional for row in rows],
-                "SS": [row.steady for row in rows],
-            }
-            frame = frame.assign(
-                **{item: np.tile(values, len(subjects)) for item, values in shared.items()},
-                **dict.fromkeys(("ID", SUBJECT), np.repeat(np.arange(1, len(subjects) + 1), len(rows))),
-                AMT=amount,
-                RATE=rate,
-                EVID=1 - observed,
-                DV=np.where(observed, 1.0, np.nan),
-                CMT=np.where(observed, frame.get("CMT", self._observed_compartment), compartment),
+            doses = self.following.routes.doses(regimen, model.needed_compartments())
+            read = self.covariates.read_by(model.roots())
+            rules = {c: self.following.rule(c, bool(doses)) for c in read if c not in subjects}
+            of_doses = [column for column in read if doses and only_on_doses(self.study.records, column)]
+            rows = self._rows(model, doses, end, len(subjects), bool(rules or of_doses))
+            frame = self._with_following(self._frame(rows, subjects), rows, rules)
+            for column in of_doses:
+                frame[_LATEST + column] = frame[column]
+                blank = self.covariates.as_written(column)[self.study.records.observed[0]]
+                frame[column] = frame[column].where(frame.EVID == 1, blank)
+            model = _in_continuous_time(self._reading(model, doses, rules, frame))
+            problem = bind(model, self._records(frame), "focei").solved_with(self.study.solver)
+            problem.doses.update(
+                rate=frame.RATE.to_numpy(copy=True), duration=frame.EVID.to_numpy() * frame[_LATEST + "DUR"].to_numpy()
             )
-            problem = bind(_in_continuous_time(model), self._records(frame), "focei").solved_with(self.study.solver)
-            problem.doses.update(rate=rate, duration=duration)
-            if sum(part.steady for part in regimen.parts) > 1 and not _superposes(problem):
+            if sum(dose.part.steady for dose in doses) > 1 and not _superposes(problem):
                 raise InputError("Steady states add up only in a linear model. Repeat the parts, as in x 50, not ss.")
         return problem
 
-    def notes(self, regimen: Regimen) -> list[str]:
-        """Say what was assumed, where the study gave doses in more than one way, or in another."""
-        notes, names = [], [part.name for part in self.text.model.compartments]
-        if len({compartment for compartment, _ in self._routes}) > 1 and not all(p.compartment for p in regimen.parts):
-            notes.append(f"Doses go into {names[self._compartment(None)]}, as most did, unless a part says 'into'.")
-        for compartment in {self._compartment(part.compartment) for part in regimen.parts if part.duration is None}:
-            if self._rate_code(compartment) > 0:
-                notes.append(f"The study infused into {names[compartment]}, but a part with no 'over' is a bolus.")
-        for i in self._turned_on - {self._compartment(part.compartment) for part in regimen.parts}:
-            notes.append(f"{names[i]} stays off, and empty. A part such as '0 into {i + 1} at 0' turns it on.")
-        return notes
+    def _frame(self, rows: Sequence[_Row], subjects: pd.DataFrame) -> pd.DataFrame:
+        """The records, with the subjects' covariates."""
+        covariates, find, count = self.covariates, self.study.records.table.find, len(subjects)
+        latest = _latest_doses(rows)
+        lent = frame_table(subjects.assign(**{_LENDER: 0}))
+        amounts = {dose: _amounts(dose, lent) for dose in set(latest)}
+        size = np.column_stack([amounts[dose] for dose in latest]).ravel()
+        shared: dict[str, list[float]] = {
+            "TIME": [row.time for row in rows],
+            "EVID": [int(row.dose is not None) for row in rows],
+            "ADDL": [row.additional for row in rows],
+            "SS": [row.steady for row in rows],
+            _LATEST + "II": [dose.part.interval if dose else 0 for dose in latest],
+            _LATEST + "DUR": [float(dose.part.duration or 0) if dose else 0.0 for dose in latest],
+            "RATE": [row.dose.code if row.dose else 0 for row in rows],
+        }
+        frame = subjects.loc[subjects.index.repeat(len(rows))].reset_index(drop=True)
+        frame = frame.rename(columns={find("ID"): _LENDER, find("CMT"): "CMT"})
+        frame = frame.assign(**{item: np.tile(values, count) for item, values in shared.items()})
+        dosed, repeats = frame.EVID == 1, (frame.ADDL > 0) | (frame.SS > 0) | self.study.doses["interval"].any()
+        frame = frame.assign(
+            **dict.fromkeys(("ID", SUBJECT), np.repeat(np.arange(1, count + 1), len(rows))),
+            **{_LATEST + "AMT": size},
+            AMT=size * dosed,
+            II=frame[_LATEST + "II"] * (dosed & repeats),
+            RATE=(size / frame[_LATEST + "DUR"]).where(frame.RATE > 0, frame.RATE * (size > 0)),
+            DV=np.where(dosed, np.nan, 1.0),
+        )
+        targets = [row.dose.compartment if row.dose else 0 for row in rows]
+        into = pd.Series(np.tile(targets, count)).map({each: self._compartment_cell(each) for each in set(targets)})
+        observed = frame.get("CMT", self._observed_compartment(subjects.iloc[0].to_dict()))
+        frame["CMT"] = into.where(dosed, observed)
+        for column in covariates.endpoint_columns if self.study.records.dosed.any() else ():
+            if column.upper() != "CMT" and column in frame:
+                frame[column] = frame[column].mask(dosed, covariates.as_written(column)[self.study.records.dosed][0])
+        return frame
 
-    def _with_lenders(self, model: Model, subjects: pd.DataFrame) -> tuple[Model, pd.DataFrame]:
-        """Where the model reads ID, it reads that of the study's subject who lent the covariates."""
+    def _with_following(
+        self, frame: pd.DataFrame, rows: Sequence[_Row], rules: dict[str, Node | ByRoute | None]
+    ) -> pd.DataFrame:
+        """The records with the columns that follow from the regimen."""
+        if not rules:
+            return frame
+        latest, count = _latest_doses(rows), len(frame) // len(rows)
+        given = pd.Series([row.time if row.dose and not row.dose.primes else np.nan for row in rows]).ffill()
+        given = given if latest[0] else given.fillna(0)
+        known = {leaf: frame[_LATEST + leaf.value].to_numpy(float) for leaf in (AMT, II, DUR)}
+        known |= {TIME: frame.TIME.to_numpy(float), TAD: np.nan_to_num(frame.TIME - np.tile(given, count))}
+        table, found = frame_table(frame), dict[str, Any]()
+        for column, rule in rules.items():
+            if isinstance(rule, Node):
+                found[column] = np.broadcast_to(evaluate(rule, table, known), len(frame))
+                if not np.isfinite(found[column]).all():
+                    raise InputError(f"{column} has no value by its formula. Give 'every', or --set {column}=...")
+            else:
+                found[column] = np.tile([_by_route(column, rule or {}, dose) for dose in latest], count)
+        return frame.assign(**found)
+
+    def _reading(
+        self, model: Model, doses: Sequence[Dose], rules: dict[str, Node | ByRoute | None], frame: pd.DataFrame
+    ) -> Model:
+        """The model as it reads these records.
+
+        Its ID is the lender's, its clocks run on between records, and a parameter is that of the latest dose.
+        """
         find = self.study.records.table.find
-        own = {name(used): name(_LENDER) for used in leaves(model.roots(), "name") if find(used) == find("ID")}
-        return model.replacing(own), subjects.rename(columns={find("ID"): _LENDER})
+        columns = {name(used): find(used) or used.upper() for used in leaves(model.roots(), "name")}
+        model = model.replacing({leaf: name(_LENDER) for leaf, column in columns.items() if column == find("ID")})
+        moving = {TIME: CLOCK, TAD: _time_after(doses)} | {leaf: name(_LATEST + leaf.value) for leaf in (AMT, II, DUR)}
+        clocks = {}
+        for leaf, column in columns.items():
+            if isinstance(rule := rules.get(column), Node) and {TIME, TAD} & set(walk([rule])):
+                clocks[leaf] = substitute(rule, moving, build)
+        own = {leaf: column.upper() if column.upper() in ITEMS else column for leaf, column in columns.items()}
+        latest = {leaf: name(_LATEST + column) for leaf, column in own.items() if _LATEST + column in frame}
+        traced = [substitute(curve, (latest if _is_parameter(curve) else {}) | clocks) for curve in model.traced]
+        compartments = [replace(part, slope=substitute(part.slope, clocks)) for part in model.compartments]
+        return replace(model, compartments=compartments, traced=traced)
 
     def _records(self, frame: pd.DataFrame) -> Records:
         """A stream's checks of its records may read further columns, which have any of the study's values."""
         study, stream = self.study.records, self.text.stream
         if stream:
-            covariates = Covariates(stream.model, study)
-            others = [column for column in covariates.read_by(stream.expressions) if column not in frame]
-            frame = frame.assign(**{column: covariates.baseline(column).iloc[0] for column in others})
+            others = [column for column in self.covariates.columns_in(stream.expressions) if column not in frame]
+            others = [column for column in others if column not in (*ITEMS, "DOSTIM")]
+            frame = frame.assign(**{column: study.table.numbers(column)[study.observed[0]] for column in others})
         records = Records(frame_table(frame, "the simulation"), replace(study.dialect, divisors={}))
         return stream.completed(records) if stream else records
 
-    @cached_property
-    def _routes(self) -> Counter[tuple[int, float]]:
-        """The study's doses by compartment and RATE, in which 1 stands for any positive one."""
-        doses, dosed = self.study.doses, self.study.records.dosed
-        return Counter(zip(doses["compartment"][dosed].tolist(), np.fmin(np.ceil(doses["rate"][dosed]), 1).tolist()))
+    def _compartment_cell(self, compartment: int) -> Any:
+        """CMT as the study wrote it for a dose into this compartment."""
+        rows, column = self.following.routes.rows, self.study.records.table.find("CMT")
+        if column is None or (rows.compartment != compartment).all():
+            return compartment + 1
+        cell = self.covariates.as_written(column)[rows.index[rows.compartment == compartment][0]]
+        classic = self.study.records.classic_compartment.any()
+        return compartment + 1 if classic or pd.isna(cell) else cell
 
-    @cached_property
-    def _turned_on(self) -> set[int]:
-        """The compartments that start off, and that the study turned on with no dose, as for a collection of urine."""
-        records, model = self.study.records, self.text.model
-        named = records.compartment_numbers(model)[records.event == 2] if model.compartments else ()
-        off = {i for i, part in enumerate(model.compartments) if part.starts_off and i + 1 in named}
-        return off - {compartment for compartment, _ in self._routes}
+    def _observed_compartment(self, subject: dict[str, Any]) -> Any:
+        column = self.study.records.table.find("CMT")
+        if column is None:
+            return 0
+        cell = self.covariates.as_written(column)[self.covariates.observation(subject)]
+        return cell.removeprefix("-") if isinstance(cell, str) else abs(cell)
 
-    @cached_property
-    def _observed_compartment(self) -> float:
-        records, model = self.study.records, self.text.model
-        return abs(float(records.compartment_numbers(model)[records.observed[0]])) if model.compartments else 0.0
-
-    def _rate_code(self, compartment: int) -> float:
-        return next((code for (into, code), _ in self._routes.most_common() if into == compartment), 0.0)
-
-    def _compartment(self, given: str | None) -> int:
-        model = self.text.model
-        names = [part.name for i, part in enumerate(model.compartments) if i not in model.observation.sums]
-        if not names:
-            raise InputError("The model has no compartment to dose. Leave out --regimen, and --set its columns.")
-        if given is None:
-            counts = Counter[int]()
-            for (compartment, _), count in self._routes.items():
-                counts[compartment] += count
-            return max(counts, key=counts.__getitem__, default=model.default_dose)
-        for i, own in enumerate(names):
-            if given.strip("`").casefold() in (own.casefold(), str(i + 1)):
-                return i
-        raise InputError(f"The model has no compartment '{given}'. {suggestion(given, names)}")
-
-    def _dose(self, part: Part | None, subjects: pd.DataFrame) -> np.ndarray:
-        """Give a row of amounts by subject, and then rows of their rates, durations and CMT."""
-        if part is None:
-            return np.zeros((4, len(subjects)))
-        amounts = np.broadcast_to(evaluate(part.amount, frame_table(subjects.assign(ID=0))), len(subjects))
-        if not ((amounts >= 0) & (amounts < 1e30)).all():
-            raise InputError("An amount is negative or undefined for some subjects. Correct its expression.")
-        compartment = self._compartment(part.compartment)
-        if part.duration and any(route.args[0].value == compartment for route in transits(self.text.model.roots())):
-            raise InputError("transit() cannot take an infusion. Leave out 'over', or dose another compartment.")
-        code = min(self._rate_code(compartment), 0) if part.duration is None else 0
-        rate = amounts / part.duration if part.duration else code * (amounts > 0)
-        return np.array(np.broadcast_arrays(amounts, rate, part.duration or 0, compartment + 1))
-
-    def _rows(self, model: Model, regimen: Regimen, end: float, subjects: int) -> list[_Row]:
+    def _rows(self, model: Model, doses: Sequence[Dose], end: float, subjects: int, followed: bool) -> list[_Row]:
         """Each dose has a record of its own if the model reads the records, and otherwise the repeats are ADDL."""
-        read = (used.removesuffix(AS_WRITTEN).upper() for used in leaves(model.dynamics(), "name"))
-        spelt_out = bool(model.carried or {*ITEMS, "DOSTIM"}.intersection(read))
-        rows, steady = list[_Row](), [part for part in regimen.parts if part.steady]
-        for part in regimen.parts:
-            self._compartment(part.compartment)
+        read = {used.removesuffix(AS_WRITTEN).upper() for used in leaves(model.dynamics(), "name")}
+        read |= {"AMT"}.intersection(map(str.upper, leaves(model.traced, "name")))
+        spelt_out, rows = bool(followed or model.carried or {*ITEMS, "DOSTIM"} & read), list[_Row]()
+        for dose in doses:
+            part = dose.part
+            if part.duration and any(route.args[0].value == dose.compartment for route in transits(model.roots())):
+                raise InputError("transit() cannot take an infusion. Leave out 'over', or dose another compartment.")
             if part.steady and not repeats_after(model, [each.slope for each in model.compartments], part.interval):
                 raise InputError(
                     f"The model has a rhythm in time that does not repeat every {part.interval:g}, so no interval is "
@@ -172,13 +206,58 @@ class Scheduler:
                 raise InputError(f"It has too many doses by time {end:g}. Ask for earlier times or fewer subjects.")
             for k in range(count if spelt_out else min(count, 1)):
                 begins, more = part.steady and not k, 0 if spelt_out else count - 1
-                rows.append(_Row(part.first + k * part.interval, 2 - begins, part, more, 2 * begins))
+                order = 1 if begins or dose.primes else 2
+                rows.append(_Row(part.first + k * part.interval, order, dose, more, 2 * begins))
         rows.sort(key=lambda row: row[:2])
-        if steady:
+        if any(dose.part.steady for dose in doses):
             rows[0] = rows[0]._replace(steady=1)
         start = min([0.0, *(row.time for row in rows)])
         times = {row.time for row in rows} ^ {start} | {end}
         return sorted([*rows, *(_Row(time, 0) for time in times)], key=lambda row: row[:2])
+
+
+def _latest_doses(rows: Sequence[_Row]) -> list[Dose | None]:
+    """By row: its own dose, or else the last that was given before it, or else the first that will be."""
+    latest = next((row.dose for row in rows if row.dose and not row.dose.primes), None)
+    found = []
+    for row in rows:
+        latest = row.dose if row.dose and not row.dose.primes else latest
+        found.append(row.dose or latest)
+    return found
+
+
+def _amounts(dose: Dose | None, subjects: Table) -> np.ndarray:
+    amounts = evaluate_by_row(dose.part.amount if dose else ZERO, subjects)
+    if not ((amounts >= 0) & (amounts < _NEVER)).all():
+        raise InputError("An amount is negative or undefined for some subjects. Correct its expression.")
+    return amounts
+
+
+def _by_route(column: str, values: ByRoute, dose: Dose | None) -> Any:
+    """A dose that the study never gave in just this way takes the value of those into the same compartment."""
+    if dose is None or dose.primes:
+        return next(iter(values.values()))
+    alike = {value for (compartment, _), value in values.items() if compartment == dose.compartment}
+    if (dose.compartment, dose.code) not in values and len(alike) != 1:
+        raise InputError(
+            f"{column} went with the route, and the study gave no dose in this way. Give --set {column}=..."
+        )
+    return values.get((dose.compartment, dose.code), alike.pop())
+
+
+def _time_after(doses: Sequence[Dose]) -> Node:
+    """The time since the latest of these doses, which is 0 before the first. With none, it is the time."""
+    dosed = [amount(i) for i in dict.fromkeys(dose.compartment for dose in doses if not dose.primes)]
+    if len(dosed) < 2:
+        return Node("time_since_dose", *dosed) if dosed else CLOCK
+    times = [Node("if", Node("last_dose", c), Node("time_since_dose", c), number(_NEVER)) for c in dosed]
+    least = reduce(lambda a, b: Node("if", Node("<", a, b), a, b), times)
+    return Node("if", Node("<", least, number(_NEVER)), least, ZERO)
+
+
+def _is_parameter(curve: Node) -> bool:
+    """Whether it stays as it is from one dose to the next."""
+    return not any(node.op in ("amount", "carried") or is_time(node) for node in walk([curve]))
 
 
 def _superposes(problem: Problem) -> bool:

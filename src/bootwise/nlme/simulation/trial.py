@@ -64,10 +64,18 @@ def _ranks(keys: np.ndarray) -> np.ndarray:
 def tracing_model(model: Model, curves: Sequence[Node]) -> Model:
     """The model with these curves in place of its observations, and with nothing that they do not need."""
     model = replace(model, observation=Observation(ZERO, ONE), traced=curves)
-    needed, parts = model.needed_compartments(), list(model.compartments)
+    needed, parts = _without_idle_memory(model).needed_compartments(), list(model.compartments)
     for i in set(range(len(parts))) - needed:
         parts[i] = Compartment(parts[i].name, ZERO, bioavailability=ZERO, rate=ONE, starts_off=parts[i].starts_off)
-    return replace(model, compartments=parts)
+    return _without_idle_memory(replace(model, compartments=parts))
+
+
+def _without_idle_memory(model: Model) -> Model:
+    """A value that is carried from record to record, and that nothing reads, is 0."""
+    read = set(leaves([*model.dynamics(), *model.outputs()], "carried"))
+    while more := set(leaves([model.carried[k] for k in read], "carried")) - read:
+        read |= more
+    return replace(model, carried=[node if k in read else ZERO for k, node in enumerate(model.carried) if read])
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +130,17 @@ class Trial:
         elements = layout.omega_factor()[1][leaves(roots, "eta")] if self.draws.any() else np.zeros(0, int)
         used[elements[elements >= 0]] = True
         return used
+
+    @property
+    def doses(self) -> int:
+        """How many each subject has."""
+        problem = self.tracing.problem
+        return int((problem.records.dosed * (1 + problem.doses["additional"])).sum()) // problem.subjects
+
+    @property
+    def work(self) -> float:
+        """Roughly how long one set of parameters takes, in doses of a linear model."""
+        return float(len(self.draws) * (self.doses + 2) * self.tracing.problem.record_cost)
 
     def refuse_unsolved(self, estimates: np.ndarray, regimen: Regimen) -> None:
         """Stop if the subjects cannot be solved even at the estimates."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.pool import Pool
+from bootwise.core.progress import showing
 from bootwise.expressions.nodes import Node, walk
 from bootwise.nlme.simulation.quantities import Measure, Quantities
 from bootwise.nlme.simulation.regimens import Regimen
@@ -103,7 +104,8 @@ def _course(
     rows = source.predicted(typical, _only_subject, results, pool).rows(source.rule)
     found = {"typical": [row["estimate"] for row in rows]} | {k: [row[k] for row in rows] for k in ("lower", "upper")}
     some = Subjects(group.drawn.covariates.iloc[:_MOST_SUBJECTS], group.drawn.ranks[:_MOST_SUBJECTS])
-    measured = source.trial(measures, regimen, some).measure(source.estimates[None])[0][0]
+    with showing("Simulating", lambda: f"the curves under '{regimen.name}'"):
+        measured = source.trial(measures, regimen, some).measure(source.estimates[None])[0][0]
     with np.errstate(invalid="ignore"):
         return found | dict(zip(("p5", "median", "p95"), np.quantile(measured, [0.05, 0.5, 0.95], 0, method="hazen")))
 

@@ -53,11 +53,11 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
     options = _Options.read(result, given)
     source = Source(result, Options(seed=options.seed))
     table = design.table([*ITEMS, *source.model.mentions])
-    records = source.estimator.text_form.design(design, source.scheduler.study.records.table)
+    records = source.estimator.text_form.design(design, source.fitted.problem.records.table)
     if (most := MAX_CELLS // (len(table) * (len(table.names) + len(_ADDED)))) < options.simulations:
         raise InputError(f"That would be over the limit of {MAX_CELLS:,} cells. Give --simulations {most} or fewer.")
     parameters = _parameters(source, options)
-    studies = Studies.of(source.model, records, source.scheduler.study)
+    studies = Studies.of(source.model, records, source.fitted.problem)
     task, parts = _Task(studies, parameters.iloc[:, 2:].to_numpy(), options.seed), []
     with machine.pool(holds_gil=False) as pool, progress_bar("Simulating", options.simulations) as advance:
         for part in in_batches(task, range(options.simulations), pool, max(1, _ROWS_IN_A_BATCH // len(table))):
@@ -101,7 +101,7 @@ def _parameters(source: Source, options: _Options) -> pd.DataFrame:
     chosen = np.resize(order, options.simulations)
     values = ledger.values[chosen, :own] if len(valid) else np.tile(source.estimates, (options.simulations, 1))
     keys = pd.DataFrame({"simulation": np.arange(len(values)) + 1, "replicate": chosen + 1 if len(valid) else np.nan})
-    return pd.concat([keys, pd.DataFrame(values, columns=source.scheduler.study.layout.names)], axis=1)
+    return pd.concat([keys, pd.DataFrame(values, columns=source.fitted.problem.layout.names)], axis=1)
 
 
 def _data_sets(table: Table, records: Records, parts: list[Simulation]) -> pd.DataFrame:
@@ -144,7 +144,7 @@ def _notes(source: Source, design: Records, failed: int, replicates: int) -> lis
         values = covariates.values_in(design, column)
         for value in values if covariates.is_categorical(column) else dict.fromkeys(values[:1] + values[-1:]):
             notes += covariates.extrapolation(column, value)
-    if source.scheduler.study.records.dosed.any() and not design.dosed.any():
+    if source.fitted.problem.records.dosed.any() and not design.dosed.any():
         notes.append("WARNING: the design gives no dose. Doses go in a column named AMT.")
     own = source.result.distribution.estimates[: len(source.estimates)]
     if doubtful := [estimate.name for estimate in own if estimate.reason != Reason.ok]:
@@ -153,4 +153,4 @@ def _notes(source: Source, design: Records, failed: int, replicates: int) -> lis
         notes.append(f"In {counted(failed, 'simulation')}, a subject could not be solved. Its values are left empty.")
     if not replicates:
         notes.append("The run has no valid replicate, so the data sets do not carry the uncertainty of the estimates.")
-    return notes
+    return notes + source.population_notes()

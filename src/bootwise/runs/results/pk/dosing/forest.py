@@ -78,12 +78,11 @@ class Forest:
         bounds: Sequence[float],
         pool: Pool,
     ) -> "Forest":
-        study = source.covariates.study([*source.columns_read(quantities, [regimen]), *varied], source.settings)
+        study = source.covariates.study(source.columns_read(quantities, [regimen], varied), source.settings)
         reference, listed = source.covariates.typical(study), [q for q in quantities.listed if not q.is_target]
         changes = [(column, value) for column, values in varied.items() for value in values]
         subjects = source.typical([reference, *({**reference, column: value} for column, value in changes)])
-        trial = source.trial(quantities.measures, regimen, subjects)
-        trial.refuse_unsolved(source.estimates, regimen)
+        trial = source.checked_trial(quantities.measures, regimen, subjects, pool)
         keys = [{"name": q.name, "column": column, "value": value} for q, (column, value) in product(listed, changes)]
         found = source.predicted(trial, _Ratios(listed), [Estimate(key["name"], np.nan) for key in keys], pool)
         entries = list(map(wording.entry, keys, found.rows(source.rule)))
@@ -94,10 +93,18 @@ class Forest:
         return cls(source, listed, regimen, reference, bounds, entries)
 
     @classmethod
-    def of_what_matters(cls, source: Source, quantities: Quantities, regimen: Regimen, pool: Pool) -> "Forest | None":
+    def of_what_matters(
+        cls, source: Source, quantities: Quantities, regimen: Regimen, by: Sequence[str], pool: Pool
+    ) -> "Forest | None":
         """The effects of the covariates that these quantities depend on and that are not set, if there are any."""
+        if any(
+            source.scheduler.following.obstacle(column, bool(regimen.parts))
+            for column in by
+            if column in source.covariates.acting
+        ):
+            return None
         read = set(source.columns_read(quantities, [regimen])) - set(source.settings)
-        varied = {column: values for column, values in _every_covariate(source).items() if column in read}
+        varied = {column: values for column, values in _every_covariate(source, regimen).items() if column in read}
         if not varied or not source.options.of or sum(map(len, varied.values())) > MAX_VALUES:
             return None
         return cls.of(source, quantities, regimen, varied, USUAL_RANGE, pool)
@@ -152,14 +159,15 @@ def forest(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowUp
     if not 0 < options.range[0] < options.range[1] < np.inf:
         raise InputError("--range takes two positive ratios, the lower first, as in --range 0.8 1.25.")
     source = Source(result, options)
-    quantities, varied = source.quantities(), _varied(source, options.vary)
+    quantities = source.quantities()
     (regimen,) = chosen_regimens([] if options.regimen is None else [options.regimen], quantities.needs_doses)
+    varied = _varied(source, options.vary, regimen)
     with machine.pool(holds_gil=False) as pool:
         found = Forest.of(source, quantities, regimen, varied, options.range, pool)
-    covariates, read = source.covariates, source.columns_read(quantities, [regimen])
+    covariates, read = source.covariates, source.columns_read(quantities, [regimen], varied)
     notes = [note for column in varied for value in varied[column] for note in covariates.extrapolation(column, value)]
-    notes += covariates.notes(covariates.study(read, source.settings), read, source.settings)
-    notes += [*source.scheduler.notes(regimen), *wording.entry_notes(source, found.named), *source.notes()]
+    notes += source.subject_notes(quantities, [regimen], covariates.study(read, source.settings), varied)
+    notes += [*wording.entry_notes(source, found.named), *source.notes()]
     facts = {"Regimen": regimen.written} if regimen.parts else {}
     facts |= {"Typical": wording.described(source, found.reference), **wording.interval_fact(source, found.entries)}
     about = Section(f"Covariates in {result.description['title']}", facts, notes=notes)
@@ -176,13 +184,13 @@ def forest(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowUp
     )
 
 
-def _varied(source: Source, given: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+def _varied(source: Source, given: Mapping[str, Sequence[Any]], regimen: Regimen) -> dict[str, list[Any]]:
     covariates, varied = source.covariates, dict[str, list[Any]]()
     for key, values in given.items():
         column = covariates.covariate(source.column(key))
         asked = [covariates.value(column, value) for value in values] or covariates.extremes(column)
         varied[column] = list(dict.fromkeys([*varied.get(column, ()), *asked]))
-    varied = varied or _every_covariate(source)
+    varied = varied or _every_covariate(source, regimen)
     if not varied:
         raise InputError("The model has no covariate that varies. Add one, or name the regimen's in --vary.")
     if sum(map(len, varied.values())) > MAX_VALUES:
@@ -190,10 +198,11 @@ def _varied(source: Source, given: Mapping[str, Sequence[Any]]) -> dict[str, lis
     return varied
 
 
-def _every_covariate(source: Source) -> dict[str, list[Any]]:
-    covariates = source.covariates
-    others = [*covariates.endpoint_columns, *source.result.labels, source.column("ID")]
-    columns = [column for column in covariates.read_by(source.model.roots()) if column not in others]
+def _every_covariate(source: Source, regimen: Regimen) -> dict[str, list[Any]]:
+    """A column that follows the regimen or the clock is none."""
+    covariates, following, dosed = source.covariates, source.scheduler.following, bool(regimen.parts)
+    columns = [column for column in covariates.acting if column not in (*source.result.labels, source.column("ID"))]
+    columns = [c for c in columns if following.rule(c, dosed) is None and not following.obstacle(c, dosed)]
     return {column: values for column in columns if len(values := covariates.extremes(column)) > 1}
 
 

@@ -10,6 +10,8 @@ from pydantic import Field
 
 from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.pool import Pool
+from bootwise.core.progress import progress_bar
+from bootwise.nlme.simulation.covariates import MAX_GROUPS
 from bootwise.nlme.simulation.quantities import Quantities
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
 from bootwise.nlme.simulation.trial import Subjects
@@ -19,6 +21,7 @@ from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.runs.planning.machine import Machine
 from bootwise.runs.planning.settings import Texts
+from bootwise.runs.records.labels import identifies
 from bootwise.runs.results.follow_up import FollowUp
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.pk.dosing import wording
@@ -28,6 +31,7 @@ from bootwise.runs.results.pk.dosing.forest import Forest
 from bootwise.runs.results.pk.dosing.source import Options, Source
 from bootwise.runs.results.pk.dosing.summaries import Summaries
 
+_FEW_REGIMENS = 4
 _SLICES = 50
 """The most slices of a group whose subjects all have the same covariates."""
 _HEADINGS = {"typical": "Typical subject", "p5": "5th percentile", "median": "Median", "p95": "95th percentile"}
@@ -52,20 +56,17 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
     source = Source(result, options)
     quantities = source.quantities(options.target)
     regimens = chosen_regimens(options.regimen, quantities.needs_doses)
-    read = source.columns_read(quantities, regimens)
     by = [] if options.by is None else [source.covariates.covariate(source.column(options.by))]
-    if by and (by[0] in source.settings or by[0] in result.labels):
-        raise InputError(f"--by {by[0]} is set, or tells subjects apart. Give a covariate that varies among them.")
-    study = source.covariates.study([*read, *by], source.settings)
-    parts = source.covariates.groups(study, by[0]) if by else {None: study}
+    study = source.covariates.study(source.columns_read(quantities, regimens, by), source.settings)
+    parts = _parts(source, study, by[0]) if by else {None: study}
     groups = [_group(source, by, level, rows, options.subjects) for level, rows in parts.items()]
     with machine.pool(holds_gil=False) as pool:
-        entries = [each for regimen in regimens for each in _entries(source, quantities, regimen, groups, pool)]
+        entries = _every_entry(source, quantities, regimens, groups, pool)
         courses = time_courses(source, quantities, regimens, groups, pool)
-        forest = Forest.of_what_matters(source, quantities, regimens[0], pool)
+        forest = Forest.of_what_matters(source, quantities, regimens[0], by, pool)
     titles = {(r.name, g.level): g.title(r, len(regimens) > 1) for r, g in product(regimens, groups)}
     named = {f"{e['name']} ({e['summary']}; {titles[e['regimen'], e['group']]})": e for e in entries}
-    notes = source.covariates.notes(study, read, source.settings) + _notes(source, quantities, regimens, parts)
+    notes = source.subject_notes(quantities, regimens, study, by) + _notes(quantities, regimens, parts)
     remarks = wording.entry_notes(source, named) + source.notes()
     about = Section(
         f"Simulation from {result.description['title']}",
@@ -93,16 +94,39 @@ def simulate(result: Outcome, machine: Machine, given: dict[str, Any]) -> Follow
     )
 
 
+def _parts(source: Source, study: pd.DataFrame, by: str) -> dict[Any, pd.DataFrame]:
+    """The study's subjects in each group. Numbers that could be codes for them are not named."""
+    coded = by in source.result.labels
+    if by in source.settings or coded and (identifies(by) or study[by].nunique() <= MAX_GROUPS):
+        raise InputError(f"--by {by} is set, or tells subjects apart. Give a covariate that varies among them.")
+    parts = source.covariates.groups(study.dropna(), by)
+    return {f"quarter {k}": rows for k, rows in enumerate(parts.values(), 1)} if coded else parts
+
+
 def _group(source: Source, by: Sequence[str], level: str | None, study: pd.DataFrame, count: int) -> Group:
     """Subjects who are all alike have nothing to lend but their weights, so any of the study's can stand for them."""
-    lenders = study
-    if (study.nunique() == 1).all():
+    lenders = study.dropna()
+    if (lenders.nunique() == 1).all():
         everyone = len(source.fitted.subject_unit)
         places = np.linspace(0, everyone - 1, min(everyone, _SLICES)).astype(int)
-        lenders = study.iloc[np.zeros_like(places)].set_axis(places)
+        lenders = lenders.iloc[np.zeros_like(places)].set_axis(places)
     drawn = Subjects.drawn(lenders, source.ranks, count, source.options.seed)
     name = " ".join([*by, level or "", source.unit(by[0]) or "" if by else ""]).strip()
     return Group(level, name, source.covariates.typical(study), drawn)
+
+
+def _every_entry(
+    source: Source, quantities: Quantities, regimens: Sequence[Regimen], groups: Sequence[Group], pool: Pool
+) -> list[Row]:
+    """Progress is counted in regimens if they are many, and otherwise in the fits of each."""
+    if len(regimens) <= _FEW_REGIMENS:
+        return [each for regimen in regimens for each in _entries(source, quantities, regimen, groups, pool)]
+    entries = []
+    with progress_bar("Simulating the regimens", len(regimens)) as advance:
+        for regimen in regimens:
+            entries += _entries(source, quantities, regimen, groups, pool)
+            advance(1)
+    return entries
 
 
 def _entries(
@@ -111,8 +135,7 @@ def _entries(
     subjects = Subjects.joined([part for group in groups for part in (source.typical([group.typical]), group.drawn)])
     lenders, places = np.unique([group.drawn.covariates.index for group in groups], return_inverse=True)
     summaries = Summaries(quantities.listed, places.reshape(len(groups), -1))
-    trial = source.trial(quantities.measures, regimen, subjects)
-    trial.refuse_unsolved(source.estimates, regimen)
+    trial = source.checked_trial(quantities.measures, regimen, subjects, pool)
     keys: list[dict[str, Any]] = [
         {"regimen": regimen.name, "group": group.level, "name": quantity.name, "summary": summary}
         for group, (quantity, summary) in product(groups, summaries.names())
@@ -125,14 +148,14 @@ def _entries(
     return list(map(wording.entry, keys, found.rows(source.rule)))
 
 
-def _notes(source: Source, quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any, Any]) -> list[str]:
-    notes = [note for regimen in regimens for note in source.scheduler.notes(regimen)]
+def _notes(quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any, Any]) -> list[str]:
+    notes = []
     readings = sorted({measure.start for measure in quantities.measures if measure.kind == "at" and measure.start})
     if times := [f"{time:g}" for time in readings if any(time in r.times_until(2 * time) for r in regimens)]:
         notes.append(f"A dose falls at time {listing(times)}, and at() gives the value just before it.")
     if small := [level for level, rows in parts.items() if level is not None and len(rows) < 5]:
         notes.append(f"Fewer than five of the study's subjects stand behind the group {listing(small)}.")
-    return list(dict.fromkeys(notes))
+    return notes
 
 
 def _facts(source: Source, regimens: Sequence[Regimen], groups: Sequence[Group], options: _Options) -> dict[str, str]:
