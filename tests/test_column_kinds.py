@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from helpers import THEOPHYLLINE, theophylline_data
 from pytest import approx
 
 import bootwise as bw
@@ -110,6 +111,13 @@ def test_measurements_with_text_are_not_taken_for_categories(form):
     with pytest.raises(bw.InputError, match="look like measurements.*--categorical weight"):
         estimates(data, bw.Regression("y ~ weight"))
     assert len(estimates(data, bw.Regression("y ~ factor(weight)"))) == 10
+
+
+def test_a_search_for_covariates_refuses_measurements_with_text(cli, tmp_path):
+    data = theophylline_data()
+    weighed = written(tmp_path, **data.assign(SIZE=data.WT.astype(str) + " kg"))
+    done = cli("covariates", THEOPHYLLINE, "--data", weighed, "--test", "cl ~ SIZE", "-B", 0)
+    assert done.status == 2 and "look like measurements" in done.err
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def test_what_a_read_only_run_cannot_take_is_kept_elsewhere(read_only):
     assert checked.returncode == 0 and str(home) in checked.stderr
     assert json.loads(checked.stdout) == json.loads((home / "checks/check.json").read_text())
     assert unprivileged("report", read_only, "--level", 0.9).returncode == 0
-    assert json.loads((home / "reports/report/summary.json").read_text())["interval"]["level"] == 0.9
+    assert json.loads(Path(f"{home}-2/reports/report/summary.json").read_text())["interval"]["level"] == 0.9
     table = unprivileged("table", read_only)
     assert table.returncode == 0 and table.stdout == bw.load(read_only).table("markdown")
     assert contents(read_only) == before

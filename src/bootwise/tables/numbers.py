@@ -1,7 +1,7 @@
 """Numbers as they are typed: with decimal points or commas, and perhaps with separators between thousands."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 MISSING = ("", ".", "NA", "#N/A", "NaN", "nan", "N/A", "n/a", "NULL")
 LOGICAL = {**dict.fromkeys(("TRUE", "True", "true", "T"), 1.0), **dict.fromkeys(("FALSE", "False", "false", "F"), 0.0)}
@@ -33,10 +33,11 @@ def is_quantity(cell: str) -> bool:
     return bool(_QUANTITY.fullmatch(cell))
 
 
-def is_logical(cells: Iterable[str]) -> bool:
+def is_logical(cells: Collection[str]) -> bool:
     """Whether the filled cells all say true or false. F alone may be a sex, so T and F count only together."""
-    words = set(cells) - set(MISSING)
-    return words <= LOGICAL.keys() and words not in (set(), {"T"}, {"F"})
+    if not all(cell in LOGICAL or cell in MISSING for cell in cells):
+        return False
+    return set(cells) - set(MISSING) not in (set(), {"T"}, {"F"})
 
 
 def marks_shown(cells: Iterable[str]) -> set[str]:

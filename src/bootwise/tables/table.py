@@ -161,7 +161,7 @@ class Table:
         """Whether a column is written as TRUE and FALSE, which serve both as numbers and as labels."""
         position = self._position(name)
         if position not in self.logical:
-            self.logical[position] = self.parsed(position) is None and is_logical(pd.unique(self.text(position)))
+            self.logical[position] = self.parsed(position) is None and is_logical(self.text(position))
         return self.logical[position]
 
     def holds_numbers(self, name: str) -> bool:

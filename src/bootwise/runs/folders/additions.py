@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,9 +19,9 @@ def claimed_for(run: Enclosure, claim: Callable[[Enclosure], Claimed]) -> tuple[
         return run, claim(run)
     except OSError as error:
         refusal = f"Cannot add to {run.path}: {error.strerror}."
-    for home in _other_homes(f"{run.path.resolve().name}-additions"):
+    for new_folder in (_in_working_folder, _temporary):
         try:
-            home.path.mkdir(parents=True, exist_ok=True)
+            home = Enclosure(new_folder(f"{run.path.resolve().name}-additions"))
             claimed = claim(home)
         except OSError:
             continue
@@ -30,10 +30,10 @@ def claimed_for(run: Enclosure, claim: Callable[[Enclosure], Claimed]) -> tuple[
     raise Unfinished(f"{refusal} No other folder could be written either. Free some space, or check the permissions.")
 
 
-def _other_homes(name: str) -> Iterator[Enclosure]:
-    yield Enclosure(Enclosure(DEFAULT_HOME).place(name))
-    try:
-        temporary = tempfile.mkdtemp(prefix=f"bootwise-{name}-")
-    except OSError:
-        return
-    yield Enclosure(Path(temporary))
+def _in_working_folder(stem: str) -> Path:
+    """It is new each time, since two runs may have one name, and each has its own key to the units."""
+    return DEFAULT_HOME / Enclosure(DEFAULT_HOME).claim(stem)
+
+
+def _temporary(stem: str) -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"bootwise-{stem}-"))
