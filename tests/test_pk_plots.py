@@ -122,7 +122,7 @@ def test_check_finds_the_missing_covariate_and_its_figures_name_nobody(run):
     figure = checks["individual_fits"].figures[0]
     worst = (sheet.table.query("endpoint == 'DVID 1'").set_index("ID").IWRES ** 2).groupby("ID").mean().idxmax()
     assert len(figure.panels) == 12 and figure.panels[-1].title == f"ID {worst} (rank 20 of 20)"
-    assert all(re.match(r"ID #\d+ \(", panel.title) for panel in run.numbering().figure(figure).panels)
+    assert all(re.match(r"ID #[A-Z]+ \(", panel.title) for panel in run.numbering().figure(figure).panels)
 
 
 def test_npde_approach_the_exactly_decorrelated_residuals():

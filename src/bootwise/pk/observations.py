@@ -7,12 +7,10 @@ import pandas as pd
 
 from bootwise.core.errors import InputError
 from bootwise.nlme.data.dose_times import time_after_dose
-from bootwise.nlme.data.records import SUBJECT, StreamTable
+from bootwise.nlme.data.records import SUBJECT
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.tables.table import Table, fold
-
-_CODES, _FEW = {-9, -99, -999, -9999}, 2
 
 
 def placed_predictions(diagnostics: Diagnostics) -> pd.DataFrame:
@@ -49,22 +47,6 @@ def data_columns(table: Table) -> list[tuple[str, np.ndarray]]:
         for position, name in enumerate(table.names)
         if name and name != SUBJECT and not name.endswith(AS_WRITTEN)
     ]
-
-
-def unrecorded(table: Table, column: str) -> np.ndarray:
-    """Which rows have no value: an empty cell, which a control stream reads as a number, or a code such as -99.
-
-    An empty cell of a flag, which has just one other value, means no.
-    """
-    missing = table.missing(column)
-    if table.share_of_numbers(column) < 1:
-        return missing
-    numbers = table.numbers(column)
-    if isinstance(table, StreamTable) and len(set(numbers[~table.empty(column)])) != 1:
-        missing = missing | table.empty(column)
-    negative, others = set(numbers[numbers < 0]), set(numbers[~missing & (numbers >= 0)])
-    coded = len(negative) == 1 and (negative <= _CODES or negative == {-1} and len(others) > _FEW and min(others) > 0)
-    return np.asarray(missing | coded & (numbers < 0))
 
 
 def _column(table: Table, position: int) -> np.ndarray:

@@ -9,12 +9,12 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, counted, listing
 from bootwise.nlme.data.dose_times import time_after_dose
+from bootwise.nlme.data.missing import missing_values
 from bootwise.nlme.engine.problem import Problem
 from bootwise.pk.checks.binning import edges_for, members, without_zigzags
 from bootwise.pk.checks.outcomes import follows_dv
 from bootwise.pk.checks.wording import positional
 from bootwise.pk.endpoints import Endpoint, Kind, endpoints_of, with_unit
-from bootwise.pk.observations import unrecorded
 
 _NAMES = {"time": "Time", "tad": "Time after dose", "tfd": "Time after the first dose", "pred": "PRED"}
 _MOST_LEVELS, _MOST_GROUPS = 20, 60
@@ -157,7 +157,8 @@ class Arrangement:
         table, observed = self.problem.records.table, self.problem.records.observed
         values = table.take(observed).labels(column)
         if table.take(observed).share_of_numbers(column) == 1:
-            values = np.where(unrecorded(table, column)[observed], np.nan, table.take(observed).numbers(column))
+            missing = missing_values(self.problem.model, self.problem.records, column)
+            values = np.where(missing[observed], np.nan, table.take(observed).numbers(column))
         if column.upper() in ("DV", "CENS") or follows_dv(self.problem, self.typical, values):
             raise InputError(
                 f"{option} {column} would set the observations out by their own outcome, and then even a true model "

@@ -41,10 +41,12 @@ def _worst(bands: list[Band]) -> str:
     facet, error = band.facet, band.observed[k]
     place = " ".join(filter(None, [positional(facet.centres[k]), facet.axis.unit]))
     which = f" of {facet.title}" if facet.title else ""
+    largest = all(abs(error) >= np.abs(each.observed).max() for each in bands)
+    ending = ", which is outside the range of 95% of the model's own simulations" if band.outside[0, k] else ""
     return (
-        f"{'Among those outside, the' if band.outside[0, k] else 'The'} typical prediction is furthest from the "
+        f"{'The' if largest else 'Among those outside, the'} typical prediction is furthest from the "
         f"observations{which} where {facet.axis.in_a_sentence} is about {place}. There it is {abs(error):,.0f}% too "
-        f"{'high' if error > 0 else 'low'}."
+        f"{'high' if error > 0 else 'low'}{ending}."
     )
 
 

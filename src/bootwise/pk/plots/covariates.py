@@ -5,9 +5,10 @@ import pandas as pd
 
 from bootwise.nlme.data.clock import DATE_ORDERS
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS
+from bootwise.nlme.data.missing import missing_values
 from bootwise.nlme.data.records import ITEMS
 from bootwise.nlme.simulation.covariates import Covariates
-from bootwise.pk.observations import data_columns, unrecorded
+from bootwise.pk.observations import data_columns
 from bootwise.pk.plots.sheet import Sheet
 from bootwise.tables.frames import label
 from bootwise.tables.numbers import MISSING
@@ -27,7 +28,7 @@ def baseline_covariates(sheet: Sheet) -> dict[str, pd.Series]:
             continue
         cells = pd.Series(values)
         cells = cells.mask(cells.isin(MISSING)) if values.dtype == object else cells
-        if values.dtype != object and (absent := unrecorded(records.table, name)).any():
+        if values.dtype != object and (absent := missing_values(problem.model, records, name)).any():
             cells = cells.mask(absent)
         first = cells.groupby(records.subject).first()
         if first.nunique() < 2 or name not in read and (_follows_samples(sheet, cells) or _names_subjects(first)):
