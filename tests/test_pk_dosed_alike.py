@@ -193,6 +193,18 @@ def test_a_column_of_routes_follows_each_dose():
     assert [area(run, regimen, "conc") for regimen in ("100", "100 into central")] == approx([25, 50])
 
 
+@pytest.mark.parametrize("column, level", [("INH", 1), ("INH", 0.5), ("INHDOSE", 3)])
+@pytest.mark.parametrize("place", ["bioavailability(depot) = {0}\nseen = conc", "seen = conc * {0}"])
+def test_a_second_periods_inhibitor_is_a_covariate(column, level, place):
+    data = table(f"TIME AMT EVID DV {column}", f"0 100 1 . 0; 4 0 0 2 0; 0 100 4 . {level}; 4 0 0 3 {level}")
+    lines = place.format(f"(1 + {column})") + "\nDV ~ normal(seen, exp(eta))"
+    if place.startswith("bio"):
+        lines += f" if {column} == 0\nDV ~ normal(seen, 2)"
+    run = from_file(ORAL.rpartition("DV")[0] + lines, data)
+    found = run.forest("auc(seen, 0, 900)", regimen="100").table()
+    assert found.estimate.tolist() == approx([1, 1 + level])
+
+
 def test_what_depends_on_an_observed_value_or_on_no_dose_is_refused():
     code = f"{ADVAN2}IF (TIME.EQ.0) BASE = DV\nIF (AMT.GT.0) D = AMT\n$ERROR\nE = BASE + F * D\nY = E + EPS(1)"
     run = from_stream(code, table("TIME AMT DV", "0 0 5; 1 100 0; 2 0 3"))

@@ -126,7 +126,7 @@ def test_each_group_has_its_own_typical_subject(study):
     assert typical(found) == approx([70, 70 / 1.5])
     assert found.table().lower.isna().all()
     assert [note for note in found.summary()["notes"] if "no replicates" in note]
-    assert not [note for note in found.summary()["notes"] if "went with the dose" in note and "ILL" in note]
+    assert not [note for note in found.summary()["notes"] if "go with the dose" in note and "ILL" in note]
 
 
 def test_a_covariate_is_set_and_an_extrapolation_is_said(study):

@@ -213,9 +213,10 @@ class Covariates:
     def endpoint_columns(self) -> list[str]:
         """The columns that say what an observation is of."""
         table, model = self.records.table, self.model
-        named = map(table.find, [*leaves([model.observation.endpoint], "name"), *ENDPOINT_COLUMNS])
-        found = [column for column in named if column and (column.upper() == "CMT" or self._differs(column))]
         acting = self.read_by(model.dynamics())
+        tested = [column for column in self.read_by([model.observation.endpoint]) if column not in acting]
+        named = filter(None, [*tested, *map(table.find, ENDPOINT_COLUMNS)])
+        found = [column for column in named if column.upper() == "CMT" or self._differs(column)]
         others = (column for column in self.read_by(model.outputs()) if column not in acting)
         return list(dict.fromkeys([*found, *filter(self._tells_observations_apart, others)]))
 
@@ -248,5 +249,6 @@ class Covariates:
         within = values.groupby(records.subject[rows]).nunique().max() > 1
         blank = blank_cells(records, column)
         only_observed = records.dosed.any() and blank[records.dosed].all() and not blank[rows].any()
-        at_once = values.groupby([records.subject[rows], records.time[rows]]).nunique().max() > 1
+        together = (np.diff(rows) == 1) & (np.diff(records.time[rows]) == 0) & ~records.first[rows[1:]]
+        at_once = np.ptp(records.time) > 0 and (together & (values != values.shift())[1:]).any()
         return bool(at_once or _CENSORING.fullmatch(column) or only_observed and (values.nunique() == 1 or within))

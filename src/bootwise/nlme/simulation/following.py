@@ -15,7 +15,7 @@ from bootwise.expressions.nodes import Node, leaves, name, number, substitute
 from bootwise.expressions.parsing import parse
 from bootwise.nlme.data.dose_columns import only_on_doses
 from bootwise.nlme.data.dose_times import time_after_dose
-from bootwise.nlme.data.missing import BODY_SIZE
+from bootwise.nlme.data.missing import BODY_SIZE, FEW_LEVELS
 from bootwise.nlme.simulation.covariates import Covariates
 from bootwise.nlme.simulation.routes import Routes
 
@@ -36,7 +36,7 @@ _INTERVAL_NAME, _DURATION_NAME = re.compile(r"(?i)tau|.*interval|freq\w*"), re.c
 _TAD_NAME = re.compile(r"(?i)[anr]?(ta[lp]?d|tsl?d)\w?|time.?(after|since).*dose")
 _SCALES = (1, 24, 1 / 24, 60, 1 / 60, 168, 1 / 168, 7, 1 / 7)
 """Between the usual units of time."""
-_ROUNDING = 0.02
+_ROUNDING, _OFTEN = 0.02, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class Following:
             return (
                 f"The model reads {column}, which ran with time in the study, but is neither TIME nor the time after "
                 f'dose. Give its formula, as in --set "{column}=TAD" or --set "{column}=floor(TIME / 24) + 1", or '
-                "hold it at a number."
+                f"a number. To hold it at each subject's first value, give --set {column}={column}."
             )
         if dosed and not _ROUTE_NAME.fullmatch(column) and self._measures_dose(column):
             return (
@@ -101,11 +101,12 @@ class Following:
         """For a covariate that the study cannot tell apart from the size or the route of the dose."""
         if column in self.given or BODY_SIZE.fullmatch(column) or column in self.covariates.endpoint_columns:
             return []
-        if not any(self._settled_by(column, keys) for keys in (["amount"], ["compartment", "code"])):
+        settled = any(self._settled_by(column, keys) for keys in (["amount"], ["compartment", "code"]))
+        if not settled and not _DOSE_NAME.fullmatch(column):
             return []
         return [
-            f"WARNING: the model reads {column}, which went with the dose in the study, but which no regimen changes. "
-            f"If it describes the dose, give --set {column}=... to match the regimen."
+            f"WARNING: the model reads {column}, which may go with the dose, but which no regimen changes. If it "
+            f"describes the dose, give --set {column}=... to match the regimen."
         ]
 
     def _by_clock(self, column: str) -> Node | None:
@@ -164,9 +165,10 @@ class Following:
 
     def _measures_dose(self, column: str) -> bool:
         """By its name, or because it rises in step with the amount."""
-        if _DOSE_NAME.fullmatch(column):
-            return True
         rows = self._doses(column)
+        if _DOSE_NAME.fullmatch(column):
+            # One that is often 0 while doses are given is of another drug.
+            return not (rows.value == 0).groupby(rows.turn).all().mean() > _OFTEN
         if _INTERVAL_NAME.fullmatch(column):
             return bool(len(rows))
         if BODY_SIZE.fullmatch(column) or not self.covariates.is_numeric(column) or rows.amount.nunique() < 3:
@@ -182,7 +184,7 @@ class Following:
             return False
         if _TAD_NAME.fullmatch(column):
             return True
-        if covariates.is_categorical(column) or len(records.starts) < 4:
+        if covariates.is_categorical(column) or covariates.cells(column).nunique() <= FEW_LEVELS:
             return False
         values, subjects = pd.Series(self._values(column)[records.observed]), records.subject[records.observed]
         if not np.ptp(values.groupby(subjects).min().dropna()) < np.ptp(values.dropna()) / 2:

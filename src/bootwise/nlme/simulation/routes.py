@@ -97,7 +97,7 @@ class Routes:
     @cached_property
     def usual_rows(self) -> np.ndarray:
         """The records of the doses that were given in the commonest way."""
-        return np.asarray(self._given.index[self._ways == self._commonest])
+        return np.asarray(self._given.index[np.array([way == self._commonest for way in self._ways], bool)])
 
     @cached_property
     def primed(self) -> list[int]:

@@ -99,6 +99,8 @@ def _parts(source: Source, study: pd.DataFrame, by: str) -> dict[Any, pd.DataFra
     coded = by in source.result.labels
     if by in source.settings or coded and (identifies(by) or study[by].nunique() <= MAX_GROUPS):
         raise InputError(f"--by {by} is set, or tells subjects apart. Give a covariate that varies among them.")
+    if by in source.covariates.endpoint_columns:
+        raise InputError(f"{by} says what is observed, and not who the subject is. Choose one with --set {by}=...")
     parts = source.covariates.groups(study.dropna(), by)
     return {f"quarter {k}": rows for k, rows in enumerate(parts.values(), 1)} if coded else parts
 

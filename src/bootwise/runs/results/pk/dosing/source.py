@@ -34,6 +34,7 @@ from bootwise.runs.planning.settings import Texts, UnitsOf
 from bootwise.runs.results.follow_up import Seeded
 from bootwise.runs.results.outcome import Outcome
 
+_NOT_PK = f"{WHO_HAS['subjects']} Make one with bootwise pk."
 _CELLS = 300_000
 """Sets of parameters, times subjects, times measures, in one batch."""
 _MOST_WORK, _MOST_WORK_EACH = 1e8, 1e10
@@ -76,7 +77,7 @@ class Source:
     def estimator(self) -> PKModel:
         estimator = self.result.analysis.plan.estimator if self.result.has_fit else None
         if not isinstance(estimator, PKModel):
-            raise InputError(f"{WHO_HAS['subjects']} Make one with bootwise pk.")
+            raise InputError(_NOT_PK)
         return estimator
 
     @property
@@ -86,8 +87,9 @@ class Source:
 
     @property
     def fitted(self) -> PKFit:
-        fitted = self.estimator and self.result.analysis.fitted
-        assert isinstance(fitted, PKFit)
+        fitted = self.result.analysis.fitted if self.result.has_fit else None
+        if not isinstance(fitted, PKFit):
+            raise InputError(_NOT_PK)
         return fitted
 
     @cached_property
@@ -240,10 +242,8 @@ class Source:
         `shares` is as in a `Consequence`.
         """
         largest = max(1, _CELLS // (len(trial.draws) * len(trial.columns)))
-        prediction, units = (
-            _Prediction(trial, summarise),
-            None if lenders is None else self.fitted.subject_unit[lenders],
-        )
+        prediction = _Prediction(trial, summarise)
+        units = None if lenders is None else self.fitted.subject_unit[lenders]
         consequence = Consequence(
             results, prediction, trial.uses(), largest, _PRECISION, self._covariances, units, shares or {}
         )
