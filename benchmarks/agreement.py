@@ -6,9 +6,12 @@ python benchmarks/agreement.py speed
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from measuring import markdown, seconds
+from scipy import stats
+from scoring import COLUMNS, TAILS, limits_of, scored, student
 
 import bootwise as bw
 from bootwise.agreement.changes import changes_in
@@ -25,10 +28,39 @@ def run(pairs: Pairs, metrics: list[str], seed: int, subject: np.ndarray | None 
     return bw.bootstrap(data, estimator, unit="who", replicates=REPLICATES, seed=seed, workers=1)
 
 
-def covers(result: bw.Result, truth: list[float]) -> np.ndarray:
-    """A withheld interval is a miss."""
-    table = result.table()
-    return ((table.lower <= truth) & (table.upper >= truth)).to_numpy()
+def ours(result: bw.Result) -> np.ndarray:
+    return np.array([limits_of(row) for row in result.findings().rows.values()])
+
+
+def rows_of(case: str, names: list[str], truth: list[float], found: list[list[np.ndarray]]) -> list[list[str]]:
+    """`found` has, for each study, our limits of each result and then the textbook's."""
+    each = np.moveaxis(found, 2, 0)
+    return [["" if k else case, names[k], *scored(truth[k], each[k, :, 0], each[k, :, 1])] for k in range(len(names))]
+
+
+def textbook_lines(result: bw.Result, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Linnet's jackknife interval for Deming's line, and Passing and Bablok's own from the ranks of the slopes."""
+    n, run = len(x), result.distribution
+    errors = np.sqrt((n - 1) * run.jackknife.values[:, :2].var(axis=0))
+    first, second = np.triu_indices(n, 1)
+    slopes = np.sort((y[second] - y[first]) / (x[second] - x[first]))
+    rank = round((len(slopes) - 1.96 * np.sqrt(n * (n - 1) * (2 * n + 5) / 18)) / 2)
+    ends = slopes[np.array([rank - 1, len(slopes) - rank]) + (slopes < -1).sum()]
+    deming = [student(run.estimates[k].value, errors[k], n - 2) for k in (0, 1)]
+    return np.array([*deming, ends, np.median(y - ends[::-1, None] * x, axis=1)])
+
+
+def textbook_limits(x: np.ndarray, y: np.ndarray, subject: np.ndarray) -> np.ndarray:
+    """Zou's (2013) intervals for the bias, the SD and the limits, from each subject's mean difference."""
+    sizes = np.bincount(subject)
+    means = np.bincount(subject, y - x) / sizes
+    n, freedom = len(sizes), np.array([len(sizes) - 1, len(x) - len(sizes)])
+    within = ((y - x - means[subject]) ** 2).sum() / freedom[1]
+    parts = np.array([means.var(ddof=1), (1 - np.mean(1 / sizes)) * within])
+    reaches = np.linalg.norm(parts * (freedom / stats.chi2.ppf(TAILS[::-1, None], freedom) - 1), axis=1)
+    sd, bias = np.sqrt(parts.sum() + reaches * [-1, 1]), student(means.mean(), stats.sem(means), n - 1)
+    own = [np.hypot(bias[1] - means.mean(), 1.96 * (sd - parts.sum() ** 0.5))[::side] * [-1, 1] for side in (-1, 1)]
+    return np.array([bias, sd, *(means.mean() + z * parts.sum() ** 0.5 + r for z, r in zip((-1.96, 1.96), own))])
 
 
 def percents(hits: list[np.ndarray]) -> list[str]:
@@ -43,9 +75,11 @@ def lines(studies: int = 1000) -> str:
         for study in range(studies):
             true = rng.lognormal(4.4, 0.6, n) if skewed else rng.uniform(20, 200, n)
             errors = rng.normal(size=(2, n)) * (0.05 * true if skewed else 5)
-            hits.append(covers(run((true + errors[0], 1.1 * true - 5 + errors[1]), LINES, study), [1.1, -5, 1.1, -5]))
-        rows.append([f"{n} pairs, {name}", *percents(hits)])
-    return markdown([f"{studies:,} studies, %", *LINES], rows)
+            pairs = true + errors[0], 1.1 * true - 5 + errors[1]
+            result = run(pairs, LINES, study)
+            hits.append([ours(result), textbook_lines(result, *pairs)])
+        rows += rows_of(f"{n} pairs, {name}", [f"`{line}`" for line in LINES], [1.1, -5, 1.1, -5], hits)
+    return markdown(["Design", "Result", *COLUMNS], rows)
 
 
 def limits(studies: int = 1000) -> str:
@@ -65,10 +99,13 @@ def limits(studies: int = 1000) -> str:
             form = CHANGING_SPREAD if growth else EVEN_SPREAD
             result = run((level - difference / 2, level + difference / 2), list(form), study, subject)
             table = result.analysis.fitted.tables(result.findings())["limits"].iloc[[0, 20, -1]]
-            truth = 0.2 * table["mean"] - 20 + 1.96 * (3 + growth * table["mean"])
-            hits.append(((table.upper_limit_lower <= truth) & (table.upper_limit_upper >= truth)).to_numpy())
-        rows.append([name, *percents(hits)])
-    return markdown([f"Upper limit, {studies:,} studies, %", "Lowest level", "Middle", "Highest level"], rows)
+            truth = (0.2 * table["mean"] - 20 + 1.96 * (3 + growth * table["mean"])).to_numpy()[:, None]
+            moving = replace(result.analysis.fitted.moving, independent=True)
+            errors = moving.errors(1, table["mean"].to_numpy())
+            usual = [student(value, *error) for value, error in zip(table.upper_limit, errors)]
+            hits.append([table[["upper_limit_lower", "upper_limit_upper"]].to_numpy() - truth, usual - truth])
+        rows += rows_of(name, ["lowest", "middle", "highest"], [0, 0, 0], hits)
+    return markdown(["Design", "Upper limit at the level", *COLUMNS], rows)
 
 
 def repeated(studies: int = 1000) -> str:
@@ -80,9 +117,10 @@ def repeated(studies: int = 1000) -> str:
             subject = np.repeat(range(n), rng.integers(2, 9, n))
             x = rng.normal(10, 3, len(subject))
             y = x + rng.normal(0.5, between**0.5, n)[subject] + rng.normal(0, (1 - between) ** 0.5, len(x))
-            hits.append(covers(run((x, y), metrics, study, subject), [0.5, 1, -1.46, 2.46]))
-        rows.append([f"{n} subjects, {between:.0%} of the variance between them", *percents(hits)])
-    return markdown([f"{studies:,} studies, %", *metrics], rows)
+            hits.append([ours(run((x, y), metrics, study, subject)), textbook_limits(x, y, subject)])
+        case = f"{n} subjects, {between:.0%} of the variance between them"
+        rows += rows_of(case, [f"`{metric}`" for metric in metrics], [0.5, 1, -1.46, 2.46], hits)
+    return markdown(["Design", "Result", *COLUMNS], rows)
 
 
 def alarms(studies: int = 4000) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from measuring import bootwise, markdown
+from scoring import COLUMNS, limits_of, scored
 
 import bootwise as bw
 
@@ -80,15 +81,14 @@ def coverage(studies: int) -> str:
         rng, found = np.random.default_rng([2, number]), {}
         for seed in range(studies):
             result, truth = design(rng, seed)
-            table = result.table()
             for name, value in truth.items():
-                found.setdefault(name, []).append([table.lower[name] - value, table.upper[name] - value])
+                row = result.findings().rows[name]
+                found.setdefault(name, []).append([limits_of(row) - value, limits_of(row["asymptotic"]) - value])
         for k, (name, reaches) in enumerate(found.items()):
-            lower, upper = np.array(reaches).T
-            given = ~np.isnan(lower)
-            shares = [((lower <= 0) & (upper >= 0))[given], np.isinf([lower, upper]).any(axis=0)[given], ~given]
-            rows.append([design.__doc__ * (k == 0), f"`{name}`", *(f"{100 * share.mean():.1f}" for share in shares)])
-    return markdown(["Design", "Result", "Covers, %", "Unbounded, %", "No interval, %"], rows)
+            ours, usual = np.stack(reaches, axis=1)
+            absent = f"{100 * np.isnan(ours[:, 0]).mean():.1f}"
+            rows.append(["" if k else str(design.__doc__), f"`{name}`", *scored(0, ours, usual), absent])
+    return markdown(["Design", "Result", *COLUMNS, "No interval"], rows)
 
 
 def speed() -> str:

@@ -124,7 +124,7 @@ def row(case: Case, studies: int, rng: np.random.Generator) -> list[str]:
     grid, truth = np.geomspace(x.min(), x.max(), 25), np.array(list(model.truth.values()))
     mean, true = model.curve(x, *truth), model.curve(grid, *truth)
     new = stats.norm(true, np.hypot(case.sd + case.cv * true, case.unit_sd))
-    held, widths = [], []
+    held, widths, infinite = [], [], []
     for seed in range(studies):
         y = rng.normal(mean, case.sd + case.cv * mean) + rng.normal(0, case.unit_sd, case.units)[plate]
         data, curve = {"x": x, "y": y, "plate": plate}, bw.Curve(model.formula, model.truth)
@@ -135,19 +135,20 @@ def row(case: Case, studies: int, rng: np.random.Generator) -> list[str]:
             pairs = [result.table().loc[list(model.truth), ["lower", "upper"]].to_numpy().T]
             pairs += [band[[f"{k}lower", f"{k}upper"]].to_numpy().T for k in ("", "simultaneous_", "prediction_")]
             widths.append([np.median((b - a) / 2 / c) for (a, b), c in zip(pairs, classical(case, x, y, grid))])
+        infinite.append(np.isinf(np.hstack(pairs)).any())
         inside = [(lower <= value) & (value <= upper) for (lower, upper), value in zip(pairs, (truth, true, true))]
         held.append([*inside[:2], [inside[2].all()], np.nan_to_num(new.cdf(pairs[3][1]) - new.cdf(pairs[3][0]))])
     shares = [100 * np.mean(kind, axis=0) for kind in zip(*held)]
     return [
         f"{share.mean():.1f}{f' ({share.min():.0f})' * (len(share) > 1)}, ×{width:.2f}"
         for share, width in zip(shares, np.nanmedian(widths, axis=0))
-    ]
+    ] + [f"{100 * np.mean(infinite):.0f}"]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", RuntimeWarning)
     count, word = int(sys.argv[1]) if sys.argv[1:] else 400, "".join(sys.argv[2:3])
-    print(markdown(["Case", "Parameters", "Pointwise", "Simultaneous", "Prediction"], []))
+    print(markdown(["Case", "Parameters", "Pointwise", "Simultaneous", "Prediction", "Infinite"], []))
     for number, (name, each) in enumerate((choosing() if word == "choosing" else published()).items()):
         if word == "choosing" or word in name:
             print(f"| {' | '.join([name, *row(each, count, np.random.default_rng(number))])} |", flush=True)

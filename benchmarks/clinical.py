@@ -10,11 +10,12 @@ from functools import partial
 import numpy as np
 from measuring import markdown, seconds
 from scipy.special import ndtri
+from scoring import COLUMNS, TAILS, covered, limits_of, scored
 
 import bootwise as bw
 
 REPLICATES, LOOPED = 9999, 300
-METHODS = {"auto": "auto", "expanded-bca": "e-bca", "bca": "bca", "percentile": "perc"}
+METHODS = {"expanded-bca": "e-bca", "bca": "bca", "percentile": "perc"}
 Columns = dict[str, np.ndarray]
 
 
@@ -30,11 +31,36 @@ def lifetimes(rng: np.random.Generator, n: int) -> Columns:
     return {"time": np.minimum(death, leaving), "event": 1.0 * (death <= leaving)}
 
 
+def delong(score: np.ndarray, label: np.ndarray) -> np.ndarray:
+    wins = 1.0 * (score[label == 1, None] > score[label == 0])
+    variance = sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1))
+    return np.clip(wins.mean() + ndtri(TAILS) * variance**0.5, 0, 1)
+
+
+@np.errstate(all="ignore")
+def greenwood(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The times in order, and the limits of the survival after each, on the log-log scale."""
+    order, at_risk = np.argsort(time), np.arange(len(time), 0, -1)
+    logs = np.cumsum(np.log(1 - event[order] / at_risk))
+    spread = np.sqrt(np.cumsum(event[order] / (at_risk * (at_risk - event[order])))) / logs
+    return time[order], np.exp(logs * np.exp(ndtri(TAILS)[:, None] * spread))
+
+
+def median_limits(time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    times, limits = greenwood(time, event)
+    return np.array([times[side <= 0.5].min(initial=np.inf) for side in limits])
+
+
+def survival_limits(time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    times, limits = greenwood(time, event)
+    return limits[:, np.searchsorted(times, 2) - 1]
+
+
 CASES = {
-    "AUC of 0.75": (partial(scores, 0.75), "roc_auc(score, label)", 0.75),
-    "AUC of 0.95": (partial(scores, 0.95), "roc_auc(score, label)", 0.95),
-    "Median survival": (lifetimes, "median_survival(time, event)", 1),
-    "Survival of 0.25": (lifetimes, "survival(time, event, 2)", 0.25),
+    "AUC of 0.75": (partial(scores, 0.75), "roc_auc(score, label)", 0.75, delong),
+    "AUC of 0.95": (partial(scores, 0.95), "roc_auc(score, label)", 0.95, delong),
+    "Median survival": (lifetimes, "median_survival(time, event)", 1, median_limits),
+    "Survival of 0.25": (lifetimes, "survival(time, event, 2)", 0.25, survival_limits),
 }
 
 
@@ -60,22 +86,22 @@ def speed() -> str:
     return markdown(["Seconds", "bootwise", "scikit-learn", "Ratio"], rows)
 
 
-def held(name: str, n: int, study: int) -> list[bool]:
-    """Whether each method's interval holds the truth. One that is withheld does not."""
-    sample, statistic, truth = CASES[name]
+def limits(name: str, n: int, study: int) -> list[np.ndarray]:
+    """The textbook's interval, the default, and then each of `METHODS`."""
+    sample, statistic, _, textbook = CASES[name]
     data = sample(np.random.default_rng([n, study, *name.encode()]), n)
     result = bw.bootstrap(data, statistic, replicates=1999, seed=study, workers=1)
-    rows = (result.findings(interval=method).rows[statistic] for method in METHODS)
-    return [row["lower"] <= truth <= row["upper"] for row in rows]
+    rows = (result.findings(interval=method).rows[statistic] for method in ("auto", *METHODS))
+    return [textbook(*data.values()), *map(limits_of, rows)]
 
 
 def coverage(studies: int) -> str:
     rows = []
-    for name in CASES:
+    for name, (_, _, truth, _) in CASES.items():
         for n in (40, 150):
-            shares = np.mean([held(name, n, study) for study in range(studies)], axis=0)
-            rows.append([name, str(n), *(f"{100 * share:.1f}" for share in shares)])
-    return markdown(["Case", "n", *METHODS.values()], rows)
+            usual, ours, *others = np.stack([limits(name, n, study) for study in range(studies)], axis=1)
+            rows.append([name, str(n), *scored(truth, ours, usual), *(covered(truth, each) for each in others)])
+    return markdown(["Case", "n", *COLUMNS, *METHODS.values()], rows)
 
 
 if __name__ == "__main__":

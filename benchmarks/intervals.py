@@ -16,25 +16,30 @@ import numpy as np
 import pandas as pd
 from measuring import markdown
 from scipy import optimize, stats
+from scoring import COLUMNS, NONE, TAILS, covered, limits_of, order_statistics, scored, student, welch
 from summaries import ccc
 
 import bootwise as bw
 
 DEFAULT = "auto"
-METHODS = {DEFAULT: "auto", "expanded-bca": "e-bca", "expanded-percentile": "e-perc", "bca": "bca", "bc": "bc"}
-METHODS |= {"percentile": "perc", "basic": "basic", "normal": "normal"}
+OTHERS = {"expanded-bca": "e-bca", "expanded-percentile": "e-perc", "bca": "bca", "bc": "bc"}
+OTHERS |= {"percentile": "perc", "basic": "basic", "normal": "normal"}
 NESTED = {"studentized": "stud", "double": "double"}
 Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Case:
-    """`sample` makes a study of n units, and `peer` is the statistic as SciPy takes it, of the columns in order."""
+    """`sample` makes a study of n units, and `peer` is the statistic as SciPy takes it, of the columns in order.
+
+    `textbook` takes the same columns. Without it, the result's own asymptotic interval serves.
+    """
 
     sample: Callable[[np.random.Generator, int], Columns]
     statistic: Any
     truth: float
     peer: Callable[..., Any]
+    textbook: Callable[..., np.ndarray] | None = None
     sizes: tuple[int, ...] = (12, 40)
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -78,27 +83,53 @@ def agreement(metric: str, truth: float, peer: Callable[..., Any]) -> Case:
     return Case(retest, bw.Agreement("x", "y", metrics=[metric]), truth, peer)
 
 
+def of_mean(x: np.ndarray) -> np.ndarray:
+    return student(x.mean(), stats.sem(x), len(x) - 1)
+
+
+def of_sd(x: np.ndarray) -> np.ndarray:
+    return x.std(ddof=1) * np.sqrt((len(x) - 1) / stats.chi2.ppf(TAILS[::-1], len(x) - 1))
+
+
+def of_cv(x: np.ndarray) -> np.ndarray:
+    """McKay's interval, as Vangel modified it."""
+    cv, u = stats.variation(x, ddof=1), stats.chi2.ppf(TAILS[::-1], len(x) - 1)
+    return cv / np.sqrt(((u + 2) / len(x) - 1) * cv**2 + u / (len(x) - 1))
+
+
+def of_clusters(x: np.ndarray, site: np.ndarray) -> np.ndarray:
+    """Student's interval on the usual cluster-robust standard error."""
+    sums = np.bincount(site, x - x.mean())
+    return student(x.mean(), np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(x), len(sums) - 1)
+
+
 SD = partial(np.std, ddof=1)
 CASES = {
-    "Mean, normal": Case(column("normal"), "mean(x)", 0, np.mean, (8, 12, 40)),
-    "Mean, exponential": Case(column("exponential"), "mean(x)", 1, np.mean),
-    "Mean, lognormal": Case(column("lognormal"), "mean(x)", np.exp(0.5), np.mean),
-    "Median, lognormal": Case(column("lognormal"), "median(x)", 1, np.median),
-    "SD, normal": Case(column("normal"), "sd(x)", 1, SD),
-    "SD, logistic": Case(column("logistic"), "sd(x)", np.pi / 3**0.5, SD),
-    "SD, uniform": Case(column("uniform"), "sd(x)", 12**-0.5, SD),
-    "SD, exponential": Case(column("exponential"), "sd(x)", 1, SD),
-    "CV, gamma": Case(column("gamma", 9), "cv(x)", 1 / 3, partial(stats.variation, ddof=1)),
-    "Correlation": Case(retest, "cor(x, y)", 0.8, lambda x, y, axis: stats.pearsonr(x, y, axis=axis)[0]),
+    "Mean, normal": Case(column("normal"), "mean(x)", 0, np.mean, of_mean, (8, 12, 40)),
+    "Mean, exponential": Case(column("exponential"), "mean(x)", 1, np.mean, of_mean),
+    "Mean, lognormal": Case(column("lognormal"), "mean(x)", np.exp(0.5), np.mean, of_mean),
+    "Median, lognormal": Case(column("lognormal"), "median(x)", 1, np.median, partial(order_statistics, 0.5)),
+    "SD, normal": Case(column("normal"), "sd(x)", 1, SD, of_sd),
+    "SD, logistic": Case(column("logistic"), "sd(x)", np.pi / 3**0.5, SD, of_sd),
+    "SD, uniform": Case(column("uniform"), "sd(x)", 12**-0.5, SD, of_sd),
+    "SD, exponential": Case(column("exponential"), "sd(x)", 1, SD, of_sd),
+    "CV, gamma": Case(column("gamma", 9), "cv(x)", 1 / 3, partial(stats.variation, ddof=1), of_cv),
+    "Correlation": Case(
+        retest,
+        "cor(x, y)",
+        0.8,
+        lambda x, y, axis: stats.pearsonr(x, y, axis=axis)[0],
+        lambda x, y: np.array(stats.pearsonr(x, y).confidence_interval()),
+    ),
     "CCC": agreement("ccc", 2 / 2.54, ccc),
     "Within-subject SD": agreement("within_sd", 0.27**0.5, lambda x, y, axis: np.sqrt(((y - x) ** 2).mean(axis) / 2)),
     "Limit of agreement": agreement(
         "upper_limit", 0.2 + 1.96 * 0.5**0.5, lambda x, y, axis: (y - x).mean(axis) + 1.96 * SD(y - x, axis)
     ),
     "Two unequal groups": Case(
-        groups, "mean(x[treated == 1]) - mean(x[treated == 0])", 1, difference, options={"strata": "treated"}
+        groups, "mean(x[treated == 1]) - mean(x[treated == 0])", 1, difference, welch, options={"strata": "treated"}
     ),
-    "Mean over clusters": Case(clusters, "mean(x)", 0, np.mean, (6, 12, 40), {"cluster": "site"}),
+    "Mean over clusters": Case(clusters, "mean(x)", 0, np.mean, of_clusters, (6, 12, 40), {"cluster": "site"}),
     "Curve, half-maximal dose": Case(
         saturation, bw.Curve("y ~ x / (k + x) * top", {"k": 5, "top": 100}), 5, half_point, options={"scheme": "case"}
     ),
@@ -111,7 +142,7 @@ def limits(name: str, n: int, nested: int, study: int) -> dict[str, np.ndarray]:
     data = case.sample(rng, n)
     run = partial(bw.bootstrap, data, case.statistic, seed=study, workers=1, **case.options)
     result = run(replicates=1999)
-    findings = {method: result.findings(interval=method) for method in METHODS}
+    findings = {method: result.findings(interval=method) for method in (DEFAULT, *OTHERS)}
     findings |= {m: run(replicates=399, interval=m, inner=99).findings() for m in NESTED if study < nested}
     rows = {method: next(iter(each.rows.values())) for method, each in findings.items()}
     found = {method: np.array([row["lower"], row["upper"]]) for method, row in rows.items()}
@@ -120,7 +151,10 @@ def limits(name: str, n: int, nested: int, study: int) -> dict[str, np.ndarray]:
         samples = [data["x"][data["treated"] == arm] for arm in (1, 0)]
     with warnings.catch_warnings(action="ignore"):
         peer = stats.bootstrap(samples, case.peer, n_resamples=999, paired="y" in data, rng=rng)
-    return found | {"scipy": np.array(peer.confidence_interval)}
+    usual = limits_of(rows[DEFAULT]["asymptotic"])
+    if case.textbook is not None:
+        usual = case.textbook(*samples, *([data["site"]] if "site" in data else []))
+    return found | {"scipy": np.array(peer.confidence_interval), "textbook": usual}
 
 
 def table(names: list[str], studies: int, nested: int) -> str:
@@ -132,11 +166,9 @@ def table(names: list[str], studies: int, nested: int) -> str:
                 found = pd.DataFrame(pool.map(partial(limits, name, n, nested), range(studies), chunksize=10))
                 ends = {method: np.stack(found[method].dropna()) for method in found}
                 truth = CASES[name].truth
-                held = {method: np.mean((e[:, 0] <= truth) & (truth <= e[:, 1])) for method, e in ends.items()}
-                width = np.nanmedian(np.ptp(ends[DEFAULT], axis=1) / np.ptp(ends["expanded-bca"], axis=1))
-                shares = [f"{100 * held[m]:.1f}" if m in held else "–" for m in (*METHODS, *NESTED, "scipy")]
-                rows.append([name, str(n), *shares, f"{width:.2f}"])
-    return markdown(["Case", "n", *METHODS.values(), *NESTED.values(), "SciPy", "Width"], rows)
+                others = [covered(truth, ends.get(method, [NONE])) for method in (*OTHERS, *NESTED, "scipy")]
+                rows.append([name, str(n), *scored(truth, ends[DEFAULT], ends["textbook"]), *others])
+    return markdown(["Case", "n", *COLUMNS, *OTHERS.values(), *NESTED.values(), "SciPy"], rows)
 
 
 def main() -> None:

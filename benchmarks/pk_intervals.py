@@ -107,17 +107,28 @@ def rows(name: str, studies: int, replicates: int, workers: int | None) -> list[
     """A row is the mean over one kind of result. A study that gave no interval is left out, and shows in the count."""
     truth = DESIGNS[name].truth()
     found = truth.coverage(studies=studies, replicates=replicates, seed=14, workers=workers).summary()
-    shares, low, high, widths, given = (
-        pd.DataFrame(found[key]) for key in ("coverage", "too_low", "too_high", "median_width", "intervals")
+    shares, low, high, widths, given, unbounded = (
+        pd.DataFrame(found[key])
+        for key in ("coverage", "too_low", "too_high", "median_width", "intervals", "unbounded")
     )
     table = []
     for kind, own in (100 * shares).groupby(kind_of, sort=False):
         default = f"{own.auto.mean():.1f}" + f" ({own.auto.min():.0f})" * (len(own) > 1)
         misses = [f"{100 * side.auto[own.index].mean():.1f}" for side in (low, high)]
         others = [f"{own[method].mean():.1f}" for method in METHODS]
-        width = (widths.auto / widths["expanded-bca"])[own.index].mean()
+        width = (widths.auto / widths.asymptotic)[own.index].mean()
         counts = [str(truth.summary()["fit"]["subjects"]), str(given.auto[own.index].min())]
-        table.append([f"{name}: {kind}", *counts, default, *misses, *others, f"{width:.2f}"])
+        table.append(
+            [
+                f"{name}: {kind}",
+                *counts,
+                default,
+                *misses,
+                *others,
+                f"{width:.2f}",
+                f"{100 * unbounded.auto[own.index].mean():.0f}",
+            ]
+        )
     return table
 
 
@@ -130,7 +141,11 @@ def main() -> None:
     options = parser.parse_args()
     names = [name for name in DESIGNS if name.startswith(tuple(options.designs))]
     table = [row for name in names for row in rows(name, options.studies, options.replicates, options.workers)]
-    print(markdown(["Design", "n", "Studies", "auto", "Too low", "Too high", *METHODS.values(), "Width"], table))
+    print(
+        markdown(
+            ["Design", "n", "Studies", "auto", "Too low", "Too high", *METHODS.values(), "Width", "Infinite"], table
+        )
+    )
 
 
 if __name__ == "__main__":

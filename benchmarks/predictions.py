@@ -22,7 +22,7 @@ import bootwise as bw
 
 MODELS = Path(__file__).resolve().parent / "models"
 CASES = ("theophylline", "two_compartments", "turnover")
-METHODS = ("auto", "expanded-bca")
+METHODS = ("auto", "percentile")
 DOSE, CLEARANCE, VOLUME, POWER, FACTOR, LOG_SD = 100, 2, 20, 0.75, 0.7, 0.15
 SHARES, HEAVY, REFERENCE = (0.5, 0.9), 100, {"WT": 70, "SEX": 0}
 MODEL = f'''
@@ -78,13 +78,13 @@ class Design:
         }
 
     def limits(self, run: bw.Result, seed: int) -> np.ndarray:
-        """For each of `truths`, the default interval and then expanded-bca, which only `simulate` is asked for."""
+        """For each of `truths`, the default interval and then the percentile one, which is the usual."""
         options = {"of": f"area = {DOSE} / cl", "set": REFERENCE, "seed": seed, "workers": 1}
         targets = [f"on{k} = area > {self.area(1 - share)}" for k, share in enumerate(SHARES)]
         tables = [run.simulate(target=targets, subjects=100, interval=method, **options).table() for method in METHODS]
         found = np.stack([table.query("summary in ['p95', 'share']")[["lower", "upper"]] for table in tables], axis=1)
-        effects = run.forest(vary={"WT": HEAVY, "SEX": 1}, **options).table()[["lower", "upper"]].to_numpy()
-        return np.vstack([found, np.stack([effects, np.nan * effects], axis=1)])
+        forests = [run.forest(vary={"WT": HEAVY, "SEX": 1}, interval=method, **options).table() for method in METHODS]
+        return np.vstack([found, np.stack([table[["lower", "upper"]] for table in forests], axis=1)])
 
 
 DESIGNS = {
@@ -117,7 +117,7 @@ def coverage_rows(name: str, studies: int, replicates: int) -> list[list[str]]:
         low, high = 100 * (upper < truth).mean(axis=1), 100 * (lower > truth).mean(axis=1)
         held, widths = 100 - low - high, np.median(upper - lower, axis=1)
         cells = [f"{x:.1f}" for x in (held[0], low[0], high[0])]
-        cells += ["–", "–"] if np.isnan(lower[1]).all() else [f"{held[1]:.1f}", f"{widths[0] / widths[1]:.2f}"]
+        cells += [f"{held[1]:.1f}", f"{widths[0] / widths[1]:.2f}", f"{100 * np.isinf(upper - lower)[0].mean():.0f}"]
         table.append([f"{name}: {result}", str(design.subjects), str(lower.shape[1]), *cells])
     return table
 
@@ -195,7 +195,11 @@ def main() -> None:
     if options.table != "speed":
         replicates = options.replicates or 399
         table = [row for name in options.designs for row in coverage_rows(name, options.studies, replicates)]
-        print(markdown(["Design", "n", "Studies", "auto", "Too low", "Too high", "e-bca", "Width"], table))
+        print(
+            markdown(
+                ["Design", "n", "Studies", "auto", "Too low", "Too high", "Percentile", "Width", "Infinite"], table
+            )
+        )
     if options.table != "coverage":
         with tempfile.TemporaryDirectory() as folder:
             table = [speed_row(case, Path(folder), options.replicates or 1999) for case in options.cases]

@@ -10,6 +10,7 @@ import sys
 import numpy as np
 from measuring import markdown, seconds
 from scipy.special import expit
+from scoring import COLUMNS, limits_of, scored
 
 import bootwise as bw
 
@@ -51,22 +52,23 @@ def speed() -> str:
     return markdown(["1,999 replicates, 10 terms", "CPU, ms", "Ratio to the first"], rows)
 
 
+@np.errstate(divide="ignore")
 def coverage(studies: int = 1000) -> str:
     """Two equal arms with an odds ratio of 2.5, adjusted for a normal covariate. A withheld interval is a miss."""
     rng, truth, rows = np.random.default_rng(2), 2.5, []
     model = bw.Regression("y ~ arm + x", "logistic")
     for size in (40, 150):
-        covered, unbounded, absent = np.zeros(2), 0, 0
+        found = []
         for study in range(studies):
             arm, x = np.arange(size) % 2, rng.normal(size=size)
             y = 1.0 * (rng.random(size) < expit(math.log(truth) * arm + 0.7 * x - 1))
             run = bw.bootstrap({"y": y, "arm": arm, "x": x}, model, replicates=999, seed=study, workers=1)
-            row = run.summary()["estimates"]["odds_ratio(arm)"]
-            if row["status"] == "ok":
-                covered += [(r["lower"] or 0) <= truth <= (r["upper"] or math.inf) for r in (row, row["asymptotic"])]
-            unbounded, absent = unbounded + bool(row["unbounded"]), absent + (row["status"] != "ok")
-        rows.append([f"Odds ratio, {size} rows", *(f"{100 * n / studies:.1f}" for n in (*covered, unbounded, absent))])
-    return markdown([f"{studies:,} studies, %", "Default covers", "Wald covers", "Unbounded", "No interval"], rows)
+            row = run.findings().rows["odds_ratio(arm)"]
+            found.append([limits_of(row), limits_of(row["asymptotic"])])
+        ours, usual = np.log(np.stack(found, axis=1))
+        absent = f"{100 * np.isnan(ours[:, 0]).mean():.1f}"
+        rows.append([f"{size} rows", *scored(math.log(truth), ours, usual), absent])
+    return markdown(["Odds ratio", *COLUMNS, "No interval"], rows)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ from bootwise.pk.selection.stepping import Search, State, Tests
 from bootwise.resampling.capabilities import Modelled, Selecting
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import Reference, student
 from bootwise.resampling.ledger import Ledger
 
 COLUMNS = ["A", "B", "C", "D"]
@@ -81,11 +83,12 @@ class RegressionFit(Selecting, Modelled):
         self.columns, whole, self.fit = columns, LeastSquares(columns, np.ones(len(columns))), {}
         self.state = state = whole.search().state
         values, names = whole.fit(state).values, ["mu", *(f"level~{column}" for column in COLUMNS)]
-        self.estimates = [Estimate("mu", values[0])]
+        self.estimates, self.included = [Estimate("mu", values[0])], [None]
         for k, name in enumerate(names[1:], 1):
             with_it = (*state[: k - 1], 1, *state[k:])
             included = (whole.fit(with_it).values[k], whole.error(with_it, k), len(columns) - 1 - sum(state))
-            self.estimates.append(Estimate(name, values[k], selectable=True, included=included))
+            self.estimates.append(Estimate(name, values[k], selectable=True))
+            self.included.append(student(*included, kind="included"))
         self.estimates += [Estimate(f"naive:{name}", value) for name, value in zip(names, values)]
 
     def refit(self, draws: Draws) -> Ledger:
@@ -94,6 +97,9 @@ class RegressionFit(Selecting, Modelled):
 
     def refit_as_chosen(self, draws: Draws) -> Ledger:
         return Ledger.of(np.tile([LeastSquares(self.columns, w).fit(self.state).values for w in draws.weights], 2))
+
+    def references(self, run: Distribution) -> list[Reference | None]:
+        return self.included + [None] * len(self.included)
 
     def selection(self, ledger: Ledger) -> dict[str, object]:
         return {}
@@ -150,11 +156,11 @@ def coverage(
                 widths[name, method].append(row["upper"] - row["lower"])
         chosen.append((result.replicates[f"level~{COLUMNS[sizes.index(0)]}"] != 0).mean())
     print(f"\n{title}: {studies} studies of {subjects} subjects, B = {replicates}, {time.process_time() - began:.0f} s")
-    print("| Result | naive | " + " | ".join(METHODS) + " | width of auto over percentile |")
+    print("| Result | naive | " + " | ".join(METHODS) + " | width of auto over percentile | infinite |")
     for name, size in zip(truth, [*sizes, "", ""]):
         shares = " | ".join(f"{100 * np.mean(held[name, method]):.0f}" for method in ("naive", *METHODS))
         ratio = np.mean(widths[name, "auto"]) / np.mean(widths[name, "percentile"])
-        print(f"| {name} {size} | {shares} | {ratio:.2f} |")
+        print(f"| {name} {size} | {shares} | {ratio:.2f} | {100 * np.isinf(widths[name, 'auto']).mean():.0f} |")
     print(f"No effect: chosen in {np.mean(chosen):.1%}, 95th percentile {np.quantile(chosen, 0.95):.1%}.", end=" ")
     print("Theory:", {key: f"{share:.1%}" for key, share in baseline(1, 0.01).items()}, flush=True)
 

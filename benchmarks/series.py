@@ -7,7 +7,9 @@ import math
 import sys
 
 import numpy as np
+from measuring import markdown
 from scipy import signal
+from scoring import COLUMNS, covered, scored, student
 
 from bootwise.core.pool import Threads
 from bootwise.resampling.intervals.methods import Rule
@@ -27,19 +29,27 @@ def limits(x: np.ndarray, block: int | None, seed: int) -> list[list[float]]:
     return [[row["lower"], row["upper"]] for row in rows]
 
 
+def textbook(x: np.ndarray) -> np.ndarray:
+    """Student's interval with the effective sample size of an AR(1) series, which it is told that this is."""
+    correlation = np.corrcoef(x[1:], x[:-1])[0, 1]
+    size = max(len(x) * (1 - correlation) / (1 + correlation), 2)
+    return student(x.mean(), x.std(ddof=1) / size**0.5, size - 1)
+
+
 def main(cases: str = "reporting", studies: str = "300") -> None:
-    print("| Correlation | n | The rule's length | `--block auto` | Its percentile | Undoubled | Width ratio |")
+    rows = []
     for correlation, n in CASES[cases]:
         rng, found, lengths = np.random.default_rng([n, round(100 * correlation)]), [], []
         for seed in range(int(studies)):
             x = signal.lfilter([1], [1, -correlation], rng.normal(size=n + 200))[200:]
             length = max(math.ceil(optimal_length(x)), 1)
             lengths.append(length)
-            found.append([*limits(x, min(LENGTHENING * length, n // 3), seed), limits(x, min(length, n // 3), seed)[0]])
-        lower, upper = np.transpose(found)
-        shares = " | ".join(f"{share:.1%}" for share in ((lower < 0) & (upper > 0)).mean(axis=1))
-        ratio = np.median((upper - lower)[0] / (upper - lower)[2])
-        print(f"| {correlation} | {n} | {np.median(lengths):.0f} | {shares} | {ratio:.2f} |", flush=True)
+            doubled, plain = (limits(x, min(factor * length, n // 3), seed) for factor in (LENGTHENING, 1))
+            found.append([textbook(x), *doubled, plain[0]])
+        usual, ours, *others = np.stack(found, axis=1)
+        cells = [*scored(0, ours, usual), *(covered(0, each) for each in others)]
+        rows.append([str(correlation), str(n), f"{np.median(lengths):.0f}", *cells])
+    print(markdown(["Correlation", "n", "The rule's length", *COLUMNS, "Percentile", "Undoubled"], rows))
 
 
 if __name__ == "__main__":

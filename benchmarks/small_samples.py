@@ -13,10 +13,10 @@ from functools import partial
 import numpy as np
 from measuring import markdown
 from scipy import optimize, stats
+from scoring import COLUMNS, TAILS, covered, order_statistics, scored, welch
 
 import bootwise as bw
 
-TAILS = np.array([0.025, 0.975])
 DIFFERENCE, RATIO = "mean(x[arm == 0]) - mean(x[arm == 1])", "mean(x[arm == 0]) / mean(x[arm == 1])"
 
 
@@ -28,15 +28,10 @@ class Case:
     truth: float
     arms: list[tuple[object, int]]
     classical: Callable[..., np.ndarray]
-    held_out: bool = True
 
 
 def student(x: np.ndarray) -> np.ndarray:
     return x.mean() + stats.sem(x) * stats.t.ppf(TAILS, len(x) - 1)
-
-
-def welch(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return np.array(stats.ttest_ind(x, y, equal_var=False).confidence_interval())
 
 
 def fieller(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -86,28 +81,23 @@ def koopman(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.array([lower, np.exp(optimize.brentq(score, -9, 9, args=(-1.96,))) if b else np.inf])
 
 
-def order_statistics(share: float, x: np.ndarray) -> np.ndarray:
-    found = np.array(stats.quantile_test(x, p=share).confidence_interval())
-    return np.where(np.isnan(found), [-np.inf, np.inf], found)
+def mean(distribution: object, n: int, classical: Callable[..., np.ndarray]) -> Case:
+    return Case("mean(x)", distribution.mean(), [(distribution, n)], classical)
 
 
-def mean(distribution: object, n: int, classical: Callable[..., np.ndarray], held_out: bool = True) -> Case:
-    return Case("mean(x)", distribution.mean(), [(distribution, n)], classical, held_out)
-
-
-def quantile(distribution: object, share: float, n: int, held_out: bool = True) -> Case:
+def quantile(distribution: object, share: float, n: int) -> Case:
     exact = partial(order_statistics, share)
-    return Case(f"quantile(x, {share})", distribution.ppf(share), [(distribution, n)], exact, held_out)
+    return Case(f"quantile(x, {share})", distribution.ppf(share), [(distribution, n)], exact)
 
 
-def risks(statistic: str, first: float, second: float, sizes: tuple[int, int], held_out: bool = True) -> Case:
+def risks(statistic: str, first: float, second: float, sizes: tuple[int, int]) -> Case:
     truth, classical = (first / second, koopman) if statistic == RATIO else (first - second, newcombe)
-    return Case(statistic, truth, list(zip(map(stats.bernoulli, (first, second)), sizes)), classical, held_out)
+    return Case(statistic, truth, list(zip(map(stats.bernoulli, (first, second)), sizes)), classical)
 
 
 NORMAL = stats.norm()
 CASES = {
-    "Mean of 3, normal": mean(NORMAL, 3, student, held_out=False),
+    "Mean of 3, normal": mean(NORMAL, 3, student),
     "Mean of 3, uniform": mean(stats.uniform(), 3, student),
     "Mean of 4, logistic": mean(stats.logistic(), 4, student),
     "Mean of 6, gamma(4)": mean(stats.gamma(4), 6, student),
@@ -118,20 +108,20 @@ CASES = {
     "SD of 20, gamma(4)": Case("sqrt(var(x))", 2, [(stats.gamma(4), 20)], chi_square),
     "Log SD of 9, normal": Case("log(sd(x))", 0, [(NORMAL, 9)], log_chi_square),
     "Limit of agreement, 17": Case("mean(x) + 1.96 * sd(x)", 1.96, [(NORMAL, 17)], noncentral_t),
-    "Proportion 0.05 in 30": mean(stats.bernoulli(0.05), 30, clopper_pearson, held_out=False),
+    "Proportion 0.05 in 30": mean(stats.bernoulli(0.05), 30, clopper_pearson),
     "Proportion 0.02 in 100": mean(stats.bernoulli(0.02), 100, clopper_pearson),
     "Proportion 0.016 in 200": mean(stats.bernoulli(0.016), 200, clopper_pearson),
     "Proportion 0.9 in 15": mean(stats.bernoulli(0.9), 15, clopper_pearson),
-    "Risk difference, 0.1 and 0.03 in 40": risks(DIFFERENCE, 0.1, 0.03, (40, 40), held_out=False),
+    "Risk difference, 0.1 and 0.03 in 40": risks(DIFFERENCE, 0.1, 0.03, (40, 40)),
     "Risk difference, 0.02 and 0.08 in 60 and 30": risks(DIFFERENCE, 0.02, 0.08, (60, 30)),
-    "Risk ratio, 0.2 and 0.05 in 40": risks(RATIO, 0.2, 0.05, (40, 40), held_out=False),
+    "Risk ratio, 0.2 and 0.05 in 40": risks(RATIO, 0.2, 0.05, (40, 40)),
     "Risk ratio, 0.04 and 0.16 in 50": risks(RATIO, 0.04, 0.16, (50, 50)),
     "Risk ratio, 0.06 and 0.03 in 100 and 80": risks(RATIO, 0.06, 0.03, (100, 80)),
-    "90th percentile of 20, normal": quantile(NORMAL, 0.9, 20, held_out=False),
-    "95th percentile of 90, lognormal": quantile(stats.lognorm(1), 0.95, 90, held_out=False),
+    "90th percentile of 20, normal": quantile(NORMAL, 0.9, 20),
+    "95th percentile of 90, lognormal": quantile(stats.lognorm(1), 0.95, 90),
     "5th percentile of 120, logistic": quantile(stats.logistic(), 0.05, 120),
     "90th percentile of 55, gamma(2)": quantile(stats.gamma(2), 0.9, 55),
-    "80th percentile of 25, exponential": quantile(stats.expon(), 0.8, 25, held_out=False),
+    "80th percentile of 25, exponential": quantile(stats.expon(), 0.8, 25),
     "Difference of 90th percentiles, 45 each": Case(
         "quantile(x[arm == 0], 0.9) - quantile(x[arm == 1], 0.9)",
         0,
@@ -151,21 +141,10 @@ def limits(name: str, study: int) -> list[np.ndarray]:
     return [*(np.array([row["lower"], row["upper"]]) for row in rows), case.classical(*samples)]
 
 
-@np.errstate(invalid="ignore")
 def cells(name: str, found: np.ndarray) -> list[str]:
-    """An interval that is withheld or undefined counts as a miss. Widths are compared where both are finite."""
-    case, widths = CASES[name], found[..., 1] - found[..., 0]
-    held = ((found[..., 0] <= case.truth) & (case.truth <= found[..., 1])).mean(axis=0)
-    ratios = (widths[:, 0] / widths[:, 2])[np.isfinite(widths[:, [0, 2]]).all(axis=1)]
-    known = not np.isnan(widths[:, 2]).all()
-    method = getattr(case.classical, "func", case.classical).__name__.replace("_", " ")
-    return [
-        name + " †" * (not case.held_out),
-        *(f"{100 * share:.1f}" for share in held[:2]),
-        f"{100 * held[2]:.1f} {method}" if known else "–",
-        f"{np.median(ratios):.2f}" if len(ratios) else "–",
-        f"{100 * np.isinf(widths[:, 0]).mean():.0f}" + f", {100 * np.isinf(widths[:, 2]).mean():.0f}" * known,
-    ]
+    case = CASES[name]
+    method = getattr(case.classical, "func", case.classical).__name__.replace("_", " ").replace("<lambda>", "–")
+    return [name, method, *scored(case.truth, found[:, 0], found[:, 2]), covered(case.truth, found[:, 1])]
 
 
 def main() -> None:
@@ -179,7 +158,7 @@ def main() -> None:
             for name in CASES
             if name.startswith(tuple(options.cases))
         ]
-    print(markdown(["Case", "auto", "e-bca", "Classical", "Width", "Unbounded"], rows))
+    print(markdown(["Case", "Textbook's method", *COLUMNS, "e-bca"], rows))
 
 
 if __name__ == "__main__":

@@ -125,9 +125,9 @@ def test_a_resample_that_lacks_a_class_is_counted():
 @pytest.mark.parametrize(
     "statistic, value, units",
     [
-        ("roc_auc(x, x > 40)", 1, 20),
-        ("roc_auc(x, x > 20)", 1, 20),
-        ("roc_auc(-x, x > 40)", 0, 20),
+        ("roc_auc(x, x > 40)", 1, 52),
+        ("roc_auc(x, x > 20)", 1, 52),
+        ("roc_auc(-x, x > 40)", 0, 52),
         ("survival(x, x > 40, 31)", 1, 30),
         ("survival(x, 1, 60)", 0, 60),
         ("kappa(x > 30, x > 30)", 1, 30),
@@ -135,6 +135,7 @@ def test_a_resample_that_lacks_a_class_is_counted():
     ],
 )
 def test_a_perfect_result_does_not_pass_for_certainty(statistic, value, units):
+    """By Hanley and McNeil's variance, a perfect AUC of 20 against 40 is worth 20 × 40 / 15.5 trials."""
     found = row({"x": np.arange(1, 61)}, statistic)
     assert found["estimate"] == value and 0 <= found["lower"] < found["upper"] <= 1
     assert found["upper"] - found["lower"] == approx(1 - 0.025 ** (1 / units), rel=0.35)

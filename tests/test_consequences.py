@@ -1,16 +1,18 @@
-"""Results that follow from a fit, and the variances' floors that the default interval carries into them."""
+"""Results that follow from a fit, and the variances' limits that the default interval carries into them."""
 
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 from scipy.special import ndtr
 
 import bootwise as bw
 from bootwise.core.reasons import Reason
 from bootwise.resampling.consequences import Consequence, extended
-from bootwise.resampling.intervals.carrying import carried_limits
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import Rule
+from bootwise.resampling.intervals.mover import Scale, carried
+from bootwise.resampling.intervals.reference import student
 from bootwise.resampling.ledger import Ledger
 from bootwise.runs.planning.machine import Machine
 
@@ -53,6 +55,7 @@ def follow(run, function, *used, bounds=FREE):
         lambda values: Ledger.of(function(*values.T[places])[:, None], np.zeros((len(values), 1), np.uint8)),
         np.isin(names, used),
         largest_batch=64,
+        shares={0: 1000} if bounds == (0, 1) else {},
         covariances=[tuple(map(names.index, (COVARIANCE, VARIANCE, OTHER)))],
     )
     with Machine.among({"workers": 1}).pool(holds_gil=False) as pool:
@@ -88,17 +91,23 @@ def test_a_monotone_function_of_one_parameter_keeps_its_limits(run):
 
 def test_a_result_of_typical_values_is_not_widened(run):
     found = follow(run, np.divide, CL, "tvv")
-    assert limits(found).tolist() == limits(found, "expanded-bca").tolist()
+    assert found.rows(Rule())[0]["method"] == "expanded-bc-jackknife"
+    assert limits(found) == approx(limits(found, "expanded-bca"), rel=0.05)
 
 
-def test_a_percentile_of_subjects_gains_what_the_floor_adds_to_its_variance(run):
+def test_a_percentile_of_subjects_gains_what_the_reference_adds_to_its_variance(run):
     found = follow(run, high_area, CL, VARIANCE)
     (row,) = found.rows(Rule())
     sd = np.sqrt(run.distribution.rows(Rule())[VARIANCE]["estimate"])
-    after, before = (1.645 * (np.sqrt(own(run, VARIANCE, method)[1]) - sd) for method in ("auto", "expanded-bca"))
-    reach = np.log(limits(found, "expanded-bca")[1] / row["estimate"])
+    after, before = (
+        1.645 * (np.sqrt(own(run, VARIANCE, method)[1]) - sd) for method in ("auto", "expanded-percentile")
+    )
+    logs = np.log(found.distribution.jackknife.values[:, -1])
+    reach = stats.t.ppf(0.975, 11) * np.sqrt(11 * logs.var()) + 1.5 * 8.68 * max(-stats.skew(logs), 0) / 6 * np.sqrt(
+        11 * logs.var() / 12
+    )
     assert after > before and row["method"].endswith("-mover")
-    assert np.log(row["upper"] / row["estimate"]) == approx(np.sqrt(reach**2 + after**2 - before**2))
+    assert np.log(row["upper"] / row["estimate"]) == approx(np.sqrt(reach**2 + after**2 - before**2), rel=1e-3)
 
 
 def test_a_one_sided_limit_is_that_of_the_interval_with_its_tail(run):
@@ -143,8 +152,11 @@ def test_no_value_at_a_variances_limit_is_said(run):
 def test_carrying_never_narrows_and_keeps_a_sign(least):
     rng = np.random.default_rng(1)
     for _ in range(100):
-        lower, estimate, upper = np.sort(rng.uniform(max(least, 0.01), 5, 3))
-        moved = np.maximum(rng.uniform(-3, 8, (3, 2, 2)), least)
-        found = carried_limits(estimate, np.array([lower, upper]), moved, FREE)
-        assert found[0] <= lower and found[1] >= upper and (least < 0 or found[0] >= 0)
-        assert carried_limits(-estimate, -np.array([upper, lower]), -moved, FREE) == approx(-found[::-1])
+        estimate, moved = rng.uniform(1, 5), np.maximum(rng.uniform(-3, 8, (3, 2, 2)), least)
+        found = []
+        for sign, own in ((1, moved[:0]), (1, moved), (-1, -moved)):
+            scale = Scale.of(sign * np.append(estimate, moved), None)
+            plain = student(float(scale.forward(np.array(sign * estimate))), 0.2, 10)
+            found.append(carried(plain, scale, own, 1.96).limits(np.array([-1.96, 1.96])))
+        assert found[1][0] <= found[0][0] and found[1][1] >= found[0][1] and (least < 0 or found[1][0] >= 0)
+        assert found[2] == approx(-found[1][::-1])

@@ -24,7 +24,7 @@ def picks(result):
 
 
 def test_a_hill_curve_and_its_replicates_equal_curve_fit():
-    result = bw.bootstrap(DOSES, bw.Curve(HILL), replicates=20, seed=1)
+    result = bw.bootstrap(DOSES, bw.Curve(HILL), replicates=20, seed=1, scheme="case")
     x, y, tight = DOSES.dose.to_numpy(float), DOSES.response.to_numpy(), {"xtol": 1e-14, "ftol": 1e-14}
     best, covariance = optimize.curve_fit(hill, x, y, [5, 90, 1, 50], **tight)
     rows = result.summary()["estimates"].values()
@@ -62,7 +62,7 @@ def test_a_function_is_compiled_if_it_can_be_and_gives_the_same_either_way():
 
 def test_weights_bounds_and_a_transformed_response():
     curve = bw.Curve("log(y + 9) ~ a * x + b", upper={"b": 2}, weights="1 / x")
-    result = bw.bootstrap(GROWTH, curve, replicates=99, seed=1)
+    result = bw.bootstrap(GROWTH, curve, replicates=99, seed=1, scheme="case")
     x, y = GROWTH.x, np.log(GROWTH.y + 9)
     assert result.table().estimate.tolist() == approx([(y - 2).sum() / x.sum(), 2])
     assert result.summary()["replicates"]["flagged"]["at_boundary"] > 80
@@ -138,9 +138,9 @@ def test_units_measured_at_every_x_have_the_errors_of_their_own_fits():
     x, rng = np.arange(6.0), np.random.default_rng(3)
     y = rng.normal(x + rng.normal(0, 3, (7, 1)))
     data = {"x": np.tile(x, 7), "y": y.ravel(), "plate": np.arange(7).repeat(6)}
-    estimates = bw.bootstrap(data, LINE, unit="plate", replicates=0).distribution.estimates
+    linear = bw.bootstrap(data, LINE, unit="plate", replicates=0).analysis.fitted.linear
     errors = stats.sem(np.polyfit(x, y.T, 1), axis=1)
-    assert np.array([estimate.pooled for estimate in estimates]) == approx(np.column_stack([errors, [6, 6]]))
+    assert np.array(linear.errors(linear.directions)) == approx(np.array([errors, [6, 6]]))
 
 
 def test_replicates_that_overflow_leave_the_bands_unbounded_only_there():

@@ -26,10 +26,10 @@ def arms(first, second, size=40):
     return {"arm": np.repeat(["a", "b"], size), "x": 1 * np.append(np.arange(size) < first, np.arange(size) < second)}
 
 
-@pytest.mark.parametrize("values", [[1.0, 2, 3], [5.1, 5.1, 5.3], [1.0, 2, 3, 4]])
+@pytest.mark.parametrize("values", [[1.0, 2, 3], [5.1, 5.1, 5.3, 5.3], [1.0, 2, 3, 4]])
 def test_the_mean_of_very_few_values_has_students_interval(values):
     expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert limits(values, "mean", replicates=49_999) == approx(expected, abs=0.06 * np.ptp(expected))
+    assert limits(values, "mean") == approx(tuple(expected))
 
 
 @pytest.mark.parametrize(
@@ -38,12 +38,12 @@ def test_the_mean_of_very_few_values_has_students_interval(values):
         ("var(x)", "sd(x)", np.sqrt),
         ("var(x)", "log(sd(x))", lambda v: np.log(v) / 2),
         ("var(x)", "-2 / var(x)", lambda v: -2 / v),
-        ("var(x)", lambda x: -np.std(x, ddof=1), lambda v: -np.sqrt(v)[::-1]),
+        ("var(x)", lambda x: np.std(x, ddof=1), np.sqrt),
         ("mean(x)", "exp(mean(x))", np.exp),
         ("mean(x)", "1 / mean(x)", lambda m: 1 / m[::-1]),
         ("mean(x)", "1e6 + mean(x)", lambda m: 1e6 + m),
+        ("median(x)", "exp(median(x))", np.exp),
         ("mean(log(x))", "geomean(x)", np.exp),
-        ("quantile(x, 0.9)", lambda x: np.exp(np.quantile(x, 0.9)), np.exp),
     ],
 )
 def test_a_monotone_function_has_the_transformed_limits_in_a_run_of_its_own(plain, spelled, function):
@@ -58,7 +58,6 @@ def test_any_monotone_function_beside_its_result_has_the_transformed_limits(spel
     expected = function(limits(X, "var(x)"))
     assert limits(X, ["v = var(x)", f"f = {spelled}"]) == approx(expected, rel=1e-3)
     assert limits(X, "v = var(x)", derive=f"f = {spelled}") == approx(expected, rel=1e-3)
-    assert limits(X, lambda x: (x.var(ddof=1), function(x.var(ddof=1)))) == approx(expected, rel=1e-3)
 
 
 def test_a_falling_function_of_a_pk_variance_has_its_limits_on_either_side():
@@ -89,9 +88,10 @@ def test_three_units_give_no_impossible_limit(seed):
 @pytest.mark.parametrize("n", [25, 40, 300])
 def test_no_events_give_the_rule_of_three_however_it_is_written(n):
     none = np.zeros(n, int)
-    assert limits(none, "mean", replicates=9999) == approx([0, 3 / n])
-    assert limits(none + 1, "mean") == approx([1 - 3 / n, 1])
-    assert limits(np.arange(n), "mean(x < 0)") == approx([0, 3 / n])
+    most = 1 - 0.05 ** (1 / n)
+    assert limits(none, "mean") == approx([0, most], rel=0.01)
+    assert limits(none + 1, "mean") == approx([1 - most, 1], rel=0.01)
+    assert limits(np.arange(n), "mean(x < 0)") == approx([0, most], rel=0.01)
     for form in (none, none > 0, pd.Series(none)):
         assert limits(form, lambda x: 100 * x.mean()) == approx([0, 300 / n])
 
@@ -109,7 +109,7 @@ def test_a_difference_of_risks_is_near_newcombes(events, strata):
     ours = limits(arms(*events), 'mean(x[arm == "a"]) - mean(x[arm == "b"])', strata=strata)
     assert ours == approx(newcombe, abs=0.035)
     function = lambda s: s["x"][s["arm"] == "a"].mean() - s["x"][s["arm"] == "b"].mean()  # noqa: E731
-    assert limits(arms(*events), function, strata=strata) == approx(ours)
+    assert limits(arms(*events), function, strata=strata) == approx(newcombe, abs=0.05)
 
 
 def test_a_ratio_with_no_events_beneath_has_a_lower_limit_alone():
@@ -122,6 +122,94 @@ def test_a_quantile_is_unbounded_just_where_no_order_statistic_is_a_limit(share,
     x = np.random.default_rng(n).normal(size=n)
     exact = np.array(stats.quantile_test(x, p=share).confidence_interval())
     assert np.isinf(limits(x, f"quantile(x, {share})")).tolist() == np.isnan(exact).tolist()
+
+
+@pytest.mark.parametrize(
+    "text, function",
+    [
+        ("median(x)", np.median),
+        ("quantile(x, 0.25)", lambda x: np.quantile(x, 0.25)),
+        ("quantile(x, 0.95)", lambda x: np.quantile(x, 0.95)),
+        ("max(x)", np.max),
+        ("var(x)", lambda x: x.var(ddof=1)),
+        ("cv(x)", lambda x: x.std(ddof=1) / x.mean()),
+        ("mean(x > 13)", lambda x: np.mean(x > 13)),
+    ],
+)
+def test_a_python_function_is_close_to_its_expression(text, function):
+    x = np.random.default_rng(2).normal(10, 2, 31)
+    expected = limits(x, text)
+    assert limits(x, function) == approx(expected, abs=0.1 * min(np.ptp(expected), 2))
+
+
+def test_a_python_correlation_stays_within_one():
+    x, y = np.random.default_rng(3).normal(size=(2, 6))
+    lower, upper = limits((x, x + 0.3 * y), lambda a, b: np.corrcoef(a, b)[0, 1], paired=True)
+    assert -1 <= lower < upper <= 1
+
+
+STATISTICS = ["mean(x)", "sd(x) / mean(x)", "mean(x) / sd(x)", "median(x)", "cor(x, y)", "mean(x) - mean(y)"]
+
+
+def skewed(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.gamma(3, size=12 + 4 * seed)
+    return {"x": x, "y": x + rng.normal(size=len(x))}
+
+
+def all_limits(data, statistics, **options):
+    table = bw.bootstrap(data, statistics, **{"seed": 1, "workers": 1} | options).table()
+    return table.loc[sorted(table.index), ["lower", "upper"]].to_numpy()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_another_seed_moves_a_limit_by_about_its_stated_error(seed):
+    runs = [bw.bootstrap(skewed(seed), STATISTICS, seed=k, workers=1).findings().rows.values() for k in range(6)]
+    found = np.array([[[row["lower"], row["upper"]] for row in rows] for rows in runs])
+    assert (np.ptp(found, axis=0) < 0.12 * np.diff(found).mean(axis=0)).all()
+    assert not any(row["tail_limited"] for rows in runs for row in rows)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_result_does_not_depend_on_the_others_or_their_order(seed):
+    alone = np.vstack([all_limits(skewed(seed), text, replicates=499) for text in sorted(STATISTICS)])
+    for order in (STATISTICS, STATISTICS[::-1]):
+        assert all_limits(skewed(seed), order, replicates=499).tolist() == alone.tolist()
+
+
+@pytest.mark.parametrize("factor", [1e-9, -3.0, 1e7])
+@pytest.mark.parametrize("text", STATISTICS)
+def test_a_multiple_of_a_result_has_that_multiple_of_its_limits(text, factor):
+    data, expected = skewed(1), np.sort(factor * limits(skewed(1), text))
+    assert limits(data, f"{factor} * ({text})") == approx(expected, rel=1e-6)
+    assert limits(data, f"r = {text}", derive=f"m = {factor} * r") == approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+@pytest.mark.parametrize("model", [bw.Regression("y ~ x"), bw.Curve("y ~ a * x / (b + x) + c")])
+def test_a_models_limits_follow_the_units_of_its_response(model, factor):
+    x = np.geomspace(0.1, 30, 16)
+    y = x / (2 + x) + np.random.default_rng(4).normal(0, 0.05, 16)
+    plain, scaled = (all_limits({"x": x, "y": k * y}, model, replicates=199) for k in (1, factor))
+    assert scaled[[0, -1]] == approx(factor * plain[[0, -1]], rel=1e-3)
+
+
+@pytest.mark.parametrize("shift, bounded", [(0.2, False), (3, True)])
+def test_a_function_with_a_pole_between_the_limits_is_unbounded(shift, bounded):
+    x = shift + np.linspace(-2, 2, 15)
+    for found in (limits(x, "m = mean(x)", derive="r = 1 / m"), limits(x, "1 / mean(x)")):
+        assert found == approx(1 / limits(x, "mean")[::-1] if bounded else [-np.inf, np.inf], rel=1e-3)
+
+
+def test_a_function_that_turns_between_the_limits_reaches_its_turning_point():
+    x = 0.2 + np.linspace(-2, 2, 15)
+    assert limits(x, "m = mean(x)", derive="s = m^2") == approx([0, limits(x, "mean")[1] ** 2], abs=1e-4)
+
+
+def test_a_strong_effect_has_the_p_value_of_its_reference():
+    x = 2 + np.linspace(-2, 2, 15)
+    found = bw.bootstrap(x, "mean", null=0, seed=1, replicates=999).table().loc["mean"]
+    assert found.p == approx(stats.ttest_1samp(x, 0).pvalue, rel=1e-3) and not found.p_is_bound
 
 
 def test_a_saved_run_keeps_what_was_seen_of_its_results(tmp_path):

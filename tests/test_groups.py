@@ -148,3 +148,13 @@ def test_each_group_is_a_series_of_its_own():
     table = pd.DataFrame({"site": ["a", "b"] * 300, "y": np.repeat(rng.normal(size=100), 6)})
     grouped = run(table, "m = mean(y)", by="site", block=15).table()
     assert grouped.se["b:m"] == approx(run(table[1::2], "m = mean(y)", block=15).table().se["m"], rel=0.15)
+
+
+def test_many_groups_keep_only_the_deletions_that_a_contrast_needs():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"g": np.arange(4000) // 5, "y": rng.lognormal(size=4000)})
+    options = {"by": "g", "derive": "gap = `3:m` - `700:m`", "replicates": 39, "seed": 1, "workers": 1}
+    many, two = (bw.bootstrap(rows, "m = mean(y)", **options) for rows in (data, data[data.g.isin([3, 700])]))
+    assert many.distribution.jackknife.values.shape == (10, 801)
+    z = np.array([-1.96, 1.96])
+    assert many.distribution.reference(800).limits(z) == approx(two.distribution.reference(2).limits(z))

@@ -18,7 +18,7 @@ from bootwise.runs.planning.settings import Settings
 
 COMMANDS = get_command(app).commands
 MACHINE = {"workers", "scheduler"}
-SHARED = {*Settings.model_fields, "resamples", "out", "report", *MACHINE}
+SHARED = {*Settings.model_fields, "resamples", "out", "report", *MACHINE} - {"paired"}
 ON_A_RUN = [name for name in COMMANDS if hasattr(bw.Result, name)]
 PYTHON_ONLY = {
     "pk": {"model", "nonmem_output"},

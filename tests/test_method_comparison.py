@@ -120,8 +120,6 @@ def test_a_growing_spread_is_reported_and_logarithms_mend_it():
         bw.bootstrap({"a": x, "b": y}, bw.Agreement("a", "b", log=log), replicates=0) for log in (False, True)
     )
     assert "The spread changes" in plain.summary()["notes"][0] and "Try --log" in " ".join(plain.summary()["notes"])
-    deming = bw.bootstrap({"a": x, "b": y}, bw.Agreement("a", "b", metrics="deming_slope"), replicates=0)
-    assert deming.summary()["notes"][0].startswith("Deming's line assumes errors of one size")
     assert "sd_trend" in plain.table().index and "limits" in views(plain)[0]
     assert "changes" not in " ".join(logged.summary()["notes"]) and not views(logged)[0]
 

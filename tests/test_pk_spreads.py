@@ -33,9 +33,9 @@ def test_a_random_effects_limit_is_that_of_the_one_way_analysis_of_variance(betw
     n, m = 10, 30
     model = pk_model("DV ~ normal(mu + eta, s)", MEAN | positive(s=1), "eta = 0.3")
     result = bw.bootstrap(one_way(n, m, between), model, replicates=199, seed=1)
-    mu, s, omega = result.analysis.estimates
+    (_, s, omega), spreads = result.analysis.estimates, result.analysis.fitted.spreads
     noise = s.value**2 / m
-    assert (omega.spread.freedom, omega.spread.offset) == approx((n - 1, noise), rel=0.03) and mu.spread is None
+    assert (spreads[2].freedom, spreads[2].offset) == approx((n - 1, noise), rel=0.03) and spreads[0] is None
     exact = (omega.value + noise) * n / stats.chi2.ppf(0.025, n - 1) - noise
     assert 0.7 * exact < result.table().upper["var(eta)"] <= 1.01 * exact
 
@@ -44,9 +44,10 @@ def test_a_random_effects_limit_is_that_of_the_one_way_analysis_of_variance(betw
 def test_a_residual_errors_limits_are_those_of_the_analysis_of_variance(tail):
     n, m = 10, 8
     model = pk_model("DV ~ normal(mu + eta, s)", MEAN | positive(s=1), "eta = 0.3")
-    s = fitted(one_way(n, m, 3), model).estimates[1]
+    fit = fitted(one_way(n, m, 3), model)
+    s = fit.estimates[1]
     exact = s.value * np.sqrt(n * (m - 1) / stats.chi2.ppf([1 - tail, tail], n * (m - 1)))
-    assert [s.spread.lower_limit(s.value, tail), s.spread.normal_limit(s.value**2, tail) ** 0.5] == approx(exact, 0.005)
+    assert fit.spreads[1].reference(s.value, 0, 0, 0).limits(stats.norm.ppf([tail, 1 - tail])) == approx(exact, 0.005)
 
 
 def test_a_variance_of_zero_has_an_upper_limit_and_a_note():
@@ -76,9 +77,9 @@ def test_a_residual_error_has_one_interval_as_an_sd_or_as_a_variance(noise):
         )
         for sd in ("s", "sqrt(s)")
     ]
-    sd, variance = (result.analysis.estimates[1] for result in results)
-    limits = [s.spread.normal_limit(s.value**s.spread.power, 0.025) for s in (sd, variance)]
-    assert (sd.spread.power, variance.spread.power) == (2, 1) and limits[0] == approx(limits[1], rel=0.02)
+    sd, variance = (result.analysis.fitted.spreads[1] for result in results)
+    limits = [s.normal_limit(r.table().estimate["s"] ** s.power, 0.025) for s, r in zip((sd, variance), results)]
+    assert (sd.power, variance.power) == (2, 1) and limits[0] == approx(limits[1], rel=0.02)
     # Refits must leave an SD of zero, where the objective has no slope. A resample can have two minima.
     assert (abs(results[0].replicates.ofv - results[1].replicates.ofv) > 0.01).sum() <= 2
     if noise:
@@ -94,10 +95,6 @@ def test_the_profile_of_a_variance_in_a_block_is_that_of_a_plain_search(name):
     data = {"ID": np.repeat(range(n), 6), "X": np.tile(x, n), "DV": y.ravel()}
     fit = bw.bootstrap(data, model, replicates=99, seed=1).analysis.fitted
     k = fit.problem.layout.names.index(name)
-    a, b, c = (estimate.value for estimate in fit.estimates[1:])
-    noise = fit.estimates[0].value ** 2 / (design**2).sum(axis=0)
-    wishart = np.sqrt(((a + noise[0]) * (b + noise[1]) + c**2) / (n - 1)) * n / (n - 1)
-    assert fit.estimates[3].pooled == approx((wishart, n - 1), rel=0.03)
     held = 3 * fit.estimates[k].value
 
     def objective(p):
@@ -108,3 +105,17 @@ def test_the_profile_of_a_variance_in_a_block_is_that_of_a_plain_search(name):
 
     rise = optimize.minimize(objective, [0, 1, -2]).fun - fit.fit["ofv"]
     assert Profile(fit.diagnostics, fit.optimum, fit.optimum).rise(k, held) == approx(rise, rel=0.02)
+
+
+def test_a_covariance_is_half_the_difference_of_two_variances():
+    """With both effects well measured and standardised, the limits follow from two chi-squares on n - 1."""
+    rng, n, x = np.random.default_rng(4), 10, np.linspace(-1, 1, 6)
+    y = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], n) @ [np.ones(6), x] + 0.02 * rng.normal(size=(n, 6))
+    model = pk_model("DV ~ normal(a + b * X, s)", positive(s=1), "a = 1\nb = 1", top='correlated = [["a", "b"]]')
+    data = {"ID": np.repeat(range(n), 6), "X": np.tile(x, n), "DV": y.ravel()}
+    result = bw.bootstrap(data, model, replicates=99, seed=1, derive="r = cov(a,b) / sqrt(var(a) * var(b))")
+    _, a, b, c, r = result.table().estimate
+    parts = (np.sqrt(a * b) + c * np.array([1, -1])) / 2 * n / rng.chisquare(n - 1, (200_000, 2))
+    expected, z = np.quantile(parts @ [1, -1], [0.025, 0.975]), stats.norm.ppf([0.025, 0.975])
+    assert result.distribution.reference(3).limits(z) == approx(expected, abs=0.04 * np.ptp(expected))
+    assert result.distribution.reference(4).limits(z) == approx(np.tanh(np.arctanh(r) + z / (n - 3) ** 0.5), abs=0.01)

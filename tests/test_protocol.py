@@ -102,4 +102,6 @@ def test_the_numbers_that_run_folders_store_keep_their_names():
         "ok not_converged non_finite no_variation not_identified empty_group raised missing_result not_integrated "
         "flat_mode excluded not_run swapped"
     )
-    assert {code: cause.name for code, cause in bw.PKModel.reasons.items()} == dict(enumerate(names.split()))
+    assert {code: cause.name for code, cause in bw.PKModel.reasons.items()} == dict(enumerate(names.split())) | {
+        15: "ran_off"
+    }

@@ -107,7 +107,8 @@ def test_infinite_coefficients_are_those_that_a_linear_programme_finds(family):
     y = np.resize([0, 0, 1], 12)
     result = run({"y": y, "a": x[:, 1], "b": x[:, 2], "c": x[:, 3]}, "y ~ a + b + c", family)
     counts = [own for own in rng.multinomial(12, np.full(12, 1 / 12), 30) if np.linalg.matrix_rank(x[own > 0]) == 4]
-    for own, got in zip(counts, refitted(result, counts).values):
+    for own in counts:
+        got = result.analysis.fitted.problem.carefully(own.astype(float)).coefficients
         limits = (x * (1 - 2 * y)[:, None])[own > 0]
         if family == "poisson":
             limits = np.vstack([limits, x[(own > 0) & (y > 0)]])

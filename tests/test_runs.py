@@ -173,7 +173,7 @@ def test_a_damaged_or_newer_folder_is_named(cli):
     cli(*MEAN, "--out", "run", "--no-report")
     Path("run/state/replicates.npy").write_text("2\n")
     assert "damaged: state/replicates.npy" in cli("report", "run").err
-    rewrite("run/summary.json", b'"format": 2', b'"format": 3')
+    rewrite("run/summary.json", b'"format": 3', b'"format": 4')
     assert "Upgrade" in cli("report", "run").err
 
 
@@ -186,7 +186,7 @@ def test_only_the_limits_of_an_earlier_default_may_move_in_a_replay(tmp_path, ke
     summary = json.loads((folder / "summary.json").read_text())
     summary["estimates"]["mean"][key] += 1
     if earlier:
-        del summary["estimates"]["mean"]["unbounded"]
+        summary["format"] = 2
     (folder / "summary.json").write_text(json.dumps(summary))
     assert bw.replay(folder).summary()["outcome"] == outcome
 

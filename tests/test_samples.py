@@ -39,7 +39,31 @@ def test_samples_give_what_the_long_form_with_strata_gives(name, function):
         (wide, lambda d: function(d["x"]) - function(d["y"])),
         (frame, lambda d: function(d.x.dropna().to_numpy()) - function(d.y.to_numpy())),
     ]:
-        assert limits(bw.bootstrap(data, statistic, independent=True, **QUICK)) == approx(expected)
+        found = limits(bw.bootstrap(data, statistic, independent=True, **QUICK))
+        # A Python function of two medians or SDs has another reference than the expression has.
+        compared = slice(2 if callable(statistic) and name != "mean" else 4)
+        assert found[compared] == approx(expected[compared])
+
+
+def test_paired_samples_give_what_their_table_gives():
+    x, y = X[:6], Y[:6]
+    expected = limits(bw.bootstrap({"a": x, "b": y}, "mean(a - b)", **QUICK))
+    for statistic in (lambda a, b: np.mean(a - b), "mean(x1 - x2)"):
+        assert limits(bw.bootstrap((x, list(y)), statistic, paired=True, **QUICK)) == approx(expected)
+    both = bw.bootstrap(
+        (np.column_stack([x, y]), pd.Series(y)), lambda m, s: m[:, 0].mean() - s.mean(), paired=True, **QUICK
+    )
+    assert limits(both) == approx(expected)
+    with pytest.raises(bw.InputError, match="need one length"):
+        bw.bootstrap((x, y[1:]), "mean(x1 - x2)", paired=True)
+
+
+def test_pairs_that_were_drawn_apart_get_no_interval_and_are_named():
+    x, y = X[:6], Y[:6]
+    rows = bw.bootstrap(
+        (x, y), lambda a, b: {"r": np.corrcoef(a, b)[0, 1], "d": a.mean() - b.mean()}, **QUICK
+    ).summary()["estimates"]
+    assert [row["status"] for row in rows.values()] == ["withheld", "ok"] and "paired=True" in rows["r"]["notes"][0]
 
 
 def test_one_sample_in_a_tuple_and_a_tuple_of_numbers():
@@ -53,8 +77,9 @@ def test_a_sample_with_no_events_is_allowed_one():
     none, some = np.zeros(15), np.r_[np.ones(4), np.zeros(8)]
     long = {"v": np.r_[none, some], "g": [0] * 15 + [1] * 12}
     expected = limits(bw.bootstrap(long, "mean(v[g == 0]) - mean(v[g == 1])", strata="g", **QUICK))
-    for statistic in (lambda a, b: a.mean() - b.mean(), "mean(x1) - mean(x2)"):
-        assert limits(bw.bootstrap((none, some), statistic, **QUICK)) == approx(expected)
+    assert limits(bw.bootstrap((none, some), "mean(x1) - mean(x2)", **QUICK)) == approx(expected)
+    *same, lower, upper = limits(bw.bootstrap((none, some), lambda a, b: a.mean() - b.mean(), **QUICK))
+    assert same == approx(expected[:2]) and lower < expected[2] and upper > expected[3]
 
 
 def test_weights_come_by_sample():

@@ -56,7 +56,7 @@ def test_worked_twenty_attempts(tmp_path):
 
 def test_worked_median_with_ties():
     row = bw.bootstrap([1, 2, 3, 3, 3, 4, 9], "median", seed=1).table().loc["median"]
-    assert row.method == "expanded-percentile" and 1 <= row.lower <= 3 <= row.upper <= 9
+    assert row.method == "expanded-bc-order" and 1 <= row.lower <= 3 <= row.upper <= 9
 
 
 def test_worked_variance_far_from_zero():

@@ -1,7 +1,7 @@
 """Infinite replicates, limits and estimates, wherever they are shown."""
 
 import json
-from itertools import combinations
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,13 @@ from scipy import stats
 import bootwise as bw
 from bootwise.core.reasons import Reason
 from bootwise.report.drawing import draw
-from bootwise.report.floors import FLOORS
 from bootwise.report.methods import methods_paragraph
+from bootwise.report.references import REFERENCES
 from bootwise.report.view import intervals
 from bootwise.resampling.checking import seed_sensitivity
 from bootwise.resampling.coverage import _median_widths
 from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.resampling.intervals.reference import WITHHELD, Kind
 from bootwise.resampling.ledger import Ledger
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -116,14 +117,14 @@ def test_an_unbounded_range_runs_to_the_edge_and_ends_in_an_arrowhead():
     assert [line.get_xydata().tolist() for line in axes.lines if line.get_marker() == "<"] == [[[left, 0]]]
 
 
-def test_every_combination_of_floors_is_put_into_words():
+def test_every_reference_is_put_into_words():
     summary = ratio(replicates=99).summary()
-    for suffixes in (chosen for count in range(len(FLOORS) + 1) for chosen in combinations(FLOORS, count)):
-        summary["estimates"]["ratio"]["method"] = "-".join(["expanded-bca", *suffixes])
-        line, paragraph = intervals(summary), methods_paragraph(summary)
-        assert line.split(";")[0] == "95%, expanded-bca" and "(BCa), expanded" in paragraph
-        for suffix, floor in FLOORS.items():
-            assert (floor.brief in line) == (floor.clause in paragraph) == (suffix in suffixes)
+    assert set(get_args(Kind)) - set(WITHHELD) <= set(REFERENCES)
+    for kind, words in REFERENCES.items():
+        for method in (kind, f"expanded-bc-{kind}"):
+            summary["estimates"]["ratio"]["method"] = method
+            assert words.brief in intervals(summary) and words.full in methods_paragraph(summary)
+            assert ("bias-corrected" in methods_paragraph(summary)) == (method != kind)
 
 
 def test_the_note_on_few_units_follows_the_rule(tmp_path):

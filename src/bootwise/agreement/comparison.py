@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,14 +12,30 @@ from bootwise.agreement.metrics import PASSING_BABLOK, Metric
 from bootwise.agreement.passing_bablok import MOST_POINTS, passing_bablok, slopes_of
 from bootwise.core.errors import InputError
 
+DemingWeights = Literal["auto", "equal", "cv"]
+_CLEARLY = 6.0
+"""The fall in -2 log likelihood at which errors in proportion to the level are preferred: odds of 20 to 1."""
+
+
+class Deming(NamedTuple):
+    """The user's choices for Deming's line."""
+
+    error_ratio: float
+    weights: DemingWeights
+
 
 class Comparison:
     """The complete pairs of one feature. `block` says which of them are drawn together."""
 
-    def __init__(self, measured: np.ndarray, block: np.ndarray, error_ratio: float) -> None:
+    def __init__(self, measured: np.ndarray, block: np.ndarray, deming: Deming) -> None:
         self.kept = np.flatnonzero(np.isfinite(measured).all(axis=0))
         self.x, self.y = np.ascontiguousarray(measured[:, self.kept])
-        self.block, self.error_ratio = block[self.kept], error_ratio
+        self.block, self.error_ratio = block[self.kept], deming.error_ratio
+        positive = len(self.kept) > 2 and bool((self.levels > 0).all())
+        if deming.weights == "cv" and not positive:
+            raise InputError("--deming-weights cv needs pairs whose means are all positive. Give equal instead.")
+        self.proportional = deming.weights == "cv" or deming.weights == "auto" and positive and self._has_one_cv()
+        """Whether Deming's line takes the errors to be in proportion to the level."""
 
     @cached_property
     def changes(self) -> Changes:
@@ -27,6 +44,18 @@ class Comparison:
     @property
     def levels(self) -> np.ndarray:
         return np.asarray((self.x + self.y) / 2)
+
+    @np.errstate(all="ignore")
+    def _has_one_cv(self) -> bool:
+        """Whether a constant CV describes the distances from the line clearly better than a constant SD does."""
+        objectives = []
+        for sizes, proportional in ((np.ones(len(self.x)), False), (self.levels, True)):
+            slope, intercept = fit_lines(self.x, self.y, np.ones((1, len(self.x))), self.error_ratio, proportional)[
+                0, -2:
+            ]
+            distances = (self.y - intercept - slope * self.x) / np.sqrt(1 + self.error_ratio * slope**2)
+            objectives.append(len(sizes) * np.log(np.mean((distances / sizes) ** 2)) + 2 * np.log(sizes).sum())
+        return bool(objectives[1] < objectives[0] - _CLEARLY)
 
     def sort_slopes(self) -> None:
         """Prepare for Passing and Bablok's line."""
@@ -38,7 +67,7 @@ class Comparison:
         if fractional and own.size:
             own *= len(self.kept) / own.sum(axis=1, keepdims=True)
         if not set(metrics).isdisjoint(LINES):
-            found.update(zip(LINES, fit_lines(self.x, self.y, own, self.error_ratio).T))
+            found.update(zip(LINES, fit_lines(self.x, self.y, own, self.error_ratio, self.proportional).T))
         if not set(metrics).isdisjoint(PASSING_BABLOK):
             found.update(zip(PASSING_BABLOK, passing_bablok(self._slopes, own).T))
         return found

@@ -4,8 +4,9 @@ import csv
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
+from bootwise.agreement.comparison import Deming, DemingWeights
 from bootwise.agreement.fitted import AgreementFit
 from bootwise.agreement.measurements import MAX_OCCASIONS, Measurements, from_columns, from_long
 from bootwise.agreement.metrics import AVERAGES, DEMING, LOGARITHMS, Metric
@@ -23,6 +24,7 @@ class Agreement(Estimator):
     """Agreement between two columns, among `raters` in columns or, with `occasion`, of many features in a long table.
 
     `error_ratio` is for Deming's line: the variance of the first method's errors over that of the second's.
+    `deming_weights` is equal, cv for errors in proportion to the level, or by default whichever the pairs show.
     `pair` and `metric` are the command's options. They are kept as `first` and `second`, and as `metrics`.
     """
 
@@ -37,6 +39,7 @@ class Agreement(Estimator):
     error_ratio: float | None = None
     pair: Sequence[str] = ()
     metric: str | Sequence[str] = ()
+    deming_weights: DemingWeights | None = None
 
     kind = "agree"
     reasons = SHARED_REASONS | numbered({"not_identified": _NO_LINE})
@@ -58,6 +61,8 @@ class Agreement(Estimator):
                 raise InputError(f"'{metric}' is not a metric. {suggestion(metric, Metric.__members__)}")
         if self.error_ratio is not None:
             self._check_error_ratio(self.error_ratio)
+        if self.deming_weights not in (None, *get_args(DemingWeights)):
+            raise InputError(f"--deming-weights is {self.deming_weights!r}. Give auto, equal or cv.")
 
     def _take_the_commands_names(self) -> None:
         if self.pair and (len(self.pair) != 2 or self.first is not None or self.second is not None):
@@ -86,7 +91,7 @@ class Agreement(Estimator):
         pairs = len(study.occasions) == 2
         possible = [m for m in Metric if (pairs or not m.pairs_only) and (self.log or not m.needs_log)]
         chosen = [Metric[name] for name in self.metrics] or [m for m in possible if self._is_usual(m)]
-        chosen += DEMING if self.error_ratio is not None and not self.metrics else ()
+        chosen += DEMING if (self.error_ratio or self.deming_weights) and not self.metrics else ()
         for metric in chosen:
             if metric not in possible:
                 two = (
@@ -94,7 +99,8 @@ class Agreement(Estimator):
                 )
                 raise InputError(f"{metric.name} needs {two if metric.pairs_only and not pairs else '--log'}.")
         chosen += [LOGARITHMS[metric] for metric in chosen if metric in LOGARITHMS]
-        return AgreementFit(study, list(dict.fromkeys(chosen)), self.log, self.error_ratio or 1.0, not self.metrics)
+        deming = Deming(self.error_ratio or 1.0, self.deming_weights or ("equal" if self.log else "auto"))
+        return AgreementFit(study, list(dict.fromkeys(chosen)), self.log, deming, not self.metrics)
 
     def _is_usual(self, metric: Metric) -> bool:
         if self.occasion is not None:

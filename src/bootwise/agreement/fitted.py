@@ -1,32 +1,36 @@
 """The results of one agreement study, for the original data and for any weights."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from bootwise.agreement import notes
-from bootwise.agreement.comparison import Comparison, refuse_too_many_slopes
+from bootwise.agreement.comparison import Comparison, Deming, refuse_too_many_slopes
 from bootwise.agreement.figures import Line, PairFigures, ranking_figure, raters_figure
 from bootwise.agreement.limits import CHANGING_SPREAD, EVEN_SPREAD, MovingLimits, as_ratios, pointwise
 from bootwise.agreement.measurements import Measurements
-from bootwise.agreement.metrics import AVERAGES, DEMING, LOGARITHMS, PASSING_BABLOK, Metric, Moments, Z
+from bootwise.agreement.metrics import DEMING, LOGARITHMS, PASSING_BABLOK, Metric, Moments
 from bootwise.agreement.moments import measure_all, series_of
+from bootwise.agreement.references import LIMITS, Column, Feature
 from bootwise.agreement.repeated import Subjects
 from bootwise.agreement.textbook import exponential, spread_of, textbook_interval
 from bootwise.core.errors import counted, listing
 from bootwise.core.reasons import Reason
 from bootwise.resampling.capabilities import Described, Illustrated
 from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.drawing.jackknife import jackknife_of
 from bootwise.resampling.figures import Figure
-from bootwise.resampling.intervals.distribution import Findings, Row
+from bootwise.resampling.intervals.distribution import Distribution, Findings, Row
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.ledger import Ledger
 
-_LIMITS = {Metric.lower_limit: -Z, Metric.upper_limit: Z}
-_OF_SINGLE_DIFFERENCES = (Metric.sd_difference, *_LIMITS)
+_OF_SINGLE_DIFFERENCES = (Metric.sd_difference, *LIMITS)
 _BAND_POINTS = 41
 
 
@@ -38,11 +42,11 @@ class AgreementFit(Described, Illustrated):
 
     views_follow_rule = True
 
-    def __init__(self, study: Measurements, metrics: list[Metric], log: bool, error_ratio: float, usual: bool) -> None:
+    def __init__(self, study: Measurements, metrics: list[Metric], log: bool, deming: Deming, usual: bool) -> None:
         self.study, self.metrics, self.log, self.series = study, metrics, log, series_of(study.measured)
         design = study.design
         self.independent = not design.clustered and study.measured.shape[1] == design.units
-        self.comparisons = self._comparisons(error_ratio)
+        self.comparisons = self._comparisons(deming)
         self.pair = self.comparisons[0] if study.measured.shape[::2] == (2, 1) else None
         self.subjects = None
         if self.pair and study.measured.shape[1] > design.units:
@@ -53,7 +57,7 @@ class AgreementFit(Described, Illustrated):
         forms = [form for form in (CHANGING_SPREAD, EVEN_SPREAD) if set(form) <= set(self.names)]
         self.moving = self._moving_limits(forms[0]) if forms else None
         self.estimates = self._estimates()
-        self._describe(error_ratio)
+        self._describe(deming.error_ratio)
 
     def refit(self, draws: Draws) -> Ledger:
         weights = draws.row_weights if self.study.features is None else draws.weights
@@ -66,7 +70,7 @@ class AgreementFit(Described, Illustrated):
         values, reasons = (dict(zip(summed, part.transpose(2, 0, 1))) for part in found[:2])
         if self.subjects:
             sd = self.subjects.components(draws.weights.astype(float)).sd[:, None]
-            values |= {Metric.sd_difference: sd} | {m: values[Metric.bias] + z * sd for m, z in _LIMITS.items()}
+            values |= {Metric.sd_difference: sd} | {m: values[Metric.bias] + z * sd for m, z in LIMITS.items()}
             reasons |= dict.fromkeys(_OF_SINGLE_DIFFERENCES, np.isnan(sd) * np.uint8(Reason.empty_group))
         lines = [metric for metric in self.metrics if metric.of_line]
         fits = [each.measure(weights, lines, draws.fractional) for each in self.comparisons if lines]
@@ -81,6 +85,27 @@ class AgreementFit(Described, Illustrated):
             np.stack([part[m] for m in self.metrics], axis=2).reshape(len(weights), -1) for part in (values, reasons)
         )
         return Ledger.of(*both)
+
+    def references(self, run: Distribution) -> list[Reference | None]:
+        differences, found = self._differences() if self._has(list(LIMITS)) else None, []
+        for number, own in enumerate(self._moments):
+            spreads = {metric: self._spread(metric, own) for metric in (*self.metrics, Metric.sd_difference)}
+            units = min(int(own.n), self.study.design.blocks)
+            feature = Feature(
+                run, len(self.study.occasions), units, spreads, differences[number] if differences else None
+            )
+            for result, metric in enumerate(self.metrics, number * len(self.metrics)):
+                found.append(feature.reference(metric, result) if run.estimates[result].reason == Reason.ok else None)
+        return found
+
+    def _differences(self) -> list[tuple[Column, Column]]:
+        """Give each feature's bias and SD of the differences, which need not be among the results."""
+        parts, design = copy.copy(self), self.study.design
+        parts.metrics = [Metric.bias, Metric.sd_difference]
+        left_out = jackknife_of(design, lambda draws: parts.refit(draws).valid_values())
+        values = parts.refit(Draws.original(design)).valid_values()[0].tolist()
+        columns = [Column(value, left_out.of(k)) for k, value in enumerate(values)]
+        return list(zip(columns[::2], columns[1::2]))
 
     def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
         moving = self._moving_table(findings)
@@ -136,12 +161,13 @@ class AgreementFit(Described, Illustrated):
     def _by_feature(self, findings: Findings, metric: str) -> dict[str, Row]:
         return {feature: findings.rows[f"{feature}:{metric}"] for feature in self.study.features or ()}
 
-    def _comparisons(self, error_ratio: float) -> list[Comparison]:
+    def _comparisons(self, deming: Deming) -> list[Comparison]:
         measured, design = self.study.measured, self.study.design
         if measured.shape[::2] != (2, 1) and not any(metric.of_line for metric in self.metrics):
             return []
         block = design.unit_block[design.row_unit] if self.study.features is None else design.unit_block
-        comparisons = [Comparison(own, block, error_ratio) for own in measured.transpose(2, 0, 1)]
+        deming = deming if self._has(DEMING) else deming._replace(weights="equal")
+        comparisons = [Comparison(own, block, deming) for own in measured.transpose(2, 0, 1)]
         if self._has(PASSING_BABLOK):
             refuse_too_many_slopes(comparisons)
             for comparison in comparisons:
@@ -157,9 +183,8 @@ class AgreementFit(Described, Illustrated):
         original, estimates = self.refit(Draws.original(self.study.design)), list[Estimate]()
         results = iter(zip(original.valid_values()[0].tolist(), original.reasons[0].tolist()))
         subjects = self.study.measured.shape[1]
-        moments = measure_all(self.series, np.ones((1, subjects)), np.zeros(0, dtype=int), False).last
-        for feature, sums in zip(self.study.features or [""], moments.tolist()):
-            own, found = Moments(*sums), {}
+        for feature, own in zip(self.study.features or [""], self._moments):
+            found = {}
             lost = subjects - int(own.n)
             gaps = [f"This feature is missing for {counted(lost, 'unit')}, which it leaves out."] * bool(lost)
             for metric, name, (value, reason) in zip(self.metrics, self.names, results):
@@ -169,26 +194,32 @@ class AgreementFit(Described, Illustrated):
                 offset = self.metrics.index(LOGARITHMS[ratio]) - self.metrics.index(ratio)
                 usual = exponential(found[LOGARITHMS[ratio]].asymptotic, found[ratio].value)
                 found[ratio] = replace(found[ratio], asymptotic=usual, exponential_of=offset)
-            for average in (metric for metric in found.keys() & AVERAGES.keys() if AVERAGES[metric] in found):
-                offset = self.metrics.index(AVERAGES[average]) - self.metrics.index(average)
-                found[average] = replace(found[average], monotone_of=offset)
             estimates += found.values()
         return estimates
 
     def _with_theory(self, estimate: Estimate, metric: Metric, own: Moments) -> Estimate:
         """Add what is known of a result that bears on its interval."""
         known = self.independent and estimate.reason == Reason.ok and metric not in LOGARITHMS
-        spread, subjects = spread_of(metric, own), self.subjects
-        if subjects and metric in (Metric.sd_difference, Metric.residual_sd):
-            spread = Spread.of_sample(subjects.freedom, 2)
         return replace(
             estimate,
             unit="%" * metric.percent or None,
             asymptotic=textbook_interval(metric, estimate.value, own) if known else None,
-            spread=spread,
-            pooled=subjects.limit_error() if subjects and metric in _LIMITS else None,
+            is_spread=self._spread(metric, own) is not None,
             bounds=(None, 1.0 if metric.relative else None),
         )
+
+    def _spread(self, metric: Metric, own: Moments) -> Spread | None:
+        if self.subjects and metric in (Metric.sd_difference, Metric.residual_sd):
+            return Spread.of_sample(self.subjects.freedom, 2)
+        return spread_of(metric, own)
+
+    @cached_property
+    def _moments(self) -> list[Moments]:
+        """Each feature's sums of squares."""
+        weights = np.ones((1, self.study.measured.shape[1]))
+        return [
+            Moments(*sums) for sums in measure_all(self.series, weights, np.zeros(0, dtype=int), False).last.tolist()
+        ]
 
     def _describe(self, error_ratio: float) -> None:
         study, log, sides = self.study, self.log, self.study.occasions
@@ -207,6 +238,10 @@ class AgreementFit(Described, Illustrated):
         if self._has(DEMING):
             errors = notes.error_fact(sides, error_ratio)
             facts["Deming"] = f"{errors} (--error-ratio {error_ratio:g})"
+            if weighted := sum(each.proportional for each in self.comparisons):
+                where = "" if weighted == len(self.comparisons) else f", in {counted(weighted, 'feature')}"
+                facts["Deming"] += f"; weighted for a constant CV{where}"
+                errors += f", and the pairs were weighted for errors in proportion to the level (Linnet 1990){where}"
             self.procedure += f" In Deming's regression, {errors}."
         if self.subjects and self._has(_OF_SINGLE_DIFFERENCES):
             facts["Limits"] = notes.repeated_fact(self.subjects)
@@ -221,8 +256,6 @@ class AgreementFit(Described, Illustrated):
         constant = any(Metric.bias <= metric <= Metric.trend for metric in self.metrics)
         if pair and constant and pair.changes and (limits := self._moving_limits(_form_for(pair))):
             found += notes.change_notes(pair, limits, study.occasions, self.log, self.moving is not None)
-        if pair and self._has(DEMING) and pair.changes.spread:
-            found.append(notes.UNEVEN)
         if self._has(PASSING_BABLOK) and any(
             c.estimates(["deming_slope"])["deming_slope"] < 0 for c in self.comparisons
         ):

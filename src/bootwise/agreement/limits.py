@@ -10,6 +10,7 @@ from bootwise.agreement.lines import SD_PER_DEPARTURE
 from bootwise.agreement.metrics import Z
 from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.intervals.distribution import Findings
+from bootwise.resampling.intervals.reference import student
 
 EVEN_SPREAD = ("trend", "trend_intercept", "residual_sd")
 CHANGING_SPREAD = ("trend", "trend_intercept", "sd_trend", "sd_intercept")
@@ -50,7 +51,7 @@ class MovingLimits:
         grid = np.linspace(self.ends[0], self.ends[1], _GRID)
         table = pd.DataFrame({"mean": grid})
         for name, side in SIDES.items():
-            found = pointwise(findings, places, self._terms(name, grid), self._errors(side, grid))
+            found = pointwise(findings, places, self._terms(name, grid), self.errors(side, grid))
             table[[name, f"{name}_lower", f"{name}_upper"]] = found[["estimate", "lower", "upper"]]
             if side:
                 table.loc[self.sd(grid) < 0, [name, f"{name}_lower", f"{name}_upper"]] = np.nan
@@ -61,7 +62,7 @@ class MovingLimits:
         terms = {"trend": levels, "trend_intercept": ones, "sd_trend": reach * levels}
         return np.column_stack([terms.get(key, reach * ones) for key in self.coefficients])
 
-    def _errors(self, side: int, grid: np.ndarray) -> list[tuple[float, float]] | None:
+    def errors(self, side: int, grid: np.ndarray) -> list[tuple[float, float]] | None:
         """Give a line's standard errors under normal theory, with their degrees of freedom."""
         if not self.independent:
             return None
@@ -87,9 +88,10 @@ def pointwise(
         left_out[:, list(places)] if left_out.size else np.empty((0, len(places))), whole.jackknife.stratum
     )
     own = replace(whole.only(places), jackknife=jackknife)
-    sums = own.transformed(lambda values: (values[:, None, :] * terms).sum(axis=2), len(places))
+    estimates = np.array([estimate.value for estimate in own.estimates])
+    sums = own.transformed(lambda values: (values[:, None, :] * terms).sum(axis=2), estimates)
     if errors is not None:
-        sums = replace(sums, estimates=[replace(e, pooled=pooled) for e, pooled in zip(sums.estimates, errors)])
+        sums = replace(sums, references=[student(e.value, *error) for e, error in zip(sums.estimates, errors)])
     return pd.DataFrame(sums.rows(rule.unnested).values())
 
 

@@ -19,16 +19,39 @@ LINES = (
 SD_PER_DEPARTURE = math.sqrt(math.pi / 2)
 """A normal distribution's SD, over its mean absolute departure."""
 _ROUNDING = 1e-15
+_MOST_ROUNDS, _SETTLED = 50, 1e-8
 
 
-def fit_lines(x: np.ndarray, y: np.ndarray, weights: np.ndarray, error_ratio: float) -> np.ndarray:
+def fit_lines(x: np.ndarray, y: np.ndarray, weights: np.ndarray, error_ratio: float, proportional: bool) -> np.ndarray:
     """Give a column for each of `LINES` and a row for each row of weights, with NaN where the pairs set no line.
 
-    `error_ratio` is the variance of the errors of x over that of y.
+    `error_ratio` is the variance of the errors of x over that of y. `proportional` weights Deming's line for errors
+    that grow with the level.
     """
     out = np.full((len(weights), len(LINES)), np.nan)
     _fit_lines(x, y, weights, error_ratio, out)
+    if proportional:
+        _reweigh(x, y, weights, error_ratio, out)
     return out
+
+
+@entry
+def _reweigh(x: np.ndarray, y: np.ndarray, weights: np.ndarray, error_ratio: float, out: np.ndarray) -> None:
+    """Weigh each pair by 1 / its true level squared, as the line gives that, until it settles (Linnet 1990)."""
+    w, root = np.empty(len(x)), math.sqrt(error_ratio)
+    for row in range(len(weights)):
+        slope, intercept = 1.0, 0.0
+        for _ in range(_MOST_ROUNDS if out[row, 5] == out[row, 5] else 0):
+            for i in range(len(x)):
+                gap = (y[i] - intercept - slope * x[i]) / (1 + error_ratio * slope**2)
+                level = (x[i] + error_ratio * slope * gap + error_ratio * (y[i] - gap)) / (1 + error_ratio)
+                w[i] = weights[row, i] / level**2
+            mean_x, mean_y, xx, yy, xy = _centred(x, y, w)
+            last, slope = slope, _deming_slope(xx, yy * error_ratio, xy * root) / root
+            intercept = mean_y - slope * mean_x
+            out[row, 5], out[row, 6] = slope, intercept
+            if not abs(slope - last) > _SETTLED * abs(slope):
+                break
 
 
 @entry

@@ -18,10 +18,6 @@ MANY = "Each interval is for one feature. Among many, some will miss. features.c
 FALLING = (
     "One method falls as the other rises. Passing and Bablok's line assumes that they rise together: do not use it."
 )
-UNEVEN = (
-    "Deming's line assumes errors of one size at all levels, but their spread changes with the level. Its intervals "
-    "may then be too narrow. Use --metric passing_bablok_slope and --metric passing_bablok_intercept."
-)
 
 
 def change_notes(pair: Comparison, limits: MovingLimits, names: Sequence[str], log: bool, given: bool) -> list[str]:

@@ -1,11 +1,8 @@
 """The SD of single differences where a subject has several pairs, and its true value varies (Bland and Altman 2007)."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-
-from bootwise.agreement.metrics import Z
 
 
 class Components(NamedTuple):
@@ -53,11 +50,3 @@ class Subjects:
             return n - 1
         share = between / (between + (divisor - 1) * within)
         return 1 / (share**2 / (n - 1) + (1 - share) ** 2 / (pairs - n))
-
-    def limit_error(self) -> tuple[float, float] | None:
-        """Give the standard error of a limit of agreement under normal theory, and its degrees of freedom."""
-        n, pairs, divisor, between, within = map(float, self.original)
-        if not self.original.sd > 0:
-            return None
-        of_bias = (max(between - within, 0) / divisor * float((self.sizes**2).sum()) + within * pairs) / pairs**2
-        return math.sqrt(of_bias + (Z * float(self.original.sd)) ** 2 / (2 * self.freedom)), n - 1

@@ -38,6 +38,10 @@ def agree(
             help="For Deming's line: the first method's error variance over the second's. By default 1.",
         ),
     ] = None,
+    deming_weights: Annotated[
+        str | None,
+        Option(metavar="auto|equal|cv", help="For Deming's line: errors of one size, or in proportion to the level."),
+    ] = None,
     log: Annotated[
         bool, Option("--log", help="Work on logarithms, and add ratios, and the CV and repeatability in percent.")
     ] = False,
@@ -50,6 +54,12 @@ def agree(
     load_libraries()
     from bootwise.agreement.estimator import Agreement
 
-    lists = {"pair": pair, "occasions": occasions, "features": features, "metric": metric}
+    lists = {
+        "pair": pair,
+        "occasions": occasions,
+        "features": features,
+        "metric": metric,
+        "deming_weights": deming_weights,
+    }
     given: dict[str, Any] = {key: value for key, value in lists.items() if value}
     analyse(file, Agreement(raters=raters, occasion=occasion, error_ratio=error_ratio, log=log, **given), options)

@@ -23,6 +23,7 @@ class Reason(IntEnum):
     swapped = 12
     separated = 13
     lost_level = 14
+    ran_off = 15
 
 
 EXPLANATIONS = {
@@ -30,6 +31,8 @@ EXPLANATIONS = {
     "non_finite": "The value was undefined, as 0 / 0 or the log of a negative number is, or a fit overflowed.",
     "no_variation": "The values were all the same, and this result needs them to vary.",
     "not_identified": "The data could not tell the parameters apart. Fix or remove one of them, or draw within strata.",
+    "ran_off": "The fit was best with this value at infinity or zero, as when a curve reaches no plateau. The default "
+    "interval allows for that.",
     "empty_group": "A group had too few rows. Give --strata to keep each group's size.",
     "raised": "The function raised an exception.",
     "missing_result": "The function did not return this result.",

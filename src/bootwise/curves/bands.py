@@ -32,7 +32,7 @@ def band_table(linear: Linearised, findings: Findings, points: pd.DataFrame, sta
         for part in np.split(places, range(_CHUNK, len(places), _CHUNK)):
             there, companions = points.iloc[part], slice(part[0], part[-1] + 1) if standard else None
             function = partial(curves_at, shape, points=there)
-            yield linear.stretch(findings.distribution.transformed(function, len(shape.parameters), companions), there)
+            yield linear.stretch(findings.distribution.transformed(function, linear.x, companions), there)
 
     for places in linear.layout.parts(points):
         found = band(stretches(places), findings.rule)

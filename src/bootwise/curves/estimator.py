@@ -34,7 +34,7 @@ from bootwise.tables.selection import Selection
 from bootwise.tables.table import Table
 
 _INDISPENSABLE = 0.4
-"""The leverage from which the fit leans on a row so much that resamples without it say little of the curve."""
+"""The leverage from which the fit leans on a row so much that its residual says little of its error."""
 
 
 @dataclass(frozen=True)
@@ -92,13 +92,15 @@ class Curve(Estimator):
         return bool(self.share)
 
     def default_scheme(self, fitted: Fitted) -> str:
-        """Residuals are drawn where the fit cannot spare a row, as with one or two rows at each of a few doses."""
+        """Keep every dose in every replicate. A row's own residual serves unless the fit leans on the row too much."""
         assert isinstance(fitted, CurveFit)
         design = fitted.design
         stratified = set(design.grouping.strata) - {fitted.layout.by}
-        if fitted.linear is None or design.blocks < len(fitted.curve) or stratified:
+        if fitted.linear is None or stratified:
             return "case"
-        return "residual" if fitted.linear.leverage.max() > _INDISPENSABLE else "case"
+        if design.blocks == len(fitted.curve) and fitted.linear.leverage.max() > _INDISPENSABLE:
+            return "residual"
+        return "wild"
 
     def plan(self) -> dict[str, Any]:
         own: dict[str, Any] = {"formula": self.formula}

@@ -28,13 +28,15 @@ from bootwise.curves.layout import Layout
 from bootwise.curves.likelihood import NestedCurves, axis_of
 from bootwise.curves.linear import Linearised
 from bootwise.curves.readings import Readings, result_names
-from bootwise.curves.reweighting import refitted, settled
+from bootwise.curves.references import Profiles
+from bootwise.curves.reweighting import GIVING_UP, refitted, settled
 from bootwise.curves.shapes import Opaque
 from bootwise.curves.solving import LeastSquares
 from bootwise.curves.starts import Solution, best_fit
-from bootwise.curves.summary import CurveSummary, Wording, summary_of
+from bootwise.curves.summary import CurveSummary, Wording, limit_note, summary_of
 from bootwise.curves.unknowns import Unknowns
 from bootwise.curves.weighting import Weighting
+from bootwise.expressions.nodes import Node
 from bootwise.resampling.capabilities import (
     Banded,
     Described,
@@ -49,16 +51,15 @@ from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals import likelihood
 from bootwise.resampling.intervals.asymptotic import Asymptotic
-from bootwise.resampling.intervals.distribution import Findings
+from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import NESTED
+from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import FLAGS, Ledger
 
 _TOLERANCE = 1e-7
 """A replicate's squared distance from its minimum, in standard errors, from which one last step is taken unchecked."""
 _AMPLE_BATCH = 64
-_PROGRESS = 0.01
-"""A replicate gives up when a dozen steps gain under this share of the predicted fall."""
 
 
 class CurveFit(
@@ -102,6 +103,7 @@ class CurveFit(
         self.linear: Linearised | None = None
         self.readings: Readings | None = None
         self.estimates = self._decompose(jacobian * self.roots[:, None])
+        self.profiles = self.linear and Profiles(self.linear, solution)
         if unknowns is not None:
             self.estimates += self._read(unknowns)
 
@@ -112,18 +114,31 @@ class CurveFit(
 
     def refit(self, draws: Draws) -> Ledger:
         problem, weights, flags = self.problem, draws.row_weights, np.zeros(len(draws), int)
-        solve = partial(refitted, problem, self.weighting, tolerance=_TOLERANCE, steps=2000, least_progress=_PROGRESS)
-        fits = solve(self.solution.x[None], weights=weights, responses=draws.responses)
+        solve = partial(refitted, problem, self.weighting, tolerance=_TOLERANCE, steps=2000, least_progress=GIVING_UP)
+        first = self.solution.x if self.solution.limit is None else self.solution.limit.nearby
+        fits, ran_off = solve(first, weights=weights, responses=draws.responses)
         for start in self.restarts:
             again = np.flatnonzero((fits.reasons != 0) & (fits.reasons != int(Reason.not_identified)))
             if len(again):
                 responses = None if draws.responses is None else draws.responses[again]
-                other = solve(start[None], weights=weights[again], responses=responses)
+                other, far = solve(start, weights=weights[again], responses=responses)
                 won = other.reasons == 0
                 fits.x[again[won]], fits.reasons[again[won]], flags[again] = other.x[won], 0, FLAGS["restarted"]
+                ran_off[again[won]] = far[won]
+        ran_off &= fits.reasons[:, None] == Reason.ok
         flags += FLAGS["at_boundary"] * ((fits.x <= problem.lower) | (fits.x >= problem.upper)).any(axis=1)
         ledger = Ledger.of_fits(fits.x, fits.reasons, flags)
+        ledger.reasons[ran_off] = Reason.ran_off
         return ledger if self.readings is None else self.readings.extended(ledger)
+
+    def references(self, run: Distribution) -> list[Reference | None]:
+        assert self.profiles is not None
+        return self.profiles.references() + ([] if self.readings is None else self.readings.references())
+
+    def reference_of(self, formula: Node, parts: Mapping[Node, int], run: Distribution) -> Reference | None:
+        assert self.profiles is not None and self.model_covariance is not None
+        values = np.append(self.solution.x, [] if self.readings is None else self.readings.x)
+        return self.profiles.of_formula(formula, parts, values, self.model_covariance)
 
     def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
         return ledger if self.readings is None else self.readings.extended(ledger, streams)
@@ -200,7 +215,7 @@ class CurveFit(
         if not np.isfinite(self.curve).all():
             return []
         layout, response, ledger = self.layout, self.wording.response, findings.distribution.ledger
-        valid, found = ledger.values[ledger.reasons[:, 0] == Reason.ok], []
+        valid, found = ledger.values[ledger.joint_reasons(slice(self.parameters)) == Reason.ok], []
         if layout.lone and self.linear:
             traces = self._traces(findings, banded=len(layout.rows) <= MOST_TOLD_APART)
             if layout.by:
@@ -212,7 +227,10 @@ class CurveFit(
                 found += unknowns_figure(traces, layout.lone, response, self.readings.table(findings))
         residuals = (self.problem.responses - self.curve) * self.roots / (self.spread or 1)
         found.append(residual_figure(layout, response, self.problem.responses, self.curve, residuals))
-        return found + pairs_figure(self.shape.parameters, valid, self.solution.x)
+        finite = ledger.values[~ledger.reasons[:, : self.parameters].any(axis=1)]
+        return found + (
+            pairs_figure(self.shape.parameters, finite, self.solution.x) if self.solution.limit is None else []
+        )
 
     def figures_of_groups(self, column: str, groups: Mapping[str, tuple[Any, Findings]]) -> list[Figure]:
         if self.layout.lone is None:
@@ -250,7 +268,9 @@ class CurveFit(
         ]
         estimates = [
             Estimate(name, value, reason, at_boundary=bound, bounds=ends)
-            for name, value, bound, ends in zip(self.shape.parameters, x.tolist(), on_bound.tolist(), bounds)
+            for name, value, bound, ends in zip(
+                self.shape.parameters, self.solution.estimates.tolist(), on_bound.tolist(), bounds
+            )
         ]
         if not np.isfinite(jacobian).all():
             return estimates
@@ -267,18 +287,20 @@ class CurveFit(
         directions = np.zeros((len(x), len(free)))
         directions[free] = right.T / sizes / lengths[:, None]
         root = self.spread * directions
-        self.restarts = np.array([x + root.sum(axis=1), x - root.sum(axis=1)])
+        if self.solution.limit is None:
+            self.restarts = np.array([x + root.sum(axis=1), x - root.sum(axis=1)])
+        else:
+            on_bound |= self.solution.runs != 0
+            approaches = zip(x.tolist(), self.solution.limit.onward.tolist())
+            estimates = [replace(e, approach=approach) for e, approach in zip(estimates, approaches)]
+            self.notes = [*self.notes, limit_note(np.array(self.shape.parameters)[self.solution.runs != 0])]
         self.linear = Linearised(
             problem, x, self.curve, left, directions, self.design, self.weighting, self.layout, self.spread
         )
         self.covariance, self.model_covariance = root @ root.T, self.linear.covariance
         usual = np.where(on_bound, np.nan, np.linalg.norm(root, axis=1))
-        errors, freedom = (part.tolist() for part in self.linear.errors(directions))
         return [
-            replace(
-                e, asymptotic=Asymptotic.wald(e.value, plain, [problem.freedom]), pooled=(se, df) if se > 0 else None
-            )
-            for e, plain, se, df in zip(estimates, usual, errors, freedom)
+            replace(e, asymptotic=Asymptotic.wald(e.value, se, [problem.freedom])) for e, se in zip(estimates, usual)
         ]
 
     def _read(self, unknowns: Unknowns) -> list[Estimate]:
@@ -289,4 +311,4 @@ class CurveFit(
         self.readings = Readings(unknowns, self.linear)
         self.covariance = self.readings.covariance(self.covariance, usual=True)
         self.model_covariance = self.readings.covariance(self.model_covariance, usual=False)
-        return self.readings.estimates(self.covariance, self.model_covariance)
+        return self.readings.estimates(self.covariance)

@@ -51,6 +51,15 @@ class Linearised:
         return np.asarray((self.problem.responses - self.curve) * np.sqrt(self.problem.weights))
 
     @cached_property
+    def free_directions(self) -> np.ndarray:
+        """What `directions` would be if no parameter were held on a bound."""
+        if self.directions.shape[0] == self.directions.shape[1]:
+            return self.directions
+        jacobian = self.problem.linearised(self.x)[1] * np.sqrt(self.problem.weights)[:, None]
+        lengths = np.maximum(np.linalg.norm(jacobian, axis=0), 1e-300)
+        return np.asarray(np.linalg.pinv(np.linalg.qr(jacobian / lengths, mode="r")) / lengths[:, None])
+
+    @cached_property
     def leverage(self) -> np.ndarray:
         return np.asarray((self.basis**2).sum(axis=1))
 

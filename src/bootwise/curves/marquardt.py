@@ -5,7 +5,7 @@ import math
 from bootwise.compiled.jets import constant, revalued, seeded, squared, value
 from bootwise.compiled.kernels import Routine, call, kernel
 from bootwise.compiled.matrices import copy, dot, fill
-from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Struct
+from bootwise.compiled.structs import Floats, Floats2, Ints, Ints2, Jets, Struct
 from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.core.reasons import Reason
 from bootwise.curves.factoring import Rows, multiply, orthogonalise, place_of
@@ -56,12 +56,12 @@ class Solver(Struct):
 
 
 class Fits(Struct):
-    """A row per fit. `weights`, `responses` and `starts` may instead have one row that all share."""
+    """A row per fit. `weights`, `responses`, `starts` and `pinned` may instead have one row that all share."""
 
     weights: Floats2
     responses: Floats2
     starts: Floats2
-    pinned: Ints
+    pinned: Ints2
     """The parameters that stay at their starts."""
     x: Floats2
     rss: Floats
@@ -91,7 +91,7 @@ def fit_all(s: Solver, fits: Fits) -> None:
             count += weights[row] > 0
         s.points.count = count
         copy(fits.starts[fit % len(fits.starts)], s.x)
-        fits.reasons[fit] = _minimise(s, fits.pinned)
+        fits.reasons[fit] = _minimise(s, fits.pinned[fit % len(fits.pinned)])
         copy(s.x, fits.x[fit])
         fits.rss[fit] = s.rss
 

@@ -16,7 +16,8 @@ from bootwise.curves.sharing import within
 from bootwise.curves.unknowns import Unknowns
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Findings
-from bootwise.resampling.intervals.estimate import Estimate, Reading
+from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import BOTH_SIDES, Reference, around, pivots_at
 from bootwise.resampling.ledger import Ledger
 
 _DISCORDANT = 0.001
@@ -41,7 +42,7 @@ class Readings:
         """Add each sample's x to fits of the parameters. With `streams`, each fit's samples are measured afresh."""
         size = len(self.linear.x)
         responses = np.broadcast_to(self.measured(streams), (len(fits), len(self._names)))
-        reasons = np.broadcast_to(fits.reasons[:, :size].max(axis=1, keepdims=True), responses.shape)
+        reasons = np.broadcast_to(fits.joint_reasons(slice(size))[:, None], responses.shape)
         values = np.hstack([fits.values[:, :size], self._inverted(fits.values[:, :size], responses)])
         return Ledger.of(values, np.hstack([fits.reasons[:, :size], reasons]), fits.flags, **fits.extras)
 
@@ -62,16 +63,31 @@ class Readings:
         own = np.append(np.zeros(len(parameters)), (errors.usual if usual else errors.own) * per_response)
         return np.asarray(moves @ parameters @ moves.T + np.diag(own**2))
 
-    def estimates(self, usual: np.ndarray, modelled: np.ndarray) -> list[Estimate]:
-        """`usual` and `modelled` are the two covariances of all the results."""
+    def estimates(self, usual: np.ndarray) -> list[Estimate]:
+        """`usual` is the textbook covariance of all the results."""
         size, found = len(self.linear.x), []
         for k, (name, x) in enumerate(zip(self._names, self.x.tolist())):
-            plain, se = (math.sqrt(matrix[size + k, size + k]) for matrix in (usual, modelled))
-            estimate = Estimate(name, x, notes=self._notes(k), noisy=True, reading=self._reading(k))
-            if 0 < se < math.inf:
-                asymptotic = Asymptotic.wald(x, plain, [self.linear.problem.freedom])
-                estimate = replace(estimate, asymptotic=asymptotic, pooled=(se, float(self._errors.freedom[k])))
+            estimate = Estimate(name, x, notes=self._notes(k), noisy=True, standards=self._standards(k))
+            if 0 < (se := math.sqrt(usual[size + k, size + k])) < math.inf:
+                estimate = replace(estimate, asymptotic=Asymptotic.wald(x, se, [self.linear.problem.freedom]))
             found.append(replace(estimate, reason=Reason.non_finite) if math.isnan(x) else estimate)
+        return found
+
+    def references(self) -> list[Reference | None]:
+        """Read each sample back from the curve at the two ends of Student's interval for its response."""
+        errors, found = self._errors, list[Reference | None]()
+        pivots = np.column_stack([pivots_at(BOTH_SIDES, freedom) for freedom in errors.freedom.tolist()])
+        responses = self.unknowns.responses + pivots * np.copysign(errors.whole, errors.slopes)
+        limits = self._inverted(np.tile(self.linear.x, (len(pivots), 1)), responses)
+        for k, x in enumerate(self.x.tolist()):
+            grid, centre = self._curve_of(k)[0].grid, (x, x)
+            if math.isinf(x):
+                centre = (min(x, self._standards(k)[1]), max(x, self._standards(k)[0]))
+            table = around(pivots[:, k], limits[:, k], centre)
+            bounds = (0 if grid[0] == 0 and x > 0 else -math.inf, math.inf)
+            found.append(
+                Reference("t", *table, float(errors.freedom[k]), bounds=bounds) if errors.whole[k] >= 0 else None
+            )
         return found
 
     def table(self, findings: Findings) -> pd.DataFrame:
@@ -84,6 +100,12 @@ class Readings:
         if by is not None:
             table.insert(0, f"{by} (group)" if by in table else by, self.unknowns.samples["level"])
         return table
+
+    def _standards(self, k: int) -> list[float]:
+        """The least and the greatest of a sample's standards. A blank is none."""
+        inverse, standards = self._curve_of(k)
+        least = standards[standards != 0].min() if inverse.grid[0] == 0 else standards.min()
+        return [float(least), float(standards.max())]
 
     def _place(self, k: int) -> str:
         standards, x = self._curve_of(k)[1], self.x[k]
@@ -121,14 +143,14 @@ class Readings:
     @np.errstate(all="ignore")
     def _errors(self) -> "_Errors":
         """A sample beyond the curve has the errors of the end at which it lies."""
-        linear, layout, (x, slopes, bends) = self.linear, self.linear.layout, np.empty((3, len(self.x)))
+        linear, layout, (x, slopes) = self.linear, self.linear.layout, np.empty((2, len(self.x)))
         for places, inverse, _ in self._curves:
             grid = inverse.grid
             widths = np.diff(grid)[np.searchsorted(grid, self.x[places]).clip(1, len(grid) - 1) - 1]
             step = _STEP * widths
             x[places] = at = self.x[places].clip(grid[0] + step, grid[-1] - step)
-            before, here, after = inverse.curves(np.tile(linear.x, (3, 1)), np.array([at - step, at, at + step]))
-            slopes[places], bends[places] = (after - before) / (2 * step), (after - 2 * here + before) / step**2
+            before, after = inverse.curves(np.tile(linear.x, (2, 1)), np.array([at - step, at + step]))
+            slopes[places] = (after - before) / (2 * step)
         points = pd.DataFrame(({layout.by: self.unknowns.samples["level"]} if layout.by else {}) | {layout.lone: x})
         tangent, rows = linear.at(points), self.unknowns.samples["rows"].to_numpy()
         curve, freedom = linear.errors(tangent.directions)
@@ -139,17 +161,7 @@ class Readings:
         usual = linear.spread / np.sqrt(tangent.weights * rows)
         scatter = self.unknowns.samples["squares"].to_numpy() / (rows - 1) / tangent.noise**2
         discordant = (rows > 1) & (fdtrc(rows - 1, tangent.noise_freedom, scatter) < _DISCORDANT)
-        return _Errors(tangent.jacobian, slopes, bends, own, usual, freedom, discordant)
-
-    def _reading(self, k: int) -> Reading:
-        """Near the sample the curve is a power of x or, if x can be negative, an exponential of it."""
-        (inverse, standards), x, slope = self._curve_of(k), float(self.x[k]), self._errors.slopes[k]
-        least = standards[standards != 0].min() if inverse.grid[0] == 0 else standards.min()
-        ends = [float(least), float(standards.max())]
-        bend = float(self._errors.bends[k] / slope) if slope and math.isfinite(x) else math.nan
-        if not math.isfinite(bend) or abs(bend) * np.ptp(standards) < 1e-3:
-            return Reading(ends)
-        return Reading(ends, 1 + x * bend, 0.0) if inverse.grid[0] >= 0 and x > 0 else Reading(ends, bend)
+        return _Errors(tangent.jacobian, slopes, own, np.hypot(own, curve), usual, freedom, discordant)
 
     def _notes(self, k: int) -> list[str]:
         (inverse, standards), x, notes = self._curve_of(k), self.x[k], []
@@ -173,13 +185,14 @@ class Readings:
 
 @dataclass(frozen=True, eq=False)
 class _Errors:
-    """The curve's derivatives at each sample, by its parameters and twice by x, and the error of the mean response."""
+    """The curve's derivatives at each sample, by its parameters and by x, and the error of the mean response."""
 
     jacobian: np.ndarray
     slopes: np.ndarray
-    bends: np.ndarray
     own: np.ndarray
     """With the spread that the prediction band takes."""
+    whole: np.ndarray
+    """That, with the curve's own error."""
     usual: np.ndarray
     """With the one residual SD."""
     freedom: np.ndarray

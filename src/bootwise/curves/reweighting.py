@@ -8,11 +8,14 @@ import numpy as np
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.curves.likelihood import objective
+from bootwise.curves.limiting import at_limit, carried_on
 from bootwise.curves.solving import Ends, LeastSquares
 from bootwise.curves.starts import Solution
 from bootwise.curves.weighting import Weighting, usable
 
 _REMEDY = 'Leave such rows out with --where, or give the weights a floor, as in "1 / (fit^2 + 0.1^2)".'
+GIVING_UP = 0.01
+"""A replicate gives up when a dozen steps gain under this share of the predicted fall."""
 _ROUNDS = 120
 _UNDAMPED, _HALVED = 10, 40
 """After so many rounds the weights go half of the way, and then a quarter, which ends a swing between two fits."""
@@ -22,27 +25,35 @@ _UNDAMPED, _HALVED = 10, 40
 def refitted(
     problem: LeastSquares,
     weighting: Weighting,
-    starts: np.ndarray,
+    start: np.ndarray,
     tolerance: float,
     steps: int,
     *,
     weights: np.ndarray | None = None,
     responses: np.ndarray | None = None,
     least_progress: float = 0.0,
-) -> Ends:
-    """Fit many times, as `problem.solve` does, but each time until any weights that follow the fit have settled.
+) -> tuple[Ends, np.ndarray]:
+    """Fit many times from one start, each time until any weights that follow the fit have settled.
 
-    They have settled when none changes by a greater share than the square root of `tolerance`.
+    They have settled when none changes by a greater share than the square root of `tolerance`. Also give which
+    parameters of each fit ran off.
     """
-    solve = partial(problem.solve, tolerance=tolerance, steps=steps, least_progress=least_progress)
-    ends = Ends.of(solve(starts, weights=weights, responses=responses))
-    if not weighting.follows_fit:
-        return ends
-    size = (len(ends.x), len(problem.responses))
+    fit = partial(problem.solve, tolerance=tolerance, steps=steps, least_progress=least_progress)
+    size = (max(len(part) for part in (weights, responses, [0]) if part is not None), len(problem.responses))
     drawn = np.broadcast_to(1 if weights is None else weights, size)
-    observed = np.broadcast_to(problem.responses if responses is None else responses, size)
-    active, ratios = np.flatnonzero(ends.reasons == Reason.ok), np.ones(size)
-    for turn in range(_ROUNDS):
+    ratios = np.ones(size if weighting.follows_fit else (size[0], 1))
+
+    def solve(starts: np.ndarray, rows: np.ndarray, pinned: np.ndarray) -> Ends:
+        own = None if responses is None else responses[rows]
+        return Ends.of(fit(starts, weights=drawn[rows] * ratios[rows], responses=own, pinned=pinned))
+
+    def solve_active(starts: np.ndarray, rows: np.ndarray, pinned: np.ndarray) -> Ends:
+        return solve(starts, active[rows], pinned)
+
+    ends = Ends.of(fit(start[None], weights=weights, responses=responses))
+    held, ran_off = carried_on(ends, start, solve)
+    active = np.flatnonzero(ends.reasons == Reason.ok)
+    for turn in range(_ROUNDS if weighting.follows_fit else 0):
         wanted = weighting.of_rows(problem.table, problem.curves(ends.x[active])) / problem.weights
         change = np.log(np.where(drawn[active] > 0, wanted / ratios[active], 1))
         largest = np.abs(change).max(axis=1, initial=0)
@@ -51,18 +62,27 @@ def refitted(
         if not len(active := active[moving]):
             break
         ratios[active] *= np.exp(change[moving] / 2 ** ((turn >= _UNDAMPED) + (turn >= _HALVED)))
-        fits = solve(ends.x[active], weights=drawn[active] * ratios[active], responses=observed[active])
-        ends.x[active], ends.rss[active], ends.reasons[active] = fits.x, fits.rss, fits.reasons
-        active = active[fits.reasons == Reason.ok]
-    ends.reasons[active] = Reason.not_converged
-    return ends
+        again = solve(ends.x[active], active, held[active])
+        newly = carried_on(again, start, solve_active)
+        held[active], ran_off[active] = held[active] | newly[0], ran_off[active] | newly[1]
+        ends.x[active], ends.rss[active], ends.reasons[active] = again
+        active = active[again.reasons == Reason.ok]
+    if weighting.follows_fit:
+        ends.reasons[active] = Reason.not_converged
+    return ends, ran_off
 
 
 def settled(problem: LeastSquares, weighting: Weighting, first: Solution) -> tuple[LeastSquares, Solution]:
     """Go on from one fit until its weights settle. Give the problem with the weights that it ended on, too."""
+    first = at_limit(problem, first)
     if not weighting.follows_fit or first.reason != Reason.ok:
         return problem, first
-    ends = refitted(problem, weighting, first.x[None], 1e-18, 3000)
+    start = first.x if first.limit is None else first.limit.nearby
+    ends, ran_off = refitted(problem, weighting, start, 1e-18, 3000)
+    if ran_off.any() or ends.reasons[0] != Reason.ok:
+        # A fit that is running off must give up early, to be held while its weights settle.
+        ends, ran_off = refitted(problem, weighting, start, 1e-12, 3000, least_progress=GIVING_UP)
+        ends.reasons[ran_off.any(axis=1)] = Reason.not_converged
     curve = problem.curves(ends.x)[0]
     weights = weighting.of_rows(problem.table, curve)
     if not usable(weights).all():
@@ -77,7 +97,8 @@ def settled(problem: LeastSquares, weighting: Weighting, first: Solution) -> tup
             f"rows nearest to zero would decide the curve. {_REMEDY}"
         )
     rss = float(weights @ (problem.responses - curve) ** 2)
-    return replace(problem, weights=weights), Solution(ends.x[0], rss, ends.reasons[0], first.notes)
+    problem = replace(problem, weights=weights)
+    return problem, at_limit(problem, Solution(ends.x[0], rss, ends.reasons[0], first.notes))
 
 
 def best_settled(attempts: list[tuple[LeastSquares, Solution]], weighting: Weighting) -> tuple[LeastSquares, Solution]:

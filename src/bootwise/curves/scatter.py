@@ -10,16 +10,14 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
-from bootwise.core.groups import Groups
+from bootwise.resampling.intervals.sandwich import Sandwich
 
 _LOG_RATIOS = np.array([sign * size for sign in (-1, 1) for size in (0.4, 0.8, 1.2, 1.6, 2, 2.5, 3, 3.5, 4, 5)])
 """Of the SD at one end of a trend to that at the other."""
-_CONSTANT, _RATIO_SD = 0.6, 1.5
+_CONSTANT, _RATIO_SD = 0.9, 1.5
 """The prior chance that the spread is constant, and the prior SD of the log ratio if it is not."""
 _CELLS = 100_000
 """How many numbers are worked on at once."""
-_MANY_BLOCKS = 300
-"""Beyond this many, the corrections for few blocks are negligible."""
 
 
 class Scatter(ABC):
@@ -60,8 +58,15 @@ class Independent(Scatter):
         self._chances = softmax(np.log(prior) + likelihoods)
         self.covariance = np.tensordot(self._chances, self._covariances, 1)
 
+    def errors(self, directions: np.ndarray) -> np.ndarray:
+        """Student's t is a mixture over the variance, and its scale is the harmonic mean of that."""
+        return np.asarray((self._chances @ (1 / self._variances(directions))) ** -0.5)
+
     def freedom(self, directions: np.ndarray) -> np.ndarray:
-        return self._freedom(((directions @ self._covariances) * directions).sum(axis=2))
+        return self._freedom(self._variances(directions))
+
+    def _variances(self, directions: np.ndarray) -> np.ndarray:
+        return np.asarray(np.maximum(((directions @ self._covariances) * directions).sum(axis=2), 1e-300))
 
     def noise(self, along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         variances = self._scales[:, None] * np.vstack(list(self._relative_sds(along, 1))) ** 2
@@ -93,39 +98,21 @@ class Independent(Scatter):
 
 
 class Blocked(Scatter):
-    """Rows that go together within a unit or cluster in any way: Bell and McCaffrey's (2002) covariance."""
+    """Rows that go together within a unit or cluster in any way."""
 
     def __init__(self, basis: np.ndarray, residuals: np.ndarray, along: np.ndarray, block: np.ndarray) -> None:
-        groups, (rows, size) = Groups.of(block), basis.shape
-        self._blocks, self._rows = len(groups.sizes), Independent(basis, residuals, along)
-        scores = np.add.reduceat((basis * residuals[:, None])[groups.members], groups.starts[:-1])
-        if self._blocks <= _MANY_BLOCKS:
-            parts = np.split(basis[groups.members], groups.starts[1:-1])
-            self._leverage = np.array([part.T @ part for part in parts])
-            shares, axes = np.linalg.eigh(self._leverage)
-            gains = np.where(shares < 1 - 1e-8, np.maximum(1 - shares, 1e-8) ** -0.5, 0)
-            self._correction = (axes * gains[:, None]) @ axes.transpose(0, 2, 1)
-            scores = np.einsum("gij,gj->gi", self._correction, scores)
-        self.covariance = scores.T @ scores
+        (rows, size), sizes = basis.shape, np.bincount(block)
+        self._sandwich, self._rows = Sandwich(basis, residuals, block), Independent(basis, residuals, along)
+        self._blocks, self.covariance = len(sizes), self._sandwich.covariance
         # The fit absorbs part of what the rows of a block share, so the residuals understate it.
         total = max(residuals @ residuals, 1e-300)
         self._understated = max((total + np.trace(self.covariance)) / rows / (total / (rows - size)), 1)
-        self.shared = min((np.bincount(block, residuals) ** 2 / groups.sizes).sum() / total, 1)
+        self.shared = min((np.bincount(block, residuals) ** 2 / sizes).sum() / total, 1)
 
     def freedom(self, directions: np.ndarray) -> np.ndarray:
-        if self._blocks > _MANY_BLOCKS:
-            return np.full(len(directions), max(self._blocks - directions.shape[1], 1.0))
-        return np.array([self._satterthwaite(direction) for direction in directions])
+        return self._sandwich.freedom(directions)
 
     def noise(self, along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The new observation is of a new block."""
         sd, freedom = self._rows.noise(along)
         return sd * self._understated**0.5, np.maximum(1 / (1 / freedom + self.shared / max(self._blocks - 1, 1)), 1)
-
-    @np.errstate(all="ignore")
-    def _satterthwaite(self, direction: np.ndarray) -> float:
-        corrected = self._correction @ (direction / np.linalg.norm(direction))
-        absorbed = np.einsum("gij,gj->gi", self._leverage, corrected)
-        own, lost = (corrected * absorbed).sum(axis=1), (absorbed**2).sum(axis=1)
-        squares = own @ own - 2 * own @ lost + ((absorbed.T @ absorbed) ** 2).sum()
-        return float(np.fmin(np.fmax((own - lost).sum() ** 2 / squares, 1), max(self._blocks - 1, 1)))

@@ -74,7 +74,7 @@ class LeastSquares:
             weights=np.ascontiguousarray(weights),
             responses=np.ascontiguousarray(responses),
             starts=np.ascontiguousarray(np.clip(starts, self.lower, self.upper)),
-            pinned=(self.held | (np.zeros(size, bool) if pinned is None else pinned)).astype(np.int64),
+            pinned=np.atleast_2d(self.held | (np.zeros(size, bool) if pinned is None else pinned)).astype(np.int64),
             x=np.zeros((count, size)),
             rss=np.zeros(count),
             reasons=np.zeros(count, np.int64),

@@ -1,6 +1,7 @@
 """Find the best fit of the original data, from the user's starts and from many on the data's own scale."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtri
@@ -20,6 +21,15 @@ _BATCH_CELLS = 100_000
 """Starts times rows times steps: the least work that is worth a call of the solver."""
 
 
+class Limit(NamedTuple):
+    """For a fit that is best at infinity, two more points on its way there."""
+
+    nearby: np.ndarray
+    """A good fit that lies well short of it."""
+    onward: np.ndarray
+    """One that lies a hundred times farther on."""
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     """Where one fit ended: its parameters, its residual sum of squares, and why it is invalid if it is."""
@@ -28,6 +38,19 @@ class Solution:
     rss: float
     reason: int
     notes: tuple[str, ...] = ()
+    limit: Limit | None = None
+
+    @property
+    @np.errstate(all="ignore")
+    def runs(self) -> np.ndarray:
+        """1 for each parameter whose size runs off to infinity, -1 for each that runs off to zero, and otherwise 0."""
+        moves = np.zeros(len(self.x)) if self.limit is None else np.log(np.abs(self.limit.onward / self.x))
+        return np.asarray(np.sign(moves) * (np.abs(moves) > 0.5))
+
+    @property
+    def estimates(self) -> np.ndarray:
+        """The parameters, with their limits in the place of any that run off."""
+        return np.where(self.runs > 0, np.copysign(np.inf, self.x), np.where(self.runs < 0, 0, self.x))
 
 
 def best_fit(problem: LeastSquares, given: np.ndarray) -> Solution:

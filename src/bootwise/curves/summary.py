@@ -130,6 +130,15 @@ class Wording:
         return list(dict.fromkeys(f"{call.name}(x) = {call.curve.formula}" for call in self.calls))
 
 
+def limit_note(parameters: Sequence[str]) -> str:
+    """Say that these parameters ran off."""
+    return (
+        f"The fit is best in the limit of {listing(parameters)}, as when the data reach no plateau, so only one side "
+        "of each is known. The curve is well determined within the data. For finite values, widen the range of x, or "
+        "hold one with --fix."
+    )
+
+
 def _lack_of_fit(problem: LeastSquares, rss: float, layout: Layout) -> dict[str, Any] | None:
     """Pure error is the scatter among independent rows at one x."""
     y, weights = problem.responses, problem.weights

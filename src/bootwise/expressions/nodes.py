@@ -33,8 +33,7 @@ class Node:
             return node
 
     def __reduce__(self) -> tuple[Any, ...]:
-        position = {node: i for i, node in enumerate(walk([self]))}
-        return _rebuild, ([(node.op, [position[arg] for arg in node.args], node.value) for node in position],)
+        return rebuilt, (flattened(self),)
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.args or [self.value]))})"
@@ -105,7 +104,13 @@ def substitute(root: Node, replacements: Mapping[Node, Node], build: Callable[..
     return new[root]
 
 
-def _rebuild(rows: list[tuple[str, list[int], Any]]) -> Node:
+def flattened(root: Node) -> list[tuple[str, list[int], Any]]:
+    """Give a row for each node: its operation, the rows of its operands, and its value. `rebuilt` undoes this."""
+    position = {node: i for i, node in enumerate(walk([root]))}
+    return [(node.op, [position[arg] for arg in node.args], node.value) for node in position]
+
+
+def rebuilt(rows: list[tuple[str, list[int], Any]]) -> Node:
     nodes: list[Node] = []
     for op, args, value in rows:
         nodes.append(Node(op, *(nodes[i] for i in args), value=value))

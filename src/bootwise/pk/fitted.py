@@ -10,12 +10,14 @@ import pandas as pd
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
+from bootwise.expressions.nodes import Node
 from bootwise.nlme.engine.retiming import Redrawn
 from bootwise.nlme.engine.watching import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.borrowing import Embedding, borrowed_starts
 from bootwise.nlme.estimation.fit import Fit, fit_near, improved
 from bootwise.nlme.estimation.refitting import Refitter
+from bootwise.nlme.model.coordinates import Entry
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
 from bootwise.pk import priors
@@ -27,8 +29,9 @@ from bootwise.pk.notes import boundary_notes, fit_notes
 from bootwise.pk.observations import prediction_table
 from bootwise.pk.plots.goodness import goodness_of_fit
 from bootwise.pk.plots.sheet import Sheet
+from bootwise.pk.references import formula_reference, value_reference
 from bootwise.pk.residuals import Residuals
-from bootwise.pk.spreads import covariance_error, is_negligible, spreads
+from bootwise.pk.spreads import is_negligible, spreads
 from bootwise.pk.summary import PKSummary, facts_of, procedure_of, summary_of
 from bootwise.resampling.capabilities import (
     Checkable,
@@ -47,9 +50,10 @@ from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.asymptotic import Asymptotic
-from bootwise.resampling.intervals.distribution import Findings
+from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.likelihood import Axis, Nesting, PairOfFits, Profiled
+from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.ledger import FLAGS, Ledger
 
@@ -86,6 +90,7 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         self.covariance, self.model_covariance = found.covariance(self.matrix), found.covariance("R")
         with showing("Profiling", lambda: "the variances and residual errors"), sharing_cores():
             own, start = spreads(found.diagnostics, found.optimum, self.model_covariance, self.profiled)
+        self.spreads = own
         self.estimates, self.refitter = self._estimates(own), Refitter(found.problem, start)
 
     def _describe(self) -> None:
@@ -93,7 +98,7 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
             summary_of(self.found, self.matrix),
             procedure_of(self.found),
         )
-        zero = [e.name for e in self.estimates if is_negligible(e.value, e.spread)]
+        zero = [e.name for e, spread in zip(self.estimates, self.spreads) if is_negligible(e.value, spread)]
         self.facts, self.notes = facts_of(self.fit), fit_notes(self.found) + boundary_notes(self.found, zero)
         self.procedure += priors.procedure(self.found)
         drawn = dict.fromkeys(line.description() for line in self.simulator.lines if self.simulated)
@@ -106,6 +111,17 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         ledger = Ledger.of_fits(refits.values, refits.reasons, flags, ofv=refits.ofv)
         ledger.reasons[self.found.unidentified_by(weights) & (ledger.reasons == Reason.ok)] = Reason.not_identified
         return ledger
+
+    def references(self, run: Distribution) -> list[Reference | None]:
+        return [self.reference(k, run, k) for k in range(len(self.estimates))]
+
+    def reference(self, k: int, run: Distribution, result: int) -> Reference | None:
+        """Give the reference of its own result k, which is `result` in this run."""
+        values = np.array([estimate.value for estimate in self.estimates])
+        return value_reference(self.problem, self.spreads, k, values, run, result)
+
+    def reference_of(self, formula: Node, parts: Mapping[Node, int], run: Distribution) -> Reference | None:
+        return formula_reference(self.problem, self.spreads, formula, parts, run)
 
     def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
         """The priors were drawn before the refits, so their errors are there already."""
@@ -212,8 +228,10 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
                     at_boundary or is_negligible(float(values[k]), own[k]),
                     is_variance=k >= layout.thetas and bool(self.optimum.point.coordinates.through_zero[k]),
                     notes=priors.result_notes(found, k),
-                    spread=own[k],
-                    pooled=covariance_error(self.problem, k, values, own),
+                    is_spread=own[k] is not None,
+                    bounds=(item.lower, item.upper)
+                    if not isinstance(item, Entry)
+                    else (0 if item.row == item.column else None, None),
                     noisy=priors.informs(found, k),
                 )
             )

@@ -4,14 +4,12 @@ The curvature at the optimum cannot say. There is none on a boundary, and in a s
 quadratic. So each spread is held near each limit while the rest is fitted again, and the objective's rise is read.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bootwise.nlme.engine.predicting import linearise
-from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation import holding
 from bootwise.nlme.estimation.diagnostics import Diagnostics
@@ -42,22 +40,6 @@ def spreads(
         if spread and k < diagnostics.problem.layout.thetas and is_negligible(float(profile.values[k]), spread):
             profile = profile.off_zero(k, spread)
     return found, profile.start
-
-
-def covariance_error(
-    problem: Problem, k: int, values: np.ndarray, own: Sequence[Spread | None]
-) -> tuple[float, float] | None:
-    """If result k is a covariance, its standard error by Wishart's law, with each variance's noise, and the freedom."""
-    layout, n = problem.layout, problem.subjects
-    entry = layout.items[k]
-    if not isinstance(entry, Entry) or entry.row == entry.column:
-        return None
-    sides = [layout.names.index(entry.block.names[i, i]) for i in (entry.row, entry.column)]
-    found = [(values[j] + spread.offset, spread.freedom) for j in sides if (spread := own[j])]
-    if len(found) < 2:
-        return None
-    (first, second), freedom = np.transpose(found)[0], min(freedom for _, freedom in found)
-    return float(np.sqrt((first * second + values[k] ** 2) / freedom) * n / (n - 1)), float(freedom)
 
 
 def is_negligible(value: float, spread: Spread | None) -> bool:

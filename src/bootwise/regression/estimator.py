@@ -15,7 +15,8 @@ from bootwise.regression.families import FAMILIES
 from bootwise.regression.fitted import RegressionFit
 from bootwise.regression.formula import Formula
 from bootwise.regression.solving import Problem
-from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
+from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.tables.numbers import MISSING
 from bootwise.tables.table import Table
 
@@ -51,6 +52,7 @@ class Regression(Estimator):
     kind = "regress"
     reasons = SHARED_REASONS | numbered(_EXPLANATIONS)
     has_terms = True
+    scheme_hints = {"wild": "It is for the linear family, without --validate."}
 
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str):
@@ -63,6 +65,16 @@ class Regression(Estimator):
     @property
     def default_replicates(self) -> int:
         return 1999
+
+    @property
+    def schemes(self) -> Sequence[str]:
+        return [*DRAWING_SCHEMES, "wild"] if self.family == "linear" and not self.validate else DRAWING_SCHEMES
+
+    def default_scheme(self, fitted: Fitted) -> str:
+        """Keep every row in every replicate, so that none loses a level or an event. Validation needs new samples."""
+        if self.validate:
+            return "case"
+        return "wild" if self.family == "linear" else "bayesian"
 
     def study(self, request: Request) -> Study:
         formula = Formula.read(self.formula)

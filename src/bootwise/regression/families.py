@@ -51,7 +51,8 @@ class Family:
 def _one(
     code: int, columns: np.ndarray, y: np.ndarray, offset: np.ndarray, weights: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
-    return maximise(code, np.ascontiguousarray(columns), y, offset, weights[None], start, _STEPS, _LEAST_PIVOT)[0]
+    columns, free = np.ascontiguousarray(columns), np.empty((0, 0))
+    return maximise(code, columns, y, offset, weights[None], start[None], free, free, _STEPS, _LEAST_PIVOT)[0]
 
 
 FAMILIES = {

@@ -1,24 +1,35 @@
 """A fitted regression, as the bootstrap sees it."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import counted, listing
+from bootwise.core.groups import Groups
 from bootwise.core.reasons import Reason
-from bootwise.regression.newton import LINEAR, POISSON, TOLERANCE
+from bootwise.core.streams import Streams
+from bootwise.expressions.algebra import derivative
+from bootwise.expressions.evaluation import evaluate
+from bootwise.expressions.nodes import Node
+from bootwise.regression.newton import LINEAR, POISSON, TOLERANCE, products
+from bootwise.regression.references import Errors
 from bootwise.regression.solving import Problem
 from bootwise.regression.validation import Validation
 from bootwise.resampling.capabilities import Described, FitSummary, Illustrated, Modelled
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.drawing.schemes import Simulates
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.asymptotic import Asymptotic
-from bootwise.resampling.intervals.distribution import Findings
+from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.propagation import by_covariance
+from bootwise.resampling.intervals.reference import ONE_UNIT, Reference
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.validating import Validated
 
@@ -32,23 +43,26 @@ class RegressionSummary(FitSummary):
     degrees_of_freedom: int
 
 
-class RegressionFit(Described, Modelled, Illustrated, Validated):
+class RegressionFit(Described, Modelled, Illustrated, Validated, Simulates):
     """The coefficients, and then any odds or rate ratios. Every replicate starts from this fit."""
 
     fit: RegressionSummary
+    corrects_for_leverage = True
 
     def __init__(self, problem: Problem, design: Design, title: str, response: str, validate: bool) -> None:
         self.problem, self.title, self.response = problem, title, response
         self.solution = solution = problem.carefully(np.ones(len(problem.y)))
-        self.independent, self.parameters = design.blocks == len(problem.y), len(problem.basis)
+        self.design, self.independent, self.rank = design, design.blocks == len(problem.y), len(problem.basis)
         self.ratios = np.flatnonzero(~problem.matrix.baseline & (problem.family.ratio is not None))
-        self.freedom, self.converged = len(problem.y) - self.parameters, bool(np.isfinite(solution.point).all())
+        self.freedom, self.converged = len(problem.y) - self.rank, bool(np.isfinite(solution.point).all())
         rest = ~solution.separated
         y, eta = problem.y[rest], (solution.point @ problem.basis + problem.matrix.offset)[rest]
         deviance = float(problem.family.deviances(y, eta).sum())
         self.estimates = self._estimates(eta, deviance)
         self.validator = Validation(problem, solution.point) if validate and self.converged and rest.all() else None
         self._describe(deviance)
+        self.rest, self.errors = rest, self._errors(rest)
+        self.parameters = self.rank if self.errors is None else max(len(self.errors.point) - self.errors.absorbed, 1)
         self.notes = self._notes(y, eta, validate)
 
     @property
@@ -58,21 +72,77 @@ class RegressionFit(Described, Modelled, Illustrated, Validated):
         return None if self.covariance is None else self.covariance[:count, :count]
 
     def refit(self, draws: Draws) -> Ledger:
-        problem, weights = self.problem, np.ascontiguousarray(draws.row_weights, dtype=float)
-        points = np.full((len(weights), self.parameters), np.nan)
-        if not self.solution.separated.any():
-            points = problem.quickly(weights, self.solution.point)
-        # A matrix product could round a row differently in batches of other sizes.
-        values = (points[:, None, :] * problem.back).sum(axis=2)
+        """Rows that the original fit predicts perfectly are so in every resample, and are left out of each."""
+        assert self.errors is not None
+        problem, weights = self.errors.problem, None
+        if draws.responses is not None and draws.given_counts is None:
+            points = self.errors.point + products(draws.responses, self._pulls)
+        else:
+            weights = draws.row_weights if self.rest.all() else draws.row_weights.compress(self.rest, axis=1)
+            weights = np.ascontiguousarray(weights, dtype=float)
+            if draws.responses is not None:
+                # The deletions within one wild replicate, which all have its signs.
+                signs = draws.responses[0, self.errors.block]
+                problem = replace(problem, y=self.errors.fitted + signs * self.errors.wild_residuals)
+            points = problem.quickly(weights, self.errors.point, self.errors.factor)
+        values = products(points, self._back)
         reasons = np.zeros(values.shape, np.uint8)
         values[:, problem.collinear], reasons[:, problem.collinear] = np.nan, Reason.not_identified
         for k in np.flatnonzero(np.isnan(points[:, 0])):
+            assert weights is not None
             found = problem.carefully(weights[k])
             values[k], reasons[k] = found.coefficients, found.reasons
-            if len(found.span) == self.parameters:
+            if len(found.span) == len(problem.basis):
                 points[k] = found.point
-        extras = {} if self.validator is None else self.validator.optimism(points, weights)
+        extras = {} if self.validator is None or weights is None else self.validator.optimism(points, weights)
         return Ledger.of(self._with_ratios(values), np.hstack([reasons, reasons[:, self.ratios]]), 0, **extras)
+
+    def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
+        """Give only each unit's sign. Least squares is linear in the signs, so no responses need be made."""
+        return np.asarray(2.0 * streams.integers(2, self.design.blocks) - 1)
+
+    def references(self, run: Distribution) -> list[Reference | None]:
+        assert self.errors is not None
+        count = len(self.problem.back)
+        wanted = np.flatnonzero([estimate.reason == Reason.ok for estimate in self.estimates[:count]])
+        found = dict(zip(wanted.tolist(), self.errors.references(wanted)))
+        return [found.get(k) for k in range(len(self.estimates))]
+
+    def reference_of(self, formula: Node, parts: Mapping[Node, int], run: Distribution) -> Reference | None:
+        """The coefficients move within their joint ellipsoid, so a ratio such as an LD50 has Fieller's limits."""
+        assert self.errors is not None
+        used = list(parts.values())
+        values, contrasts = np.array([self.estimates[k].value for k in used]), np.eye(len(self.problem.back))[used]
+        known = {node: np.float64(value) for node, value in zip(parts, values)}
+        slopes = np.array([evaluate(derivative(formula, node), known=known) for node in parts])
+        (linear,) = self.errors.students((slopes @ contrasts)[None], np.zeros(1))
+        if linear is None or linear is ONE_UNIT:
+            return linear
+        return by_covariance(
+            formula, list(parts), values, self.errors.covariance(contrasts), linear.freedom, linear.kind
+        )
+
+    def _errors(self, rest: np.ndarray) -> Errors | None:
+        if not any(estimate.reason == Reason.ok for estimate in self.estimates):
+            return None
+        problem, point = self.problem, self.solution.point
+        if not rest.all():
+            problem = self.problem.without(~rest)
+            point = problem.basis @ (point @ self.problem.basis[:, rest])
+        return Errors(problem, point, self.design.unit_block[self.design.row_unit[rest]])
+
+    @cached_property
+    def _pulls(self) -> np.ndarray:
+        """How far each unit's residuals move the fit."""
+        assert self.errors is not None
+        rows = Groups.of(self.errors.block)
+        pulls = (self.problem.basis * self.errors.wild_residuals).T[rows.members]
+        return np.ascontiguousarray(np.add.reduceat(pulls, rows.starts[:-1]))
+
+    @cached_property
+    def _back(self) -> np.ndarray:
+        assert self.errors is not None
+        return np.ascontiguousarray(self.errors.problem.back.T)
 
     def validation(self, ledger: Ledger) -> dict[str, Any] | None:
         return None if self.validator is None else self.validator.summary(ledger)
@@ -122,7 +192,7 @@ class RegressionFit(Described, Modelled, Illustrated, Validated):
             "ofv": family.objective(y, deviance) if self.converged else None,
             "deviance": deviance,
             "degrees_of_freedom": self.freedom,
-            "parameters": self.parameters + linear,
+            "parameters": self.rank + linear,
             "observations": len(y),
             "observations_sha256": hashlib.sha256(y.astype("<f8").tobytes()).hexdigest(),
             "converged": self.converged,

@@ -8,9 +8,9 @@ from bootwise.compiled.kernels import entry, kernel
 
 LINEAR, LOGISTIC, POISSON = range(3)
 TOLERANCE = 1e-7
-"""The last step's largest change in a linear predictor. The error that it leaves is a hundredth of this, or less."""
-_SMALL_STEP = 0.01
-"""After a step under this, the information has changed by under 1%, and is used again."""
+"""The last step's largest change in a linear predictor. The error that it leaves is a twentieth of this, or less."""
+_SMALL_STEP = 0.05
+"""After a step under this, the information has changed by under 5%, and is used again."""
 _SAFE_STEP = 1.5
 """A step that moves no linear predictor farther than this must raise the likelihood, so it is not checked."""
 
@@ -122,6 +122,18 @@ def _solve(matrix: np.ndarray, vector: np.ndarray) -> None:
 
 
 @kernel
+def _keep(factor: np.ndarray, held: np.ndarray, pull: np.ndarray, step: np.ndarray) -> None:
+    """Change Newton's step into the best one that leaves a sum of the coefficients as it is."""
+    size = len(step)
+    for j in range(size):
+        pull[j] = held[j]
+    _solve(factor, pull)
+    share = _dot(held, step, size) / _dot(held, pull, size)
+    for j in range(size):
+        step[j] -= share * pull[j]
+
+
+@kernel
 def _combine(x: np.ndarray, coefficients: np.ndarray, count: int, out: np.ndarray) -> None:
     for i in range(count):
         out[i] = 0.0
@@ -138,7 +150,9 @@ def maximise(
     responses: np.ndarray,
     offset: np.ndarray,
     weights: np.ndarray,
-    start: np.ndarray,
+    starts: np.ndarray,
+    held: np.ndarray,
+    borrowed: np.ndarray,
     steps: int,
     least_pivot: float,
 ) -> np.ndarray:
@@ -146,28 +160,38 @@ def maximise(
 
     `columns` has a row for each coefficient, and these should be near orthonormal. Under separation each step moves
     some linear predictor by about 1, so a fit that converges shows that there is none.
+
+    `weights` or `starts` may have one row that all the fits share. `held` is empty, or has for each fit a sum of the
+    coefficients that stays as it starts. `borrowed` is empty, or is Cholesky's factor of an information matrix that
+    is near enough for the first step.
     """
     size, rows = columns.shape
-    found = np.full((len(weights), size), np.nan)
-    x, information, step, point = np.empty((size, rows)), np.empty((size, size)), np.empty(size), np.empty(size)
+    fits = max(len(weights), len(starts))
+    found = np.full((fits, size), np.nan)
+    gathered, information, step, point = np.empty((size, rows)), np.empty((size, size)), np.empty(size), np.empty(size)
     y, w, eta, change = np.empty(rows), np.empty(rows), np.empty(rows), np.empty(rows)
     residual, variance, scaled, drawn = np.empty(rows), np.empty(rows), np.empty(rows), np.empty(rows, np.uint32)
-    first = np.empty(rows)
-    _combine(columns, start, rows, first)
-    for replicate in range(len(weights)):
-        count = 0
+    first, pull = np.empty(rows), np.empty(size)
+    for replicate in range(fits):
+        own, start, count = weights[replicate % len(weights)], starts[replicate % len(starts)], 0
+        if replicate < len(starts):
+            _combine(columns, start, rows, first)
         for i in range(rows):
             drawn[count] = i
-            count += weights[replicate, i] > 0
+            count += own[i] > 0
         for i in range(count):
             row = drawn[i]
-            y[i], w[i], eta[i] = responses[row], weights[replicate, row], first[row] + offset[row]
+            y[i], w[i], eta[i] = responses[row], own[row], first[row] + offset[row]
+        x = columns if count == rows else gathered
         for j in range(size):
             point[j] = start[j]
-            for i in range(count):
-                x[j, i] = columns[j, drawn[i]]
-        stale = 1
-        for _ in range(steps):
+            for i in range(count if count < rows else 0):
+                gathered[j, i] = columns[j, drawn[i]]
+        stale = int(len(borrowed) == 0)
+        for j in range(len(borrowed)):
+            for k in range(j + 1):
+                information[j, k] = borrowed[j, k]
+        for turn in range(steps):
             _score(family, y, w, eta, count, residual, variance)
             if stale:
                 for j in range(size):
@@ -178,8 +202,11 @@ def maximise(
                     break
             _dots(residual, x, size, count, step)
             _solve(information, step)
+            if len(held):
+                _keep(information, held[replicate], pull, step)
             _combine(x, step, count, change)
-            moving, stale, leaping, share = 0, 0, 0, 1.0
+            moving = stale = int(turn == 0 and len(borrowed) > 0)
+            leaping, share = 0, 1.0
             for i in range(count if family != LINEAR else 0):
                 moving += not abs(change[i]) < TOLERANCE
                 stale += abs(change[i]) > _SMALL_STEP
@@ -197,3 +224,12 @@ def maximise(
                     found[replicate, j] = point[j]
                 break
     return found
+
+
+@entry
+def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Give the matrix product. A library's could round a row differently in batches of other sizes."""
+    out = np.empty((len(left), right.shape[1]))
+    for row in range(len(left)):
+        _combine(right, left[row], right.shape[1], out[row])
+    return out

@@ -1,6 +1,6 @@
 """Fits that say of each coefficient whether it is finite, infinite, or not determined by the rows at all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ _COLLINEAR = 1e-9
 """The relative singular value under which the model's columns, scaled to one length, count as dependent."""
 _NEGLIGIBLE = 1e-7
 """The same for a resample's rows in the orthonormal basis, and the cosine that counts as a right angle."""
-_QUICK_STEPS, _QUICK_PIVOT = 12, 1e-8
+_QUICK_STEPS, _QUICK_PIVOT = 14, 1e-8
+_HELD_STEPS, _HELD_PIVOT = 40, 1e-14
 
 
 class Solution(NamedTuple):
@@ -55,10 +56,31 @@ class Problem:
         collinear = np.linalg.norm(directions[~kept], axis=0) > _NEGLIGIBLE
         return cls(family, matrix, y, np.ascontiguousarray((matrix.columns @ back).T), back, collinear)
 
-    def quickly(self, weights: np.ndarray, start: np.ndarray) -> np.ndarray:
-        """Give the point for each row of weights, or NaN where the fit needs `carefully`."""
-        offset = self.matrix.offset
-        return maximise(self.family.code, self.basis, self.y, offset, weights, start, _QUICK_STEPS, _QUICK_PIVOT)
+    def quickly(self, weights: np.ndarray, start: np.ndarray, factor: np.ndarray) -> np.ndarray:
+        """Give the point for each row of weights, or NaN where the fit needs `carefully`.
+
+        `factor` is Cholesky's, of the information at `start`.
+        """
+        code, offset, free = self.family.code, self.matrix.offset, np.empty((0, 0))
+        factor = free if code == LINEAR else factor
+        return maximise(
+            code, self.basis, self.y, offset, weights, start[None], free, factor, _QUICK_STEPS, _QUICK_PIVOT
+        )
+
+    def holding(self, coefficients: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """Fit the original data from each start, with one coefficient held there. A failure gives NaN."""
+        code, offset, weights = self.family.code, self.matrix.offset, np.ones((1, len(self.y)))
+        starts, held = np.ascontiguousarray(starts), self.back[coefficients]
+        return maximise(
+            code, self.basis, self.y, offset, weights, starts, held, np.empty((0, 0)), _HELD_STEPS, _HELD_PIVOT
+        )
+
+    def without(self, rows: np.ndarray) -> "Problem":
+        """Give the problem of the other rows. The coefficients that only these rows determine count as collinear."""
+        matrix, kept = self.matrix, ~rows
+        cells = [np.unique(cell[kept], return_inverse=True)[1] for cell in matrix.cells]
+        matrix = replace(matrix, columns=matrix.columns[kept], offset=matrix.offset[kept], cells=cells)
+        return Problem.of(self.family, matrix, self.y[kept])
 
     def carefully(self, weights: np.ndarray) -> Solution:
         """Set the separated rows aside, fit the rest, and see what that leaves of each coefficient."""

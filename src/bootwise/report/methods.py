@@ -1,9 +1,9 @@
 """The methods paragraph: what was done, with the run's own numbers, in words that can go into a paper."""
 
 from bootwise.core.errors import counted, listing
-from bootwise.report.floors import floored, split_floors
 from bootwise.report.numbers import percent
 from bootwise.report.p_values import p_sentences
+from bootwise.report.references import REFERENCES, referenced, split_method
 from bootwise.report.sections import Summary
 from bootwise.report.selection import selection_sentences
 from bootwise.report.view import units
@@ -109,21 +109,29 @@ def interval_sentences(summary: Summary) -> list[str]:
     by_method: dict[str, list[str]] = {}
     for name, row in summary["estimates"].items():
         if row["status"] == "ok":
-            by_method.setdefault(split_floors(row["method"])[0], []).append(name)
+            by_method.setdefault(split_method(row["method"])[0] or row["method"], []).append(name)
         else:
             withheld.append(name)
     sentences: list[str] = []
     sides = "" if rule["side"] == "both" else f"one-sided ({rule['side']} limit) "
     for method in sorted(by_method, key=lambda method: -len(by_method[method])):
-        words = _INTERVALS[method.removeprefix("expanded-")].format(inner=summary["provenance"]["settings"]["inner"])
-        words += ", expanded for the number of units (Hesterberg 2015)" * method.startswith("expanded-")
+        if method in REFERENCES:
+            words = f"from {REFERENCES[method].full}, to which resamples add nothing"
+        else:
+            words = _INTERVALS[method.removeprefix("expanded-")].format(
+                inner=summary["provenance"]["settings"]["inner"]
+            )
+        if method.startswith("expanded-"):
+            words += ", expanded for the number of units (Hesterberg 2015)"
         opening = (
             f"For {listing(by_method[method])} they" if sentences else f"The {sides}{percent(rule['level'])} intervals"
         )
         sentences.append(f"{opening} are {words}.")
     if by_method and (stretches := summary.get("design", {}).get("stretches")):
         sentences.append(f"The jackknife and the degrees of freedom took {stretches:,} consecutive stretches as units.")
-    sentences += [f"For {listing(names, 8)}, {floor.clause}." for floor, names in floored(summary["estimates"]).items()]
+    for reference, names in referenced(summary["estimates"]).items():
+        which = "Each" if len(names) == len(summary["estimates"]) else f"For {listing(names, 8)}, each"
+        sentences.append(f"{which} limit is the farther of that and the limit of {reference.full}.")
     return sentences + [f"No interval is given for {listing(withheld)}."] * bool(withheld)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from bootwise.core.errors import counted, listing
 from bootwise.report.by_group import has_estimate, names_by_group, tally_of_groups
 from bootwise.report.failures import pattern_notes
-from bootwise.report.floors import floored, split_floors
 from bootwise.report.numbers import percent, rounded, span, two_digits
 from bootwise.report.p_values import p_cells, p_facts
+from bootwise.report.references import method_name, referenced, split_method
 from bootwise.report.sections import Grid, Section, Summary
 from bootwise.report.validation import validation_facts
 
@@ -93,7 +93,7 @@ def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
     relative = None
     if shown is not None and row["estimate"] and math.isfinite(shown + row["estimate"]):
         relative = 100 * shown / abs(row["estimate"])
-    never_chosen = se == 0 and "included" in split_floors(row["method"] or "")[1]
+    never_chosen = se == 0 and "included" in split_method(row["method"] or "")[1]
     se = _nearer_reach(row) if row["infinite_replicates"] or never_chosen else se
     interval = span(row["lower"], row["upper"], se) if row["status"] == "ok" else row["status"].replace("_", " ")
     naive = row.get("naive")
@@ -168,13 +168,13 @@ def attempts(summary: Summary) -> str:
 
 
 def intervals(summary: Summary) -> str:
-    """Name the intervals' level and methods, with any floors."""
+    """Name the intervals' level and methods, with any references."""
     rule = summary["interval"]
     methods = [row["method"] for row in summary["estimates"].values() if row["method"]]
-    used = dict.fromkeys(split_floors(method)[0] for method in methods)
+    used = dict.fromkeys(map(method_name, methods))
     raised = "".join(
-        f"; {floor.brief}" + f" ({listing(names, 3)})" * (len(names) < len(methods))
-        for floor, names in floored(summary["estimates"]).items()
+        f"; no narrower than {reference.brief}" + (f" ({listing(names, 3)})" if len(names) < len(methods) else "")
+        for reference, names in referenced(summary["estimates"]).items()
     )
     sides = "" if rule["side"] == "both" else f", one-sided ({rule['side']} limit)"
     return f"{percent(rule['level'])}{sides}, {' or '.join(used) or 'none could be given'}{raised}"

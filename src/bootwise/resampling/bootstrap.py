@@ -15,14 +15,13 @@ from bootwise.resampling.derived import Derived
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.jackknife import Deletions, Jackknife
-from bootwise.resampling.drawing.schemes import Scheme
+from bootwise.resampling.drawing.schemes import Scheme, Simulates
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED, Method
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.nested import MAX_INNER_DELETIONS, Nested
-from bootwise.resampling.observing.observer import Observer
 
 EARLY_ATTEMPTS = 50
 """If this many attempts fail from the start, the rest are not made."""
@@ -68,7 +67,7 @@ class Bootstrap:
     @property
     def possible(self) -> bool:
         """Whether there are replicates to make, a result to bootstrap, and a stratum with more than one unit."""
-        return bool(self.scheme.replicates and self.runnable.any() and len(self.deletions))
+        return bool(self.scheme.replicates and self.runnable.any() and self.design.strata.sizes.max() > 1)
 
     def run(self, pool: Pool, done: Ledger | None = None, keep: Callable[[Ledger], None] | None = None) -> Distribution:
         """Make every replicate and the jackknife.
@@ -104,14 +103,15 @@ class Bootstrap:
         found = Distribution(
             self.estimates, ledger, jackknife, self.scheme.name, sizes, parameters, errors, reasons=self.reasons
         )
-        return self.observed(found)
+        if self.scheme.name == "wild" and isinstance(self.fitted, Simulates):
+            found = replace(found, unbiased=self.fitted.corrects_for_leverage)
+        return self.referenced(found)
 
-    def observed(self, distribution: Distribution, precision: float = 0) -> Distribution:
-        """Give a distribution from these draws with the behaviour of each of its results."""
-        observer = Observer(
-            distribution, self.fitted, self.scheme, self.deletions, self._refit, self._largest_batch, precision
-        )
-        return replace(distribution, behaviours=observer.behaviours())
+    def referenced(self, distribution: Distribution) -> Distribution:
+        """Give a distribution from these draws with each result's reference."""
+        if not len(distribution.ledger):
+            return distribution
+        return replace(distribution, references=self.derived.references(self.fitted, distribution))
 
     def attempt(self, replicates: range) -> Ledger:
         """Draw and refit one batch of replicates, with the refits within each that a nested interval needs."""
@@ -160,7 +160,7 @@ class Bootstrap:
         return self._nested.ranks(draw, self._originals, streams)
 
     def _jackknife(self, pool: Pool) -> Ledger:
-        parts = []
+        parts = [Ledger.empty(len(self.runnable))]
         with progress_bar("Jackknife", len(self.deletions)) as advance:
             numbers = range(len(self.deletions))
             for batch in in_batches(self._leave_out, numbers, pool, self._largest_batch, self._least_batch):
@@ -174,8 +174,11 @@ class Bootstrap:
             return self._completed(self.fitted.refit_as_chosen(draws))
         return self._refit(draws)
 
-    def _refit(self, draws: Draws, variant: Fitted | None = None) -> Ledger:
-        return self._completed((variant or self.fitted).refit(draws))
+    def _refit(
+        self,
+        draws: Draws,
+    ) -> Ledger:
+        return self._completed(self.fitted.refit(draws))
 
     def _completed(self, own: Ledger) -> Ledger:
         ledger = self.derived.extended(own)

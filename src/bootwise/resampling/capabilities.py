@@ -4,7 +4,7 @@ One more, `Simulates`, is in `drawing/schemes.py`, beside the schemes that call 
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
@@ -219,14 +219,6 @@ class Banded(Fitted):
     @abstractmethod
     def predict(self, findings: Findings, new: Any) -> pd.DataFrame:
         """Give the function and its bands at the user's new points."""
-
-
-class UserDefined(Fitted):
-    """Its results are written by the user, so only their behaviour can show which are spreads or quantiles."""
-
-    @abstractmethod
-    def with_one_event(self) -> Iterator[tuple[Fitted, np.ndarray]]:
-        """For each group of rows whose outcome never varies, give the study if one unit had the other, and the rows."""
 
 
 class Scheduled:

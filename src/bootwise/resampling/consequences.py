@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
@@ -13,8 +14,14 @@ from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.intervals.distribution import Distribution, Row
 from bootwise.resampling.intervals.estimate import Estimate
-from bootwise.resampling.intervals.methods import DEFAULT, Rule, interval
+from bootwise.resampling.intervals.influence import by_jackknife, by_replicates
+from bootwise.resampling.intervals.methods import DEFAULT, Method, Rule, interval
+from bootwise.resampling.intervals.mover import Scale, carried
+from bootwise.resampling.intervals.reference import ANYWHERE, Reference
 from bootwise.resampling.ledger import Ledger
+
+_RANKED, _PRECISION = 200, 1e-5
+"""The replicates whose ranks are compared, and the relative error that a numerical method may leave in each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +35,6 @@ class Consequence:
     uses: np.ndarray
     """Which of the estimator's results it depends on. It is invalid wherever one of those is."""
     largest_batch: int = 1000
-    precision: float = 0
-    """Its relative error, if it comes from a numerical method."""
     covariances: Sequence[tuple[int, int, int]] = ()
     """Where each covariance lies among the estimator's results, and then its two variances."""
     units: np.ndarray | None = None
@@ -57,57 +62,83 @@ class Extended:
         whole = self.distribution.ledger
         return Ledger(whole.values[:, self.first :], whole.reasons[:, self.first :], whole.flags)
 
-    def rows(self, rule: Rule) -> list[Row]:
-        """Give each further result's row."""
-        rows = self._rows(rule)
-        for k, cases in self.consequence.shares.items():
-            if rule.method == DEFAULT and rows[k]["status"] == "ok":
-                _allow_for_unseen(rows[k], cases, rule)
-        return rows
-
-    def _rows(self, rule: Rule) -> list[Row]:
-        """The default interval takes in the floors of the variances that a result uses."""
+    def rows(self, rule: Rule, references: Sequence[Reference | None] = ()) -> list[Row]:
+        """Give each further result's row. `references` are theirs, if the caller knows them."""
         whole, further = self.distribution, range(self.first, len(self.distribution.estimates))
-        points = self._at_limits(rule) if rule.method == DEFAULT else []
-        if not points:
+        if rule.method != DEFAULT or len(whole.ledger) < rule.least_replicates:
             return [whole.row(k, rule) for k in further]
-        moved = self.consequence.at(np.array(points)).valid_values().T.reshape(len(further), -1, 2, 2)
-        whole = replace(whole, moved=dict(zip(further, moved)))
+        if references:
+            return [replace(whole, references=[*[None] * self.first, *references]).row(k, rule) for k in further]
+        points, moved = self._at_limits(rule), np.empty((len(further), 0, 2, 2))
+        if points:
+            moved = self.consequence.at(np.array(points)).valid_values().T.reshape(len(further), -1, 2, 2)
+        followers = self._followers(rule)
+        references = [followers.get(k) or self._reference(k, rule, own) for k, own in zip(further, moved)]
+        whole = replace(whole, references=[*[None] * self.first, *references])
         rows = [whole.row(k, rule) for k in further]
         for row, own in zip(rows, moved):
             if row["status"] == "ok" and np.isnan(own).any():
                 row["notes"].append("It has no value at the limit of a variance, so the interval may be too narrow.")
         return rows
 
-    def _at_limits(self, rule: Rule) -> list[np.ndarray]:
-        """The estimates with each variance in turn at its two limits, before its floor and then after it."""
-        whole, uses = self.distribution, self.consequence.uses
-        estimates = np.array([estimate.value for estimate in whole.estimates[: len(uses)]])
-        both, points = replace(rule, side="both", level=1 - 2 * rule.tail), []
-        for k in np.flatnonzero(uses).tolist():
-            if whole.estimates[k].spread is None or len((sample := whole.sample(k)).values) < rule.least_replicates:
-                continue
-            limits = [interval(sample, replace(both, method=method)).limits for method in ("expanded-bca", DEFAULT)]
-            points += [self._with_variance(estimates, k, limit) for limit in np.ravel(limits).tolist()]
-        return points
+    def _followers(self, rule: Rule) -> dict[int, Reference]:
+        """A result whose replicates keep the ranks of one parameter's is computed at that parameter's limits."""
+        whole, used = self.distribution, np.flatnonzero(self.consequence.uses)
+        values = whole.ledger[:_RANKED].valid_values()
+        values = values[~np.isnan(values[:, used]).any(axis=1)]
+        orders, found = np.argsort(values[:, used], axis=0, kind="stable").T, {}
+        slack = _PRECISION * np.abs(values[:, self.first :]).max(axis=0, initial=0)
+        for leader, order in zip(used.tolist(), orders):
+            steps = np.diff(values[order, self.first :], axis=0)
+            varies = np.abs(steps).sum(axis=0) > len(steps) * slack
+            follows = np.flatnonzero(varies & ((steps >= -slack).all(axis=0) | (steps <= slack).all(axis=0)))
+            if len(follows) and len(steps) >= rule.least_replicates and (reference := whole.reference(leader)):
+                points = [self._with(leader, limit) for limit in self._limits(leader, rule, DEFAULT)]
+                limits = np.sort(self.consequence.at(np.array(points)).valid_values(), axis=0)
+                for k in follows[~np.isnan(limits[:, follows]).any(axis=0)].tolist():
+                    found[self.first + k] = Reference(reference.kind, ndtri(rule.tails), limits[:, k])
+        return found
 
-    def _with_variance(self, estimates: np.ndarray, k: int, variance: float) -> np.ndarray:
-        """Correlations are held, so that the matrix stays a covariance matrix."""
+    def _reference(self, result: int, rule: Rule, moved: np.ndarray) -> Reference | None:
+        """Give Student's limits, with those of the variances carried in. They hold for this rule's level alone."""
+        whole, sample = self.distribution, self.distribution.sample(result)
+        if len(sample.values) < 2:
+            return None
+        scale = Scale.of(
+            np.concatenate([[sample.estimate], sample.values, moved.ravel()]),
+            self.consequence.shares.get(result - self.first),
+        )
+        estimate = float(scale.forward(np.array(sample.estimate)))
+        left_out, own = whole.jackknife.of(result), None
+        if not whole.estimates[result].noisy and whole.scheme != "parametric":
+            own = by_jackknife(estimate, replace(left_out, values=scale.forward(left_out.values)), whole.stratum_sizes)
+        own = own or by_replicates(replace(sample, estimate=estimate, values=scale.forward(sample.values)), ANYWHERE)
+        return own and carried(own, scale, moved, float(-ndtri(rule.tail)))
+
+    def _at_limits(self, rule: Rule) -> list[np.ndarray]:
+        """The estimates with each variance in turn at its two limits: its replicates', and then the default's."""
+        whole = self.distribution
+        return [
+            self._with(k, limit)
+            for k in np.flatnonzero(self.consequence.uses).tolist()
+            if whole.estimates[k].is_spread and len(whole.sample(k).values) >= rule.least_replicates
+            for limit in [*self._limits(k, rule, "expanded-percentile"), *self._limits(k, rule, DEFAULT)]
+        ]
+
+    def _limits(self, k: int, rule: Rule, method: Method) -> list[float]:
+        """Both limits of one of the estimator's results, each with this rule's tail."""
+        both = replace(rule, method=method, side="both", level=1 - 2 * rule.tail)
+        return list(interval(self.distribution.sample(k), both, self.distribution.reference(k)).limits.tolist())
+
+    def _with(self, k: int, value: float) -> np.ndarray:
+        """The estimates with one moved. Correlations are held, so that the matrix stays a covariance matrix."""
+        estimates = np.array([estimate.value for estimate in self.distribution.estimates[: len(self.consequence.uses)]])
         point = estimates.copy()
-        point[k] = variance
+        point[k] = value
         for covariance, *variances in self.consequence.covariances:
             if k in variances and estimates[k] > 0:
-                point[covariance] *= np.sqrt(variance / estimates[k])
+                point[covariance] *= np.sqrt(value / estimates[k])
         return point
-
-
-def _allow_for_unseen(row: Row, cases: int, rule: Rule) -> None:
-    """Reach as far as a share that all the simulated cases could have missed, which no weights on them can show."""
-    unseen = 1 - rule.tail ** (1 / cases)
-    row["lower"] = float(np.minimum(row["lower"], max(row["estimate"] - unseen, 0)))
-    row["upper"] = float(np.maximum(row["upper"], min(row["estimate"] + unseen, 1)))
-    if row["se"] == 0:
-        row["notes"] = ["Every replicate has the same share, so the interval shows only the simulation's own error."]
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +190,12 @@ def extended(bootstrap: Bootstrap, run: Distribution, consequence: Consequence, 
     found[wanted], why[wanted] = made.values, made.reasons
     why[spoilt != 0] = spoilt[spoilt != 0, None]
     why[1:, why[0] != Reason.ok] = Reason.not_run
-    results = [replace(e, value=float(v), reason=int(r)) for e, v, r in zip(consequence.results, found[0], why[0])]
+    # The jackknife sees neither a simulation's own error nor a prior's.
+    noisy = consequence.units is not None or bool(consequence.shares)
+    noisy |= any(estimate.noisy for estimate, used in zip(run.estimates, consequence.uses) if used)
+    results = [
+        replace(e, value=float(v), reason=int(r), noisy=noisy) for e, v, r in zip(consequence.results, found[0], why[0])
+    ]
     drawn, deleted = slice(1, 1 + replicates), slice(1 + replicates, None)
     whole = replace(
         run,
@@ -171,6 +207,7 @@ def extended(bootstrap: Bootstrap, run: Distribution, consequence: Consequence, 
             run.jackknife, values=np.hstack([run.jackknife.values, np.where(why == 0, found, np.nan)[deleted]])
         ),
         standard_errors=None,
+        saved=None,
         reasons=bootstrap.reasons,
     )
-    return Extended(bootstrap.observed(whole, consequence.precision), len(run.estimates), consequence)
+    return Extended(whole, len(run.estimates), consequence)

@@ -15,8 +15,12 @@ from bootwise.expressions.parsing import parse, split_definition
 from bootwise.resampling.capabilities import Modelled
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.asymptotic import Asymptotic
-from bootwise.resampling.intervals.estimate import Estimate, Reading
+from bootwise.resampling.intervals.distribution import Distribution, Following
+from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
+
+_SELECTED = "It follows from an effect that a search can set to zero. If that is weak, the interval is too narrow."
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,46 +58,67 @@ class Derived:
         values = np.array([[estimate.value for estimate in own]])
         ledger = self.extended(Ledger.of(values, np.array([estimate.reason for estimate in own])))
         found = list(own)
-        covariance, model_covariance = (
-            (fitted.covariance, fitted.model_covariance) if isinstance(fitted, Modelled) else (None, None)
-        )
+        covariance = fitted.covariance if isinstance(fitted, Modelled) else None
         for k, (target, node) in enumerate(self.definitions.items(), len(own)):
-            used, value, asymptotic, pooled = self._used(node), float(ledger.values[0, k]), None, None
-            if covariance is not None and used and (first := own[used[0]].asymptotic):
-                asymptotic = Asymptotic.wald(value, self._error(node, values, covariance), first.freedom)
-            if model_covariance is not None and used and (model := own[used[0]].pooled):
-                se = self._error(node, values, model_covariance)
-                pooled = (se, model[1]) if np.isfinite(se) else None
-            estimate = Estimate(target, value, int(ledger.reasons[0, k]), asymptotic=asymptotic, pooled=pooled)
-            estimate = replace(
-                estimate, censored=any(own[i].censored for i in used), noisy=any(own[i].noisy for i in used)
+            used = [own[i] for i in self._used(node)]
+            estimate = Estimate(
+                target,
+                float(ledger.values[0, k]),
+                int(ledger.reasons[0, k]),
+                is_spread=len(used) == 1 and used[0].is_spread,
+                selectable=any(each.selectable for each in used),
+                noisy=any(each.noisy for each in used),
             )
-            if any(own[i].reading and np.isinf(own[i].value) for i in used):
-                estimate = self._beyond_a_curve(estimate, node, own)
-            found.append(self._selectable(estimate, node, own) if any(own[i].selectable for i in used) else estimate)
+            if np.isnan(estimate.value) and any(each.approach for each in used):
+                estimate = self._in_the_limit(estimate, node, own)
+            if covariance is not None and used and (first := used[0].asymptotic):
+                se = self._error(node, values, covariance)
+                estimate = replace(estimate, asymptotic=Asymptotic.wald(estimate.value, se, first.freedom))
+            if estimate.selectable and len(used) > 1:
+                estimate = replace(estimate, notes=[_SELECTED])
+            if any(each.standards and np.isinf(each.value) for each in used):
+                estimate = self._beyond_a_curve(estimate, node, used)
+            found.append(estimate)
         return found
 
-    def _beyond_a_curve(self, estimate: Estimate, node: Node, own: Sequence[Estimate]) -> Estimate:
+    def references(self, fitted: Fitted, run: Distribution) -> list[Reference | Following | None]:
+        """The estimator's own, and then the derived ones'."""
+        found: list[Reference | Following | None] = [*fitted.references(run), *[None] * len(self.definitions)]
+        for k in range(len(self.names), len(found)):
+            found[k] = self.reference(k, fitted, replace(run, references=found))
+        return found
+
+    def reference(self, result: int, fitted: Fitted, run: Distribution) -> Reference | Following | None:
+        """Give a derived quantity's reference, or the one result that it follows, which may be derived too."""
+        definitions, own = list(self.definitions.values()), len(self.names)
+        formula = definitions[result - own]
+        if run.estimates[result].reason != Reason.ok or not self._used(formula):
+            return None
+        for k in self._used(formula):
+            if (offset := run.estimates[k].exponential_of) is not None:
+                formula = substitute(formula, {name(self.names[k]): Node("exp", name(self.names[k + offset]))})
+        if len(used := self._used(formula)) == 1:
+            return Following(used[0], formula)
+        for k, earlier in enumerate(definitions[: result - own], own):
+            outer = substitute(definitions[result - own], {earlier: name("")})
+            if leaves([outer], "name") == [""]:
+                return Following(k, outer)
+        return fitted.reference_of(formula, {name(self.names[k]): k for k in used}, run)
+
+    def _in_the_limit(self, estimate: Estimate, node: Node, own: Sequence[Estimate]) -> Estimate:
+        """A formula of values that run off together, such as vmax / km, may settle all the same."""
+        near, far = self._values(node, np.array([each.approach or [each.value] * 2 for each in own]).T).tolist()
+        return replace(estimate, value=far, reason=Reason.ok) if abs(far - near) < 0.01 * abs(far) else estimate
+
+    def _beyond_a_curve(self, estimate: Estimate, node: Node, used: Sequence[Estimate]) -> Estimate:
         """An unknown beyond its curve has no number. Only a function of it alone that grows with it is known at all."""
-        first, *others = self._used(node)
-        if (reading := own[first].reading) and not others and np.isinf(estimate.value):
-            nearest = reading.standards[own[first].value > 0]
-            passed = float(self._values(node, np.full((1, len(own)), nearest))[0])
-            return replace(estimate, reading=Reading([passed, passed]), notes=own[first].notes)
+        first, *others = used
+        if first.standards and not others and np.isinf(estimate.value):
+            nearest = first.standards[first.value > 0]
+            passed = float(self._values(node, np.full((1, len(self.names)), nearest))[0])
+            return replace(estimate, standards=[passed, passed], notes=first.notes)
         note = "It rests on an unknown that is beyond the curve's range."
         return Estimate(estimate.name, np.nan, Reason.non_finite, notes=[note])
-
-    @np.errstate(all="ignore")
-    def _selectable(self, estimate: Estimate, node: Node, own: Sequence[Estimate]) -> Estimate:
-        """A function of one effect of a search takes on that effect's floor, by the delta method."""
-        first, *others = self._used(node)
-        if not others and (included := own[first].included):
-            values = np.full((1, len(own)), included[0])
-            value, se = self._values(node, values)[0], self._error(node, values, np.eye(len(own)) * included[1] ** 2)
-            if np.isfinite(value + se):
-                return replace(estimate, selectable=True, included=(float(value), se, included[2]))
-        note = "It follows from an effect that a search can set to zero. If that is weak, the interval is too narrow."
-        return replace(estimate, selectable=True, notes=[note])
 
     @np.errstate(all="ignore")
     def _error(self, node: Node, values: np.ndarray, covariance: np.ndarray) -> float:

@@ -10,10 +10,13 @@ from typing import Any, ClassVar, Self
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.core.reasons import SHARED_REASONS, Reasons
+from bootwise.expressions.nodes import Node
 from bootwise.resampling.drawing.design import Design, Grouping, form_design
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
+from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
 from bootwise.tables.files import InputFile
 from bootwise.tables.reading import Source
@@ -64,6 +67,17 @@ class Fitted(ABC):
 
         A row must depend on its own draw alone, since batches are sized by the clock.
         """
+
+    def references(self, run: Distribution) -> Sequence[Reference | None]:
+        """Give what theory says of each of `estimates`, once the replicates and the jackknife are made.
+
+        None stands for Student's limits from the jackknife, which suit any smooth result.
+        """
+        return [None] * len(self.estimates)
+
+    def reference_of(self, formula: Node, parts: Mapping[Node, int], run: Distribution) -> Reference | None:
+        """Give the reference of a formula of several of its results. `parts` says which result each name is."""
+        return run.reference_of(formula, parts)
 
 
 class Estimator(ABC):

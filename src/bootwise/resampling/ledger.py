@@ -79,6 +79,11 @@ class Ledger:
         """Give the values, with NaN for each that is invalid."""
         return np.where(self.reasons == Reason.ok, self.values, np.nan)
 
+    def joint_reasons(self, results: Sequence[int] | slice) -> np.ndarray:
+        """Why a function of these results is invalid in each attempt. One that ran off has reached a usable value."""
+        reasons = self.reasons[:, results]
+        return np.asarray(np.where(reasons == Reason.ran_off, 0, reasons).max(axis=1, initial=0))
+
     def infinite_counts(self) -> np.ndarray:
         """How many of each result's valid values are infinite."""
         return np.asarray(np.count_nonzero(np.isinf(self.values) & (self.reasons == Reason.ok), axis=0))

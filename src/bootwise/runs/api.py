@@ -40,15 +40,16 @@ def bootstrap(
     `data` is a path, a pandas or polars table, a mapping of columns or a sequence. For a `PKModel` it may be None,
     which means the data that the model names. The options are those of the command, with underscores:
 
-    - What is drawn: `unit`, `cluster`, `strata`, `by`, `block`, `independent`, `replicates`, `seed`, `scheme`,
-      `resamples` and `inner`.
+    - What is drawn: `unit`, `cluster`, `strata`, `by`, `block`, `independent`, `paired`, `replicates`, `seed`,
+      `scheme`, `resamples` and `inner`.
     - What is reported: `interval`, `level`, `side`, `null`, `min_valid`, `show_labels`, `permute`, `exclude`, `derive`
       and `unit_of`.
     - Reading the data: `where`, `decimal`, `sheet` and `encoding`.
     - Where it runs: `workers`, `scheduler` or a Dask `client`. A run folder is written only if `out` is given.
 
-    A tuple of samples, as in `bootstrap((x, y), f)`, draws each by itself and calls `f(x, y)`. `independent=True` does
-    so for a table's columns. `block`, a length or "auto", draws circular blocks from a series.
+    A tuple of samples, as in `bootstrap((x, y), f)`, draws each by itself and calls `f(x, y)`. With `paired=True` its
+    members are drawn together. `independent=True` draws a table's columns apart. `block`, a length or "auto", draws
+    circular blocks from a series.
     """
     machine = _machine(options)
     plan = Plan.of(data, _estimator(statistic, options), options)

@@ -99,8 +99,8 @@ def _without(whole: Distribution, names: Sequence[str]) -> Distribution:
 
 
 def _has_earlier_default(summary: dict[str, Any]) -> bool:
-    """Whether its limits are by the default of a release before limits could be unbounded."""
-    return summary["interval"]["method"] == "auto" and all("unbounded" not in r for r in summary["estimates"].values())
+    """Whether its limits are by the default of an earlier release."""
+    return bool(summary["interval"]["method"] == "auto" and summary["format"] < 3)
 
 
 def _differences(
@@ -130,7 +130,9 @@ def _differences(
         "replicates' values": (old.ledger.valid_values(), new.ledger.valid_values(), shown),
         "leave-one-out values": (old.jackknife.values, new.jackknife.values, shown),
     }
-    found, largest = _changed_tests(reported, rows)
+    found, largest = _changed_tests(
+        reported, rows, ["p", "p_permutation"] if "lower" in compared else ["p_permutation"]
+    )
     for what, (first, second, columns) in pairs.items():
         moved = _moved(first, second, scale[columns])
         if moved.any():
@@ -142,11 +144,11 @@ def _differences(
     return found, largest
 
 
-def _changed_tests(reported: dict[str, Any], rows: dict[str, Any]) -> tuple[list[str], float]:
+def _changed_tests(reported: dict[str, Any], rows: dict[str, Any], keys: Sequence[str]) -> tuple[list[str], float]:
     """Compare the p-values that the run has. A move within the Monte Carlo error is put down to rounding."""
     changed, largest = [], 0.0
     for name, row in reported.items():
-        for key in ("p", "p_permutation"):
+        for key in keys:
             if key in row and (then := row[key]) != (now := rows[name].get(key)):
                 changed.append(f"{key} of {name}")
                 error = row["monte_carlo_error"][key] or 1e-6

@@ -1,9 +1,7 @@
 """The built-in statistics as an estimator."""
 
-import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,28 +9,30 @@ import numpy as np
 from bootwise.core.errors import InputError, counted, listing, located
 from bootwise.core.keywords import listed
 from bootwise.core.reasons import Reason
-from bootwise.expressions.evaluation import columns_read, evaluate, evaluate_by_row, refuse_absent_texts
-from bootwise.expressions.nodes import COMPARISONS, ONE, Node, walk, words_in
+from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
+from bootwise.expressions.nodes import ONE, Node, walk, words_in
 from bootwise.expressions.parsing import split_definition
-from bootwise.resampling.capabilities import Described, Scheduled, UserDefined
-from bootwise.resampling.drawing.design import ROW, Design, Grouping
-from bootwise.resampling.drawing.draws import Draws, UnitSums
-from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
+from bootwise.resampling.capabilities import Described, Scheduled
+from bootwise.resampling.drawing.design import ROW, Grouping
+from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
-from bootwise.statistics.codings import refuse_miscoded, with_categories_numbered
-from bootwise.statistics.columns import Column, Values
-from bootwise.statistics.events import flipped, is_binary
-from bootwise.statistics.extremes import cautions, possible_range, with_one_exception
+from bootwise.statistics.codings import with_categories_numbered
+from bootwise.statistics.columns import Values
+from bootwise.statistics.extremes import cautions, possible_range
 from bootwise.statistics.formulas import Call, call_of, is_summary, parse_statistic
 from bootwise.statistics.functions import SCHEME_HINTS
 from bootwise.statistics.independent import study_of_calls
 from bootwise.statistics.missing import columns_lacked, lacking, usable
-from bootwise.statistics.summaries import SUMMARIES, Mean
+from bootwise.statistics.opaque import Probes
+from bootwise.statistics.prepared import Prepared
+from bootwise.statistics.references import Part, formula_reference, in_variances
+from bootwise.statistics.summaries import SUMMARIES
 from bootwise.tables.reading import Source
 from bootwise.tables.table import Table
-
-_TESTS = (*COMPARISONS, "and", "or", "not")
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Statistics(Estimator):
         formulas: dict[str, Node] = {}
         named: dict[str, Node] = {}
         if not self.of:
-            raise InputError("There is no statistic. Give one, such as --of 'mean(x)'.")
+            raise InputError('There is no statistic. Give one, such as --of "mean(x)".')
         for text in self.of:
             target, source = split_definition(text)
             with located(f"--of '{text[:60]}'"):
@@ -94,66 +94,7 @@ class Statistics(Estimator):
         return formulas
 
 
-@dataclass(frozen=True, eq=False)
-class _Prepared:
-    """A summary, with the rows of its subset and their values."""
-
-    call: Call
-    design: Design
-    kept: np.ndarray
-    columns: list[Column]
-    undefined_row: int | None
-
-    @classmethod
-    def of(cls, call: Call, study: Study, lacks: np.ndarray, known: dict[Node, Any]) -> "_Prepared":
-        table = study.table
-        test, *columns = (evaluate_by_row(n, table, known) for n in (call.test, *call.columns))
-        kept = (np.abs(test) > 0) & ~lacks
-        wrong = kept & ~(np.isfinite(columns).all(axis=0) & ((columns[0] > 0) | (call.op != "geomean")))
-        undefined_row = int(wrong.argmax()) if wrong.any() else None
-        own = [Column(column[kept]) for column in columns]
-        if undefined_row is None:
-            refuse_miscoded(call, own, kept, table)
-        return cls(call, study.design, kept, own, undefined_row)
-
-    @cached_property
-    def value(self) -> float:
-        """The summary of the original data."""
-        return float(self(Draws.original(self.design))[0][0])
-
-    @cached_property
-    def sums(self) -> UnitSums:
-        values = np.zeros(len(self.kept))
-        values[self.kept] = self.columns[0].x
-        return UnitSums.of(self.design, values)
-
-    @cached_property
-    def counts(self) -> UnitSums:
-        return UnitSums.of(self.design, self.kept)
-
-    @cached_property
-    def mean(self) -> Mean:
-        return Mean.of(self.design, self.kept, self.columns[0].x, self.call.op == "geomean")
-
-    @np.errstate(all="ignore")
-    def __call__(self, draws: Draws) -> Values:
-        """Fractional weights are scaled to the number of rows, so that n - 1 and the ranks keep their meaning."""
-        size, function = len(self.columns[0].x), SUMMARIES[self.call.op].function
-        if self.call.op == "sum" and self.undefined_row is None:
-            return draws.totals(self.sums), np.full(len(draws), Reason.ok)
-        if not size or self.undefined_row is not None:
-            return np.full(len(draws), np.nan), np.full(len(draws), Reason.non_finite if size else Reason.empty_group)
-        if function is None:
-            return self.mean(draws, draws.totals(self.counts))
-        weights = draws.row_weights if size == len(self.kept) else draws.row_weights.compress(self.kept, axis=1)
-        weights = weights * (size / weights.sum(axis=1, keepdims=True)) if draws.fractional else weights
-        if len(self.columns) > 1 or not self.call.shares:
-            return function(weights, *self.columns, *self.call.shares)
-        n = np.full(len(draws), float(size)) if draws.fractional else draws.totals(self.counts)
-        return function(weights, *self.columns, *self.call.shares, n)
-
-
-class StatisticsFit(Described, UserDefined, Scheduled):
+class StatisticsFit(Described, Scheduled):
     """The statistics of one study. They are computed from the weights, so no row is copied."""
 
     batch_cells = 1_600_000
@@ -169,15 +110,14 @@ class StatisticsFit(Described, UserDefined, Scheduled):
         if any(lacks.any() for lacks in self.lacks.values()) and not study.design.grouping.independent:
             self.procedure += " Each statistic used the rows that had its own values."
         original = self.refit(Draws.original(study.design))
-        columns = {node: prepared.columns for node, prepared in self.prepared.items()}
         self.estimates = [
             Estimate(
                 key,
                 value,
                 reason,
                 notes=self._notes(used),
-                bounds=possible_range(formulas[key], columns),
-                censored=any(node.op == "median_survival" for node in used),
+                bounds=possible_range(formulas[key], self.prepared),
+                is_spread=all(node.op in ("var", "sd", "cv") for node in used),
             )
             for key, value, reason, used in zip(
                 formulas, original.valid_values()[0].tolist(), original.reasons[0].tolist(), self.used
@@ -197,8 +137,8 @@ class StatisticsFit(Described, UserDefined, Scheduled):
             np.column_stack([np.max([reasons[part] for part in used], axis=0) for used in self.used]),
         )
 
-    def _prepare(self, node: Node, known: dict[Node, Any]) -> _Prepared:
-        return _Prepared.of(self.calls[node], self.study, self.lacks[node], known)
+    def _prepare(self, node: Node, known: dict[Node, Any]) -> Prepared:
+        return Prepared.of(self.calls[node], self.study, self.lacks[node], known)
 
     def _one_by_one(self, node: Node, draws: Draws, values: dict[Node, np.ndarray]) -> Values:
         parts = []
@@ -207,28 +147,23 @@ class StatisticsFit(Described, UserDefined, Scheduled):
             parts.append(prepared(draws.one(row)))
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
-    def with_one_event(self) -> Iterator[tuple[Fitted, np.ndarray]]:
-        """An outcome is a test, or a column of 0 and 1, that is averaged or summed. A perfect AUC is a like case."""
-        design = self.study.design
-        for node, prepared in self.prepared.items():
-            block = design.unit_block[design.row_unit[prepared.kept]]
-            if columns := with_one_exception(prepared.call, prepared.columns, prepared.value, block):
-                yield self._variant(node, replace(prepared, columns=columns)), prepared.kept
-            if node.op not in ("mean", "sum") or not prepared.kept.any() or np.ptp(prepared.columns[0].x) != 0:
+    def references(self, run: Distribution) -> list[Reference | None]:
+        """A summary with another inside it has other columns in each replicate, so no theory of its own."""
+        probes, parts, found = Probes(self, self.study.design, run), dict[Node, Part](), []
+        for k, (estimate, formula, used) in enumerate(zip(self.estimates, self.formulas.values(), self.used)):
+            if estimate.reason != Reason.ok or not set(used) <= self.prepared.keys():
+                found.append(probes.reference(k) if estimate.reason == Reason.ok else None)
                 continue
-            numbers = columns_read(prepared.call.columns)[0]
-            for part in reversed(walk(prepared.call.columns)):
-                if part.op in _TESTS or part.op == "name" and part.value in numbers:
-                    outcome = evaluate_by_row(part, self.table)
-                    if is_binary(outcome[~np.isnan(outcome)]):
-                        known = {part: flipped(outcome, prepared.kept, design)}
-                        yield self._variant(node, self._prepare(node, known)), prepared.kept
-                        break
-
-    def _variant(self, node: Node, prepared: _Prepared) -> Fitted:
-        variant = copy.copy(self)
-        variant.prepared = self.prepared | {node: prepared}
-        return variant
+            formula, own = in_variances(formula), {}
+            for node in used:
+                for op in {"sd": ["var"], "cv": ["var", "mean"]}.get(node.op, [node.op]):
+                    summary, prepared = Node(op, *node.args), self.prepared[node]
+                    if op != node.op:
+                        prepared = replace(prepared, call=replace(prepared.call, op=op))
+                    known = run.jackknife.of(k) if summary is formula else None
+                    own[summary] = parts.setdefault(summary, Part(prepared, self.table, known))
+            found.append(formula_reference(formula, own, estimate.range))
+        return found
 
     def _notes(self, used: list[Node]) -> list[str]:
         notes = list(dict.fromkeys(filter(None, map(self._note_on_missing, used))))

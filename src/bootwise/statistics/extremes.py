@@ -9,19 +9,23 @@ from bootwise.core.errors import counted
 from bootwise.expressions.nodes import Node, walk
 from bootwise.statistics.clinical import at_risk, is_past_follow_up
 from bootwise.statistics.columns import Column
+from bootwise.statistics.events import is_binary
 from bootwise.statistics.formulas import Call, is_summary
+from bootwise.statistics.prepared import Prepared
 from bootwise.statistics.summaries import KAPPAS, SUMMARIES
 
 _FEW_AT_RISK = 5
 _ANY = (-math.inf, math.inf)
 
 
-def possible_range(root: Node, columns: Mapping[Node, Sequence[Column]]) -> tuple[float | None, float | None]:
+def possible_range(root: Node, summaries: Mapping[Node, Prepared]) -> tuple[float | None, float | None]:
     """The least and greatest values of a formula, as far as its summaries and plain arithmetic show them."""
     ranges: dict[Node, tuple[float, float]] = {}
     for node in walk([root], stop=set(filter(is_summary, walk([root])))):
-        if node.op == "sum" and node in columns and (columns[node][0].x >= 0).all():
+        if node.op == "sum" and node in summaries and (summaries[node].columns[0].x >= 0).all():
             ranges[node] = (0, math.inf)
+        elif node.op == "/" and _is_part_of(node.args[0], node.args[1], summaries):
+            ranges[node] = (0, 1)
         elif is_summary(node):
             ranges[node] = SUMMARIES[node.op].possible
         elif node.op == "number":
@@ -30,6 +34,16 @@ def possible_range(root: Node, columns: Mapping[Node, Sequence[Column]]) -> tupl
             ranges[node] = _combined(node.op, ranges[node.args[0]], ranges[node.args[-1]]) if node.args else _ANY
     least, most = (float(end) if math.isfinite(end) else None for end in ranges[root])
     return least, most
+
+
+def _is_part_of(top: Node, bottom: Node, summaries: Mapping[Node, Prepared]) -> bool:
+    """Whether one sum or mean counts only part of what another does, as true positives are part of all positives."""
+    if top.op != bottom.op or top.op not in ("sum", "mean") or not {top, bottom} <= summaries.keys():
+        return False
+    part, whole = np.zeros((2, len(summaries[top].kept)))
+    part[summaries[top].kept], whole[summaries[bottom].kept] = (summaries[n].columns[0].x for n in (top, bottom))
+    comparable = top.op == "sum" or np.array_equal(summaries[top].kept, summaries[bottom].kept)
+    return bool(comparable and is_binary(whole) and (part >= 0).all() and (part <= whole).all())
 
 
 @np.errstate(all="ignore")
@@ -46,7 +60,7 @@ def _combined(op: str, a: tuple[float, float], b: tuple[float, float]) -> tuple[
 
 
 def with_one_exception(call: Call, columns: Sequence[Column], value: float, block: np.ndarray) -> list[Column] | None:
-    """For a statistic at an end of its range, give its columns if one unit, or cluster, had gone the other way.
+    """For a survival or a kappa at an end of its range, give its columns if one unit had gone the other way.
 
     `block` numbers each row's unit or cluster. A statistic that is not at an end gives None.
     """
@@ -57,10 +71,7 @@ def with_one_exception(call: Call, columns: Sequence[Column], value: float, bloc
     def one_of(rows: np.ndarray) -> np.ndarray:
         return np.asarray(rows & (block == block[rows.argmax()]))
 
-    if call.op == "roc_auc":
-        rarer = min((0, 1), key=lambda label: len(np.unique(block[second == label])))
-        first = np.where(one_of(second == rarer), -np.inf if rarer == value else np.inf, first)
-    elif call.op == "survival" and value == 1:
+    if call.op == "survival" and value == 1:
         rows = one_of(at_risk(columns[0], call.shares[0]))
         first, second = np.where(rows, call.shares[0], first), np.where(rows, 1.0, second)
     elif call.op == "survival":

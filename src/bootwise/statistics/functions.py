@@ -15,14 +15,17 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
-from bootwise.resampling.capabilities import Described, Scheduled, UserDefined
+from bootwise.resampling.capabilities import Described, Scheduled
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.schemes import Simulates
-from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
+from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import UNPAIRED, Reference
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.user_code import describe_function
 from bootwise.statistics.independent import study_of_samples
+from bootwise.statistics.opaque import Probes, Variant, with_unseen_events
 from bootwise.statistics.samples import Sampler
 from bootwise.tables.frames import as_frame, is_polars, label
 
@@ -74,7 +77,7 @@ class PythonFunction(Estimator):
         return FunctionFit(self, study.sampler)
 
 
-class FunctionFit(Described, UserDefined, Simulates, Scheduled):
+class FunctionFit(Described, Simulates, Scheduled):
     """A user's function with its data. An exception that it raises spoils that replicate alone."""
 
     holds_gil = True
@@ -101,7 +104,14 @@ class FunctionFit(Described, UserDefined, Simulates, Scheduled):
             Estimate(*parts) for parts in zip(values, ledger.values[0].tolist(), ledger.reasons[0].tolist())
         ]
 
-    def with_one_event(self) -> Iterator[tuple[Fitted, np.ndarray]]:
+    def references(self, run: Distribution) -> list[Reference | None]:
+        probes = Probes(self, self.sampler.design, run)
+        found = [probes.reference(k) if e.reason == Reason.ok else None for k, e in enumerate(self.estimates)]
+        if self.simulator is None:
+            found = with_unseen_events(found, run, self.sampler.design, self._with_one_event())
+        return [UNPAIRED if needs_pairs else own for own, needs_pairs in zip(found, probes.needing_pairs())]
+
+    def _with_one_event(self) -> Iterator[Variant]:
         for data, rows in self.sampler.with_one_event():
             variant = copy.copy(self)
             variant.sampler = replace(self.sampler, data=data)

@@ -12,7 +12,7 @@ from bootwise.resampling.drawing.design import ROW, Design
 from bootwise.resampling.drawing.draws import Copies
 from bootwise.resampling.estimator import Study
 from bootwise.statistics.events import data_with_one_event
-from bootwise.tables.frames import is_polars
+from bootwise.tables.frames import is_polars, is_samples
 from bootwise.tables.reading import Source
 
 
@@ -29,6 +29,8 @@ class Sampler:
         given = source.given
         if source.is_file:
             return cls(study.table.frame_for_python(study.design.grouping.columns), study.design)
+        if is_samples(given):
+            return Pairs(take(tuple(map(as_given, given)), study.table.rows), study.design)
         return cls(take(as_given(given), study.table.rows), study.design)
 
     def arguments(self, sample: Any) -> tuple[Any, ...]:
@@ -82,6 +84,19 @@ class Sampler:
         return sample
 
 
+@dataclass(frozen=True, eq=False)
+class Pairs(Sampler):
+    """The members of a tuple, whose rows are drawn together. Each is an argument of the function."""
+
+    def arguments(self, sample: Any) -> tuple[Any, ...]:
+        return tuple(sample)
+
+    def with_one_event(self) -> Iterator[tuple[Any, np.ndarray]]:
+        for k, member in enumerate(self.data):
+            for changed, group in data_with_one_event(member, self.design):
+                yield (*self.data[:k], changed, *self.data[k + 1 :]), group
+
+
 def as_given(data: Any) -> Any:
     """Make arrays of plain sequences, and leave a pandas or polars object as it is."""
     if isinstance(data, Mapping):
@@ -93,6 +108,8 @@ def take(data: Any, rows: np.ndarray) -> Any:
     """Copy these rows."""
     if isinstance(data, np.ndarray):
         return data.take(rows, axis=0)
+    if isinstance(data, tuple):
+        return tuple(take(member, rows) for member in data)
     if isinstance(data, dict):
         return {key: column.take(rows, axis=0) for key, column in data.items()}
     return data.take(rows).reset_index(drop=True) if isinstance(data, pd.DataFrame | pd.Series) else data[rows]

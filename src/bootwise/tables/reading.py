@@ -14,7 +14,7 @@ import tomli_w
 from bootwise.core.errors import InputError, located
 from bootwise.tables.documents import Schema, checked, read_toml
 from bootwise.tables.files import InputFile
-from bootwise.tables.frames import as_frame, declared_categories, frame_table, frame_text, side_by_side
+from bootwise.tables.frames import as_frame, declared_categories, frame_table, frame_text, is_samples, side_by_side
 from bootwise.tables.packages import read_package
 from bootwise.tables.table import Table
 from bootwise.tables.text import parse_text
@@ -61,7 +61,7 @@ class Source:
     @cached_property
     def frame(self) -> pd.DataFrame:
         """A table in memory, as it was when first read."""
-        return (side_by_side if self.independent else as_frame)(self.given).copy()
+        return (side_by_side if self.independent or is_samples(self.given) else as_frame)(self.given).copy()
 
     @property
     def kind(self) -> str:

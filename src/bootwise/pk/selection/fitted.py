@@ -25,6 +25,7 @@ from bootwise.resampling.drawing.schemes import Scheme
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import Reference, student
 from bootwise.resampling.ledger import FLAGS, Ledger
 
 NAIVE = "naive:"
@@ -46,6 +47,8 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
         self.chosen = PKFit(original.final, design, matrix, scheme is not None)
         self.chosen_names = list(original.search.final.candidate.names)
         self.searched = self.candidates.base.layout.names + [name for _, _, name in self._effects()]
+        self.included: dict[str, Reference | None] = {}
+        """For each effect that a search can set to zero, Student's limits in a model that has it."""
         self.estimates = self._estimates()
         self.fit, self.title = self.chosen.fit, f"Covariate search: {self.chosen.title}"
         self.procedure = procedure_of(original) + priors.procedure(original.final)
@@ -64,6 +67,16 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
         statuses = searched.statuses()[:, None]
         reasons = np.hstack([searched.reasons, np.where(statuses == Reason.ok, naive.reasons, statuses)])
         return Ledger(np.hstack([searched.values, naive.values]), reasons, searched.flags, searched.extras)
+
+    def references(self, run: Distribution) -> list[Reference | None]:
+        """A search sets a weak effect to zero in most replicates, which then cannot show how large it could be."""
+        places, found = {name: k for k, name in enumerate(self.chosen_names)}, []
+        for result, estimate in enumerate(self.estimates):
+            k = places.get(estimate.naive_of or estimate.name)
+            found.append(
+                self.included.get(estimate.name) or (None if k is None else self.chosen.reference(k, run, result))
+            )
+        return found
 
     def refit_as_chosen(self, draws: Draws) -> Ledger:
         naive, columns = self.chosen.refit(draws), [self.searched.index(name) for name in self.chosen_names]
@@ -109,12 +122,15 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
             fitted = self.original.with_form(relation, place) if self.scheme and searched else {}
             for name, parameter in ladder.effects(place).items():
                 unknown = bool(self.scheme) and searched and name not in fitted
+                if name in fitted:
+                    self.included[name] = student(
+                        *fitted[name], freedom, (parameter.lower, parameter.upper), "included"
+                    )
                 note = "No model with this effect gave it a standard error, so its interval may be too narrow."
                 found[name] = replace(
                     found[name],
                     label=None,
                     selectable=searched,
-                    included=(*fitted[name], freedom) if name in fitted else None,
                     bounds=(parameter.lower, parameter.upper),
                     notes=[*found[name].notes, *[note] * unknown],
                 )

@@ -1,6 +1,6 @@
 """Leave one block out: each block's influence, and from it the acceleration and the degrees of freedom."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +12,8 @@ from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
 
 MAX_DELETIONS = 1000
+_CELLS = 400_000
+"""Deletions times rows in one call."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +24,11 @@ class Deletions:
     stratum: np.ndarray
 
     @classmethod
-    def plan(cls, design: Design, most: int = MAX_DELETIONS) -> "Deletions":
+    def plan(cls, design: Design, most: int = MAX_DELETIONS, wanted: np.ndarray | bool = True) -> "Deletions":
+        """`wanted` says which strata have any."""
         sizes = design.strata.sizes
-        counts = np.where(sizes > 1, np.clip(sizes * most // design.blocks, 2, sizes), 0)
+        blocks = max(int((sizes * wanted).sum()), 1)
+        counts = np.where((sizes > 1) & wanted, np.clip(sizes * most // blocks, 2, sizes), 0)
         of_position = np.full(design.blocks, -1)
         for start, size, first, count in zip(design.strata.starts, sizes, np.cumsum(counts) - counts, counts):
             if count:
@@ -108,3 +112,11 @@ class Jackknife:
         totals = np.zeros((self.stratum.max(initial=-1) + 1, values.shape[1]))
         np.add.at(totals, self.stratum, values)
         return totals
+
+
+def jackknife_of(design: Design, function: Callable[[Draws], np.ndarray]) -> Jackknife:
+    """Make the jackknife of some quick results, in this thread. `function` gives a row of values for each draw."""
+    deletions, whole, step = Deletions.plan(design), Draws.original(design), max(_CELLS // len(design.row_unit), 1)
+    batches = (range(start, min(start + step, len(deletions))) for start in range(0, len(deletions), step))
+    values = [function(Draws(design, given_counts=deletions.applied(whole, batch))) for batch in batches]
+    return Jackknife(np.concatenate(values), deletions.stratum)

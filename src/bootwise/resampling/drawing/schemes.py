@@ -21,6 +21,9 @@ _FEISTEL_ROUNDS = 8
 class Simulates(ABC):
     """A fit that can make new responses, for the schemes that draw no units."""
 
+    corrects_for_leverage: bool = False
+    """Whether its wild residuals are enlarged by what the fit took from them."""
+
     @abstractmethod
     def simulate(self, scheme: str, streams: Streams) -> Any:
         """Give new responses for each replicate. They come back to `refit` as the draws' `responses`."""
@@ -67,9 +70,13 @@ class Scheme:
 def _bayesian(design: Design, streams: Streams) -> Draws:
     """Dirichlet(1, ..., 1) within each stratum, times its size (Rubin 1981)."""
     strata, stratum = design.strata, design.block_stratum
-    gaps = -np.log(streams.uniform(design.blocks))
-    totals = np.add.reduceat(gaps[:, strata.members], strata.starts[:-1], axis=1)
-    return Draws(design, given_weights=(gaps * (strata.sizes / totals)[:, stratum])[:, design.unit_block])
+    gaps = np.log(streams.uniform(design.blocks))
+    one = len(strata.sizes) == 1
+    scales = strata.sizes / np.add.reduceat(
+        gaps if one else gaps.take(strata.members, axis=1), strata.starts[:-1], axis=1
+    )
+    gaps *= scales if one else scales.take(stratum, axis=1)
+    return Draws(design, given_weights=gaps.take(design.unit_block, axis=1) if design.clustered else gaps)
 
 
 def _two_stage(design: Design, streams: Streams) -> Draws:

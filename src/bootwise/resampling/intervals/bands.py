@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from bootwise.core.streams import Streams
-from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.resampling.intervals.distribution import Distribution, Row
 from bootwise.resampling.intervals.methods import Rule
+from bootwise.resampling.intervals.reference import student
 from bootwise.resampling.intervals.sample import quantiles
 
 _PROCESSES = 10_000
@@ -30,13 +31,11 @@ class Stretch:
     noise_freedom: np.ndarray
     """The SD of a new observation, and its degrees of freedom."""
 
-    @property
-    def floored(self) -> Distribution:
-        estimates = [
-            replace(estimate, pooled=(se, freedom) if np.isfinite(se) else None)
-            for estimate, se, freedom in zip(self.distribution.estimates, self.errors.tolist(), self.freedom.tolist())
-        ]
-        return replace(self.distribution, estimates=estimates)
+    def rows(self, rule: Rule) -> list[Row]:
+        """Give each point's row. Its reference is Student's interval from the model."""
+        estimates = [estimate.value for estimate in self.distribution.estimates]
+        references = list(map(student, estimates, self.errors.tolist(), self.freedom.tolist()))
+        return list(replace(self.distribution, references=references).rows(rule).values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ def band(stretches: Iterable[Stretch], rule: Rule) -> Band:
     """
     parts, reach, peaks = [], np.array(np.nan), np.array(np.nan)
     for stretch in stretches:
-        rows = stretch.floored.rows(rule).values()
+        rows = stretch.rows(rule)
         estimates, *limits = (np.array([row[key] for row in rows], float) for key in ("estimate", "lower", "upper"))
         departures = stretch.distribution.ledger.valid_values() - estimates
         widths = _widths(departures, estimates, np.array(limits))

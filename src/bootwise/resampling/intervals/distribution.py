@@ -3,22 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bootwise.core.errors import InputError, counted
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
+from bootwise.expressions.nodes import Node, leaves, name, substitute
 from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
-from bootwise.resampling.intervals.behaviour import Behaviour
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.expansion import expansion
-from bootwise.resampling.intervals.following import followed_interval
-from bootwise.resampling.intervals.methods import NESTED, Rule
+from bootwise.resampling.intervals.influence import by_jackknife, by_replicates
+from bootwise.resampling.intervals.methods import DEFAULT, NESTED, Interval, Rule, interval
 from bootwise.resampling.intervals.p_values import PValue, p_value
-from bootwise.resampling.intervals.sample import Sample
-from bootwise.resampling.intervals.shortfalls import shortfalls
+from bootwise.resampling.intervals.propagation import correlation_of, image, propagated
+from bootwise.resampling.intervals.reference import OUTWARD, WITHHELD, Reference
+from bootwise.resampling.intervals.sample import FEW, Sample
 from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import Ledger, failure_counts
 
@@ -26,6 +27,24 @@ NOT_BOOTSTRAPPED = "Not bootstrapped:"
 """Begins the note of a result whose original estimate is invalid."""
 Row = dict[str, Any]
 """One entry of the summary's `estimates`, with NaN for what is undefined."""
+_UNEXPANDED = ("bca", "bc", "percentile", "basic", "normal")
+_ROUGHNESS = 1.1
+"""The most by which a smooth result's jackknife is taken to exceed the replicates' standard error."""
+_EXPANDED = ("expanded-bca", "expanded-percentile")
+
+
+class Following(NamedTuple):
+    """A function of one other result. Its default limits are that result's, transformed."""
+
+    result: int
+    formula: Node
+
+
+class SavedRows(NamedTuple):
+    """The rows that an earlier release saved. They stand under their own rule, whatever the default is now."""
+
+    rule: Rule
+    rows: Mapping[str, Row]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +59,15 @@ class Distribution:
     parameters: int = 1
     standard_errors: np.ndarray | None = None
     """The estimates' own standard errors, found as those of the replicates are for `studentized`."""
-    behaviours: Sequence[Behaviour] = ()
-    """One for each result, or none if they were not observed."""
+    references: Sequence[Reference | Following | None] = ()
+    """What each result declares. None, or no entry at all, stands for Student's limits from the jackknife."""
     reasons: Reasons = field(default_factory=SHARED_REASONS.copy)
     """The estimator's words for why a result is invalid."""
-    moved: Mapping[int, np.ndarray] = field(default_factory=dict)
-    """`Sample.moved` for some results. It holds for one level alone."""
     subgroups: Sequence[Subgroup] = ()
     """The groups of --by. A group's results rest on its own jackknife, sizes and parameters."""
+    saved: SavedRows | None = None
+    unbiased: bool = False
+    """Whether the replicates already allow for the degrees of freedom that the fit took."""
 
     def rows(self, rule: Rule) -> dict[str, Row]:
         """Give each result's standard error, interval and notes under this rule, by its name."""
@@ -69,35 +89,64 @@ class Distribution:
             estimate.value,
             values if valid.all() else values[valid],
             own.jackknife.acceleration(place) if self.scheme in DRAWING_SCHEMES and not estimate.noisy else None,
-            inflation,
+            1.0 if self.unbiased else inflation,
             freedom,
             estimate.at_boundary,
             np.nan if self.standard_errors is None else self.standard_errors[result],
             nested.get("errors"),
             nested.get("ranks"),
-            estimate.spread,
             sum(own.stratum_sizes),
-            estimate.pooled,
-            self.behaviours[result] if self.behaviours else Behaviour(),
-            own.jackknife.of(place),
-            estimate.bounds,
-            self.moved.get(result),
             estimate.selectable,
-            estimate.censored,
-            estimate.included,
-            estimate.reading,
+            estimate.standards,
         )
+
+    def student(self, result: int) -> Reference | None:
+        """Give the reference of a smooth result. Where the jackknife cannot show its error, the replicates do.
+
+        Under the parametric scheme there is none, since those replicates are themselves the model's theory.
+        """
+        estimate, (own, place) = self.estimates[result], self._homes.get(result, (self, result))
+        if self.scheme == "parametric":
+            return None
+        found = by_jackknife(estimate.value, own.jackknife.of(place), own.stratum_sizes, bounds=estimate.range)
+        return by_replicates(self.sample(result), estimate.range) if found is None or estimate.noisy else found
+
+    def steadied(self, result: int) -> Reference | None:
+        """Give Student's reference for a result that may not be smooth, whose jackknife may overstate its error."""
+        found, sample = self.student(result), self.sample(result)
+        # Dirichlet weights vary less than counts do.
+        most = _ROUGHNESS * sample.inflation ** (1 if self.scheme == "bayesian" else 0.5) * sample.se
+        if found is None or not found.values[2] - found.values[1] > most:
+            return found
+        values = [sample.estimate + step for step in (-most, 0, most)]
+        return replace(found, values=values, skew=0, long_tail=False, error=(2 * len(sample.values)) ** -0.5)
+
+    def reference(self, result: int) -> Reference | None:
+        """Give the reference that a result declares, or else Student's."""
+        declared = self.references[result] if self.references else None
+        return declared if isinstance(declared, Reference) else self.student(result)
+
+    def reference_of(self, formula: Node, parts: Mapping[Node, int]) -> Reference | None:
+        """Give the reference of a formula of several results, from their own and from the units' influence on them."""
+        own = {node: found for node, result in parts.items() if (found := self.reference(result))}
+        if len(own) < len(parts):
+            return None
+        left_out = Jackknife(self.jackknife.values[:, list(parts.values())], self.jackknife.stratum)
+        return propagated(formula, own, correlation_of(left_out, list(own.values())), left_out, self.stratum_sizes)
 
     def only(self, results: Sequence[int], companions: Sequence[int] = ()) -> "Distribution":
         """Give the replicates of some results, and of some companion columns. The caller supplies their jackknife."""
         errors, places = self.standard_errors, {result: place for place, result in enumerate(results)}
-        behaviours = [self.behaviours[result] for result in results if self.behaviours]
+        references = [self.references[result] for result in results if self.references]
+        for k, each in enumerate(references):
+            if isinstance(each, Following):
+                references[k] = each._replace(result=places[each.result]) if each.result in places else None
         return replace(
             self,
             estimates=[self.estimates[result] for result in results],
             ledger=self.ledger.columns(results, companions),
             standard_errors=None if errors is None else errors[[*results, *companions]],
-            behaviours=[b if b.follows is None else replace(b, follows=places.get(b.follows)) for b in behaviours],
+            references=references,
             subgroups=(),
         )
 
@@ -116,12 +165,14 @@ class Distribution:
         return {result: (home, place) for home, results in homes for place, result in enumerate(results)}
 
     def transformed(
-        self, function: Callable[[np.ndarray], np.ndarray], used: int, companions: slice | None = None
+        self, function: Callable[[np.ndarray], np.ndarray], at: np.ndarray, companions: slice | None = None
     ) -> "Distribution":
         """The distribution of a function of the first few results, which maps rows of values to rows of others.
 
+        `at` holds those results' estimates. One that ran off to infinity counts at the value that it reached.
         `companions` says which of the estimator's companion columns these are, if they are.
         """
+        used, ledger = len(at), self.ledger
 
         def nested(array: np.ndarray) -> np.ndarray:
             return array[..., len(self.estimates) :][..., companions]
@@ -129,15 +180,17 @@ class Distribution:
         def applied(values: np.ndarray) -> np.ndarray:
             return np.where(np.isnan(values[:, :used]).any(axis=1, keepdims=True), np.nan, function(values[:, :used]))
 
-        originals = applied(np.array([[estimate.value for estimate in self.estimates]]))[0]
-        extras = {name: nested(array) for name, array in self.ledger.extras.items() if companions and array.ndim == 2}
-        reasons = self.ledger.reasons[:, :used].max(axis=1, keepdims=True)
+        extras = {name: nested(array) for name, array in ledger.extras.items() if companions and array.ndim == 2}
+        reasons = ledger.joint_reasons(slice(used))[:, None]
         return replace(
             self,
-            estimates=[Estimate(str(i), value) for i, value in enumerate(originals)],
-            ledger=Ledger.of(applied(self.ledger.valid_values()), reasons, **extras),
-            behaviours=(),
+            estimates=[Estimate(str(i), value) for i, value in enumerate(applied(at[None])[0])],
+            ledger=Ledger.of(
+                applied(np.where(reasons == Reason.ok, ledger.values[:, :used], np.nan)), reasons, **extras
+            ),
+            references=(),
             subgroups=(),
+            saved=None,
             jackknife=Jackknife(applied(self.jackknife.values), self.jackknife.stratum),
             standard_errors=nested(self.standard_errors) if companions and self.standard_errors is not None else None,
         )
@@ -146,40 +199,114 @@ class Distribution:
         """Give one result's entry of `rows`."""
         estimate = self.estimates[result]
         row = _blank_row(estimate, rule, self.reasons)
+        if (saved := self._saved_row(result, rule)) is not None:
+            return row | {key: saved[key] for key in row if key in saved}
         if estimate.reason != Reason.ok or not len(self.ledger):
             return row
-        sample, attempts = self.sample(result), len(self.ledger)
-        valid, failed = len(sample.values), failure_counts(self.ledger.reasons[:, result], self.reasons)
+        sample, failed = self.sample(result), failure_counts(self.ledger.reasons[:, result], self.reasons)
+        valid = len(sample.values)
         row |= {"status": "withheld", "valid": valid, "failed": failed, "conditional": bool(failed), "se": sample.se}
         if valid:
             row["bias"] = sample.bias
             row["monte_carlo_error"]["mean"] = sample.se / valid**0.5
-        if valid < rule.min_valid * attempts:
-            row["notes"].append(
-                f"No interval: only {valid:,} of {attempts:,} replicates were valid, fewer than the "
-                f"{rule.min_valid:.0%} required. The standard error and bias describe those alone."
-            )
-        elif valid < rule.least_replicates:
-            row["notes"].append(
-                f"No interval: {counted(valid, 'valid replicate')} cannot reach its tails. It takes "
-                f"{rule.least_replicates:,}, and at least 1,000 to be steady."
-            )
-        else:
-            found, sample = followed_interval(sample, self._leader(sample), rule)
-            row |= {"status": "ok", "method": found.method, "tail_limited": found.tail_limited} | _pair(found.limits)
-            row["monte_carlo_error"] |= _pair(found.errors)
-            row["unbounded"] = [side for side in ("lower", "upper") if np.isinf(row[side])]
-            row["notes"] += found.notes + shortfalls(sample, found.method)
+        source = _Source.of(self, result, sample, rule)
+        if obstacle := self._obstacle(source, rule):
+            row["notes"].append(f"No interval: {obstacle}")
+            return row
+        found = source.interval(rule)
+        row |= {"status": "ok", "method": found.method, "tail_limited": found.tail_limited} | _pair(found.limits)
+        row["monte_carlo_error"] |= _pair(found.errors)
+        row["unbounded"] = [side for side in ("lower", "upper") if np.isinf(row[side])]
+        row["notes"] += found.notes + _cautions(estimate, source, found)
         return row
 
     def p_value(self, result: int, rule: Rule, null: float, excluded: bool) -> PValue:
         """Invert one result's interval, which under this rule excludes the null value or does not."""
-        sample = self.sample(result)
-        leader, valid = self._leader(sample), len(sample.values)
-        return p_value(lambda other: followed_interval(sample, leader, other)[0], rule, null, valid, excluded)
+        saved = self._saved_row(result, rule) or {}
+        if saved.get("null") == null and "p" in saved:
+            return PValue(saved["p"], saved["monte_carlo_error"]["p"], saved["p_is_bound"])
+        source = _Source.of(self, result, self.sample(result), rule)
+        return p_value(source.interval, rule, null, max(len(source.sample.values), 1), excluded, source.reference)
 
-    def _leader(self, sample: Sample) -> Sample | None:
-        return None if sample.behaviour.follows is None else self.sample(sample.behaviour.follows)
+    def _saved_row(self, result: int, rule: Rule) -> Row | None:
+        return self.saved.rows.get(self.estimates[result].name) if self.saved and self.saved.rule == rule else None
+
+    def _obstacle(self, source: "_Source", rule: Rule) -> str | None:
+        """Say why a result has no interval, if it has none. A reference stands for the replicates that ran off."""
+        attempts, valid, reference = len(self.ledger), len(source.sample.values), source.reference
+        if reference is not None and reference.kind in WITHHELD:
+            return WITHHELD[reference.kind]
+        if reference is not None:
+            valid += int(np.count_nonzero(self.ledger.reasons[:, source.result] == Reason.ran_off))
+            valid = attempts if reference.alone else valid
+        if valid < rule.min_valid * attempts:
+            return (
+                f"only {valid:,} of {attempts:,} replicates were valid, fewer than the {rule.min_valid:.0%} required. "
+                "The standard error and bias describe those alone."
+            )
+        if valid < rule.least_replicates:
+            return (
+                f"{counted(valid, 'valid replicate')} cannot reach its tails. It takes {rule.least_replicates:,}, and "
+                "at least 1,000 to be steady."
+            )
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """What a result's interval is made from: its own replicates, or those of the one result that `formula` reads."""
+
+    result: int
+    sample: Sample
+    reference: Reference | None
+    formula: Node | None = None
+
+    @classmethod
+    def of(cls, whole: Distribution, result: int, sample: Sample, rule: Rule) -> "_Source":
+        default, offset = rule.method == DEFAULT, whole.estimates[result].exponential_of
+        declared = whole.references[result] if default and whole.references else None
+        if offset is not None:
+            declared = Following(result + offset, Node("exp", name("logarithm")))
+        if not isinstance(declared, Following):
+            return cls(result, sample, whole.reference(result) if default else None)
+        first = cls.of(whole, declared.result, whole.sample(declared.result), rule)
+        if first.formula is None:
+            return replace(first, formula=declared.formula)
+        return replace(first, formula=substitute(declared.formula, {_argument(declared.formula): first.formula}))
+
+    @np.errstate(invalid="ignore")
+    def interval(self, rule: Rule) -> Interval:
+        if self.formula is None:
+            return interval(self.sample, rule, self.reference)
+        found = interval(self.sample, replace(rule, side="both", level=1 - 2 * rule.tail), self.reference)
+        limits, moved = (
+            image(self.formula, _argument(self.formula), self.sample.estimate, found.limits - OUTWARD * shift)
+            for shift in (0, np.nan_to_num(found.errors, posinf=0))
+        )
+        errors = np.where(np.isfinite(limits) & rule.wanted, np.abs(moved - limits), np.nan)
+        return replace(found, limits=np.where(rule.wanted, limits, np.nan), errors=errors)
+
+
+def _argument(formula: Node) -> Node:
+    return name(leaves([formula], "name")[0])
+
+
+def _cautions(estimate: Estimate, source: _Source, found: Interval) -> list[str]:
+    """Warn where such intervals cover less often than they say. The figures are in docs/validation.md."""
+    units, reference = source.sample.units, source.reference
+    if units < FEW and (found.method in _UNEXPANDED or estimate.is_spread and found.method in _EXPANDED):
+        return [
+            f"Coverage may be short: from {units} units, this kind of interval is too narrow. The default interval "
+            "does better."
+        ]
+    if reference is not None and reference.long_tail:
+        return [
+            "Coverage may be short: a few extreme values decide this result, and so small a sample may lack still "
+            "more extreme ones."
+        ]
+    if reference is not None and reference.kind == "order" and np.isinf(found.limits).any():
+        return ["Too few units lie beyond this quantile for the data to set a limit on that side."]
+    return []
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,17 +1,14 @@
 """Intervals from one result's replicates. t is the estimate, and t* its valid replicates."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from bootwise.resampling.intervals.carrying import carried_limits
-from bootwise.resampling.intervals.floors import floors
+from bootwise.resampling.intervals.reference import OUTWARD, Reference
 from bootwise.resampling.intervals.sample import Sample, quantiles
-from bootwise.resampling.intervals.scales import EXACT
 
 Method = Literal[
     "auto",
@@ -26,10 +23,13 @@ Method = Literal[
     "double",
 ]
 DEFAULT: Method = "auto"
-"""It is expanded-bca, widened to the floors that the result's behaviour calls for."""
+"""It spans the expanded BC interval and the result's reference."""
 NESTED = {"studentized": "errors", "double": "ranks"}
 """The methods that refit within each replicate, and what they add to the ledger."""
 Side = Literal["both", "lower", "upper"]
+_THINNEST = 0.1
+"""The share of its own tail that the default's resampling interval leaves at least. Farther out, a limit would rest on
+a handful of replicates, and the reference is the better guide."""
 
 
 @dataclass(frozen=True)
@@ -77,47 +77,75 @@ class Interval:
 
 
 @np.errstate(invalid="ignore")
-def interval(sample: Sample, rule: Rule) -> Interval:
-    """Compute one result's interval under the rule, with notes on what would make it mislead."""
-    found = _interval(sample, rule)
+def interval(sample: Sample, rule: Rule, reference: Reference | None = None) -> Interval:
+    """Compute one result's interval under the rule, with notes on what would make it mislead.
+
+    Only the default reads the reference.
+    """
+    found = _default(sample, reference, rule) if rule.method == DEFAULT else _named(sample, rule)
     found.limits, found.errors = (np.where(rule.wanted, pair, np.nan) for pair in (found.limits, found.errors))
-    if sample.reading is not None and math.isinf(sample.estimate):
-        return _beyond_the_curve(found, sample.reading.standards)
-    extremes = sample.ordered[[0, -1]]
-    widened = (found.limits * [-1, 1] > extremes * [-1, 1]) & (rule.method == "auto") | np.isinf(found.limits)
-    stuck = (np.array(sample.shares) == 0) & ~widened
-    if sample.included and rule.method == "auto" and 0 in sample.shares:
-        found.notes = [] if widened.any() else found.notes
-    elif sample.shares == (0, 0) and (stuck.all() or extremes[0] == found.limits[0] == found.limits[1]):
-        found.notes = [
-            "There is no variation: every replicate equals the estimate. The interval has no width, which shows "
-            "that these data cannot measure the uncertainty, and not that there is none."
-        ]
-    elif any(sample.behaviour.unseen) and rule.method == "auto":
-        found.notes = ["A group has only one outcome, as when it has no events. The interval allows for the other."]
-    elif stuck.any() and sample.shares != (0, 0) and not sample.at_boundary:
-        found.notes.append(
-            f"No replicate lies {'below' if stuck[0] else 'above'} the estimate, as with a minimum, a "
-            "maximum or a few tied values. A resample cannot go beyond the data, so the true value may well lie "
-            "beyond that limit, and the interval does not have its stated coverage."
-        )
-    if "binomial" in found.method and np.isinf(found.limits).any():
-        found.notes.append("Too few units lie beyond this quantile for the data to set a limit on that side.")
+    if sample.standards is not None and math.isinf(sample.estimate):
+        # Where even the nearer limit is beyond the curve's range, the nearest standard stands in for it.
+        limits = np.where(found.limits == -OUTWARD * math.inf, sample.standards[::-1], found.limits)
+        return Interval(found.method, limits, found.errors)
+    if len(sample.values):
+        found.notes = _notes_on_ties(sample, found) or found.notes
     return found
 
 
-def _beyond_the_curve(found: Interval, standards: Sequence[float]) -> Interval:
-    """Where even the nearer limit is beyond the curve's range, the nearest standard stands in for it."""
-    passed = found.limits == [math.inf, -math.inf]
-    return replace(found, limits=np.where(passed, standards[::-1], found.limits), notes=[], tail_limited=False)
+def _notes_on_ties(sample: Sample, found: Interval) -> list[str]:
+    """Warn of a limit that stays at the estimate, since no replicate passes it and no reference does."""
+    widened = found.limits * OUTWARD > sample.ordered[[0, -1]] * OUTWARD
+    stuck = (np.array(sample.shares) == 0) & ~widened & ~np.isinf(found.limits)
+    if sample.shares == (0, 0) and stuck.all():
+        return [
+            "There is no variation: every replicate equals the estimate. The interval has no width, which shows "
+            "that these data cannot measure the uncertainty, and not that there is none."
+        ]
+    if stuck.any() and sample.shares != (0, 0) and not sample.at_boundary and not sample.selectable:
+        return found.notes + [
+            f"No replicate lies {'below' if stuck[0] else 'above'} the estimate, as with a minimum, a "
+            "maximum or a few tied values. A resample cannot go beyond the data, so the true value may well lie "
+            "beyond that limit, and the interval does not have its stated coverage."
+        ]
+    return []
 
 
-def _interval(sample: Sample, rule: Rule) -> Interval:
+def _default(sample: Sample, reference: Reference | None, rule: Rule) -> Interval:
+    """Take each limit from the resampling interval or from the reference, whichever reaches farther.
+
+    Resamples that lost an event or a plateau do not show that the data set no limit. So where theirs is infinite the
+    reference decides, unless it only takes a model as linear, and could not tell.
+    """
+    if reference is None:
+        found = _resampled(sample, rule, rule.wanted)
+        return replace(found, limits=np.where(np.isinf(found.limits), OUTWARD * math.inf, found.limits))
+    limits = reference.limits(ndtri(rule.tails))
+    errors = np.nan_to_num(reference.error * np.abs(limits - sample.estimate), posinf=0)
+    if reference.alone or len(sample.values) < rule.least_replicates:
+        return Interval(reference.kind, limits, errors)
+    found = _resampled(sample, rule, rule.wanted)
+    farther = (found.limits * OUTWARD > limits * OUTWARD) & rule.wanted
+    if reference.kind != "t":
+        farther &= np.isfinite(found.limits)
+    if found.tail_limited:
+        # More replicates would not move a limit that many of them share, such as no events.
+        found = _resampled(sample, rule, farther & (sample.ordered[[0, -1]] != sample.ordered[[1, -2]]))
+    limits, errors = np.where(farther, found.limits, limits), np.where(farther, found.errors, errors)
+    return replace(found, method=f"{found.method}-{reference.kind}", limits=limits, errors=errors)
+
+
+def _resampled(sample: Sample, rule: Rule, wanted: np.ndarray) -> Interval:
+    """The default's resampling interval. It has no acceleration, so that a monotone function keeps its ranks."""
+    below, above = sample.shares
+    corrected = not (sample.selectable or sample.at_boundary or 0 in (below, above))
+    z0 = ndtri((1 + below - above) / 2) if corrected else 0.0
+    levels = np.clip(ndtr(2 * z0 + _expanded(sample, rule)), _THINNEST * rule.tail, 1 - _THINNEST * rule.tail)
+    return _at_levels("expanded-bc" if corrected else "expanded-percentile", sample.ordered, levels, wanted)
+
+
+def _named(sample: Sample, rule: Rule) -> Interval:
     t, z = sample.estimate, ndtri(rule.tails)
-    if rule.method == "auto":
-        # Few deletions move a censored median, so its acceleration would be mostly chance.
-        plain = sample.selectable or sample.censored
-        return _automatic(sample, replace(rule, method="expanded-percentile" if plain else "expanded-bca"))
     if rule.method in ("normal", "basic", "studentized") and math.isinf(t):
         return _fallback("percentile", sample, rule.tails, rule, "the estimate is infinite")
     if rule.method == "normal":
@@ -153,38 +181,6 @@ def _bias_corrected(sample: Sample, rule: Rule, z: np.ndarray, prefix: str) -> I
         levels = ndtr(z0 + (z0 + z) / np.maximum(1 - a * (z0 + z), 1e-300))
         return _at_levels(prefix + ("bca" if accelerated else "bc"), sample.ordered, levels, rule.wanted)
     return _fallback(prefix + "percentile", sample, ndtr(z), rule, obstacle)
-
-
-def _automatic(sample: Sample, rule: Rule) -> Interval:
-    """Each limit is the farthest out of expanded-bca's and the floors'. One that gives way takes its notes with it."""
-    if sample.behaviour.spread_of or sample.behaviour.unexplained < EXACT:
-        sample = sample.straightened
-    plain, outward = _interval(sample, rule), np.array([-1, 1])
-    limits, errors, names = plain.limits.copy(), plain.errors.copy(), ""
-    for floor in floors(sample, rule.tail):
-        farther = (floor.limits * outward > limits * outward) & rule.wanted
-        limits[farther], errors[farther] = floor.limits[farther], floor.errors[farther]
-        if farther.any() or floor.always_named and not np.isnan(floor.limits[rule.wanted]).all():
-            names += f"-{floor.name}"
-    if sample.moved is not None:
-        carried = carried_limits(sample.estimate, limits, sample.moved, sample.bounds)
-        farther = (carried * outward > limits * outward) & rule.wanted
-        limits[farther] = carried[farther]
-        names += "-mover" * bool(farther.any())
-    infinite = np.array([np.mean(sample.values == end) > rule.tail for end in (-math.inf, math.inf)])
-    limits[infinite], errors[infinite] = math.inf * outward[infinite], math.nan
-    kept = (limits == plain.limits) & rule.wanted
-    if sample.behaviour.counts or sample.behaviour.spread_of:
-        # No events, or no spread, is the least there can be. More replicates would not move such a limit.
-        kept &= quantiles(sample.ordered, rule.tails) != sample.ordered[[0, -1]]
-    if not kept.any():
-        plain = Interval(rule.method if names else plain.method, limits, errors)
-    elif not np.array_equal(kept, rule.wanted):
-        plain = _interval(sample, replace(rule, side="lower" if kept[0] else "upper", level=1 - rule.tail))
-    if sample.pooled is not None and plain.tail_limited:
-        # A limit that was kept lies beyond Student's from the model, so it is not too narrow.
-        plain.notes = [note for note in plain.notes if not note.startswith("A limit is the most extreme")]
-    return replace(plain, method=plain.method + names, limits=limits, errors=errors)
 
 
 def _expanded(sample: Sample, rule: Rule) -> np.ndarray:

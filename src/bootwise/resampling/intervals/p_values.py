@@ -3,33 +3,42 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bootwise.resampling.intervals.methods import Interval, Rule
+from bootwise.resampling.intervals.methods import Interval, Method, Rule
+from bootwise.resampling.intervals.reference import FARTHEST, Reference
 
 _TOLERANCE = 1e-5
 """How closely the level is sought, as a normal deviate."""
 
 
 class PValue(NamedTuple):
-    """With `is_bound`, the replicates show only that the p-value is under `p`."""
+    """With `is_bound`, it is known only that the p-value is under `p`."""
 
     p: float
     error: float = math.nan
     is_bound: bool = False
 
 
-def p_value(interval: Callable[[Rule], Interval], rule: Rule, null: float, replicates: int, excluded: bool) -> PValue:
+def p_value(
+    interval: Callable[[Rule], Interval],
+    rule: Rule,
+    null: float,
+    replicates: int,
+    excluded: bool,
+    reference: Reference | None,
+) -> PValue:
     """Invert `interval`. `excluded` says whether it excludes the null value under `rule` itself.
 
-    A method that falls back on another at some levels may cross the null value twice. The crossing that is given is
-    always one that agrees with `excluded`.
+    A reference carries the interval on beyond the replicates. A method that falls back on another at some levels may
+    cross the null value twice. The crossing that is given is always one that agrees with `excluded`.
     """
+    theory = reference is not None and reference.values[0] < reference.values[-1]
     search, alpha = _Search(interval, rule, null, replicates), 1 - rule.level
-    widest = float(ndtri(1 / (replicates + 1)))
+    widest = -FARTHEST if theory else float(ndtri(1 / (replicates + 1)))
     narrowest = 0.0 if rule.side == "both" else -widest
     found = search.between(widest, narrowest)
     if (found.p < alpha) == excluded:
@@ -95,7 +104,9 @@ class _Search:
     def _error(self, z: float, side: int) -> float:
         """Carry the limit's Monte Carlo error over to the level, and add that of any correction for bias."""
         density, found = math.exp(-z * z / 2) / math.sqrt(2 * math.pi), self.at(z)
-        step = self._binomial_error(z) / self.sides / density
+        if found.errors[side] == 0 and found.method not in get_args(Method):
+            return 0.0  # The limit is the reference's.
+        step = min(self._binomial_error(z) / self.sides / density, 0.5)
         moved = (self.gaps(z + step)[side] - self.gaps(z - step)[side]) / 2
         error = float(found.errors[side])
         variance = (step * error / moved if 0 < moved < math.inf and 0 < error < math.inf else step) ** 2

@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from bootwise.resampling.drawing.jackknife import Jackknife
-from bootwise.resampling.intervals.behaviour import Behaviour
-from bootwise.resampling.intervals.estimate import Reading
-from bootwise.resampling.intervals.scales import Scale
-from bootwise.resampling.intervals.spreads import Spread
+FEW = 40
+"""Under this many units, the intervals that are not expanded fall short, and a long tail may have been missed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +28,9 @@ class Sample:
     """Each replicate's own standard error."""
     ranks: np.ndarray | None = None
     """For each replicate, the share of its inner bootstrap that lay below t."""
-    spread: Spread | None = None
     units: int = 0
-    pooled: tuple[float, float] | None = None
-    behaviour: Behaviour = Behaviour()
-    jackknife: Jackknife | None = None
-    """The leave-one-out values of this result alone."""
-    bounds: Sequence[float | None] = (None, None)
-    moved: np.ndarray | None = None
-    """Its values at the limits of the variances that it follows from, as `carried_limits` takes them."""
     selectable: bool = False
-    censored: bool = False
-    included: tuple[float, float, float] | None = None
-    reading: Reading | None = None
+    standards: Sequence[float] | None = None
 
     @cached_property
     def ordered(self) -> np.ndarray:
@@ -73,30 +60,6 @@ class Sample:
         below = np.searchsorted(self.ordered, self.estimate - slack)
         beyond = np.searchsorted(self.ordered, self.estimate + slack, "right")
         return below / len(self.ordered), 1 - beyond / len(self.ordered)
-
-    @cached_property
-    def scale(self) -> Scale:
-        """The scale on which the result is most nearly a mean."""
-        if self.reading is not None:
-            return Scale(self.estimate, self.reading.kappa, self.reading.origin)
-        return self.behaviour.scale or Scale(self.estimate)
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def straight_se(self) -> float:
-        """The standard error on `scale`, inflated by what the replicates' variance falls short."""
-        return float(np.std(self.scale(self.values), ddof=1)) * math.sqrt(self.inflation)
-
-    @cached_property
-    def straight_acceleration(self) -> float | None:
-        if self.jackknife is None or self.acceleration is None or self.scale == Scale(self.estimate):
-            return self.acceleration
-        return Jackknife(self.scale(self.jackknife.values), self.jackknife.stratum).acceleration(0)
-
-    @cached_property
-    def straightened(self) -> "Sample":
-        """The sample with the acceleration that it has on `scale`."""
-        return replace(self, acceleration=self.straight_acceleration)
 
 
 def rounding_error(estimate: np.ndarray | float, spread: np.ndarray | float) -> np.ndarray | float:

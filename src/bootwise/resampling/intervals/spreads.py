@@ -1,17 +1,23 @@
 """The limits that chi-square gives a variance or a standard deviation.
 
 A small sample seldom holds its population's tails, so its resamples understate how much larger the spread could be.
-Here the replicates' variance is pooled with the one that normal theory expects, whose weight fades as units are added.
+Here the variance that the data show is pooled with normal theory's, whose weight fades as units are added.
 """
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri, lambertw
+from scipy.special import chdtri, lambertw, ndtr
+
+from bootwise.resampling.drawing.jackknife import Jackknife
+from bootwise.resampling.intervals.reference import BOTH_SIDES, DEVIATES, SKEW_WEIGHT, Reference, around
+from bootwise.resampling.intervals.sample import FEW
 
 PRIOR_UNITS = 30
 """Normal theory counts for as much as this many units of data."""
+_LONG_TAIL = 2.0
+"""The ratio of a variance's variance to a normal sample's that shows a long tail."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Spread:
     most: float | None = None
     """`least` and `most` are bounds that the model sets on t."""
     below: tuple[float, float, float] | None = None
-    """Freedom, divisor and offset for the lower limit, if that has a floor too."""
+    """Freedom, divisor and offset for the lower limit, if they are not those of the upper."""
 
     @classmethod
     def of_sample(cls, freedom: float, power: float) -> "Spread | None":
@@ -64,24 +70,31 @@ class Spread:
         """By normal theory alone, the value that the true t^power exceeds with this chance."""
         return float((variance + self.offset) * self.divisor / chdtri(self.freedom, 1 - tail) - self.offset)
 
-    def lower_limit(self, estimate: float, tail: float) -> float:
-        """Give the chi-square lower limit, or NaN if there is no floor on this side. It has no Monte Carlo error."""
-        if self.below is None:
-            return math.nan
-        freedom, divisor, offset = self.below
-        variance = Spread(freedom, divisor, offset=offset).normal_limit(estimate**self.power, 1 - tail)
-        return max(math.pow(max(variance, 0), 1 / self.power), self.least)
+    @np.errstate(all="ignore")
+    def reference(self, estimate: float, variance: float, units: int, skew: float) -> Reference:
+        """`variance` and `skew` are those of t^power, as the data show them.
 
-    def upper_limit(self, estimate: float, replicates: np.ndarray, units: int, tail: float) -> tuple[float, float]:
-        """Give the chi-square upper limit, and its Monte Carlo error."""
+        A chi-square allows for some skew already. Only what the data show beyond that is added, on the upper side.
+        """
         total = estimate**self.power + self.offset
         if not total > 0:
-            return 0.0, 0.0
-        squares = (replicates**self.power - np.mean(replicates**self.power)) ** 2 / total**2
-        seen = squares.mean() + np.array([0, squares.std() / math.sqrt(len(squares))])
-        weight = units * self.trust
-        pooled = np.maximum(seen, (weight * seen + PRIOR_UNITS * 2 / self.freedom) / (weight + PRIOR_UNITS))
-        freedom = np.maximum(2 / pooled, 1)
-        raised = total * self.divisor / self.freedom * freedom / chdtri(freedom, 1 - tail) - self.offset
-        limit, moved = np.minimum(np.maximum(raised, 0) ** (1 / self.power), self.most or np.inf)
-        return float(limit), float(abs(moved - limit))
+            return Reference("chi2", (-1, 1), (estimate, estimate))
+        seen, weight = float(np.nan_to_num(variance / total**2)), units * self.trust
+        freedom = max(2 / max(seen, (weight * seen + PRIOR_UNITS * 2 / self.freedom) / (weight + PRIOR_UNITS)), 1)
+        own = (freedom, freedom * self.divisor / self.freedom, self.offset)
+        sides = []
+        for (count, divisor, offset), deviates in ((self.below or own, -DEVIATES[::-1]), (own, DEVIATES)):
+            limits = (estimate**self.power + offset) * divisor / chdtri(count, ndtr(deviates)) - offset
+            sides.append(np.maximum(limits, 0) ** (1 / self.power))
+        return Reference(
+            "chi2",
+            *around(BOTH_SIDES, np.concatenate(sides), (estimate, estimate)),
+            skew=max(float(np.nan_to_num(skew)) - math.sqrt(2 / freedom) / 6, 0) / SKEW_WEIGHT,
+            bounds=(self.least, self.most or math.inf),
+            long_tail=self.below is None and seen > max(_LONG_TAIL * 2 / self.freedom, 2 / FEW),
+        )
+
+    def by_jackknife(self, estimate: float, left_out: Jackknife, units: int) -> Reference:
+        """Give the reference of a sample's spread. `left_out` is of this result alone."""
+        powers = Jackknife(left_out.values**self.power, left_out.stratum)
+        return self.reference(estimate, float(powers.standard_errors()[0]) ** 2, units, powers.acceleration(0))

@@ -1,4 +1,4 @@
-"""A bootstrap of groups. They share the replicates, and each has its own jackknife and its own behaviours."""
+"""A bootstrap of groups. They share the replicates, and each has its own jackknife and its own references."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,28 +13,32 @@ from bootwise.expressions.nodes import leaves
 from bootwise.resampling.bootstrap import Bootstrap
 from bootwise.resampling.capabilities import Modelled
 from bootwise.resampling.derived import Derived
-from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.drawing.jackknife import Deletions, Jackknife
+from bootwise.resampling.drawing.jackknife import Deletions, Jackknife, jackknife_of
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES, Scheme
-from bootwise.resampling.estimator import Estimator, Fitted
+from bootwise.resampling.estimator import Estimator
 from bootwise.resampling.intervals.asymptotic import Asymptotic
-from bootwise.resampling.intervals.behaviour import Behaviour
-from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.resampling.intervals.distribution import Distribution, Following
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.nested import MAX_INNER_DELETIONS
-from bootwise.resampling.observing.observer import FITTED, Observer
 from bootwise.resampling.subgroups.fits import GroupedCurves, GroupedFit
 from bootwise.resampling.subgroups.splitting import Split
 
+_MOST_CELLS = 1_000_000
+
 
 def default_scheme(estimator: Estimator, split: Split) -> str:
-    """A run has one scheme. It is the one that most groups would choose alone, if the rows are independent."""
-    if split.paired or split.study.design.blocks < len(split.study.table):
-        return "case"
+    """A run has one scheme. It is the one that most groups would choose alone.
+
+    New responses would lose the groups' pairing, so there Dirichlet weights keep the design instead.
+    """
     wanted = Counter(estimator.default_scheme(group.fitted) for group in split.groups if group.runnable)
-    return max(["case", *wanted], key=wanted.__getitem__)
+    chosen = max(["case", *wanted], key=wanted.__getitem__)
+    if chosen == "residual" and split.study.design.blocks < len(split.study.table) and not split.paired:
+        return "wild"
+    return "bayesian" if split.paired and chosen not in DRAWING_SCHEMES else chosen
 
 
 def check_scheme(split: Split, scheme: str) -> None:
@@ -44,18 +48,6 @@ def check_scheme(split: Split, scheme: str) -> None:
             f"The {scheme} scheme makes each group's responses separately, and would lose the pairing of units that "
             f"lie in several groups of {split.column}. Use --scheme case."
         )
-
-
-@dataclass(frozen=True, eq=False)
-class _GroupScheme(Scheme):
-    """One group's draws. The first are those of the run, which are compared with its replicates."""
-
-    first: Draws | None = None
-
-    def draw(self, replicates: range, fitted: object) -> Draws:
-        if self.first is not None and replicates == range(len(self.first)):
-            return self.first
-        return super().draw(replicates, fitted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,34 +87,36 @@ class GroupedBootstrap(Bootstrap):
                 )
             )
             start += width
-        return self.observed(replace(whole, subgroups=subgroups))
+        return self.referenced(replace(whole, subgroups=subgroups))
 
-    def observed(self, distribution: Distribution, precision: float = 0) -> Distribution:
+    def referenced(self, distribution: Distribution) -> Distribution:
         if not distribution.subgroups or not len(distribution.ledger):
             return distribution
-        found, first = [Behaviour()] * len(self.estimates), range(min(len(distribution.ledger), FITTED))
-        draws = self.scheme.draw(first, self.fitted) if self.scheme.name in DRAWING_SCHEMES else None
+        found: list[Reference | Following | None] = [None] * len(self.estimates)
+        for number, (group, alone, results) in enumerate(zip(self.fitted.groups, self._alone, self._results)):
+            for result, own in zip(
+                results, alone.referenced(distribution.alone(number)).references if group.runnable else ()
+            ):
+                found[result] = own._replace(result=results[own.result]) if isinstance(own, Following) else own
+        known = replace(distribution, references=found)
+        for result in self._contrasts:
+            found[result] = self.derived.reference(result, self.fitted, known)
+        return known
 
-        def record(results: Sequence[int], behaviours: Sequence[Behaviour]) -> None:
-            for result, own in zip(results, behaviours):
-                found[result] = own if own.follows is None else replace(own, follows=results[own.follows])
+    @cached_property
+    def deletions(self) -> Deletions:
+        """Among many groups, deletions times results would grow as their square, and each group has its own jackknife.
 
-        for number, (group, alone) in enumerate(zip(self.fitted.groups, self._alone)):
-            if group.runnable:
-                share = None if draws is None else group.share(draws, np.array(first))
-                scheme = _GroupScheme(self.scheme.name, alone.design, self.scheme.seed, len(distribution.ledger))
-                alone = replace(alone, scheme=replace(scheme, first=share))
-                record(self._results[number], alone.observed(distribution.alone(number), precision).behaviours)
-        if contrasts := self._contrasts:
-
-            def refit(draws: Draws, fitted: Fitted) -> Ledger:
-                return self._refit(draws, fitted).columns(contrasts)
-
-            jackknife = replace(distribution.jackknife, values=distribution.jackknife.values[:, contrasts])
-            part = replace(distribution.only(contrasts), jackknife=jackknife)
-            observer = Observer(part, self.fitted, self.scheme, self.deletions, refit, self._largest_batch, precision)
-            record(contrasts, observer.behaviours())
-        return replace(distribution, behaviours=found)
+        So only the groups that a contrast uses then have deletions in the whole design.
+        """
+        every, design = Deletions.plan(self.design), self.design
+        if self.fitted.split.paired or len(every) * len(self.estimates) <= _MOST_CELLS:
+            return every
+        wanted = np.zeros(len(design.strata.sizes), bool)
+        for owners in self._owners.values():
+            for number in owners - {-1} if len(owners) > 1 else ():
+                wanted[design.block_stratum[self.fitted.groups[number].blocks]] = True
+        return Deletions.plan(design, wanted=wanted)
 
     @cached_property
     def _inner_deletions(self) -> Deletions:
@@ -164,7 +158,7 @@ class GroupedBootstrap(Bootstrap):
     def _with_errors(self, contrast: Estimate) -> Estimate:
         """Independent models' variances add, and have Satterthwaite's degrees of freedom."""
         slopes = self.derived.slopes(self.derived.definitions[contrast.name], self.fitted.original.values)
-        usual, modelled = [], []
+        usual = []
         for number in self._owners[contrast.name]:
             model, own = self.fitted.groups[number].fitted, slopes[self.fitted.results(number)]
             if number < 0 or not isinstance(model, Modelled):
@@ -175,13 +169,11 @@ class GroupedBootstrap(Bootstrap):
                 usual.append(
                     (own[used] @ model.covariance[square] @ own[used], min(first.asymptotic.freedom or [np.inf]))
                 )
-            if model.model_covariance is not None and first.pooled:
-                modelled.append((own[used] @ model.model_covariance[square] @ own[used], first.pooled[1]))
         count = len(self._owners[contrast.name])
         if error := _added(usual, count):
             freedom = [error[1]] if np.isfinite(error[1]) else []
             contrast = replace(contrast, asymptotic=Asymptotic.wald(contrast.value, error[0], freedom))
-        return replace(contrast, pooled=_added(modelled, count))
+        return contrast
 
 
 def _added(parts: Sequence[tuple[float, float]], count: int) -> tuple[float, float] | None:
@@ -195,6 +187,4 @@ def _added(parts: Sequence[tuple[float, float]], count: int) -> tuple[float, flo
 def _jackknife(alone: Bootstrap, wanted: bool) -> Jackknife:
     if not wanted:
         return Jackknife(np.empty((0, len(alone.estimates))), np.empty(0, int))
-    deletions, step = range(len(alone.deletions)), alone._largest_batch
-    parts = [alone._leave_out(deletions[start : start + step]) for start in deletions[::step]]
-    return Jackknife(Ledger.joined(parts).valid_values(), alone.deletions.stratum)
+    return jackknife_of(alone.design, lambda draws: alone._refit(draws).valid_values())

@@ -1,9 +1,8 @@
 """The groups' fits as one fit, whose results are named LEVEL:NAME."""
 
-import copy
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,12 +20,10 @@ from bootwise.resampling.capabilities import (
     Noisy,
     Scheduled,
     SumOfSquares,
-    UserDefined,
     scheduling,
 )
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.schemes import Simulates
-from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.estimate import Estimate
@@ -60,6 +57,7 @@ class GroupedFit(Described, Illustrated, Noisy, Scheduled, Simulates):
         )
         first, hints = self.groups[0].fitted, scheduling(self.groups[0].fitted)
         self.views_follow_rule = isinstance(first, Illustrated) and first.views_follow_rule
+        self.corrects_for_leverage = isinstance(first, Simulates) and first.corrects_for_leverage
         self.holds_gil, self.batch_cells = hints.holds_gil, min(hints.batch_cells * len(self.groups), _MOST_BATCH_CELLS)
         self.least_batch = 1 if self.holds_gil else min(hints.least_batch * len(self.groups), _AMPLE_BATCH)
         self.scores = [_scores(group) for group in self.groups]
@@ -171,18 +169,6 @@ class GroupedFit(Described, Illustrated, Noisy, Scheduled, Simulates):
         ]
 
 
-class GroupedStatistics(GroupedFit, UserDefined):
-    """The groups of results that the user wrote."""
-
-    def with_one_event(self) -> Iterator[tuple[Fitted, np.ndarray]]:
-        for number, group in enumerate(self.groups):
-            assert isinstance(group.fitted, UserDefined)
-            for fitted, rows in group.fitted.with_one_event():
-                variant = copy.copy(self)
-                variant.groups = [*self.groups[:number], replace(group, fitted=fitted), *self.groups[number + 1 :]]
-                yield variant, group.rows[rows]
-
-
 class GroupedModels(GroupedFit, Modelled, Validated):
     """The groups of a model. Its objective and its count of parameters are the sums of theirs."""
 
@@ -269,7 +255,7 @@ def joined(split: Split, exclude: Sequence[str]) -> GroupedFit:
     first = split.groups[0].fitted
     if isinstance(first, Modelled):
         return (GroupedCurves if isinstance(first, Banded) else GroupedModels)(split, exclude)
-    return (GroupedStatistics if isinstance(first, UserDefined) else GroupedFit)(split, exclude)
+    return GroupedFit(split, exclude)
 
 
 def _scores(group: Group) -> list[str]:

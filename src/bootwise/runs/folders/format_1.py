@@ -14,11 +14,12 @@ import numpy as np
 
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
-from bootwise.report.floors import split_floors
+from bootwise.report.references import split_method
 from bootwise.report.run_page import run_sections
 from bootwise.report.view import with_infinities
 from bootwise.resampling.estimator import Request
 from bootwise.resampling.intervals.distribution import Distribution, Findings
+from bootwise.runs.folders import format_2
 from bootwise.runs.folders.folder import START, SUMMARY, RunFolder
 from bootwise.runs.folders.storage import (
     ESTIMATES,
@@ -37,8 +38,6 @@ from bootwise.runs.records.provenance import changed_files, changed_plan
 from bootwise.runs.records.summary import summarise
 from bootwise.tables.selection import names_in
 
-_SPELLING_FIELDS = ("is_difference", "shortfall")
-"""These described a result by how it was written, and nothing reads them now."""
 _DIGITS, _OF_ERROR = 1e-8, 1e-4
 """How far a number may move, as a share of itself and of its standard error. A spreadsheet saves about 9 digits."""
 
@@ -46,8 +45,7 @@ _DIGITS, _OF_ERROR = 1e-8, 1e-4
 def read_distribution(folder: RunFolder) -> Distribution:
     """Read a run of format 1, taking its values from the two tables."""
     with folder.reading(ESTIMATES):
-        state = {"behaviours": []} | json.loads(folder.read(ESTIMATES))
-        state["estimates"] = [{k: v for k, v in e.items() if k not in _SPELLING_FIELDS} for e in state["estimates"]]
+        state = format_2.upgraded(json.loads(folder.read(ESTIMATES)))
         estimates, labels = read_estimates(state), list(state["left_out"])
     arrays = read_arrays(folder)
     with folder.reading(LEDGER):
@@ -97,7 +95,7 @@ def _disagreement(then: Mapping[str, Any], now: Mapping[str, Any], counted: bool
         pair = [np.array([row.get(key) for key in keys], float) for row in (first, second)]
         return not np.allclose(pair[0], pair[1], _DIGITS, _DIGITS * size + _OF_ERROR * error, equal_nan=True)
 
-    floors = split_floors(then["method"] or "")[1]
+    floors = split_method(then["method"] or "")[1]
     limits = ["lower", "upper"] if not floors else ["lower"] if floors == ["chi2"] and "unbounded" not in then else []
     found = {
         "estimate": differ(then, now, "estimate") or differ(then["asymptotic"] or {}, now["asymptotic"] or {}, "se"),

@@ -19,16 +19,16 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
+from bootwise.expressions.nodes import flattened, rebuilt
 from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.asymptotic import Asymptotic
-from bootwise.resampling.intervals.behaviour import Behaviour
-from bootwise.resampling.intervals.distribution import Distribution
-from bootwise.resampling.intervals.estimate import Estimate, Reading
-from bootwise.resampling.intervals.scales import Scale
-from bootwise.resampling.intervals.spreads import Spread
+from bootwise.resampling.intervals.distribution import Distribution, Following
+from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import FLAGS, Ledger
+from bootwise.runs.folders import format_2
 from bootwise.runs.folders.folder import SUMMARY, RunFolder
 from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
 from bootwise.runs.records.labels import Labels
@@ -66,9 +66,12 @@ def distribution_files(distribution: Distribution) -> dict[str, str | bytes]:
     narrow = len(distribution.estimates) <= WIDEST_CSV
     arrays = {name: array for name, array in ledger.arrays().items() if name != "values"}
     arrays |= {"last_values": ledger.values[ledger.reasons != Reason.ok], "deletion_stratum": jackknife.stratum}
-    state = {name: getattr(distribution, name) for name in ("scheme", "stratum_sizes", "parameters", "standard_errors")}
+    state = {
+        name: getattr(distribution, name)
+        for name in ("scheme", "stratum_sizes", "parameters", "standard_errors", "unbiased")
+    }
     state |= {"estimates": [asdict(estimate) for estimate in distribution.estimates], "left_out": jackknife.labels}
-    state["behaviours"] = [vars(each) | {"scale": each.scale and vars(each.scale)} for each in distribution.behaviours]
+    state["references"] = [_reference_entry(each) for each in distribution.references]
     if groups := distribution.subgroups:
         state["subgroups"] = [vars(group) | {"jackknife": group.jackknife.stratum} for group in groups]
         arrays["subgroups_left_out"] = np.concatenate([group.jackknife.values.ravel() for group in groups])
@@ -88,6 +91,7 @@ def distribution_files(distribution: Distribution) -> dict[str, str | bytes]:
 def read_distribution(folder: RunFolder) -> Distribution:
     """Read the distribution from `state/`, refusing any file that has changed."""
     state = json.loads(folder.stored(ESTIMATES))
+    state = state if "references" in state else format_2.upgraded(state)
     names = (_VALUES if len(state["estimates"]) <= WIDEST_CSV else _WIDE_VALUES, _LEFT_OUT)
     values, left_out = (np.load(io.BytesIO(folder.stored(name))) for name in names)
     return assembled(folder, state, read_arrays(folder), values, left_out)
@@ -121,9 +125,10 @@ def assembled(
         state["stratum_sizes"],
         state["parameters"],
         None if errors is None else np.array(errors, dtype=float),
-        [_behaviour(**entry) for entry in state["behaviours"]],
+        [_reference(entry) for entry in state["references"]],
         _reasons(folder, codes),
         subgroups=subgroups,
+        unbiased=state["unbiased"],
     )
 
 
@@ -252,17 +257,30 @@ def _with_infinities_named(content: Any) -> Any:
     return str(float(content)) if isinstance(content, float) and math.isinf(content) else content
 
 
-def _behaviour(scale: Any, unseen: Any, **rest: Any) -> Behaviour:
-    return Behaviour(scale=scale and Scale(**scale), unseen=[list(map(float, side)) for side in unseen], **rest)
+def _reference_entry(own: Reference | Following | None) -> dict[str, Any] | None:
+    if isinstance(own, Following):
+        return {"follows": own.result, "formula": flattened(own.formula)}
+    if own is None:
+        return None
+    return vars(own) | {key: np.asarray(getattr(own, key)).tolist() for key in ("pivots", "values")}
 
 
-def _estimate(value: float | str | None, asymptotic: Any, spread: Any, reading: Any = None, **rest: Any) -> Estimate:
+def _reference(entry: dict[str, Any] | None) -> Reference | Following | None:
+    if entry is None:
+        return None
+    if "follows" in entry:
+        rows = [(op, args, float(value) if op == "number" else value) for op, args, value in entry["formula"]]
+        return Following(entry["follows"], rebuilt(rows))
+    numbers: dict[str, Any] = {key: np.array(entry[key], dtype=float) for key in ("pivots", "values", "bounds")}
+    return replace(Reference(**entry | numbers), freedom=float(entry["freedom"]))
+
+
+def _estimate(value: float | str | None, asymptotic: Any, bounds: Any = (None, None), **rest: Any) -> Estimate:
     if asymptotic is not None:
         asymptotic["coefficients"] = np.array(asymptotic["coefficients"], dtype=float).tolist()
     return Estimate(
         value=np.nan if value is None else float(value),
         asymptotic=asymptotic and Asymptotic(**asymptotic),
-        spread=spread and Spread(**spread),
-        reading=reading and Reading(**reading),
+        bounds=[None if end is None else float(end) for end in bounds],
         **rest,
     )

@@ -2,14 +2,14 @@
 
 import os
 import secrets
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sized
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, get_args
 
 import tomli_w
 
-from bootwise.core.errors import InputError, located
+from bootwise.core.errors import InputError, listing, located
 from bootwise.resampling.estimator import Estimator
 from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
 from bootwise.runs.planning.settings import Settings
@@ -18,7 +18,7 @@ from bootwise.tables.files import InputFile
 from bootwise.tables.frames import is_samples
 from bootwise.tables.reading import Source
 
-FORMAT = 2
+FORMAT = 3
 _SHARED_FILES = ("resamples", "categories")
 """The files besides the data that any plan may name."""
 
@@ -44,8 +44,13 @@ class Plan:
         own = {field.name: given.pop(field.name) for field in fields(estimator) if field.name in given}  # type: ignore[arg-type]
         estimator = replace(estimator, **own) if own else estimator  # type: ignore[type-var]
         files = {key: InputFile.read(given.pop(key)) for key in _SHARED_FILES if key in given}
-        if is_samples(data) and not given.setdefault("independent", True):
-            raise InputError("A tuple's members are independent samples. For paired columns, give a dict or a table.")
+        if given.get("paired") and given.get("independent"):
+            raise InputError("Samples cannot be both paired and independent. Leave one of the two out.")
+        if is_samples(data) and given.get("paired"):
+            if len(lengths := dict.fromkeys(len(member) if isinstance(member, Sized) else 1 for member in data)) > 1:
+                raise InputError(f"Paired samples need one length, and these have {listing(map(str, lengths))} values.")
+        elif is_samples(data) and not given.setdefault("independent", True):
+            raise InputError("A tuple's members are independent samples. If they are pairs, give paired=True.")
         settings = checked(Settings, {"seed": secrets.randbits(32), **given})
         data = estimator.default_data() if data is None else data
         if data is None:

@@ -42,6 +42,7 @@ class Settings(Schema):
     by: str | None = None
     block: Annotated[int | Literal["auto"] | None, BeforeValidator(_block_length)] = None
     independent: bool | None = None
+    paired: bool | None = None
     where: Annotated[str | None, BeforeValidator(all_of)] = None
     replicates: int | None = Field(None, ge=0)
     seed: int | None = Field(None, ge=0, lt=2**63)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from bootwise.core.errors import InputError, listing
 from bootwise.resampling.capabilities import FitSummary, fit_summary
 from bootwise.resampling.intervals.distribution import Distribution
-from bootwise.runs.folders import format_1
+from bootwise.runs.folders import format_1, format_2
 from bootwise.runs.folders.folder import PLAN, START, SUMMARY, RunFolder
 from bootwise.runs.folders.storage import JACKKNIFE, REPLICATES, read_distribution, read_figures, read_labels
 from bootwise.runs.planning.analysis import Analysis, prepare
@@ -40,11 +40,15 @@ def opened(kind: type[Opened], path: str | os.PathLike[str]) -> Opened:
     figures, record = read_figures(folder), summary["provenance"]
     description = {key: part for key, part in summary.items() if key not in ("interval", "estimates")}
     has_fit = not of_function(record["estimator"])
+    settings, fit_again = Settings(**record["settings"]), partial(_fit_again, folder, description)
+    if summary["format"] < 3:
+        with folder.reading(SUMMARY):
+            distribution = format_2.as_saved(distribution, summary, settings.rule, fit_again if has_fit else None)
     return kind(
         description | {"format": FORMAT},
         distribution,
-        Settings(**record["settings"]),
-        partial(_fit_again, folder, description),
+        settings,
+        fit_again,
         folder.path,
         saved_figures=figures if has_fit else figures or [],
         saved_labels=labels,

@@ -1,7 +1,6 @@
 """`profile`: likelihood intervals, beside the bootstrap's and the asymptotic ones."""
 
 import math
-import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +9,12 @@ import pandas as pd
 from pydantic import Field
 from scipy.interpolate import PchipInterpolator
 
+from bootwise.core import shell
 from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
-from bootwise.report.floors import split_floors
 from bootwise.report.numbers import ABSENT, percent, rounded, span
+from bootwise.report.references import method_name
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.capabilities import fit_summary
 from bootwise.resampling.figures import Figure, Layer, Panel, Role
@@ -167,7 +167,7 @@ def profile(result: Outcome, machine: Machine, given: dict[str, Any]) -> FollowU
     content |= {"critical_rise": searches.critical, "interval": method, "lower_optimum": better}
     content |= {"notes": [warning] * bool(warning) + notes, **options.record()}
     failures = sum(side.failures for side in sides)
-    used = dict.fromkeys(split_floors(each.row["method"])[0] for each in profiles if each.row["method"])
+    used = dict.fromkeys(method_name(each.row["method"]) for each in profiles if each.row["method"])
     facts = {
         "Likelihood": f"{percent(level)}, where the objective is {searches.critical:.3f} above {fit['ofv']:.3f}",
         "Fits": f"{sum(side.fits for side in sides):,} with a value held; "
@@ -200,7 +200,7 @@ def _lower_optimum(sides: list[Side], names: list[str], ofv: float) -> tuple[dic
     if best is None:
         return None, ""
     start = dict(zip(names, best.values.tolist()))
-    options = shlex.join(f"--start={name}={value:.8g}" for name, value in start.items())
+    options = shell.joined(f"--start={name}={value:.8g}" for name, value in start.items())
     return {"ofv": ofv + best.rise, "start": start}, (
         f"THE RUN IS NOT AT ITS OPTIMUM: a held fit reached {ofv + best.rise:.3f}, below the run's {ofv:.3f}. These "
         f"limits are measured from the worse fit, so do not use them. Run it again with: {options}"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.core.pool import Threads
-from bootwise.expressions.nodes import leaves
+from bootwise.expressions.nodes import Node, leaves
 from bootwise.nlme.model.definition import Block, Model
 from bootwise.nlme.model.roles import is_lognormal
 from bootwise.pk.endpoints import with_unit
@@ -127,7 +127,11 @@ class ParameterTable:
         asked, rule = [Estimate("", np.nan, bounds=(-1, 1))], self.result.settings.under(self.rule).rule
         consequence = Consequence(asked, correlation, np.isin(own, names), covariances=[(covariance, first, second)])
         found = extended(analysis.bootstrap, run, consequence, Threads(1), "Correlations")
-        (row,) = found.rows(rule.unnested)
+        parts = dict(zip((Node("name", value=each) for each in names), (covariance, first, second)))
+        top, *sides = parts
+        formula = Node("/", top, Node("sqrt", Node("*", *sides)))
+        reference = analysis.fitted.reference_of(formula, parts, run) if len(run.ledger) else None
+        (row,) = found.rows(rule.unnested, [reference])
         numbers = [row["estimate"], _median(found.ledger, 0), row["lower"], row["upper"]]
         estimate, median, lower, upper = (ABSENT if n is None or np.isnan(n) else f"{n:.2f}" for n in numbers)
         fewer = f", from {row['valid']:,} replicates" * (0 < row["valid"] < self._summary["replicates"]["valid"])

@@ -39,8 +39,6 @@ _CELLS = 300_000
 """Sets of parameters, times subjects, times measures, in one batch."""
 _MOST_WORK, _MOST_WORK_EACH = 1e8, 1e10
 """The work of a trial at one set of parameters, and that of one worker at all of them: minutes, and hours."""
-_PRECISION = 1e-4
-"""More than the relative error of any exposure."""
 
 
 class Options(Seeded):
@@ -244,9 +242,7 @@ class Source:
         largest = max(1, _CELLS // (len(trial.draws) * len(trial.columns)))
         prediction = _Prediction(trial, summarise)
         units = None if lenders is None else self.fitted.subject_unit[lenders]
-        consequence = Consequence(
-            results, prediction, trial.uses(), largest, _PRECISION, self._covariances, units, shares or {}
-        )
+        consequence = Consequence(results, prediction, trial.uses(), largest, self._covariances, units, shares or {})
         return extended(self.result.analysis.bootstrap, self.result.distribution, consequence, pool, "Simulating")
 
     @cached_property

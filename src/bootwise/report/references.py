@@ -1,0 +1,70 @@
+"""Words for the default interval's references. A method's name ends with that of its reference."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Words(NamedTuple):
+    """The words for one reference."""
+
+    brief: str
+    """A phrase for the line that says what the intervals are."""
+    full: str
+    """A noun phrase for the methods paragraph."""
+
+
+REFERENCES = {
+    "jackknife": Words(
+        "Student's t",
+        "Student's t interval from the jackknife, with Welch's degrees of freedom and an allowance for skew",
+    ),
+    "t": Words("Student's t", "Student's t interval"),
+    "sandwich": Words(
+        "Student's t on the sandwich",
+        "Student's t interval from the leverage-corrected sandwich estimator, with the degrees of freedom of Bell and "
+        "McCaffrey (2002)",
+    ),
+    "profile": Words(
+        "the profile likelihood", "the profile-likelihood interval, scaled for any unequal or extra spread"
+    ),
+    "chi2": Words("chi-square limits", "the chi-square interval for a spread"),
+    "events": Words("mid-P binomial limits", "the mid-P binomial interval"),
+    "order": Words("order statistics", "the interval that the binomial distribution gives from the ordered values"),
+    "combined": Words(
+        "its parts' limits", "the interval that follows from the small-sample limits of its parts (Newcombe 2011)"
+    ),
+    "mover": Words(
+        "Student's t with the variances' limits",
+        "Student's t interval, widened for the limits of the between-subject variances by the method of variance "
+        "estimates recovery (MOVER)",
+    ),
+    "included": Words(
+        "a model that has the effect", "Student's t interval from the final model with that relation in it"
+    ),
+    "unseen": Words("one unseen event", "the interval that one event would give in a group that had none"),
+    # Only runs of formats 1 and 2 have these.
+    "skew": Words("an allowance for skew", "a limit that allows for a standard error that grows with the estimate"),
+    "binomial": Words("order statistics", "the binomial limits from the order statistics"),
+}
+
+
+def split_method(method: str) -> tuple[str, list[str]]:
+    """Give the resampling interval, which is empty if the reference stood alone, and the references."""
+    parts = method.split("-")
+    return "-".join(part for part in parts if part not in REFERENCES), [part for part in parts if part in REFERENCES]
+
+
+def referenced(estimates: Mapping[str, Any]) -> dict[Words, list[str]]:
+    """Each reference that an interval spans beside its resampling interval, with the names of its results."""
+    found: dict[Words, list[str]] = {}
+    for name, row in estimates.items():
+        resampled, references = split_method(row["method"] or "")
+        for reference in references if resampled else ():
+            found.setdefault(REFERENCES[reference], []).append(name)
+    return found
+
+
+def method_name(method: str) -> str:
+    """Name the resampling interval or, where there is none, the reference."""
+    resampled, references = split_method(method)
+    return resampled or REFERENCES[references[0]].brief

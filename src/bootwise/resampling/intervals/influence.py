@@ -1,0 +1,57 @@
+"""The reference of a smooth statistic: Student's limits from the jackknife, with Welch's degrees of freedom."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from bootwise.resampling.drawing.jackknife import Jackknife
+from bootwise.resampling.intervals.reference import ANYWHERE, LINKS, Bounds, Link, Reference, student
+from bootwise.resampling.intervals.sample import FEW, Sample, quantiles
+
+_LONG_TAIL = 2.0
+"""The skewness of the units' influence that shows a long tail."""
+
+
+@np.errstate(all="ignore")
+def by_jackknife(
+    estimate: float, left_out: Jackknife, sizes: Sequence[int], link: Link = "identity", bounds: Bounds = ANYWHERE
+) -> Reference | None:
+    """`left_out` is of this result alone, and `sizes` count its units by stratum. Give None if a deletion failed."""
+    linked = Jackknife(LINKS[link][0](left_out.values), left_out.stratum)
+    if not linked.values.size or not np.isfinite(linked.values).all():
+        return None if link == "identity" else by_jackknife(estimate, left_out, sizes, bounds=bounds)
+    centre, se = float(LINKS[link][0](estimate)), float(linked.standard_errors()[0])
+    found = student(centre, se, welch_freedom(linked, sizes), bounds, "jackknife")
+    skew, units = float(np.nan_to_num(linked.acceleration(0))), sum(sizes)
+    if link == "atanh":
+        skew = 0.0  # Fisher's scale has taken it out, and what is left is chance.
+    long_tail = units < FEW and 6 * abs(skew) * math.sqrt(units) > _LONG_TAIL
+    return found and replace(found, skew=skew, link=link, long_tail=long_tail)
+
+
+def by_replicates(sample: Sample, bounds: Bounds) -> Reference | None:
+    """Give Student's limits where no jackknife shows the error. A few wild replicates do not move this one."""
+    if len(sample.values) < 2:
+        return None
+    low, high = quantiles(sample.ordered, ndtr(np.array([-1.0, 1.0]))).tolist()
+    found = student(sample.estimate, (high - low) / 2 * math.sqrt(sample.inflation), sample.freedom, bounds)
+    return found and replace(found, error=1 / math.sqrt(len(sample.values)))
+
+
+def welch_freedom(left_out: Jackknife, sizes: Sequence[int]) -> float:
+    """Give the degrees of freedom of the first column's jackknife variance.
+
+    Welch's rule understates them where many small strata each have a rough variance. His 1947 form does not, and
+    takes over as the strata grow in number.
+    """
+    variances = left_out.stratum_variances[:, 0]
+    units = np.asarray(sizes)[: len(variances)]
+    used = variances > 1e-12 * variances.sum()
+    if not used.any():
+        return max(sum(sizes) - len(sizes), 1)
+    shares, freedom = variances[used] / variances.sum(), np.maximum(units[used] - 1, 1)
+    extra = 2 * max(1 - 2 / len(shares), 0)
+    return float(min(1 / (shares**2 / (freedom + extra)).sum() - extra, freedom.sum()))

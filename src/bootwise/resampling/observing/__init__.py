@@ -1,1 +1,0 @@
-"""Find what kind of result each one is, for the default interval. Begin at `observer.py`."""

@@ -1,0 +1,73 @@
+"""The migration from format 2, which format 1 also passes through.
+
+Those runs have no references, since their default interval was another. The limits that they were saved with stand
+under their own rule. Any other level takes today's default, whose references come from fitting the data again.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bootwise.report.view import with_infinities
+from bootwise.resampling.intervals.distribution import Distribution, Row, SavedRows
+from bootwise.resampling.intervals.methods import DEFAULT, Rule
+from bootwise.runs.planning.analysis import Analysis
+
+_UNREAD = ("is_difference", "shortfall", "spread", "pooled", "included", "monotone_of", "censored", "reading")
+"""What an estimate used to record for the default interval."""
+
+
+def upgraded(state: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the content of state/estimates.json as it is now written."""
+    estimates = [
+        {key: value for key, value in entry.items() if key not in _UNREAD}
+        | {"is_spread": bool(entry.get("spread")), "standards": (entry.get("reading") or {}).get("standards")}
+        for entry in state["estimates"]
+    ]
+    return {**state, "estimates": estimates, "references": [], "unbiased": False}
+
+
+def as_saved(
+    distribution: Distribution, summary: Mapping[str, Any], rule: Rule, fit_again: Callable[[], Analysis] | None
+) -> Distribution:
+    """`rule` is the run's own. A run of a Python function cannot be fitted again."""
+    if fit_again is not None and len(distribution.ledger):
+        distribution = replace(distribution, references=_Deferred(distribution, fit_again))
+    if rule.method != DEFAULT:
+        return distribution
+    rows = {name: _row(row) for name, row in summary["estimates"].items()}
+    rows |= {e.name: _row(summary["estimates"][e.naive_of]["naive"]) for e in distribution.estimates if e.naive_of}
+    return replace(distribution, saved=SavedRows(rule, rows))
+
+
+def _row(saved: Mapping[str, Any]) -> Row:
+    """Put back the numbers that JSON cannot hold."""
+    row = dict(with_infinities(saved))
+    row |= {key: np.nan for key in ("se", "bias", "lower", "upper", "p") if row.get(key, 0) is None}
+    if "monte_carlo_error" in row:
+        row["monte_carlo_error"] = {k: np.nan if v is None else v for k, v in row["monte_carlo_error"].items()}
+    return {key: value for key, value in row.items() if key not in ("estimate", "asymptotic", "unit", "label")}
+
+
+@dataclass(eq=False)
+class _Deferred(Sequence[Any]):
+    """References that are worked out when the first is wanted."""
+
+    distribution: Distribution
+    fit_again: Callable[[], Analysis]
+
+    @cached_property
+    def _found(self) -> Sequence[Any]:
+        bootstrap, names = self.fit_again().bootstrap, [estimate.name for estimate in self.distribution.estimates]
+        if names != [estimate.name for estimate in bootstrap.estimates]:
+            return [None] * len(names)
+        return bootstrap.referenced(replace(self.distribution, estimates=bootstrap.estimates)).references
+
+    def __len__(self) -> int:
+        return len(self.distribution.estimates)
+
+    def __getitem__(self, result: Any) -> Any:
+        return self._found[result]
