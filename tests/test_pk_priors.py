@@ -184,3 +184,12 @@ def test_only_fits_under_the_same_prior_are_compared():
 def test_a_bad_prior_in_a_model_file_is_refused(prior):
     with pytest.raises(InputError, match="the prior of a"):
         fitted(DATA, pk_model("DV ~ normal(a, 1)", {"a": with_prior(prior)}))
+
+
+def test_a_search_for_covariates_draws_the_prior_too():
+    parameters = {"a": 1, "b": with_prior("normal(2, 0.3)")}
+    text = pk_model("level = a + eta\nDV ~ normal(level + b * (1 - WT / WT), 0.5)", parameters, "eta = 1").text()
+    run = bw.bootstrap(DATA, bw.Covariates.from_text(text, "level ~ WT"), replicates=60, seed=1, workers=1).distribution
+    values = pd.DataFrame(run.ledger.valid_values(), columns=[estimate.name for estimate in run.estimates])
+    assert stats.kstest(values["b"], stats.norm(2, 0.3).cdf).pvalue > 0.01
+    assert values["b"].tolist() == approx(values["naive:b"].tolist(), abs=0.02)

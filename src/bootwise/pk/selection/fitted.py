@@ -1,6 +1,6 @@
 """A finished search, as the bootstrap sees it: each replicate searches again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from bootwise.core.errors import listing
 from bootwise.core.reasons import Reason
 from bootwise.nlme.model.definition import Matrix
+from bootwise.nlme.model.priors import Prior
 from bootwise.pk import priors
 from bootwise.pk.fitted import PKFit
 from bootwise.pk.selection import frequencies
@@ -61,7 +62,8 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
         self.notes = [*original.notes(), *self.chosen.notes]
 
     def refit(self, draws: Draws) -> Ledger:
-        rows = [self._replicate(weights) for weights in draws.weights.take(self.chosen.subject_unit, axis=1)]
+        drawn = priors.of_replicates(self.original.final, draws) or [()] * len(draws)
+        rows = list(map(self._replicate, draws.weights.take(self.chosen.subject_unit, axis=1), drawn))
         searched, naive = Ledger.joined(rows), self.chosen.refit(draws)
         # The final model's own fit must not make a replicate valid whose search failed.
         statuses = searched.statuses()[:, None]
@@ -137,8 +139,8 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
         naive = [replace(e, name=NAIVE + name, naive_of=name) for name, e in final.items()]
         return [*found.values(), *naive] if self.scheme else [found[name] for name in found if name in final]
 
-    def _replicate(self, weights: np.ndarray) -> Ledger:
-        fitter, first = WeightedFitter(self.candidates, weights), self.original.first
+    def _replicate(self, weights: np.ndarray, drawn: Sequence[Prior]) -> Ledger:
+        fitter, first = WeightedFitter(self.candidates, weights, priors=drawn), self.original.first
         start = fitter.fit(first, self.original.start, False) or fitter.fit(first, self.original.start, True)
         if start is None:
             return self._row(np.full(len(self.searched), np.nan), Reason.not_converged, 0, np.nan, "", "", (0, 0, 0))

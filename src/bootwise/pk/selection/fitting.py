@@ -1,5 +1,6 @@
 """Fit the models of a search to weighted subjects, each from the fit of its neighbour."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +18,7 @@ from bootwise.nlme.estimation.fitting import (
 )
 from bootwise.nlme.estimation.hopping import corner_parameters, lowest_near
 from bootwise.nlme.model.coordinates import Coordinates
+from bootwise.nlme.model.priors import Prior
 from bootwise.pk.selection.candidates import Candidate, Candidates
 from bootwise.pk.selection.stepping import Search, State, Tests
 
@@ -57,6 +59,8 @@ class WeightedFitter:
     weights: np.ndarray
     careful: bool = False
     """Whether every subject's mode is sought from many starts, and a model with corners is searched round its fit."""
+    priors: Sequence[Prior] = ()
+    """Those that a replicate drew, which take the place of each model's own."""
     _freedom: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def search(self, state: State, first: Solution, tests: Tests) -> Search[Solution]:
@@ -75,6 +79,7 @@ class WeightedFitter:
     def fit(self, state: State, parent: Solution, thorough: bool) -> Solution | None:
         candidate = self.candidates.of(state)
         problem, natural = candidate.problem.with_weights(self.weights), self._start(state, candidate, parent)
+        problem = problem.with_priors(self.priors) if self.priors else problem
         space = Workspace(problem, Coordinates.of(problem.layout).around(natural))
         point = evaluate_at(space, np.clip(space.coordinates.x(natural), space.descent.lower, space.descent.upper))
         if point.failed_subject is not None:
