@@ -10,7 +10,7 @@ from pytest import approx
 from scipy import stats
 
 import bootwise as bw
-from bootwise.pk.checks.assay import assay_range
+from bootwise.nlme.simulation.assay import assay_range
 from bootwise.pk.checks.censoring import with_censoring
 
 BOLUS = "d/dt(central) = -tvcl * exp(eta) / 30 * central\nDV ~ lognormal(central / 30, sd)"
@@ -68,6 +68,11 @@ def test_each_study_is_censored_as_often_as_theory_says():
     ]
     assert found.table("censored")["median"].tolist() == approx(chances, abs=1 / 30)
     assert found.summary()["p"] > 0.05
+
+
+def test_the_npde_and_the_parametric_scheme_use_each_rows_limit():
+    data, simulator = studies().dropna(), evaluated(studies()).analysis.fitted.simulator
+    assert simulator.assay_range[0] == approx(np.log(data.LLOQ.to_numpy()))
 
 
 @pytest.mark.parametrize("factor", [1, 1000])

@@ -16,6 +16,7 @@ from bootwise.nlme.engine.subject.prediction import Predictions
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.mixtures import drawn_subpopulations
 from bootwise.nlme.model.definition import ABOVE, BELOW, EVENT, NORMAL
+from bootwise.nlme.simulation.assay import assay_range
 from bootwise.nlme.simulation.discrete import discrete_responses
 from bootwise.nlme.simulation.events import EventLine, Individuals, event_lines, redrawn_studies
 
@@ -130,14 +131,12 @@ class Simulator:
 
     @cached_property
     def assay_range(self) -> tuple[np.ndarray, np.ndarray]:
-        """By observation. One that was not censored has its subject's limit or its endpoint's, if it lay within."""
+        """Each observation's limits, on the scale of the model's mean. One that is its own value ties with it."""
         problem, found = self.problem, []
-        for side in (BELOW, ABOVE):
-            y = pd.Series(side * problem.responses)
-            known = y.where(problem.censoring == side)
-            for keys in ([problem.endpoints, problem.observation_subject], [problem.endpoints]):
-                known = known.fillna(y.where(problem.censoring == side).groupby(keys).transform("median"))
-            found.append(side * np.minimum(known.fillna(-np.inf), y).to_numpy())
+        for limit in assay_range(problem):
+            with np.errstate(divide="ignore"):
+                scaled = np.log(np.maximum(limit, 0), out=limit.copy(), where=problem.logged)
+            found.append(np.where(limit == problem.measured, problem.responses, scaled))
         return found[0], found[1]
 
     @np.errstate(all="ignore")

@@ -15,8 +15,8 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.nlme.model.definition import ABOVE, BELOW, GIVEN
+from bootwise.nlme.simulation.assay import CODED
 from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
-from bootwise.pk.checks.assay import CODED
 
 _PROBES = 40
 _CLEAR = 1e-5

@@ -14,8 +14,8 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.nlme.model.definition import BELOW
+from bootwise.nlme.simulation.assay import COLUMNS, assay_range, assays
 from bootwise.nlme.simulation.responses import Simulator
-from bootwise.pk.checks.assay import COLUMNS, assay_range, assays
 
 MOST_VALUES = 50_000_000
 _VALUES_IN_A_BATCH = 100_000
