@@ -22,6 +22,7 @@ def test_a_group_that_did_not_converge_has_no_value_and_nor_has_what_is_derived_
     assert not [
         value for value in stopped for text in texts if re.search(rf"(?<![\w.]){value:.5g}(?!\w)(?! ?[\d\n])", text)
     ]
+    assert not (result.folder / "figures/residuals-2.svg").exists()
     assert "weak:ec50,no estimate," in texts[0] and "no estimate" in texts[-1]
 
 

@@ -38,7 +38,7 @@ TimeLimit = option(
 )
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.", rich_help_panel=RUNNING)]
 Seed = _drawn(int, "N", "The seed. By default one is chosen, printed and stored.")
-ShowLabels = switch("--show-labels", "Give the units' labels in pages and figures, in place of numbers.", REPORTED)
+ShowLabels = switch("--show-labels", "Give the units' labels in pages and figures, in place of codes.", REPORTED)
 NoReport = switch("--no-report", "Skip the HTML report and the figures.", RUNNING)
 
 DESIGN = {

@@ -212,7 +212,7 @@ class CurveFit(
         return found | ({"unknowns": self.readings.table(findings)} if self.readings else {})
 
     def figures(self, findings: Findings) -> list[Figure]:
-        if not np.isfinite(self.curve).all():
+        if self.solution.reason == Reason.not_converged or not np.isfinite(self.curve).all():
             return []
         layout, response, ledger = self.layout, self.wording.response, findings.distribution.ledger
         valid, found = ledger.values[ledger.joint_reasons(slice(self.parameters)) == Reason.ok], []

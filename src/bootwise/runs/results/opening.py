@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -35,6 +35,8 @@ def opened(kind: type[Opened], path: str | os.PathLike[str]) -> Opened:
     else:
         folder.stored(SUMMARY)
         labels = partial(dict, read_labels(folder))
+        if "code_sha256" not in summary["provenance"]:
+            labels = partial(_with_rare_levels, folder, labels(), distribution.jackknife.labels)
     for name in filter(folder.has_changed, (REPLICATES, JACKKNIFE)):
         log.warning("%s was edited or damaged after the run. The values as first saved are used.", folder.path / name)
     figures, record = read_figures(folder), summary["provenance"]
@@ -54,6 +56,11 @@ def opened(kind: type[Opened], path: str | os.PathLike[str]) -> Opened:
         saved_labels=labels,
         has_fit=has_fit,
     )
+
+
+def _with_rare_levels(folder: RunFolder, saved: Labels, left_out: Sequence[str]) -> Labels:
+    """Earlier releases listed only the identifiers, so the rest of what pages hide is found from the folder's data."""
+    return {**format_1.read_labels(folder, left_out), **saved}
 
 
 def saved_distribution(folder: RunFolder) -> Distribution:
