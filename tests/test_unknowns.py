@@ -111,7 +111,7 @@ def test_simulated_studies_measure_the_unknown_again():
         ("y ~ a + b * x", {"sample": ["", "s"], "y": [1, 2]}, {}, "sample is empty"),
         ("y ~ a + b * x + c * g", {"y": [9]}, {}, "one numeric column"),
         ("y ~ a + b * (x - 4)^2", {"y": [9]}, {}, "does not keep rising"),
-        ("y ~ a + b * x", {"y": [9]}, {"interval": "double"}, "own error"),
+        ("y ~ a + b * x", {"y": [9]}, {"interval": "double"}, "an unknown.s or"),
         ("y ~ a + b * x", {"y": [9], "g": [7]}, {"by": "g"}, "has no standards"),
     ],
 )

@@ -233,6 +233,7 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
                     if not isinstance(item, Entry)
                     else (0 if item.row == item.column else None, None),
                     noisy=priors.informs(found, k),
+                    prior_share=float(found.prior_shares[k]) if priors.informs(found, k) else 0.0,
                 )
             )
         return estimates

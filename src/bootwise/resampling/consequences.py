@@ -92,11 +92,12 @@ class Extended:
             steps = np.diff(values[order, self.first :], axis=0)
             varies = np.abs(steps).sum(axis=0) > len(steps) * slack
             follows = np.flatnonzero(varies & ((steps >= -slack).all(axis=0) | (steps <= slack).all(axis=0)))
-            if len(follows) and len(steps) >= rule.least_replicates and (reference := whole.reference(leader)):
+            if len(follows) and len(steps) >= rule.least_replicates:
+                kind = own.kind if (own := whole.reference(leader)) else "t"
                 points = [self._with(leader, limit) for limit in self._limits(leader, rule, DEFAULT)]
                 limits = np.sort(self.consequence.at(np.array(points)).valid_values(), axis=0)
                 for k in follows[~np.isnan(limits[:, follows]).any(axis=0)].tolist():
-                    found[self.first + k] = Reference(reference.kind, ndtri(rule.tails), limits[:, k])
+                    found[self.first + k] = Reference(kind, ndtri(rule.tails), limits[:, k])
         return found
 
     def _reference(self, result: int, rule: Rule, moved: np.ndarray) -> Reference | None:

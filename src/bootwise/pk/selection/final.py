@@ -31,10 +31,6 @@ class FinalModel:
     def name(self) -> str:
         return "final.mod" if self.base.stream else "final.toml"
 
-    @property
-    def command(self) -> str:
-        return f"{self.name}, whose method is {self.method}" if self.method else self.name
-
     def files(self, text: ModelText, fit: Fit) -> dict[str, str]:
         """The model at its estimates. It has data of its own if options changed how they are read, or which rows."""
         source = self.source

@@ -55,7 +55,7 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
         self.procedure = procedure_of(original) + priors.procedure(original.final)
         relations = self.candidates.relations(original.search.state)
         self.facts = {
-            "Final model": f"{listing(map(relation_words, relations), 40) or 'no relation'}; in {final.command}",
+            "Final model": f"{listing(map(relation_words, relations), 40) or 'no relation'}; in {final.name}",
             **({"Factors": factors(relations)} if relations else {}),
             **self.chosen.facts,
         }

@@ -84,6 +84,9 @@ class Distribution:
         own, place = self._homes.get(result, (self, result))
         values = self.ledger.values[:, result]
         inflation, freedom = expansion(own.scheme, own.stratum_sizes, own.parameters, own.jackknife, place)
+        if estimate.prior_share:
+            drawn = max(1 - estimate.prior_share, 1e-3)
+            inflation, freedom = 1 + drawn * (inflation - 1), freedom / drawn**2
         nested = {name: array[valid, result] for name, array in self.ledger.extras.items() if array.ndim == 2}
         return Sample(
             estimate.value,
@@ -103,10 +106,10 @@ class Distribution:
     def student(self, result: int) -> Reference | None:
         """Give the reference of a smooth result. Where the jackknife cannot show its error, the replicates do.
 
-        Under the parametric scheme there is none, since those replicates are themselves the model's theory.
+        Replicates that a model or a prior simulated are themselves its theory, so they need none.
         """
         estimate, (own, place) = self.estimates[result], self._homes.get(result, (self, result))
-        if self.scheme == "parametric":
+        if self.scheme == "parametric" or estimate.prior_share:
             return None
         found = by_jackknife(estimate.value, own.jackknife.of(place), own.stratum_sizes, bounds=estimate.range)
         return by_replicates(self.sample(result), estimate.range) if found is None or estimate.noisy else found

@@ -33,6 +33,8 @@ class Estimate:
     """The result that this one repeats, as if the model had been known beforehand. A summary shows the two as one."""
     noisy: bool = False
     """Whether part of its error is not from the units, so that the jackknife cannot see it."""
+    prior_share: float = 0.0
+    """The share of its variance that a prior gives. That part is known, and takes no degrees of freedom."""
     approach: Sequence[float] | None = None
     """If the fit is best at infinity, its values at two points on the way there."""
     standards: Sequence[float] | None = None

@@ -108,7 +108,9 @@ def prepare(plan: Plan) -> Analysis:
         kind, exclude = grouped.GroupedBootstrap, []  # each group excludes its own flagged fits
     bootstrap = kind(fitted, scheme, derived, settings.interval, settings.inner, exclude, estimator.reasons)
     if bootstrap.noisy and settings.interval in NESTED:
-        raise InputError(f"The {settings.interval} interval would leave out the unknowns' own error. Choose another.")
+        raise InputError(
+            f"The {settings.interval} interval would leave out an unknown's or a prior's error. Choose another."
+        )
     names = [estimate.name for estimate in bootstrap.estimates]
     _refuse_too_many(replicates, len(names))
     names += [name[at + 1 :] for name in names if settings.by for at, mark in enumerate(name) if mark == ":"]
