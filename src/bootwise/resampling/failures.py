@@ -73,8 +73,8 @@ def _regions(ledger: Ledger, failed: np.ndarray, names: list[str]) -> list[dict[
     """The results whose last values lie beyond the other replicates' central 95%. None if failures left no values."""
     found, any_ended = [], False
     for k, name in enumerate(names):
-        ended = ledger.values[failed & ~np.isnan(ledger.values[:, k]), k]
-        others = ledger.values[~failed & (ledger.reasons[:, k] == Reason.ok), k]
+        has_value = ~np.isnan(ledger.values[:, k])
+        ended, others = ledger.values[failed & has_value, k], ledger.values[~failed & has_value, k]
         if len(ended) and len(others) >= 20:
             any_ended = True
             lower, upper = np.quantile(others, [0.025, 0.975], method="nearest")

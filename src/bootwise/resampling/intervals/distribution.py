@@ -243,9 +243,10 @@ class Distribution:
             valid += int(np.count_nonzero(self.ledger.reasons[:, source.result] == Reason.ran_off))
             valid = attempts if reference.alone else valid
         if valid < rule.min_valid * attempts:
+            were = "were valid" if valid == len(source.sample.values) else "were valid or ran off"
             return (
-                f"only {valid:,} of {attempts:,} replicates were valid, fewer than the {rule.min_valid:.0%} required. "
-                "The standard error and bias describe those alone."
+                f"only {valid:,} of {attempts:,} replicates {were}, fewer than the {rule.min_valid:.0%} required. "
+                "The standard error and bias describe the valid ones alone."
             )
         if valid < rule.least_replicates:
             return (
