@@ -14,8 +14,11 @@ from helpers import EXAMPLES, ROOT, THEOPHYLLINE, contents
 from pytest import approx
 
 import bootwise as bw
+from bootwise.core.reasons import Reason
 from bootwise.pk.estimator import PKModel
 from bootwise.report.numbers import rounded
+from bootwise.resampling.failures import _regions
+from bootwise.resampling.ledger import Ledger
 
 MEAN = ("stat", EXAMPLES / "trial.csv", "--of", "mean(y)", "-B", 199)
 SAVED = sorted(path for path in ROOT.glob("tests/format_*/*") if path.is_dir())
@@ -75,6 +78,14 @@ def test_failures_are_placed_among_the_parameters():
         0
     ].items()
     assert result.plot("failures").axes[0].get_ylabel() == "var(eta_v)"
+
+
+def test_failures_are_not_placed_where_the_other_replicates_ran_off_too():
+    rng = np.random.default_rng(1)
+    values, reasons = rng.normal(size=(400, 2)), np.zeros((400, 2), np.uint8)
+    values[::2, 1], reasons[::2, 1] = 1e6 + values[::2, 1], Reason.ran_off
+    failed = rng.random(400) < 0.5
+    assert _regions(Ledger(values, reasons, np.zeros(400, np.uint8)), failed, ["a", "b"]) == []
 
 
 def test_a_new_summary_refits_nothing_and_overwrites_nothing(cli, monkeypatch):
