@@ -183,3 +183,11 @@ def test_bad_input_is_refused(formula, family, words):
     data = study("linear").assign(slipped=["1o", *map(str, range(79))])
     with pytest.raises(bw.InputError, match=words):
         run(data, formula, family)
+
+
+def test_spaces_and_brackets_within_quotes_are_kept():
+    data = study("linear")
+    odd = data.rename(columns={"x": "dose  (mg"}).assign(group=np.where(data.x > 2, ")  high", "low"))
+    found = run(odd, 'y ~ `dose  (mg` + I(group == ")  high")', "linear").table().estimate
+    expected = np.linalg.lstsq(np.c_[np.ones(len(data)), data.x, data.x > 2], data.y)[0]
+    assert found.to_numpy() == approx(expected)

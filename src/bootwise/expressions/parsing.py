@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
@@ -63,7 +63,7 @@ def parse(text: str, functions: Mapping[str, range] = FUNCTIONS) -> Node:
     if len(text) > MAX_LENGTH:
         raise InputError(f"The expression has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Shorten it.")
     try:
-        root, calls = _parser().parse(text, start="start")
+        root, calls = parser_of(_GRAMMAR, "basic", _Builder).parse(text)
     except UnexpectedInput as error:
         raise InputError(_syntax_message(text, error)) from None
     for function, count in calls:
@@ -147,7 +147,7 @@ class _Builder(Transformer[Token, _Parsed]):
 
 
 @cache
-def _parser() -> Any:
+def parser_of(grammar: str, lexer: Literal["basic", "contextual"], builder: type | None = None) -> Any:
     """Building its tables takes as long as a small analysis, so Lark keeps them beside the compiled code."""
-    tables = str(cache_folder() / f"grammar-{hashlib.sha256(_GRAMMAR.encode()).hexdigest()[:24]}")
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder(), cache=tables)
+    tables = str(cache_folder() / f"grammar-{hashlib.sha256(grammar.encode()).hexdigest()[:24]}")
+    return Lark(grammar, parser="lalr", lexer=lexer, transformer=builder and builder(), cache=tables)

@@ -2,15 +2,40 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
+
+from lark import Token, UnexpectedInput, v_args
+from lark.exceptions import VisitError
+from lark.visitors import Transformer_NonRecursive
 
 from bootwise.core.errors import InputError, located
 from bootwise.expressions.nodes import Node
-from bootwise.expressions.parsing import MAX_LENGTH, parse
+from bootwise.expressions.parsing import MAX_LENGTH, parse, parser_of
 
 MAX_COEFFICIENTS = 200
-_DEEPEST = 20
-_TOKEN = re.compile(r"""`[^`]+`|"[^"]*"|'[^']*'|[^\W\d][\w.]*|\d[\d.]*|\S""")
+_GRAMMAR = r"""
+start: [MINUS] item ((PLUS | MINUS) item)*
+?item: product | INTERCEPT | _OFFSET arguments ")" -> offset
+sum: [MINUS] product ((PLUS | MINUS) product)*
+?product: interaction | product "*" interaction
+?interaction: group | interaction ":" group
+?group: "(" sum ")" | "(" sum ")" "^" ORDER -> power | NAME -> column | CALL arguments ")" -> call
+arguments: (TEXT | bracketed)*
+bracketed: "(" arguments ")"
+
+PLUS: "+"
+MINUS: "-"
+INTERCEPT: /[01](?![\d.])/
+ORDER: /\d[\d.]*/
+NAME: /`[^`]+`|[^\W\d][\w.]*/
+CALL.2: /[^\W\d][\w.]*\s*\(/
+_OFFSET.3: /offset\s*\(/
+TEXT.2: /`[^`]+`|"[^"]*"|'[^']*'|[^()`"']+/
+%ignore /\s+/
+"""
 _ARITHMETIC = "Put arithmetic or a test inside I(), as in I(x^2) or I(age > 65), and a name with spaces in `backticks`."
+_HINTS = {".": "Name each column.", "|": "There are no random effects. Give --unit to draw whole subjects."}
+_OFFSET_ALONE = "An offset is added by itself, as in: events ~ arm + offset(log(years))"
 
 Term = frozenset[Node]
 """The variables that are multiplied together."""
@@ -38,9 +63,8 @@ class Formula:
                 raise InputError("It needs a response, a ~ and terms, as in: y ~ age + arm * sex")
             if len(text) > MAX_LENGTH:
                 raise InputError(f"It has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Shorten it.")
-            reader = _Reader(right)
-            found = reader.sum(0)
-            reader.expect("")
+            reader = _Expander()
+            found = reader.expanded(right)
             terms = sorted((tuple(v for v in reader.texts if v in term) for term in found if term), key=len)
             if not terms and not reader.intercept:
                 raise InputError("It leaves nothing to estimate. Add a term, or keep the intercept.")
@@ -51,100 +75,85 @@ class Formula:
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
 
 
-class _Reader:
-    """Reads the right side by recursive descent. Each method gives the terms that its part stands for."""
+@v_args(inline=True)
+class _Expander(Transformer_NonRecursive[Token, list[Term]]):
+    """Turns each part of the right side into the terms that it stands for. The expression language parses a call."""
 
-    def __init__(self, text: str) -> None:
-        self.text, self.tokens, self.at = text, list(_TOKEN.finditer(text)), 0
+    def __init__(self) -> None:
+        super().__init__()
         self.intercept = True
         self.texts: dict[Node, str] = {}
         self.offsets: list[Node] = []
         self.factors: list[str] = []
 
-    def peek(self, ahead: int = 0) -> str:
-        return self.tokens[self.at + ahead][0] if self.at + ahead < len(self.tokens) else ""
+    def expanded(self, text: str) -> list[Term]:
+        try:
+            return self.transform(parser_of(_GRAMMAR, "contextual").parse(text))
+        except VisitError as error:
+            raise error.orig_exc from None
+        except UnexpectedInput as error:
+            if getattr(getattr(error, "token", None), "type", None) == "$END":
+                raise InputError("It ends too soon. Complete it, and close every bracket.") from None
+            word = re.findall(r"`[^`]+`|\w[\w.]*|\S", text[error.pos_in_stream :])[0]
+            raise InputError(f"Cannot read '{word[:60]}' as a term. {_HINTS.get(word, _ARITHMETIC)}") from None
 
-    def take(self, token: str) -> bool:
-        found = self.peek() == token
-        self.at += found
-        return found
-
-    def expect(self, token: str) -> None:
-        if not self.take(token):
-            raise self.unreadable()
-
-    def unreadable(self) -> InputError:
-        if not self.peek():
-            return InputError("It ends too soon. Complete it, and close every bracket.")
-        hint = {".": "Name each column.", "|": "There are no random effects. Give --unit to draw whole subjects."}
-        return InputError(f"Cannot read '{self.peek()[:60]}' as a term. {hint.get(self.peek(), _ARITHMETIC)}")
-
-    def sum(self, depth: int) -> list[Term]:
-        if depth > _DEEPEST:
-            raise InputError(f"Its brackets are nested more than {_DEEPEST} deep. Simplify it.")
+    def sum(self, *parts: Any) -> list[Term]:
+        """Signs and items alternate. An item is some terms, the 0 or 1 of the intercept, or an offset."""
         terms: list[Term] = []
-        adding = not self.take("-")
-        while True:
-            if depth == 0 and self.peek() in ("0", "1"):
-                self.intercept = (self.peek() == "1") == adding
-                self.at += 1
-            elif depth == 0 and adding and (self.peek(), self.peek(1)) == ("offset", "("):
-                self.offsets.append(self.variable())
+        for sign, item in zip(parts[::2], parts[1::2]):
+            adding = sign != "-"
+            if isinstance(item, Token):
+                self.intercept = (item == "1") == adding
+            elif isinstance(item, list):
+                terms = _distinct(terms + item) if adding else [term for term in terms if term not in item]
+            elif adding:
+                self.offsets.append(item)
             else:
-                more = self.product(depth)
-                terms = _distinct(terms + more) if adding else [term for term in terms if term not in more]
-            adding = self.take("+")
-            if not adding and not self.take("-"):
-                return terms
-
-    def product(self, depth: int) -> list[Term]:
-        terms = self.interaction(depth)
-        while self.take("*"):
-            more = self.interaction(depth)
-            terms = _distinct(terms + more + _crossed(terms, more))
+                raise InputError(_OFFSET_ALONE)
         return terms
 
-    def interaction(self, depth: int) -> list[Term]:
-        terms = self.group(depth)
-        while self.take(":"):
-            terms = _crossed(terms, self.group(depth))
+    start = sum
+
+    def product(self, left: list[Term], right: list[Term]) -> list[Term]:
+        return _distinct(left + right + _crossed(left, right))
+
+    def interaction(self, left: list[Term], right: list[Term]) -> list[Term]:
+        return _crossed(left, right)
+
+    def power(self, base: list[Term], order: Token) -> list[Term]:
+        if len(base) < 2 or order not in list("123456789"):
+            raise InputError(f"^ crosses a sum of terms, as in (a + b + c)^2. {_ARITHMETIC}")
+        terms = base
+        for _ in range(int(order) - 1):
+            terms = _crossed(base, terms)
         return terms
 
-    def group(self, depth: int) -> list[Term]:
-        if not self.take("("):
-            if (self.peek(), self.peek(1)) == ("offset", "("):
-                raise InputError("An offset is added by itself, as in: events ~ arm + offset(log(years))")
-            return [frozenset([self.variable()])]
-        terms = base = self.sum(depth + 1)
-        self.expect(")")
-        if self.take("^"):
-            if len(base) < 2 or self.peek() not in list("123456789"):
-                raise InputError(f"^ crosses a sum of terms, as in (a + b + c)^2. {_ARITHMETIC}")
-            for _ in range(int(self.peek()) - 1):
-                terms = _crossed(base, terms)
-            self.at += 1
-        return terms
+    def arguments(self, *parts: str) -> str:
+        return "".join(parts)
 
-    def variable(self) -> Node:
-        """Read a column or a call, which the expression language parses."""
-        word, first = self.peek(), self.at
-        if not re.match(r"`.|[^\W\d]", word):
-            raise self.unreadable()
-        self.at += 1
-        opened = int(self.take("("))
-        while opened:
-            if not self.peek():
-                raise self.unreadable()
-            opened += (self.peek() == "(") - (self.peek() == ")")
-            self.at += 1
-        text = " ".join(self.text[self.tokens[first].start() : self.tokens[self.at - 1].end()].split())
-        wrapper = word if self.at > first + 1 and word in ("I", "offset", "factor") else ""
-        node = parse(text.removeprefix(wrapper))
-        if wrapper == "factor":
+    def bracketed(self, inside: str) -> str:
+        return f"({inside})"
+
+    def column(self, name: Token) -> list[Term]:
+        return [frozenset([self._variable(name, name)])]
+
+    def offset(self, inside: str) -> Node:
+        return self._variable(f"offset({inside})", f"({inside})")
+
+    def call(self, opening: Token, inside: str) -> list[Term]:
+        function, text = opening[:-1].strip(), f"{opening}{inside})"
+        if function == "offset":
+            raise InputError(_OFFSET_ALONE)
+        node = self._variable(text, f"({inside})" if function in ("I", "factor") else text)
+        if function == "factor":
             if node.op != "name":
                 raise InputError(f"{text} is not of a column. Write it as in factor(race).")
             self.factors.append(node.value)
-        self.texts.setdefault(node, node.value if node.op == "name" else text)
+        return [frozenset([node])]
+
+    def _variable(self, written: str, expression: str) -> Node:
+        node = parse(expression)
+        self.texts.setdefault(node, node.value if node.op == "name" else " ".join(written.split()))
         return node
 
 
