@@ -275,3 +275,26 @@ def test_deming_is_weighted_where_the_cv_is_constant():
         {"x": true + rng.normal(size=60), "y": true + rng.normal(size=60)}, bw.Agreement("x", "y", metrics=metrics)
     )
     assert "CV" not in even.summary()["facts"]["Deming"]
+
+
+def test_a_profile_is_not_cut_short_by_a_fit_that_started_far_away():
+    # The five lowest standards of run 3 in DNase, from R's datasets (Davidian and Giltinan 1995).
+    x = np.repeat([0.04882812, 0.1953125, 0.390625, 0.78125, 1.5625], 2)
+    y = np.array([0.07, 0.068, 0.173, 0.165, 0.277, 0.248, 0.434, 0.426, 0.703, 0.689])
+    result = run({"x": x, "y": y}, bw.Curve("y ~ logistic4(x)"))
+
+    def least(bottom):
+        def residuals(p):
+            return bottom + p[0] * x ** p[2] / (1 + p[1] * x ** p[2]) - y
+
+        return optimize.least_squares(residuals, [1, 0.1, 0.8], bounds=(0, np.inf), xtol=1e-12, ftol=1e-12).cost
+
+    rises = [6 * (least(limit) / least(result.table().estimate.iloc[0]) - 1) for limit in reference(result, "bottom")]
+    assert np.sqrt(rises) == approx(stats.t.ppf(0.975, 6), rel=0.02)
+
+
+def test_no_replicate_has_its_plateaus_the_other_way_up():
+    x = np.repeat(10.0 ** np.arange(-2, 2.1, 0.5), 2)
+    data = {"x": x, "y": 5 * x / (x + 1) + np.random.default_rng(1).normal(0, 3, 18)}
+    bottom, top = run(data, bw.Curve("y ~ logistic4(x)"), replicates=999).distribution.ledger.valid_values().T[:2]
+    assert (bottom < top).sum() > 200 and not (bottom > top).any()

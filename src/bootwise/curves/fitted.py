@@ -32,7 +32,7 @@ from bootwise.curves.references import Profiles
 from bootwise.curves.reweighting import GIVING_UP, refitted, settled
 from bootwise.curves.shapes import Opaque
 from bootwise.curves.solving import LeastSquares
-from bootwise.curves.starts import Solution, best_fit
+from bootwise.curves.starts import Solution, best_fit, upright
 from bootwise.curves.summary import CurveSummary, Wording, limit_note, summary_of
 from bootwise.curves.unknowns import Unknowns
 from bootwise.curves.weighting import Weighting
@@ -125,6 +125,7 @@ class CurveFit(
                 won = other.reasons == 0
                 fits.x[again[won]], fits.reasons[again[won]], flags[again] = other.x[won], 0, FLAGS["restarted"]
                 ran_off[again[won]] = far[won]
+        upright(problem, fits.x, ran_off)
         ran_off &= fits.reasons[:, None] == Reason.ok
         flags += FLAGS["at_boundary"] * ((fits.x <= problem.lower) | (fits.x >= problem.upper)).any(axis=1)
         ledger = Ledger.of_fits(fits.x, fits.reasons, flags)

@@ -141,6 +141,21 @@ def _upside_down(problem: LeastSquares, x: np.ndarray) -> np.ndarray:
     return found
 
 
+@np.errstate(all="ignore")
+def upright(problem: LeastSquares, x: np.ndarray, ran_off: np.ndarray) -> None:
+    """Put right, in place, each fit whose plateaus changed places, if the opposite slope then gives the same curve."""
+    names, rows = list(problem.shape.parameters), np.flatnonzero(_upside_down(problem, x))
+    if not len(rows) or "hill" not in names:
+        return
+    order = [names.index({"bottom": "top", "top": "bottom"}.get(key, key)) for key in names]
+    mirrored = x[rows][:, order]
+    mirrored[:, names.index("hill")] *= -1
+    before, after = problem.curves(x[rows]), problem.curves(mirrored)
+    same = np.abs(after - before).max(axis=1) <= 1e-6 * np.ptp(before, axis=1)
+    same &= ((problem.lower <= mirrored) & (mirrored <= problem.upper)).all(axis=1)
+    x[rows[same]], ran_off[rows[same]] = mirrored[same], ran_off[rows[same]][:, order]
+
+
 def _polish(problem: LeastSquares, starts: np.ndarray) -> list[Solution]:
     fits = problem.solve(starts, 1e-18, 3000)
     return [Solution(x, rss, reason) for x, rss, reason in zip(fits.x, fits.rss, fits.reasons) if np.isfinite(rss)]

@@ -100,6 +100,8 @@ class _Side:
             place = int(np.searchsorted(self.distances, distance))
             yield self._guess(distance, place), self.points[place - 1]
             if math.isfinite(self.last[0]):
+                if place < len(self.roots) and self._is_cliff(distance, place):
+                    del self.distances[place], self.roots[place], self.points[place]
                 self.distances.insert(place, distance)
                 self.roots.insert(place, self.last[0])
                 self.points.insert(place, self.last[1])
@@ -109,6 +111,11 @@ class _Side:
             else:
                 wall = min(wall, distance)
         self.open_ended = self.roots[-1] < (_GOALS[-1][0] - _GOALS[-1][1]) * usual
+
+    def _is_cliff(self, distance: float, place: int) -> bool:
+        """Whether the next reading is much higher and hardly farther. Its fit started far off, so it is made again."""
+        near = self.distances[place] - distance < 0.05 * min(distance, self.room - distance)
+        return near and self.roots[place] > 1.3 * self.last[0]
 
     def _distance(self, goal: float, se: float, wall: float) -> float:
         """Interpolate between readings, or else step outward, but only part of the way to a bound or a failure."""
