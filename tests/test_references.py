@@ -298,3 +298,17 @@ def test_no_replicate_has_its_plateaus_the_other_way_up():
     data = {"x": x, "y": 5 * x / (x + 1) + np.random.default_rng(1).normal(0, 3, 18)}
     bottom, top = run(data, bw.Curve("y ~ logistic4(x)"), replicates=999).distribution.ledger.valid_values().T[:2]
     assert (bottom < top).sum() > 200 and not (bottom > top).any()
+
+
+@pytest.mark.parametrize("shift", [0, -4])
+def test_a_reciprocal_has_the_reciprocals_of_a_skewed_means_limits(shift):
+    x = np.array([3.0, 5, 7, 18, 43, 85, 91, 98, 100, 130, 230, 487]) + shift
+    result = run({"x": x}, ["m = mean(x)", "rate = 1 / mean(x)"])
+    assert reference(result, "rate") == approx(1 / reference(result, "m")[::-1])
+
+
+def test_the_reciprocal_of_a_mean_of_positive_values_is_never_negative():
+    result = run({"x": [1.0, 2, 3, 60]}, ["m = mean(x)", "rate = 1 / mean(x)"], derive="again = 1 / m")
+    lower, upper = limits(result, "m")
+    assert lower < 0 and limits(result, "rate") == approx([1 / upper, np.inf])
+    assert limits(result, "again") == approx(limits(result, "rate"))

@@ -283,8 +283,9 @@ class _Source:
         if self.formula is None:
             return interval(self.sample, rule, self.reference)
         found = interval(self.sample, replace(rule, side="both", level=1 - 2 * rule.tail), self.reference)
+        argument, positive = _argument(self.formula), self.reference is not None and self.reference.positive
         limits, moved = (
-            image(self.formula, _argument(self.formula), self.sample.estimate, found.limits - OUTWARD * shift)
+            image(self.formula, argument, self.sample.estimate, found.limits - OUTWARD * shift, positive)
             for shift in (0, np.nan_to_num(found.errors, posinf=0))
         )
         errors = np.where(np.isfinite(limits) & rule.wanted, np.abs(moved - limits), np.nan)

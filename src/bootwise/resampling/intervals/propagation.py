@@ -46,8 +46,11 @@ def evaluated(formula: Node, parts: Mapping[Node, np.ndarray]) -> tuple[np.ndarr
 
 
 @np.errstate(all="ignore")
-def image(formula: Node, part: Node, estimate: float, limits: np.ndarray) -> np.ndarray:
-    """Give the least and the greatest of a function of one result, between that result's limits."""
+def image(formula: Node, part: Node, estimate: float, limits: np.ndarray, positive: bool = False) -> np.ndarray:
+    """Give the least and the greatest of a function of one result, between that result's limits.
+
+    A `positive` result stops at zero if it would otherwise cross a pole.
+    """
     lower, upper = np.sort(limits)
     inner = np.linspace(lower, upper, 257)
     if not math.isfinite(upper - lower):
@@ -56,6 +59,8 @@ def image(formula: Node, part: Node, estimate: float, limits: np.ndarray) -> np.
         inner = np.clip(anchor + np.append(-steps, steps), lower, upper)
     values, across = evaluated(formula, {part: np.concatenate([[estimate, lower, upper], inner])})
     found = np.array([np.fmin.reduce(values[1:]), np.fmax.reduce(values[1:])])
+    if across.any() and positive:
+        return image(formula, part, estimate, np.maximum(limits, 0))
     if across.any():
         return np.array([-math.inf, math.inf])
     return found[::-1] if limits[0] > limits[1] else found
@@ -84,10 +89,14 @@ def propagated(
             part.at(np.outer(pivots, along)) if part.freedom < math.inf else part.limits(np.outer(BOTH_SIDES, along))
         )
         points[node] = np.concatenate([part.at(np.zeros(1)), part.at(1e-9 * along), moved.ravel()])
-    values, across = (found[1:].reshape(-1, len(directions)) for found in evaluated(formula, points))
-    lowest = np.where(across.any(axis=1), -math.inf, np.fmin.reduce(values, axis=1))
-    highest = np.where(across.any(axis=1), math.inf, np.fmax.reduce(values, axis=1))
-    table = around(pivots, np.where(pivots < 0, lowest[1:], highest[1:]), (lowest[0], highest[0]))
+    found, crossed = evaluated(formula, points)
+    values, across = found[1:].reshape(-1, len(directions)), crossed[1:].reshape(-1, len(directions))
+    # Skew lengthens one side's radius, so a pole counts only on the side toward which the formula was heading.
+    poles = (across[1:] & ~(values[0] < found[0])).any(axis=1)
+    values = np.where(across, np.nan, values)
+    lowest, highest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    limits = np.where(poles | poles[::-1], pivots * math.inf, np.where(pivots < 0, lowest[1:], highest[1:]))
+    table = around(pivots, limits, (lowest[0], highest[0]))
     kinds = {part.kind for part in own}
     one_kind = len(own) == 1 or len(kinds) == 1 and kinds <= set(STUDENTS)
     return Reference(
@@ -137,11 +146,16 @@ def correlation_of(left_out: Jackknife, parts: Sequence[Reference]) -> np.ndarra
 
 
 def _kept_positive(formula: Node, parts: Mapping[Node, Reference]) -> Mapping[Node, Reference]:
-    """In a ratio, the means of positive values are taken on the scale of logarithms, on which none can reach zero."""
+    """In a ratio, the means of positive values are taken on the scale of logarithms, on which none can reach zero.
+
+    A divisor that stands alone keeps its own limits, down to zero.
+    """
     centres = {node: part.at(np.zeros(1)) for node, part in parts.items()}
     positive = [node for node, part in parts.items() if part.positive and part.link == "identity"]
-    if len(parts) < 2 or not any(np.isinf(evaluated(formula, centres | {n: np.zeros(1)})[0][0]) for n in positive):
+    if not any(np.isinf(evaluated(formula, centres | {n: np.zeros(1)})[0][0]) for n in positive):
         return parts
+    if len(parts) == 1:
+        return {node: replace(part, bounds=(0, part.bounds[1])) for node, part in parts.items()}
     logged = {n: np.log(centres[n]) + np.asarray(parts[n].values) / centres[n] - 1 for n in positive}
     return {n: replace(part, values=logged[n], link="log") if n in logged else part for n, part in parts.items()}
 
