@@ -312,3 +312,14 @@ def test_the_reciprocal_of_a_mean_of_positive_values_is_never_negative():
     lower, upper = limits(result, "m")
     assert lower < 0 and limits(result, "rate") == approx([1 / upper, np.inf])
     assert limits(result, "again") == approx(limits(result, "rate"))
+
+
+@pytest.mark.parametrize("units", [5, 6, 9, 15])
+def test_units_whose_rows_are_alike_limit_a_median_as_single_values_do(units):
+    data = {
+        "y": np.repeat(np.arange(units), 4) + np.tile([0, 1e-3, 2e-3, 3e-3], units),
+        "who": np.repeat(range(units), 4),
+    }
+    lower, upper = reference(run(data, "m = median(y)", unit="who"), "m")
+    exact = np.nan_to_num(stats.quantile_test(np.arange(units, dtype=float)).confidence_interval().low, nan=-np.inf)
+    assert exact <= lower <= exact + 1.01 and upper == approx(units - 1 + 3e-3 - lower)

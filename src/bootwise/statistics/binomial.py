@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import betainc, betaincinv, ndtr, ndtri
+from scipy.special import betainc, betaincinv, ndtr, ndtri, stdtr
 
 from bootwise.resampling.intervals.reference import DEVIATES, Bounds, Reference, around
 from bootwise.statistics.columns import Column
@@ -37,11 +37,17 @@ def _lower_limits(events: float, size: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def order_statistics(
-    estimate: float, ordered: np.ndarray, share: float, effect: float = 1.0, freedom: float = math.inf
+    estimate: float,
+    ordered: np.ndarray,
+    share: float,
+    effect: float = 1.0,
+    freedom: float = math.inf,
+    most: float = 1.0,
 ) -> Reference:
     """Give a quantile's limits, interpolated between the order statistics, and infinite beyond the first and the last.
 
-    `effect` is the design effect of rows that go together (Woodruff 1952).
+    `effect` is the design effect of rows that go together (Woodruff 1952), estimated with this `freedom`. The `most`
+    that it can be needs no estimate, so no limit lies beyond the one that that gives.
     """
     n = len(ordered)
     reach = 9 * math.sqrt(n * share * (1 - share) * effect) + 9
@@ -49,8 +55,13 @@ def order_statistics(
     ranks = np.unique(np.linspace(first, last, _MOST_KNOTS).round()).astype(int)
     before, after = (ranks + 0.5) / effect + 0.5, (n - ranks - 0.5) / effect + 0.5
     below, above = betainc(after, before, 1 - share), betainc(before, after, share)
-    pivots = np.where(below < above, ndtri(below), -ndtri(above)).clip(1 - _NO_LIMIT, _NO_LIMIT - 1)
-    return _ordered(pivots + 1e-12 * np.arange(len(ranks)), ordered[ranks], (estimate, estimate), freedom)
+    lower, tails = below < above, np.minimum(below, above)
+    if freedom < math.inf:
+        beyond = np.where(lower, ranks, n - 1 - ranks) / most
+        sure = betainc(n / most - beyond, beyond + 1, np.where(lower, 1 - share, share))
+        tails = np.minimum(stdtr(freedom, ndtri(tails)), sure)
+    pivots = (np.where(lower, 1, -1) * ndtri(tails)).clip(1 - _NO_LIMIT, _NO_LIMIT - 1)
+    return _ordered(pivots + 1e-12 * np.arange(len(ranks)), ordered[ranks], (estimate, estimate), math.inf)
 
 
 @np.errstate(all="ignore")

@@ -51,7 +51,9 @@ class Part:
             x = own.columns[0].x
             beyond = replace(own, call=replace(own.call, op="mean"), columns=[Column(np.sign(x - own.value))])
             effect = self._effect(beyond, float(np.var(beyond.columns[0].x)) / len(x))
-            return order_statistics(own.value, own.columns[0].ordered, own.call.shares[0], effect, self._freedom)
+            return order_statistics(
+                own.value, own.columns[0].ordered, own.call.shares[0], effect, self._freedom, self._most_effect
+            )
         if op == "median_survival":
             return survival_median(own.value, own.columns[0], own.columns[1], self._survival_effect(), self._freedom)
         if op in ("roc_auc", "survival", "kappa", "weighted_kappa"):
@@ -78,9 +80,14 @@ class Part:
         """Where rows go together, how far they do must be estimated from the units."""
         return math.inf if self._sizes.max() == 1 else max(len(self._sizes) - 1, 1)
 
+    @property
+    def _most_effect(self) -> float:
+        """The design effect if the rows of each unit were all alike."""
+        return float(self._sizes @ self._sizes / self._sizes.sum())
+
     def _effect(self, summary: Prepared, independent: float) -> float:
         """Give a summary's variance over the one that `independent` rows would give it: its design effect."""
-        most = float(self._sizes @ self._sizes / self._sizes.sum())
+        most = self._most_effect
         if most == 1 or not independent > 0:
             return most
         return float(
