@@ -25,10 +25,20 @@ def logistic(x: np.ndarray, bottom: float, top: float, ec50: float, hill: float)
     return bottom + (top - bottom) * x**hill / (ec50**hill + x**hill)
 
 
-def _read(formula: str, x: np.ndarray, truth: list[float], wells: int, measure: Callable, **options: object) -> Study:
+def _read(
+    formula: str,
+    x: np.ndarray,
+    truth: list[float],
+    wells: int,
+    measure: Callable,
+    seed: int,
+    weights: str | None = None,
+) -> Study:
     names = [f"{value:g}" for value in truth]
     unknowns = {"sample": np.repeat(names, wells), "y": measure(np.repeat(truth, wells))}
-    result = bw.bootstrap({"x": x, "y": measure(x)}, bw.Curve(formula, unknowns=unknowns), **options, **RUN)
+    result = bw.bootstrap(
+        {"x": x, "y": measure(x)}, bw.Curve(formula, weights=weights, unknowns=unknowns), seed=seed, **RUN
+    )
     return result, {f"x:{name}": value for name, value in zip(names, truth)}
 
 

@@ -128,7 +128,9 @@ def row(case: Case, studies: int, rng: np.random.Generator) -> list[str]:
     for seed in range(studies):
         y = rng.normal(mean, case.sd + case.cv * mean) + rng.normal(0, case.unit_sd, case.units)[plate]
         data, curve = {"x": x, "y": y, "plate": plate}, bw.Curve(model.formula, model.truth)
-        result = bw.bootstrap(data, curve, replicates=REPLICATES, seed=seed, workers=1, **case.options)
+        options = dict(case.options)
+        curve = replace(curve, weights=options.pop("weights", None))
+        result = bw.bootstrap(data, curve, replicates=REPLICATES, seed=seed, workers=1, **options)
         pairs = [np.full((2, len(at)), np.nan) for at in (truth, grid, grid, grid)]
         if result.summary()["fit"]["converged"]:
             band = result.predict(grid)

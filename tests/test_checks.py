@@ -96,9 +96,10 @@ def test_compare_gives_criteria_and_the_likelihood_ratio_test(infusions):
 
 
 def test_compare_refuses_other_data_and_other_methods(theophylline):
-    for options, message in (({"where": "ID != 1"}, "different data"), ({"method": "fo"}, "one method")):
+    for where, method, message in (("ID != 1", None, "different data"), (None, "fo", "one method")):
+        other = bw.bootstrap(None, bw.PKModel.read(THEOPHYLLINE, method=method), replicates=0, where=where)
         with pytest.raises(bw.InputError, match=message):
-            bw.compare(theophylline, bw.bootstrap(None, bw.PKModel.read(THEOPHYLLINE), replicates=0, **options))
+            bw.compare(theophylline, other)
 
 
 def test_cooks_distance_for_a_line_is_the_textbook_one_and_its_where_works():

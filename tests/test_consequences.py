@@ -58,7 +58,7 @@ def follow(run, function, *used, bounds=FREE):
         shares={0: 1000} if bounds == (0, 1) else {},
         covariances=[tuple(map(names.index, (COVARIANCE, VARIANCE, OTHER)))],
     )
-    with Machine.among({"workers": 1}).pool(holds_gil=False) as pool:
+    with Machine(workers=1).pool(holds_gil=False) as pool:
         return extended(run.analysis.bootstrap, run.distribution, consequence, pool, "Following")
 
 

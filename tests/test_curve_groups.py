@@ -216,5 +216,6 @@ def test_a_shared_run_replays_and_draws_each_group(cli):
     ],
 )
 def test_what_cannot_be_meant_is_refused(formula, options, message):
+    own = {key: value for key, value in options.items() if key != "by"}
     with pytest.raises(bw.InputError, match=message):
-        fit(POTENCY, bw.Curve(formula), **options)
+        fit(POTENCY, bw.Curve(formula, **own), by=options.get("by"))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,7 +81,7 @@ def test_several_predictors_with_a_text_column():
 @pytest.mark.parametrize("scheme", ["parametric", "residual"])
 def test_bands_of_a_linear_model_are_those_of_theory(scheme):
     """The weights state that the spread is constant."""
-    result = bw.bootstrap(GROWTH.assign(w=1), SQUARE, weights="w", scheme=scheme, replicates=9999, seed=1)
+    result = bw.bootstrap(GROWTH.assign(w=1), replace(SQUARE, weights="w"), scheme=scheme, replicates=9999, seed=1)
     band, s = result.predict([1, 5.5, 10]), result.summary()["fit"]["residual_sd"]
     at = np.column_stack([band.x**2, np.ones(3)])
     leverage, t = ((at @ np.linalg.inv(DESIGN.T @ DESIGN)) * at).sum(axis=1), stats.t.ppf(0.975, 48)
@@ -130,7 +132,7 @@ def test_bands_within_strata_of_two_are_as_wide_as_least_squares_and_no_wider_th
 def test_the_prediction_band_follows_the_spread(weights):
     x = np.repeat([1.0, 2, 5, 10, 20], 80)
     data = {"x": x, "y": np.random.default_rng(2).normal(3 * x, 0.15 * x), "sd": 0.15 * x}
-    band = bw.bootstrap(data, LINE, weights=weights, replicates=99, seed=1).predict([1, 7, 20])
+    band = bw.bootstrap(data, replace(LINE, weights=weights), replicates=99, seed=1).predict([1, 7, 20])
     assert (band.prediction_upper - band.prediction_lower).tolist() == approx(2 * 1.96 * 0.15 * band.x, rel=0.15)
 
 
@@ -213,6 +215,6 @@ def test_curves_that_cannot_be_fitted_say_why(cli):
 
 
 def test_no_default_limit_passes_a_bound(tmp_path):
-    result = bw.bootstrap(GROWTH, SQUARE, lower={"b": 2}, replicates=199, seed=1)
+    result = bw.bootstrap(GROWTH, replace(SQUARE, lower={"b": 2}), replicates=199, seed=1)
     saved = bw.load(result.save(tmp_path / "run", report=False))
     assert result.table().lower["b"] == saved.table().lower["b"] == 2 < result.table().estimate["b"]

@@ -15,11 +15,12 @@ import bootwise as bw
 from bootwise.cli import app
 from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
 from bootwise.runs.planning.settings import Settings
+from bootwise.runs.results.outcome import RuleKeywords
 
 COMMANDS = get_command(app).commands
 MACHINE = {"workers", "scheduler"}
 SHARED = {*Settings.model_fields, "resamples", "out", "report", *MACHINE} - {"paired"}
-ON_A_RUN = [name for name in COMMANDS if hasattr(bw.Result, name)]
+ON_A_RUN = [name for name in COMMANDS if hasattr(bw.Result, name) and name != "report"]
 PYTHON_ONLY = {
     "pk": {"model", "nonmem_output"},
     "covariates": {"model", "scm"},
@@ -38,11 +39,8 @@ def options(name):
 
 
 def keywords(twin):
-    """Those in its signature, and those that it lists when it refuses one."""
-    named = {key for key, each in inspect.signature(twin).parameters.items() if "*" not in str(each)}
-    with pytest.raises(bw.InputError, match="zzz") as refusal:
-        twin(zzz=1)
-    return named | set(re.findall(r"\w+", str(refusal.value).partition("The choices are:")[2]))
+    named = inspect.signature(twin).parameters.values()
+    return {each.name for each in named if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)} - {"client"}
 
 
 @pytest.fixture(scope="module")
@@ -54,20 +52,20 @@ def saved(theophylline, tmp_path_factory):
 def test_an_analysis_has_the_keywords_of_its_estimator_and_the_shared_ones(name):
     own = {each.name for each in fields(estimator_class(name))} - PYTHON_ONLY.get(name, set())
     assert options(name) - {"data"} == own | SHARED
-    assert not [key for key in SHARED - {"report"} if f"`{key}`" not in bw.bootstrap.__doc__]
+    assert keywords(bw.bootstrap) == SHARED | {"data", "statistic", "paired", "simulate"}
 
 
 @pytest.mark.parametrize("name", ON_A_RUN)
 def test_a_command_on_a_run_has_the_keywords_of_its_method(saved, name):
-    known = keywords(getattr(saved, name)) | ({"design", "simulations"} if name == "simulate" else set())
-    assert options(name) - MACHINE - {"seed"} == known - MACHINE - {"seed"}
+    assert options(name) == keywords(getattr(saved, name))
+    with pytest.raises(bw.InputError, match="Did you mean 'seed'"):
+        getattr(saved, name)(sead=1)
 
 
 def test_the_other_commands_have_the_keywords_of_their_functions():
-    assert options("compare") == keywords(bw.compare) | MACHINE
+    assert options("report") == RuleKeywords.__optional_keys__
     for name in ("run", "replay", "resume"):
-        named = inspect.signature(getattr(bw, name)).parameters.values()
-        assert options(name) == {each.name for each in named if each.kind is each.KEYWORD_ONLY} | MACHINE
+        assert options(name) == keywords(getattr(bw, name)) - {"plan", "folder", "data", "statistic", "simulate"}
 
 
 @pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"new", "report", "run", "replay", "resume"}))
@@ -135,7 +133,7 @@ def test_a_longer_run_can_skip_its_report(cli):
         (partial(bw.Curve, CURVE, share=3), "Give a text, or a list"),
         (partial(bw.bootstrap, [1, 2], "mean", worker=1), "Did you mean 'workers'?"),
         (partial(bw.bootstrap, [1, 2], "mean", no_report=True), "write report=False"),
-        (partial(bw.run, "plan.toml", seed=1), "a plan holds its own settings"),
+        (partial(bw.run, "plan.toml", seed=1), "'seed' is not a known setting of run"),
     ],
 )
 def test_a_wrong_keyword_is_refused_with_its_remedy(call, message):

@@ -19,8 +19,9 @@ LINE = {"x": X, "y": 2 + 3 * X + np.tile([-0.6, 0.2, -0.2, 0.6], 10)}
 STANDARDS = pd.read_csv(EXAMPLES / "standards.csv")
 
 
-def read(data, formula, unknowns, **options):
-    return bw.bootstrap(data, bw.Curve(formula, unknowns=unknowns), **{"seed": 1, "replicates": 199} | options)
+def read(data, formula, unknowns, weights=None, **options):
+    curve = bw.Curve(formula, weights=weights, unknowns=unknowns)
+    return bw.bootstrap(data, curve, **{"seed": 1, "replicates": 199} | options)
 
 
 def fieller(response, wells):

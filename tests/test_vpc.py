@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,9 @@ def study(subjects=24, second_dose=False):
     return pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "DV", "DOSE"])
 
 
-def run(data, error="DV ~ lognormal(conc, sd)", replicates=0, **options):
+def run(data, error="DV ~ lognormal(conc, sd)", replicates=0, evaluate=None, **options):
     model = pk_model(BOLUS + error, positive(tvcl=2, sd=0.2), "eta = 0.09")
-    return bw.bootstrap(data, model, replicates=replicates, seed=1, **options)
+    return bw.bootstrap(data, replace(model, evaluate=evaluate), replicates=replicates, seed=1, **options)
 
 
 @pytest.fixture(scope="module")

@@ -5,16 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bootwise.agreement.estimator import Agreement
+    from bootwise.api.analyses import bootstrap, compare, load, replay, resume, run
+    from bootwise.api.fit import fit
+    from bootwise.api.result import Result
     from bootwise.core.errors import InputError, Unfinished
     from bootwise.curves.estimator import Curve
     from bootwise.pk.estimator import PKModel
     from bootwise.pk.selection.estimator import Covariates
-    from bootwise.pk.single import fit
     from bootwise.regression.estimator import Regression
-    from bootwise.runs.api import bootstrap, replay, resume, run
-    from bootwise.runs.comparison import compare
-    from bootwise.runs.results.loading import load
-    from bootwise.runs.results.result import Result
 
 __all__ = [
     "Agreement",
@@ -41,16 +39,10 @@ _HOMES = {
     "InputError": "core.errors",
     "PKModel": "pk.estimator",
     "Regression": "regression.estimator",
-    "Result": "runs.results.result",
+    "Result": "api.result",
     "Unfinished": "core.errors",
-    "bootstrap": "runs.api",
-    "compare": "runs.comparison",
-    "fit": "pk.single",
-    "load": "runs.results.loading",
-    "replay": "runs.api",
-    "resume": "runs.api",
-    "run": "runs.api",
-}
+    "fit": "api.fit",
+} | dict.fromkeys(("bootstrap", "compare", "load", "replay", "resume", "run"), "api.analyses")
 
 
 def __getattr__(name: str) -> Any:

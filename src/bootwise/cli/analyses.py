@@ -8,10 +8,9 @@ from typer import Argument, Option
 
 from bootwise.cli.loading import load_libraries
 from bootwise.cli.options import (
-    DESIGN,
+    ANALYSIS,
     MACHINE,
     OUTPUT,
-    RULE,
     Data,
     DataFile,
     Method,
@@ -28,7 +27,7 @@ from bootwise.core.shell import quoted
 if TYPE_CHECKING:
     from bootwise.resampling.estimator import Estimator
 
-analysis = sharing(RULE, DESIGN, OUTPUT, MACHINE)
+analysis = sharing(OUTPUT, ANALYSIS)
 
 
 @analysis
@@ -131,12 +130,12 @@ def new(
 @sharing(MACHINE, OUTPUT)
 def run(plan: Annotated[Path, Argument(help="A plan.toml.")], **options: Any) -> None:
     """Run an analysis that was written down beforehand."""
-    from bootwise.runs.api import run_plan
+    from bootwise.api.analyses import run_plan
     from bootwise.runs.execution import Output
     from bootwise.runs.planning.machine import Machine
 
     output = Output(options["out"], not options["no_report"])
-    present_run(run_plan(plan, Machine.among(options), output), options["json"])
+    present_run(run_plan(plan, Machine(**take(options, MACHINE)), output), options["json"])
 
 
 def analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any]) -> None:
@@ -144,6 +143,6 @@ def analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any]) 
     from bootwise.runs.planning.machine import Machine
     from bootwise.runs.planning.plan import Plan
 
-    machine, output = Machine.among(options), take(options, OUTPUT)
+    machine, output = Machine(**take(options, MACHINE)), take(options, OUTPUT)
     plan = Plan.of(data, estimator, options)
     present_run(execute(plan, machine, Output(output["out"], not output["no_report"])), output["json"])

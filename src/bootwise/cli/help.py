@@ -5,13 +5,8 @@ from typing import Any
 
 from typer.core import TyperGroup
 
+from bootwise.core.options import DRAWN, OWN, READING, REPORTED, RUNNING
 from bootwise.core.shell import continuation
-
-OWN = "Options"
-DRAWN = "What is drawn"
-REPORTED = "What is reported"
-READING = "Reading the data"
-RUNNING = "Output, and where it runs"
 
 _HEADINGS = ("Arguments", OWN, DRAWN, REPORTED, READING, RUNNING)
 _NAME_WIDTH = 12

@@ -1,9 +1,13 @@
-"""The commands, under the question that each answers. To add one, write its function and add its entry here."""
+"""The commands, under the question that each answers. A tool brings its own entry."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from bootwise.cli import agree, analyses, covariates, dosing, follow_ups, gather, manuscript, regress
+from bootwise.cli import agree, analyses, covariates, regress, saved_runs
+from bootwise.cli.tools import command_of
+from bootwise.tools.gather import Gather
+from bootwise.tools.registry import TOOLS
+from bootwise.tools.tool import DOSES, PAPER, PARAMETERS, TRUST, Tool
 
 
 class Entry(NamedTuple):
@@ -14,39 +18,30 @@ class Entry(NamedTuple):
     """The words after the command's name. The tests run all the examples in order, beside examples/."""
 
 
+def _tools(question: str) -> list[Entry]:
+    tools: list[type[Tool[Any]]] = [*TOOLS.values(), Gather]
+    return [Entry(command_of(tool), tool.summary, tool.example) for tool in tools if tool.question == question]
+
+
 QUESTIONS = {
-    "What are my PK model's parameters, and how certain are they?": [
+    PARAMETERS: [
         Entry(analyses.new, "Write a commented model file to start from.", "my-model --oral --compartments 2"),
         Entry(
             analyses.pk,
             "Fit a population PK model, and bootstrap its subjects.",
             "examples/phenobarbital.toml -B 199 --out pheno",
         ),
-        Entry(follow_ups.profile, "Set likelihood intervals beside the bootstrap's.", "pheno --of tvcl"),
+        *_tools(PARAMETERS),
     ],
-    "Which covariates matter, and which dose should I give?": [
+    DOSES: [
         Entry(
             covariates.covariates,
             "Choose covariates stepwise, and see how stable the choice is.",
             'examples/phenobarbital.toml --test "cl ~ APGR" -B 40 --out search',
         ),
-        Entry(dosing.forest, "Show each covariate's effect on a parameter or an exposure.", "pheno --of cl --of v"),
-        Entry(
-            dosing.simulate,
-            "Predict exposures and target attainment under new regimens.",
-            'pheno --regimen "20*WT" --target "reached = peak(conc, 0, 12) > 15" --subjects 200',
-        ),
+        *_tools(DOSES),
     ],
-    "Can I trust the model?": [
-        Entry(follow_ups.check, "Check the fit, the influence of each unit, and the seed.", "pheno --seeds 1"),
-        Entry(follow_ups.vpc, "Draw a visual predictive check.", "pheno --x tad --bins 5"),
-        Entry(follow_ups.compare, "Compare models of one data set by their objective values.", "pheno search"),
-        Entry(
-            follow_ups.coverage,
-            "See how often the intervals cover the truth in your design.",
-            "pheno --studies 10 -B 99",
-        ),
-    ],
+    TRUST: _tools(TRUST),
     "How certain is a statistic, a regression, a curve or an agreement?": [
         Entry(analyses.stat, "Bootstrap any statistic.", 'examples/trial.csv --of "median(y)" --by arm'),
         Entry(regress.regress, "Bootstrap a linear, logistic or Poisson regression.", 'examples/trial.csv "y ~ arm"'),
@@ -57,18 +52,17 @@ QUESTIONS = {
             "examples/retest.csv --pair scan1 scan2",
         ),
     ],
-    "What do I put in the paper, or send to a reviewer?": [
-        Entry(manuscript.table, "Write the table for a manuscript.", "pheno --to table-2.docx"),
-        Entry(gather.gather, "Put a run and all that followed from it on one page.", "pheno search"),
+    PAPER: [
+        *_tools(PAPER),
         Entry(
-            follow_ups.report,
+            saved_runs.report,
             "Summarise a run with another interval or level, with no refit.",
             "pheno --interval percentile --level 0.9",
         ),
     ],
     "How do I repeat a run, or go on with one?": [
-        Entry(follow_ups.replay, "Run again from the folder alone, and compare the results.", "pheno"),
-        Entry(follow_ups.resume, "Finish an interrupted run, or extend a finished one.", "pheno -B 299 --out longer"),
+        Entry(saved_runs.replay, "Run again from the folder alone, and compare the results.", "pheno"),
+        Entry(saved_runs.resume, "Finish an interrupted run, or extend a finished one.", "pheno -B 299 --out longer"),
         Entry(analyses.run, "Run an analysis that a plan file describes.", "pheno/plan.toml --no-report"),
     ],
 }

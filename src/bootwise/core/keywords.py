@@ -1,6 +1,6 @@
 """Reading an option's value alike, whether it comes from the command, a plan or Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bootwise.core.errors import InputError
@@ -46,3 +46,28 @@ def named_numbers(flag: str, given: Any) -> dict[str, float]:
         except (TypeError, ValueError):
             raise InputError(f"{flag} {name}: '{value}' is not a number. Write it as in {name}=1.5.") from None
     return found
+
+
+def named_lists(flag: str, given: Any) -> dict[str, list[Any]]:
+    """Read a mapping, or words such as WT=50,90. A bare name has an empty list."""
+    if isinstance(given, Mapping):
+        return {name: _items(values) for name, values in given.items()}
+    found: dict[str, list[Any]] = {}
+    for text in listed(flag, given):
+        name, equals, values = text.partition("=")
+        found.setdefault(name.strip(), []).extend(value.strip() for value in values.split(",") if equals)
+    return found
+
+
+def numbers(flag: str, given: Any) -> list[Any]:
+    """Read a number, several, or a text of them between commas."""
+    try:
+        return [float(part) for part in given.split(",")] if isinstance(given, str) else _items(given)
+    except ValueError:
+        raise InputError(f"{flag} '{given[:40]}' is not a list of numbers. Write it as 5,50,95.") from None
+
+
+def _items(given: Any) -> list[Any]:
+    import numpy as np
+
+    return list(np.ravel(given).tolist())

@@ -22,8 +22,7 @@ from bootwise.runs.planning.nulls import nulls_of
 from bootwise.runs.planning.plan import Plan, of_function
 from bootwise.runs.records.provenance import now, provenance
 from bootwise.runs.records.summary import describe, plain
-from bootwise.runs.results.outcome import Kept
-from bootwise.runs.results.result import Result
+from bootwise.runs.results.outcome import Kept, Outcome
 from bootwise.runs.results.saving import finish
 
 
@@ -38,7 +37,7 @@ class Output:
     """For the provenance: the written plan, or the run that this one extends."""
 
 
-def execute(plan: Plan, machine: Machine, output: Output | None = None) -> Result:
+def execute(plan: Plan, machine: Machine, output: Output | None = None) -> Outcome:
     """Fit the original data, make the replicates, and save the run if there is an `output`."""
     refuse_occupied(output.path if output else None)
     token = allowed_cores.set(machine.workers)
@@ -48,7 +47,7 @@ def execute(plan: Plan, machine: Machine, output: Output | None = None) -> Resul
         allowed_cores.reset(token)
 
 
-def begin(analysis: Analysis, machine: Machine, output: Output | None, earlier: Ledger | None = None) -> Result:
+def begin(analysis: Analysis, machine: Machine, output: Output | None, earlier: Ledger | None = None) -> Outcome:
     """Run a prepared analysis from its start. `earlier` holds first attempts that need not be made again."""
     nulls_of(analysis.plan.settings.null, [estimate.name for estimate in analysis.estimates])
     test, record = Permutation.of(analysis), provenance(analysis, saved=output is not None)
@@ -64,7 +63,7 @@ def begin(analysis: Analysis, machine: Machine, output: Output | None, earlier: 
 
 def carry_on(
     analysis: Analysis, pool: Pool, folder: RunFolder, start: Start, earlier: Ledger | None, test: Permutation | None
-) -> Result:
+) -> Outcome:
     """Make the remaining replicates of a run that has its folder, saving them as they come, and finish it."""
     blocks = Blocks(folder, start.sha256, waiting=[] if earlier is None else [earlier])
 
@@ -110,10 +109,10 @@ def _attempts(analysis: Analysis, pool: Pool, earlier: Ledger | None, blocks: Bl
 
 def _result(
     analysis: Analysis, distribution: Distribution, record: Mapping[str, Any], test: Permutation | None, pool: Pool
-) -> Result:
+) -> Outcome:
     permuted = {} if test is None else {"permutation": plain(test.run(pool))}
     distribution = replace(distribution, estimates=analysis.estimates)
-    return Result(
+    return Outcome(
         describe(analysis, distribution, {**record, "finished": now()}) | permuted,
         distribution,
         analysis.plan.settings,

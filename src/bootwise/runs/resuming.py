@@ -16,24 +16,23 @@ from bootwise.runs.planning.analysis import Analysis, prepare
 from bootwise.runs.planning.machine import Machine
 from bootwise.runs.planning.plan import Plan
 from bootwise.runs.records.provenance import Provenance, changed_software, provenance
-from bootwise.runs.results.loading import load
-from bootwise.runs.results.opening import unchanged
-from bootwise.runs.results.result import Result
+from bootwise.runs.results.opening import opened, unchanged
+from bootwise.runs.results.outcome import Outcome
 
 log = logging.getLogger("bootwise")
 
 
-def complete(folder: RunFolder, plan: Plan, machine: Machine) -> Result:
+def complete(folder: RunFolder, plan: Plan, machine: Machine) -> Outcome:
     """Finish an interrupted run in its own folder, keeping the saved replicates where that is safe."""
     if not folder.finished:
         with folder.held():
             if not folder.finished:  # The command that held it may have finished it.
                 return _completed(folder, plan, machine)
     log.warning("The run in %s had already finished. To extend it, give a larger -B.", folder.path)
-    return load(folder.path)
+    return opened(Outcome, folder.path)
 
 
-def _completed(folder: RunFolder, plan: Plan, machine: Machine) -> Result:
+def _completed(folder: RunFolder, plan: Plan, machine: Machine) -> Outcome:
     start = folder.start()
     with folder.reading(START):
         unchanged(folder, plan, start.provenance)
@@ -56,10 +55,10 @@ def _completed(folder: RunFolder, plan: Plan, machine: Machine) -> Result:
         return carry_on(analysis, pool, folder, start, earlier, Permutation.of(analysis))
 
 
-def extend(folder: RunFolder, plan: Plan, machine: Machine, replicates: int, output: Output) -> Result:
+def extend(folder: RunFolder, plan: Plan, machine: Machine, replicates: int, output: Output) -> Outcome:
     """Run to more replicates, in a new folder. The result is that of a run with this many replicates from the start."""
     refuse_occupied(output.path)
-    saved = load(folder.path)
+    saved = opened(Outcome, folder.path)
     before, had = saved.description["provenance"], saved.settings.replicates or 0
     if replicates <= had:
         raise InputError(f"The run in {folder.path} has {had:,} replicates. To extend it, give a larger -B.")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
 from bootwise.core.cores import available_cores
-from bootwise.core.errors import InputError, near_miss
+from bootwise.core.errors import InputError
 from bootwise.core.pool import Pool, Threads
 
 
@@ -28,15 +28,6 @@ class Machine:
             raise InputError("client must be a dask.distributed.Client. Give an address as scheduler=.")
         if self.scheduler is not None and not find_spec("distributed"):
             raise InputError('--scheduler needs Dask. Install the cluster extra: pip install ".[cluster]"')
-
-    @classmethod
-    def among(cls, options: dict[str, Any]) -> "Machine":
-        """Take `workers`, `scheduler` and `client` out of the options, and make the machine that they name."""
-        names = [option.name for option in fields(cls)]
-        for key in options:
-            if key not in names and (meant := near_miss(key, names, cutoff=0.8)):
-                raise InputError(f"'{key}' is not a known setting. Did you mean '{meant}'?")
-        return cls(*(options.pop(name, None) for name in names))
 
     @contextmanager
     def pool(self, holds_gil: bool) -> Iterator[Pool]:

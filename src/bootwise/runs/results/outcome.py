@@ -1,17 +1,17 @@
 """A finished run, and its views: tables, figures, a summary and a methods paragraph."""
 
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypedDict, Unpack
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError
+from bootwise.core.errors import InputError, suggestion
 from bootwise.report.by_group import group_table
 from bootwise.report.failures import failure_figures
 from bootwise.report.histograms import histograms
@@ -26,7 +26,6 @@ from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.runs.folders.storage import replicates_frame
 from bootwise.runs.planning.analysis import Analysis
-from bootwise.runs.planning.estimators import WHO_HAS
 from bootwise.runs.planning.settings import Settings
 from bootwise.runs.records.labels import Labels, identifying_labels
 from bootwise.runs.records.summary import NUMBERS, summarise
@@ -35,6 +34,52 @@ from bootwise.runs.results.supplement import Shown, plotted
 
 _COLUMNS = [*NUMBERS, "method", "valid", "status"]
 _FLOATS = {*NUMBERS, "null", "p", "p_permutation"}
+
+
+class RuleKeywords(TypedDict, total=False):
+    """What a view of a run can change. Nothing is refitted."""
+
+    interval: str | None
+    level: float | None
+    side: str | None
+    null: float | Mapping[str, float] | Sequence[str] | None
+    min_valid: float | None
+    show_labels: bool | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One result of a run, as `result[name]` gives it. A number that there is not is NaN.
+
+    Attributes:
+        name: The result's name.
+        estimate: Its value on the original data.
+        se: Its bootstrap standard error.
+        bias: The mean of the replicates, less the estimate.
+        lower: The interval's lower limit.
+        upper: The interval's upper limit.
+        p: The p-value against the run's `null`.
+        p_permutation: The p-value from the run's `permute`.
+        method: How the interval was made.
+        valid: How many replicates gave this result.
+        status: "ok", or why there is no interval.
+
+    Example:
+        clearance = bw.load("pheno")["tvcl"]
+        print(clearance.estimate, clearance.lower, clearance.upper)
+    """
+
+    name: str
+    estimate: float
+    se: float
+    bias: float
+    lower: float
+    upper: float
+    p: float
+    p_permutation: float
+    method: str | None
+    valid: int
+    status: str
 
 
 @dataclass(eq=False)
@@ -55,10 +100,7 @@ class Kept:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcome(Shown):
-    """The part of a `Result` that writes nothing. Checks, coverage and saving are built on it.
-
-    Methods with `**rule` take `interval`, `level`, `side`, `null` and `min_valid`, and refit nothing.
-    """
+    """A finished run. The tools are functions of it, and a `Result` has them as methods."""
 
     description: Mapping[str, Any]
     distribution: Distribution
@@ -85,6 +127,25 @@ class Outcome(Shown):
         """The data and the original fit. A loaded run makes them again from its folder when they are first needed."""
         return self.get_analysis()
 
+    @property
+    def outcome(self) -> Self:
+        """What a tool works on."""
+        return self
+
+    def __getitem__(self, name: str) -> Finding:
+        if name not in self._tested:
+            raise KeyError(f"There is no result '{name}'. {suggestion(str(name), self._tested)}")
+        row = self._tested[name]
+        numbers = {key: np.nan if row.get(key) is None else float(row[key]) for key in _FLOATS - {"null"}}
+        return Finding(name, method=row["method"], valid=int(row["valid"]), status=row["status"], **numbers)
+
+    def __iter__(self) -> Iterator[str]:
+        return (estimate.name for estimate in self.distribution.estimates)
+
+    @cached_property
+    def _tested(self) -> Mapping[str, Mapping[str, Any]]:
+        return tested(self.findings(), self.settings.null, self.description.get("permutation"))
+
     @cached_property
     def replicates(self) -> pd.DataFrame:
         """A table with a row per attempt: its status, its flags and its valid values."""
@@ -104,7 +165,7 @@ class Outcome(Shown):
         design = self.description["design"]
         return Numbering(self.labels, design["strata_columns"], design["strata"] or (), self.settings.by)
 
-    def estimates_table(self, **rule: Any) -> pd.DataFrame:
+    def estimates_table(self, **rule: Unpack[RuleKeywords]) -> pd.DataFrame:
         """Give a row per result, with its estimate, standard error, bias and interval."""
         rows = tested(self.findings(**rule), self.settings.under(rule).null, self.description.get("permutation"))
         shown = _COLUMNS + [column for column in TEST_COLUMNS if any(column in row for row in rows.values())]
@@ -112,28 +173,28 @@ class Outcome(Shown):
         floats = {column: np.array(cells[column], float) for column in shown if column in _FLOATS}
         return pd.DataFrame(cells | floats, index=pd.Index(list(rows), name="name"))
 
-    def groups(self, **rule: Any) -> pd.DataFrame:
+    def groups(self, **rule: Unpack[RuleKeywords]) -> pd.DataFrame:
         """Give a row for each group of `by`, with each result's estimate, standard error and limits."""
         if "groups" not in self.description:
             raise InputError("This run has no record of groups. Give by= a column, or use table().")
         return group_table(self.description["groups"], self.findings(**rule).rows)
 
-    def summary(self, **rule: Any) -> dict[str, Any]:
+    def summary(self, **rule: Unpack[RuleKeywords]) -> dict[str, Any]:
         """Give all that summary.json holds."""
         return summarise(self.description, self.findings(**rule), self.settings.under(rule).null)
 
-    def predict(self, new: Any, **rule: Any) -> pd.DataFrame:
+    def predict(self, new: Any, **rule: Unpack[RuleKeywords]) -> pd.DataFrame:
         """Give the fit and its bands at new values of the predictors: a sequence, a mapping of columns or a table."""
         fitted, findings = self.analysis.fitted, self.findings(**rule)
         if not isinstance(fitted, Banded):
-            raise InputError(f"{WHO_HAS['bands']} Use table() for this result.")
+            raise InputError("Only a curve has bands to predict. Use table() for this result.")
         return fitted.predict(findings, new)
 
-    def findings(self, **rule: Any) -> Findings:
+    def findings(self, **rule: Unpack[RuleKeywords]) -> Findings:
         chosen = self.settings.under(rule).rule
         return self._findings.setdefault(chosen, Findings(self.distribution, chosen))
 
-    def figures(self, **rule: Any) -> list[Figure]:
+    def figures(self, **rule: Unpack[RuleKeywords]) -> list[Figure]:
         findings = self.findings(**rule)
         own = self.saved_figures
         if own is None:
@@ -143,11 +204,11 @@ class Outcome(Shown):
         shared += selection_figures(self.description)
         return sorted([*forest(findings, self.settings.by), *shared, *own], key=lambda figure: not figure.leading)
 
-    def plot(self, name: str | None = None, **rule: Any) -> Any:
+    def plot(self, name: str | None = None, **rule: Unpack[RuleKeywords]) -> Any:
         """One of the report's figures, by default the first, as a Matplotlib figure."""
         return plotted(self.figures(**rule), name, self.numbering(rule.get("show_labels")))
 
-    def methods(self, **rule: Any) -> str:
+    def methods(self, **rule: Unpack[RuleKeywords]) -> str:
         """Write a paragraph on the methods, for a paper."""
         return self.numbering(rule.get("show_labels")).text(methods_paragraph(self.summary(**rule)))
 

@@ -1,4 +1,4 @@
-"""What `check`, `coverage` and `compare` give back."""
+"""Findings about a run, which show themselves and can be saved beside it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -55,7 +55,12 @@ def plotted(figures: Sequence[Figure], name: str | None, numbering: Numbering) -
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Supplement(Shown):
-    """Findings about a run: `content` for JSON, and `parts` for people."""
+    """Findings about a run: `content` for JSON, and `parts` for people.
+
+    Example:
+        checked = bw.load("pheno").check(seeds=0, seed=1)
+        print(checked.summary()["verdicts"], checked.save("pheno"))
+    """
 
     kind: str
     title: str

@@ -1,0 +1,1 @@
+"""What `import bootwise` gives: the functions, and the results that they return."""

@@ -1,1 +1,0 @@
-"""`gather`: runs and all that followed from them, as one page for a reviewer."""

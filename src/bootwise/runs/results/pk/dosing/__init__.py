@@ -1,1 +1,0 @@
-"""`simulate` and `forest`: a PK run's uncertainty, carried into doses and covariates."""

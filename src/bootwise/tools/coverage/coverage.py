@@ -1,0 +1,83 @@
+"""`coverage`: do the intervals hold the truth, in this design?"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bootwise.core.errors import InputError, listing
+from bootwise.core.pool import in_batches
+from bootwise.core.progress import progress_bar
+from bootwise.report.numbers import ABSENT, percent
+from bootwise.report.sections import Grid, Section
+from bootwise.resampling.capabilities import SimulatesStudies
+from bootwise.resampling.coverage import ASYMPTOTIC, Studies
+from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.runs.results.outcome import Outcome
+from bootwise.runs.results.supplement import Supplement
+from bootwise.tools.coverage import Coverage
+
+_WHO_HAS = "Coverage needs a PK model, or a curve with independent rows and no --by."
+
+
+def coverage(result: Outcome, options: Coverage) -> Supplement:
+    """Simulate studies from the fit, and report how often each kind of interval holds the truth."""
+    bootstrap = result.analysis.bootstrap
+    settings = result.settings.under({"interval": options.interval, "level": options.level})
+    if not isinstance(bootstrap.fitted, SimulatesStudies):
+        raise InputError(f"This analysis has no model to simulate from. {_WHO_HAS}")
+    if obstacle := bootstrap.fitted.simulation_obstacle():
+        raise InputError(f"{obstacle} {_WHO_HAS}")
+    scheme = replace(bootstrap.scheme, replicates=options.replicates or settings.replicates or 399, given=None)
+    studies, outcomes = Studies(replace(bootstrap, scheme=scheme), settings.rule, options.chosen_seed), []
+    with options.machine.pool(result.analysis.holds_gil) as pool, progress_bar("Studies", options.studies) as advance:
+        for batch in in_batches(studies.run, range(options.studies), pool, 50):
+            outcomes += batch
+            advance(len(batch))
+    content = studies.summary(outcomes)
+    section, title = _section(content, settings.interval), f"Coverage for {result.description['title']}"
+    return Supplement("coverage", title, content | {"verdict": section.lead}, [section], result.numbering())
+
+
+def _section(content: dict[str, Any], own: str) -> Section:
+    """Lay out the findings. `own` is the run's interval method."""
+    shares, given, level = content["coverage"], content["intervals"], content["level"]
+    studies, failed = content["studies"], content["failed_studies"]
+    rows = [
+        {"Result": name}
+        | {m.replace("-", " ", 1): f"{100 * shares[m][name]:.0f}" if given[m][name] else ABSENT for m in shares}
+        for name in shares[own]
+    ]
+    error = (level * (1 - level) / studies) ** 0.5
+    short = [f"{name} ({share:.0%})" for name, share in shares[own].items() if share < level - 2 * error]
+    finding = f"no {own} interval in this design was seen to cover less often than {percent(level)}"
+    if short:
+        finding = f"{own} intervals in this design cover less often than {percent(level)} for {listing(short, 12)}"
+    facts = {
+        "Studies": f"{studies:,} simulated, with {content['replicates']:,} replicates each; seed {content['seed']}",
+        "Failed fits": ", ".join(f"{count} {reason}" for reason, count in failed.items()) or "none",
+        "Table": f"percent of intervals that held the truth; simulation error about ±{100 * error:.1f}",
+    }
+    lacking = studies - sum(failed.values()) - min(given[own].values())
+    notes = [f"In up to {lacking} more studies an interval was withheld. The shares leave those out."] * bool(lacking)
+    if unbounded := [f"{name} ({share:.0%})" for name, share in content["unbounded"][own].items() if share]:
+        notes.append(f"Some {own} intervals were unbounded, and count like the others: {listing(unbounded, 12)}.")
+    lead = f"If the fitted model is true, {finding}."
+    return Section("Coverage", facts, Grid.of(rows), notes, figures=[_figure(content, own)], lead=lead)
+
+
+def _figure(content: dict[str, Any], own: str) -> Figure:
+    names = list(content["coverage"][own])[::-1]
+    parts = (content["coverage"][own], content["error"][own], content["coverage"][ASYMPTOTIC])
+    (ours, errors, usual), places = (
+        100 * np.array([[part[name] for name in names] for part in parts]),
+        range(len(names)),
+    )
+    layers = [
+        Layer("ranges", [ours - 2 * errors, ours + 2 * errors], places, "faint"),
+        Layer("points", ours, places, "fit", own),
+        Layer("points", usual, places, "second", ASYMPTOTIC),
+        Layer("vertical", [100 * content["level"]], role="reference"),
+    ]
+    panel = Panel("Coverage, %", "", layers, row_labels=names)
+    return Figure("coverage", "Coverage", "The bars are two simulation errors each way.", [panel])

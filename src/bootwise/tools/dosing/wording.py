@@ -1,0 +1,107 @@
+"""How predictions and their intervals are put, in JSON, in tables and in sentences."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bootwise.core.errors import listing
+from bootwise.expressions.nodes import Node
+from bootwise.nlme.simulation.quantities import Quantities, Quantity
+from bootwise.report.methods import bootstrap_sentences, interval_sentences
+from bootwise.report.numbers import ABSENT, percent, rounded
+from bootwise.resampling.intervals.distribution import Row
+from bootwise.tables.frames import label
+from bootwise.tools.dosing.source import Source
+
+_KEPT = ("estimate", "lower", "upper", "unbounded", "se", "level", "method", "status", "valid", "failed", "notes")
+
+
+def entry(keys: Mapping[str, Any], row: Row) -> Row:
+    """One prediction, as the JSON lists it."""
+    return {**keys, **{key: row[key] for key in (*_KEPT, "monte_carlo_error")}}
+
+
+def entry_table(entries: Sequence[Row]) -> pd.DataFrame:
+    table = pd.DataFrame(entries).drop(columns=["unbounded", "notes", "monte_carlo_error"])
+    return table.assign(failed=[sum(each["failed"].values()) for each in entries])
+
+
+def with_interval(row: Row, scale: float = 1, mark: str = "") -> str:
+    """Write an estimate and its interval, such as '104 (88.2 to 123)'. A share is given a `mark`."""
+    numbers = [None if np.isnan(row[key]) else scale * row[key] for key in _KEPT[:3]]
+    if mark:
+        estimate, lower, upper = (ABSENT if number is None else f"{number:.1f}" for number in numbers)
+    else:
+        estimate, lower, upper = (rounded(number, number and abs(number)) for number in numbers)
+    if numbers[0] is None or row["status"] != "ok":
+        return estimate + mark * (numbers[0] is not None)
+    limits = f"≤ {upper}" if numbers[1] is None else f"≥ {lower}" if numbers[2] is None else f"{lower} to {upper}"
+    return f"{estimate}{mark} ({limits})"
+
+
+def curve_unit(source: Source, quantities: Quantities, curve: Node) -> str | None:
+    """A curve that is what the model observes has the unit of DV."""
+    names = [quantities.names.get(curve, ""), *(key for key, node in source.model.variables.items() if node is curve)]
+    names += ["DV"] * (curve in source.model.observed_curves())
+    return next(filter(None, map(source.unit, names)), None)
+
+
+def quantity_unit(source: Source, quantities: Quantities, quantity: Quantity) -> str | None:
+    if (own := source.unit(quantity.name)) or quantity.node.op != "measure":
+        return own
+    measure = quantities.measures[quantity.node.value]
+    unit, time = curve_unit(source, quantities, measure.curve) or source.unit(quantity.text), source.unit("TIME")
+    if measure.kind == "auc":
+        return f"{time}·{unit}" if unit and time else None
+    return time if measure.kind == "time_above" else unit
+
+
+def defined(quantity: Quantity) -> str:
+    return quantity.name if quantity.name == quantity.text else f"{quantity.name} = {quantity.text}"
+
+
+def described(source: Source, covariates: Mapping[str, Any]) -> str:
+    """List some covariates with their values and units."""
+    return ", ".join(f"{key} {shown(value)} {source.unit(key) or ''}".strip() for key, value in covariates.items())
+
+
+def shown(value: Any) -> str:
+    return value if isinstance(value, str) else label(float(f"{value:.4g}"))
+
+
+def interval_fact(source: Source, entries: Sequence[Row]) -> dict[str, str]:
+    methods = dict.fromkeys(each["method"].partition(",")[0] for each in entries if each["method"])
+    count = len(source.result.distribution.ledger)
+    text = f"{percent(source.rule.level)}, {listing(methods) or 'none could be given'}, from {count:,} replicates"
+    return {"Intervals": text if count else "none"}
+
+
+def entry_notes(source: Source, named: Mapping[str, Row]) -> list[str]:
+    """Each of the predictions' notes once, with those that it is about. Failures beyond the run's are counted."""
+    about: dict[str, list[str]] = {}
+    run = source.result.distribution.ledger
+    for name, row in named.items():
+        more = sum(row["failed"].values()) - int(np.count_nonzero(run.statuses()))
+        failures = (
+            f"{more:,} more of the {len(run):,} replicates gave no value ({', '.join(row['failed'])}), so the "
+            "interval rests on the others."
+        )
+        for note in [failures] * (more > 0) + row["notes"]:
+            about.setdefault(note, []).append(name)
+    return [note if len(names) == len(named) else f"{listing(names, 3)}: {note}" for note, names in about.items()]
+
+
+def methods_text(source: Source, own: Sequence[str], named: Mapping[str, Row]) -> str:
+    """Join the run's methods, a command's own sentences, and those on its intervals."""
+    summary = source.result.summary()
+    sentences = [bootstrap_sentences(summary), *own]
+    if summary["replicates"]["attempted"]:
+        rule = {**summary["interval"], "level": source.rule.level}
+        sentences.append(
+            "Each result was computed again at the parameters of every replicate and of every jackknife fit, with the "
+            "same simulated subjects, so its interval shows uncertainty, and not the variation between subjects."
+        )
+        sentences += interval_sentences({**summary, "interval": rule, "estimates": named})
+    return " ".join(sentences)

@@ -1,0 +1,245 @@
+"""`profile`: likelihood intervals, beside the bootstrap's and the asymptotic ones."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import PchipInterpolator
+
+from bootwise.core import shell
+from bootwise.core.errors import InputError, counted, listing, suggestion
+from bootwise.core.pool import in_batches
+from bootwise.core.progress import progress_bar
+from bootwise.report.numbers import ABSENT, percent, rounded, span
+from bootwise.report.references import method_name
+from bootwise.report.sections import Grid, Section
+from bootwise.resampling.capabilities import fit_summary
+from bootwise.resampling.figures import Figure, Layer, Panel, Role
+from bootwise.resampling.intervals.likelihood import Profiled, critical_rise
+from bootwise.resampling.intervals.profile import Side, find_limit
+from bootwise.runs.results.outcome import Outcome
+from bootwise.tools.follow_up import FollowUp
+from bootwise.tools.profile import Profile
+
+_SIDES = {"lower": -1, "upper": 1}
+_PANELS = 12
+"""The most in one figure."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Searches:
+    """Two numbered tasks for each chosen estimate: its lower side, and then its upper."""
+
+    fitted: Profiled
+    chosen: list[int]
+    critical: float
+
+    def run(self, numbers: range) -> list[Side]:
+        return [find_limit(self.fitted.axis(self.chosen[n // 2]), 2 * (n % 2) - 1, self.critical) for n in numbers]
+
+
+@dataclass(frozen=True, eq=False)
+class _Profile:
+    """One estimate's two sides, and its `row` in the run."""
+
+    name: str
+    row: dict[str, Any]
+    sides: dict[str, Side]
+
+    @property
+    def limits(self) -> dict[str, list[float]]:
+        """By kind of interval. NaN stands for a limit that there is not."""
+        others = {"bootstrap": self.row, "asymptotic": self.row["asymptotic"] or {}}
+        return {"likelihood": [side.limit for side in self.sides.values()]} | {
+            kind: np.array([row.get(side) for side in _SIDES], float).tolist() for kind, row in others.items()
+        }
+
+    @property
+    def readings(self) -> list[tuple[float, float]]:
+        found = {value: rise for side in self.sides.values() for value, rise in side.readings}
+        return sorted((found | {self.row["estimate"]: 0.0}).items())
+
+    def ended(self, ending: str) -> list[str]:
+        return [key for key, side in self.sides.items() if side.ending == ending]
+
+    def entry(self) -> dict[str, Any]:
+        limits = {kind: dict(zip(_SIDES, pair)) for kind, pair in self.limits.items()}
+        return {
+            "estimate": self.row["estimate"],
+            **limits.pop("likelihood"),
+            "unbounded": self.ended("unbounded"),
+            "at_bound": self.ended("bound"),
+            "at_jump": self.ended("jump"),
+            "not_found": {key: self.sides[key].reached for key in self.ended("failed")},
+            "fits": sum(side.fits for side in self.sides.values()),
+            "failed_values": sum(side.failures for side in self.sides.values()),
+            **limits,
+        }
+
+    def cells(self) -> dict[str, str]:
+        estimate, limits = self.row["estimate"], self.limits
+        se = min((abs(end - estimate) / 2 for end in limits["likelihood"] if abs(end - estimate) > 0), default=None)
+        words = {"failed": "not found", "unbounded": "unbounded"}
+        ends = [
+            words.get(side.ending) or rounded(side.limit, se) + " (bound)" * (side.ending == "bound")
+            for side in self.sides.values()
+        ]
+        cells = {"Result": self.name, "Estimate": rounded(estimate, se), "Likelihood": " to ".join(ends)}
+        for kind in ("bootstrap", "asymptotic"):
+            lower, upper = limits[kind]
+            cells[kind.capitalize()] = ABSENT if math.isnan(lower + upper) else span(lower, upper, se)
+        return cells
+
+    def notes(self) -> list[str]:
+        notes = []
+        for key, side in self.sides.items():
+            reached, limit = rounded(side.reached), rounded(side.limit)
+            texts = {
+                "unbounded": f"has no {key} limit: the data do not rule out even {reached}.",
+                "bound": f"reaches its {key} bound of {limit} before the objective has risen enough, and stops there.",
+                "jump": f"has its {key} limit where the objective jumps past the critical rise, at {limit}.",
+                "failed": f"has no known {key} limit, since the held fits failed. It lies beyond {reached}.",
+            }
+            if side.ending in texts:
+                notes.append(f"{self.name} {texts[side.ending]}")
+        return notes
+
+    def panel(self, critical: float) -> Panel:
+        """The rise against the value, with a bar for each interval beneath."""
+        (values, rises), estimate, limits = np.transpose(self.readings), self.row["estimate"], self.limits
+        known = [end for pair in limits.values() for end in pair if math.isfinite(end)]
+        reach = 4 * max((abs(end - estimate) for end in known), default=0) or 10 * abs(estimate) or math.inf
+        shown = (np.abs(values - estimate) <= reach) & (rises < 2.5 * critical)
+        layers = [Layer("horizontal", y=[critical], role="reference")]
+        if shown.sum() > 1:
+            roots = PchipInterpolator(values, np.sign(values - estimate) * np.sqrt(np.abs(rises)))
+            x = np.linspace(values[shown][0], values[shown][-1], 200)
+            layers.append(Layer("line", x, np.copysign(roots(x) ** 2, np.interp(x, values, rises)), "fit"))
+        layers.append(Layer("points", values[shown], rises[shown], "fit"))
+        roles: tuple[Role, ...] = ("fit", "second", "third")
+        floor = min(rises[shown].min(), 0)
+        for place, ((kind, ends), role) in enumerate(zip(limits.items(), roles), 1):
+            if not np.isnan(ends).any():
+                layers.append(Layer("ranges", np.array(ends)[:, None], [floor - 0.1 * critical * place], role, kind))
+        label = f"{self.name} ({unit})" if (unit := self.row.get("unit")) else self.name
+        return Panel(label, "Rise in the objective", layers, y_range=[floor - 0.4 * critical, 1.3 * critical])
+
+
+def profile(result: Outcome, options: Profile) -> FollowUp:
+    """Hold each chosen estimate at other values, fit the rest, and find where the objective has risen enough."""
+    fitted = result.analysis.fitted if result.has_fit else None
+    if not isinstance(fitted, Profiled) or (fit := fit_summary(fitted)) is None:
+        raise InputError(
+            "This analysis has no likelihood to profile. Only fitted PK models, and curves that are one fit, have one."
+            " Choose one group with --where."
+        )
+    if not fit["converged"] or fit["ofv"] is None:
+        raise InputError("A profile starts from a minimum of the objective, and this run has none. Fit the model.")
+    findings = result.findings(side="both", level=options.level, interval=options.interval)
+    names, level = fitted.holdable, findings.rule.level
+    searches = _Searches(fitted, _chosen(options.of, names), critical_rise(level))
+    tasks, sides = range(2 * len(searches.chosen)), []
+    with options.machine.pool(result.analysis.holds_gil) as pool, progress_bar("Limits", len(tasks)) as advance:
+        for batch in in_batches(searches.run, tasks, pool, 1):
+            sides += batch
+            advance(len(batch))
+    profiles = [
+        _Profile(names[k], dict(findings.rows[names[k]]), dict(zip(_SIDES, sides[2 * i : 2 * i + 2])))
+        for i, k in enumerate(searches.chosen)
+    ]
+    better, warning = _lower_optimum(sides, names, fit["ofv"])
+    notes = [note for each in profiles for note in each.notes()]
+    method = findings.rule.method if len(result.distribution.ledger) else None
+    if method and (lacking := [each.name for each in profiles if each.row["status"] != "ok"]):
+        notes.append(f"The run gives no bootstrap interval for {listing(lacking)}. Its own report says why.")
+    content = {"profiles": {each.name: each.entry() for each in profiles}, "level": level, "ofv": fit["ofv"]}
+    content |= {"critical_rise": searches.critical, "interval": method, "lower_optimum": better}
+    content |= {"notes": [warning] * bool(warning) + notes, **options.record()}
+    failures = sum(side.failures for side in sides)
+    used = dict.fromkeys(method_name(each.row["method"]) for each in profiles if each.row["method"])
+    facts = {
+        "Likelihood": f"{percent(level)}, where the objective is {searches.critical:.3f} above {fit['ofv']:.3f}",
+        "Fits": f"{sum(side.fits for side in sides):,} with a value held; "
+        + (f"{counted(failures, 'value')} could not be fitted" if failures else "none failed"),
+        "Bootstrap": f"{' or '.join(used) or 'none'}, from the run"
+        if method
+        else "none, since the run has no replicates",
+    }
+    title, grid = f"Likelihood profiles of {result.description['title']}", Grid.of([p.cells() for p in profiles])
+    part = Section(title, facts, grid, notes, figures=_figures(profiles, searches.critical), lead=warning)
+    paragraph = " ".join(filter(None, [_paragraph(profiles, level, searches.critical), warning]))
+    return FollowUp("profile", title, content, [part], result.numbering(), _tables(profiles), paragraph)
+
+
+def _chosen(asked: Sequence[str], names: list[str]) -> list[int]:
+    """Give the places of the estimates that were asked for, or of all."""
+    places = {"".join(name.split()): k for k, name in enumerate(names)}
+    for name in asked:
+        if "".join(name.split()) not in places:
+            raise InputError(
+                f"--of '{name}' is not estimated by the model, and a fixed or derived value has no profile. "
+                f"{suggestion(name, names)}"
+            )
+    return list(dict.fromkeys(places["".join(name.split())] for name in asked or names))
+
+
+def _lower_optimum(sides: list[Side], names: list[str], ofv: float) -> tuple[dict[str, Any] | None, str]:
+    """Give the best fit that was met, if it beats the run's own, and a warning."""
+    best = min((side.lowest for side in sides if side.lowest), key=lambda held: held.rise, default=None)
+    if best is None:
+        return None, ""
+    start = dict(zip(names, best.values.tolist()))
+    options = shell.joined(f"--start={name}={value:.8g}" for name, value in start.items())
+    return {"ofv": ofv + best.rise, "start": start}, (
+        f"THE RUN IS NOT AT ITS OPTIMUM: a held fit reached {ofv + best.rise:.3f}, below the run's {ofv:.3f}. These "
+        f"limits are measured from the worse fit, so do not use them. Run it again with: {options}"
+    )
+
+
+def _figures(profiles: list[_Profile], critical: float) -> list[Figure]:
+    caption = (
+        "Each point is a fit with the value held. The likelihood interval ends where the curve crosses the level "
+        "line. The bars beneath are the intervals, and one that runs to the edge is unbounded."
+    )
+    groups = [profiles[first : first + _PANELS] for first in range(0, len(profiles), _PANELS)]
+    return [
+        Figure("profiles" + f"-{n}" * (n > 1), "Likelihood profiles", caption, [p.panel(critical) for p in group])
+        for n, group in enumerate(groups, 1)
+    ]
+
+
+def _tables(profiles: list[_Profile]) -> dict[str, pd.DataFrame]:
+    intervals = [
+        {"name": each.name, "estimate": each.row["estimate"]}
+        | {
+            f"{kind}_{side}".removeprefix("likelihood_"): end
+            for kind, ends in each.limits.items()
+            for side, end in zip(_SIDES, ends)
+        }
+        | {f"{key}_ending": side.ending for key, side in each.sides.items()}
+        for each in profiles
+    ]
+    readings = [(each.name, *reading) for each in profiles for reading in each.readings]
+    return {"intervals": pd.DataFrame(intervals), "profiles": pd.DataFrame(readings, columns=["name", "value", "rise"])}
+
+
+def _paragraph(profiles: list[_Profile], level: float, critical: float) -> str:
+    sentences = [
+        f"Profile-likelihood {percent(level)} intervals were found for {listing([p.name for p in profiles], 12)}. Each "
+        "was held at a series of values while all other parameters were estimated again. The limits are where the "
+        f"objective (−2 log likelihood) had risen by {critical:.2f}, the {percent(level)} point of chi-square on one "
+        "degree of freedom."
+    ]
+    endings = {
+        "bound": "The interval stopped at a bound of the parameter for",
+        "unbounded": "The objective never rose so far, and the interval is unbounded, for",
+        "jump": "The objective jumped past that rise for",
+        "failed": "No limit was found, because the fits failed, for",
+    }
+    for ending, words in endings.items():
+        if found := [f"{each.name} ({side})" for each in profiles for side in each.ended(ending)]:
+            sentences.append(f"{words} {listing(found, 24)}.")
+    return " ".join(sentences)

@@ -1,0 +1,179 @@
+"""`Tool`: a command on a run. Its declaration imports nothing heavy, since every start of the command reads it."""
+
+import inspect
+import os
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Concatenate, Generic, Literal, Protocol, Self, cast
+
+from bootwise.core.errors import InputError
+from bootwise.core.options import P, Place, R, declared, public
+from bootwise.tools.options import Client, Scheduler, Seed, Workers
+
+if TYPE_CHECKING:
+    from bootwise.runs.planning.machine import Machine
+    from bootwise.runs.results.outcome import Outcome
+
+PARAMETERS = "What are my PK model's parameters, and how certain are they?"
+DOSES = "Which covariates matter, and which dose should I give?"
+TRUST = "Can I trust the model?"
+PAPER = "What do I put in the paper, or send to a reviewer?"
+NOT_PK = "This command needs the run of a PK model. Make one with bootwise pk."
+
+
+class Run(Protocol):
+    """A result of `bootstrap`, `load` or `fit`."""
+
+    @property
+    def outcome(self) -> "Outcome": ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool(Generic[R]):
+    """A tool's options are its fields, and `R` is what it gives. Its docstring is the help, with a Python example.
+
+    The work is done by NAME(result, options) in tools/NAME/NAME.py, which is imported when it is needed. The command
+    saves and prints what that gives, unless the module has a `command(result, options, as_json)` to do otherwise.
+    """
+
+    seed: Seed = None
+    workers: Workers = None
+    scheduler: Scheduler = None
+    client: Client = None
+    stated: Collection[str] = field(default=(), init=False)
+    """The options that were given, and not left to their defaults."""
+
+    name: ClassVar[str]
+    question: ClassVar[str]
+    summary: ClassVar[str]
+    example: ClassVar[str]
+    """With `question` and `summary`, its entry in `bootwise --help`."""
+    several: ClassVar[str] = ""
+    """If it takes a list of runs or folders in place of one run, the help for them."""
+    saved_under: ClassVar[int] = 0
+    """Which of several runs keeps the result."""
+    needs_estimate: ClassVar[bool] = True
+
+    title: ClassVar[str] = ""
+    """Its heading on the page of `gather`, which the rest of these are for."""
+    omitted: ClassVar[str] = ""
+    """The sentence for a run that it suits, and that it was not used on."""
+    analyses: ClassVar[Collection[str]] = ()
+    """The kinds of run that it suits, if not all."""
+    suits_groups: ClassVar[bool] = True
+    covers: ClassVar[Mapping[str, str]] = {}
+    """For a key of its JSON, what else counts as done if that key holds something."""
+    verdicts: ClassVar[Literal["first", "later", None]] = None
+    """Which of its sections begin with a verdict."""
+    answers: ClassVar[tuple[str, ...]] = ()
+    """How the names begin of the figures whose tables answer its question, the most direct first."""
+    saves_json: ClassVar[bool] = True
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> Self:
+        """Check the options, and put each in its one form. None, or an empty list, stands for the default."""
+        from pydantic import BeforeValidator, Field, create_model
+
+        from bootwise.tables.documents import Schema, checked
+
+        members: dict[str, Any] = {}
+        for each in declared(cls):
+            kind, (least, most) = each.type, each.option.limits or (None, None)
+            if each.option.read:
+                kind = Annotated[kind, BeforeValidator(partial(each.option.read, each.flag))]
+            members[each.name] = (kind, Field(each.default, ge=least, le=most, validate_default=True))
+        stated = {key: value for key, value in given.items() if not _is_absent(value)}
+        schema = create_model(cls.__name__, __base__=Schema, **members)
+        options = cls(**dict(checked(schema, {"seed": int.from_bytes(os.urandom(4)), **stated})))
+        object.__setattr__(options, "stated", list(stated))
+        _ = options.machine  # A wrong one is refused even where nothing is refitted.
+        return options
+
+    @classmethod
+    def work(cls) -> ModuleType:
+        return import_module(f"{cls.__module__}.{cls.name}")
+
+    @classmethod
+    def omissions(cls, run: Mapping[str, Any], done: Collection[str]) -> dict[str, str]:
+        """Give a sentence for each thing that it could do with the run of this summary, for when it has not."""
+        if cls.analyses and run["analysis"] not in cls.analyses or "groups" in run and not cls.suits_groups:
+            return {}
+        return {cls.name: cls.omitted} if cls.omitted else {}
+
+    def on(self, *runs: Run | Place) -> R:
+        """Do the work."""
+        from bootwise.runs.records.summary import has_estimate
+
+        work: Callable[..., R] = getattr(self.work(), self.name)
+        if self.several:
+            return work(runs, self)
+        result = outcome_of(runs[0])
+        if self.needs_estimate and not has_estimate(result.distribution):
+            raise InputError("This run has no estimate to go on from. Get the original fit to converge.")
+        return work(result, self)
+
+    @property
+    def machine(self) -> "Machine":
+        from bootwise.runs.planning.machine import Machine
+
+        return Machine(self.workers, self.scheduler, self.client)
+
+    @property
+    def chosen_seed(self) -> int:
+        """The seed that was given, or else the one that `read` chose."""
+        assert self.seed is not None
+        return self.seed
+
+    def plan(self) -> dict[str, Any]:
+        """Give the options that decide the result."""
+        names = [each.name for each in declared(type(self))]
+        return {name: getattr(self, name) for name in names if name not in ("workers", "scheduler", "client")}
+
+    def record(self) -> dict[str, Any]:
+        """What it takes, beside the run, to make the same again."""
+        from bootwise.core.build import code_sha256, release
+
+        return {"seed": self.seed, "options": self.plan(), "version": release(), "code_sha256": code_sha256()}
+
+
+def _is_absent(value: Any) -> bool:
+    return value is None or isinstance(value, list | tuple) and not value
+
+
+def outcome_of(run: Run | Place) -> "Outcome":
+    """Give the run that a result, a fit or a folder stands for."""
+    from bootwise.runs.results.opening import opened
+    from bootwise.runs.results.outcome import Outcome
+
+    if isinstance(run, str | os.PathLike):
+        return opened(Outcome, run)
+    if not hasattr(type(run), "outcome"):
+        raise InputError(f"A {type(run).__name__} is not a run. Give each result or folder as an argument of its own.")
+    return run.outcome
+
+
+def method(options: Callable[P, Tool[R]]) -> Callable[Concatenate[Run, P], R]:
+    """Make a tool's method, whose arguments are its fields."""
+    tool, signature = cast(type[Tool[R]], options), inspect.signature(options)
+
+    def call(self: Run, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        return tool.read(signature.bind(*arguments, **keywords).arguments).on(self)
+
+    own_first = sorted(signature.parameters.values(), key=lambda each: (each.kind, each.name in vars(Tool)))
+    parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY), *own_first]
+    vars(call)["__signature__"] = inspect.Signature(parameters)
+    return function_of(tool)(call)
+
+
+def function_of(tool: type[Tool[Any]]) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Make a function the tool's twin in Python. A tool of `several` runs writes its own, for the sake of `*runs`."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        function.__name__ = function.__qualname__ = tool.name
+        function.__doc__, vars(function)["tool"] = tool.__doc__, tool
+        return public(function)
+
+    return decorate
