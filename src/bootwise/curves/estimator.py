@@ -14,6 +14,7 @@ from bootwise.curves.fitted import CurveFit
 from bootwise.curves.formula import Formula, refuse_negative_doses
 from bootwise.curves.layout import Layout
 from bootwise.curves.reweighting import best_settled
+from bootwise.curves.saved import restored, set_aside
 from bootwise.curves.shapes import MAX_PARAMETERS, Expression, Shape
 from bootwise.curves.sharing import Sharing
 from bootwise.curves.solving import LeastSquares
@@ -27,6 +28,7 @@ from bootwise.expressions.nodes import ONE, Node, leaves, name
 from bootwise.expressions.parsing import parse
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
+from bootwise.resampling.saved_fits import EarlierFit
 from bootwise.resampling.user_code import describe_function
 from bootwise.tables.files import InputFile
 from bootwise.tables.reading import Source
@@ -127,20 +129,28 @@ class Curve(Estimator):
         refuse_absent_texts(roots, table)
         selection = selection.complete(*columns_read(roots))
         refuse_negative_doses(shape.calls, selection.table)
-        sharing, set_aside = None, list[str]()
+        sharing, unfit = None, list[str]()
         if self.share:
-            selection, sharing, set_aside = self._shared(request, selection, shape, formula, weighting)
+            selection, sharing, unfit = self._shared(request, selection, shape, formula, weighting)
         study = _designed(request, selection, sharing)
         layout = Layout.of(study.table, shape.predictors, sharing.by if sharing else None)
         unknowns = unknowns_of(self.unknowns, formula, request, layout) if self.unknowns else None
-        return _Study(
-            study.table, study.design, study.left_out, shape, formula, weighting, sharing, unknowns, set_aside
-        )
+        return _Study(study.table, study.design, study.left_out, shape, formula, weighting, sharing, unknowns, unfit)
 
     def fit(self, study: Study) -> CurveFit:
         assert isinstance(study, _Study)
+        found = self._solved(study.table, study.shape, study.formula, study.weighting, study.sharing)
+        return self._for_bootstrap(*found, study)
+
+    def restore(self, study: Study, earlier: EarlierFit) -> CurveFit:
+        assert isinstance(study, _Study)
+        weights = study.weighting.first_weights(study.table, study.formula.responses(study.table))[0]
+        problem = self._problem(study.table, study.shape, study.formula, weights)[0]
+        problem = study.sharing.joint(problem) if study.sharing else problem
+        return self._for_bootstrap(*restored(problem, study.weighting, earlier), study)
+
+    def _for_bootstrap(self, problem: LeastSquares, solution: Solution, study: _Study) -> CurveFit:
         shape, formula, sharing = study.shape, study.formula, study.sharing
-        problem, solution = self._solved(study.table, shape, formula, study.weighting, sharing)
         wording = Wording(
             describe_function(self.formula)["name"] if callable(self.formula) else self.formula.strip(),
             formula.response_text,
@@ -160,11 +170,13 @@ class Curve(Estimator):
             raise InputError("--share gives a parameter one value for all groups. Name their column with --by.")
         table = selection.table
         sharing = Sharing.of(shape, self.share, table.column(request.grouping.by), table)
-        pooled, start = self._problem(
-            table, shape, formula, weighting.first_weights(table, formula.responses(table))[0]
-        )
-        solution = sharing.best_fit(pooled, start)[1]
-        unfit = [] if solution.reason == Reason.ok else sharing.unfit(pooled, solution, start)
+        if request.earlier is None:
+            weights = weighting.first_weights(table, formula.responses(table))[0]
+            pooled, start = self._problem(table, shape, formula, weights)
+            solution = sharing.best_fit(pooled, start)[1]
+            unfit = [] if solution.reason == Reason.ok else sharing.unfit(pooled, solution, start)
+        else:
+            unfit = set_aside(sharing, request.earlier)
         if len(unfit) in (0, len(sharing.levels)):
             return selection, sharing, []
         selection = selection.without(np.isin(table.labels(sharing.by), unfit), f"{sharing.by} could not be analysed")

@@ -30,6 +30,7 @@ from bootwise.curves.linear import Linearised
 from bootwise.curves.readings import Readings, result_names
 from bootwise.curves.references import Profiles
 from bootwise.curves.reweighting import GIVING_UP, refitted, settled
+from bootwise.curves.saved import SavedCurve
 from bootwise.curves.shapes import Opaque
 from bootwise.curves.solving import LeastSquares
 from bootwise.curves.starts import Solution, best_fit, upright
@@ -111,6 +112,10 @@ class CurveFit(
     def influence_covariance(self) -> np.ndarray | None:
         """The model's covariance follows the spread of the residuals, which an outlier would inflate."""
         return None if self.covariance is None else self.covariance[: self.parameters, : self.parameters]
+
+    def to_save(self) -> SavedCurve:
+        weights = self.problem.weights if self.weighting.follows_fit else None
+        return SavedCurve.of(self.solution, weights, self.wording.set_aside)
 
     def refit(self, draws: Draws) -> Ledger:
         problem, weights, flags = self.problem, draws.row_weights, np.zeros(len(draws), int)

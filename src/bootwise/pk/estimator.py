@@ -24,11 +24,13 @@ from bootwise.nlme.model.edits import freeing, holding
 from bootwise.nlme.model.limits import refuse_oversized
 from bootwise.nlme.model.methods import MethodName
 from bootwise.nlme.simulation.responses import simulation_obstacle
-from bootwise.pk.fitted import PKFit
+from bootwise.pk.fitted import PKFit, SavedPKFit
+from bootwise.pk.reported import reported_fit
 from bootwise.pk.stream_fit import StreamFit
 from bootwise.resampling.drawing.design import ROW, Grouping, form_design
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.saved_fits import EarlierFit, ReportedFit
 from bootwise.tables.files import InputFile
 from bootwise.tables.reading import Source
 from bootwise.tables.table import Table
@@ -173,9 +175,20 @@ class PKModel(Estimator):
             raise InputError(f"{self.model.path} fixes every value, so there is nothing to estimate. Give --evaluate.")
         if study.simulates and (obstacle := simulation_obstacle(problem)):
             raise InputError(f"{obstacle} Use --scheme case.")
+        return self._for_bootstrap(self.fitted(problem), study)
+
+    def restore(self, study: Study, earlier: EarlierFit) -> PKFit:
+        assert isinstance(study, _Study)
+        problem = self.problem(study.table)
+        if isinstance(earlier, ReportedFit):
+            return self._for_bootstrap(reported_fit(problem, problem.layout.names, earlier), study)
+        saved = SavedPKFit.model_validate(earlier.content)
+        return self._for_bootstrap(saved.fit.restored(problem), study, saved)
+
+    def _for_bootstrap(self, found: Fit, study: _Study, saved: SavedPKFit | None = None) -> PKFit:
         if self.stream is None:
-            return PKFit(self.fitted(problem), study.design, self.matrix, study.drawn, study.simulates)
-        return StreamFit(self.fitted(problem), study.design, study.drawn, self.text_form, study.source, self._nonmem)
+            return PKFit(found, study.design, self.matrix, study.drawn, study.simulates, saved)
+        return StreamFit(found, study.design, study.drawn, self.text_form, study.source, self._nonmem, saved)
 
     def problem(self, table: Table) -> Problem:
         return bind(self.form, self.text_form.records(table), self.method)

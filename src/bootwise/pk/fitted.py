@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
+from bootwise.core.saved import Saved
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.engine.retiming import Redrawn
@@ -17,6 +19,7 @@ from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.borrowing import Embedding, borrowed_starts
 from bootwise.nlme.estimation.fit import Fit, fit_near, improved
 from bootwise.nlme.estimation.refitting import Refitter
+from bootwise.nlme.estimation.saved import SavedFit, SavedOptimum
 from bootwise.nlme.model.coordinates import Entry
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
@@ -60,26 +63,51 @@ from bootwise.resampling.ledger import FLAGS, Ledger
 _SECOND_LOOKS = 6
 
 
+class SavedPKFit(Saved):
+    """The fit, and what took further fits or evaluations to learn of it."""
+
+    fit: SavedFit
+    spreads: list[Spread | None]
+    refit_start: SavedOptimum | None
+    """Where refits start, if that is not the optimum."""
+    summary: dict[str, Any]
+    procedure: str
+    facts: dict[str, str]
+    notes: list[str]
+
+
 class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Measured, Noisy, Profiled, Nesting):
     """`profiled` says whether the spreads' limits are wanted, which take a few more fits each.
 
-    `simulated` says whether the replicates are simulated studies.
+    `simulated` says whether the replicates are simulated studies. `saved` is what a run folder kept with `found`.
     """
 
     fit: PKSummary
     given_units: Mapping[str, str] = {}
 
-    def __init__(self, found: Fit, design: Design, matrix: Matrix, profiled: bool, simulated: bool = False) -> None:
+    def __init__(
+        self,
+        found: Fit,
+        design: Design,
+        matrix: Matrix,
+        profiled: bool,
+        simulated: bool = False,
+        saved: SavedPKFit | None = None,
+    ) -> None:
         self.simulated = simulated
         self.matrix, self.profiled, self.title = matrix, profiled, found.problem.model.title
         self.design = design
         self.subject_unit = design.row_unit[found.problem.records.first]
         self.subject_stratum = design.stratum_labels[design.block_stratum[design.unit_block[self.subject_unit]]]
-        self._adopt(found)
-        self._describe()
+        self._adopt(found, saved)
+        if saved is None:
+            self._describe()
+        else:
+            self.fit, self.procedure = cast(PKSummary, saved.summary), saved.procedure
+            self.facts, self.notes = saved.facts, saved.notes
 
     @np.errstate(all="ignore")
-    def _adopt(self, found: Fit) -> None:
+    def _adopt(self, found: Fit, saved: SavedPKFit | None = None) -> None:
         self.found, self.problem, self.optimum, self.diagnostics = (
             found,
             found.problem,
@@ -88,8 +116,12 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         )
         self.simulator, self.residuals = Simulator(found.problem), Residuals(found.diagnostics)
         self.covariance, self.model_covariance = found.covariance(self.matrix), found.covariance("R")
-        with showing("Profiling", lambda: "the variances and residual errors"), sharing_cores():
-            own, start = spreads(found.diagnostics, found.optimum, self.model_covariance, self.profiled)
+        if saved is None:
+            with showing("Profiling", lambda: "the variances and residual errors"), sharing_cores():
+                own, start = spreads(found.diagnostics, found.optimum, self.model_covariance, self.profiled)
+        else:
+            own = saved.spreads
+            start = found.optimum if saved.refit_start is None else saved.refit_start.restored(found.problem)
         self.spreads = own
         self.estimates, self.refitter = self._estimates(own), Refitter(found.problem, start)
 
@@ -103,6 +135,18 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         self.procedure += priors.procedure(self.found)
         drawn = dict.fromkeys(line.description() for line in self.simulator.lines if self.simulated)
         self.notes = [*self.notes, *drawn]
+
+    def to_save(self) -> SavedPKFit:
+        start = self.refitter.optimum
+        return SavedPKFit(
+            fit=SavedFit.of(self.found),
+            spreads=self.spreads,
+            refit_start=None if start is self.optimum else SavedOptimum.of(start),
+            summary=dict(self.fit),
+            procedure=self.procedure,
+            facts=dict(self.facts),
+            notes=list(self.notes),
+        )
 
     def refit(self, draws: Draws) -> Ledger:
         weights = draws.weights.take(self.subject_unit, axis=1)

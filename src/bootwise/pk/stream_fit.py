@@ -9,7 +9,7 @@ from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.fitting import evaluate_at, with_best_modes
 from bootwise.nlme.formats.nonmem.output import NonmemResult
 from bootwise.nlme.formats.text import ModelText
-from bootwise.pk.fitted import PKFit
+from bootwise.pk.fitted import PKFit, SavedPKFit
 from bootwise.pk.psn import bootstrap_results, included_individuals, raw_results
 from bootwise.pk.stream_tables import table_files, table_notes
 from bootwise.resampling.capabilities import Exporting
@@ -25,13 +25,20 @@ _AGREEMENT = 0.05
 
 class StreamFit(PKFit, Exporting):
     def __init__(
-        self, found: Fit, design: Design, profiled: bool, text: ModelText, source: Source, theirs: NonmemResult | None
+        self,
+        found: Fit,
+        design: Design,
+        profiled: bool,
+        text: ModelText,
+        source: Source,
+        theirs: NonmemResult | None,
+        saved: SavedPKFit | None = None,
     ) -> None:
         assert text.stream is not None
         self.written, self.stem, self.theirs = text.model, text.file.path.stem, theirs
         self.text, self.source, self.tabled = text, source, text.stream.tabled
         self.estimation = text.stream.estimation
-        super().__init__(found, design, text.stream.matrix, profiled)
+        super().__init__(found, design, text.stream.matrix, profiled, saved=saved)
 
     def _describe(self) -> None:
         super()._describe()

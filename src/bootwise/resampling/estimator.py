@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.core.reasons import SHARED_REASONS, Reasons
+from bootwise.core.saved import Saved
 from bootwise.expressions.nodes import Node
 from bootwise.resampling.drawing.design import Design, Grouping, form_design
 from bootwise.resampling.drawing.draws import Draws
@@ -18,6 +19,7 @@ from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.saved_fits import EarlierFit
 from bootwise.tables.files import InputFile
 from bootwise.tables.reading import Source
 from bootwise.tables.selection import Selection, names_in
@@ -44,6 +46,8 @@ class Request:
     scheme: str = "case"
     drawn: bool = True
     """Whether there will be replicates. If not, nothing need be prepared for their intervals."""
+    earlier: EarlierFit | None = None
+    """The fit of a saved run that is being opened, for an estimator whose choice of rows takes a search."""
 
     def select(self, wanted: Iterable[str]) -> Selection:
         """The rows that pass `where` and have their labels. `wanted` are the columns that the estimator names."""
@@ -78,6 +82,10 @@ class Fitted(ABC):
     def reference_of(self, formula: Node, parts: Mapping[Node, int], run: Distribution) -> Reference | None:
         """Give the reference of a formula of several of its results. `parts` says which result each name is."""
         return run.reference_of(formula, parts)
+
+    def to_save(self) -> Saved | None:
+        """Give what its search found, for `Estimator.restore`. One that has a single optimum need save nothing."""
+        return None
 
 
 class Estimator(ABC):
@@ -129,6 +137,10 @@ class Estimator(ABC):
     @abstractmethod
     def fit(self, study: Study) -> Fitted:
         """Estimate on the original data."""
+
+    def restore(self, study: Study, earlier: EarlierFit) -> Fitted:
+        """Give the fit that a saved run had. An estimator that searches must not do so here, and takes `earlier`."""
+        return self.fit(study)
 
     def plan(self) -> dict[str, Any]:
         """Give the options for plan.toml. An `InputFile` among them is copied into the run folder."""

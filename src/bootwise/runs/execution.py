@@ -65,12 +65,13 @@ def carry_on(
     analysis: Analysis, pool: Pool, folder: RunFolder, start: Start, earlier: Ledger | None, test: Permutation | None
 ) -> Outcome:
     """Make the remaining replicates of a run that has its folder, saving them as they come, and finish it."""
-    blocks = Blocks(folder, start.sha256, waiting=[] if earlier is None else [earlier])
+    blocks = Blocks(folder, waiting=[] if earlier is None else [earlier])
 
     def begin_again(better: Analysis) -> None:
-        blocks.begin_again(replace(start, improvements=better.improvements))
+        blocks.begin_again(replace(start, improvements=better.improvements), better)
 
     with _resumable(folder, blocks, analysis.plan):
+        blocks.follow(start, analysis)
         found = _at_best_optimum(analysis, pool, earlier, blocks, begin_again)
         blocks.save()
         result = finish(_result(*found, start.provenance, test, pool), folder, start.report)

@@ -1,6 +1,10 @@
-"""`resume`: finish an interrupted run, or extend a finished one in a new folder."""
+"""`resume`: finish an interrupted run, or extend a finished one in a new folder.
+
+A fit and its replicates are kept together or not at all: where the replicates must be made again, so is the fit.
+"""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +14,7 @@ from bootwise.resampling.ledger import Ledger
 from bootwise.runs.execution import Output, begin, carry_on
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.blocks import read_blocks, remove_blocks
+from bootwise.runs.folders.fit_files import FIT, has_fit_files, restored
 from bootwise.runs.folders.folder import START, RunFolder, Start, refuse_occupied
 from bootwise.runs.permuting.permutation import Permutation
 from bootwise.runs.planning.analysis import Analysis, prepare
@@ -38,14 +43,10 @@ def _completed(folder: RunFolder, plan: Plan, machine: Machine) -> Outcome:
         unchanged(folder, plan, start.provenance)
         earlier, began = read_blocks(folder, start), str(start.provenance["started"])
         origin = {key: dict(start.provenance[key]) for key in ("written_plan", "extends") if key in start.provenance}
-    analysis = prepare(plan)
+    # A block vouches for the start and the fit that it follows from. With none, neither is relied on.
+    analysis, earlier = _continued(folder, plan, earlier, start.provenance, folder.read if folder.has(FIT) else None)
     record = provenance(analysis, saved=True)
-    # A block vouches for the start that it follows from. With none, nothing more in the start is relied on.
-    reached = analysis.after(start.improvements) if earlier else analysis
-    earlier = _reusable(earlier, reached, start.provenance, record)
-    if earlier is not None:
-        analysis = reached
-    else:
+    if earlier is None:
         remove_blocks(folder)
         start = Start({**record, "started": began, **origin}, start.report)
         folder.write(start.files())
@@ -62,28 +63,37 @@ def extend(folder: RunFolder, plan: Plan, machine: Machine, replicates: int, out
     before, had = saved.description["provenance"], saved.settings.replicates or 0
     if replicates <= had:
         raise InputError(f"The run in {folder.path} has {had:,} replicates. To extend it, give a larger -B.")
-    analysis = prepare(unchanged(folder, plan, before).with_settings(replicates=replicates))
-    record = provenance(analysis, saved=True)
+    plan = unchanged(folder, plan, before).with_settings(replicates=replicates)
     # More replicates may lead to another optimum than fewer did, so a run that went on from one begins afresh. So
     # does one with no checksums to show that its values are those that were saved.
     kept = None if folder.start().improvements or folder.checksums is None else saved.distribution.ledger
-    earlier = _reusable(kept, analysis, before, record)
+    analysis, earlier = _continued(folder, plan, kept, before, folder.stored if has_fit_files(folder) else None)
     origin = {"extends": {"run": folder.path.resolve().name, "replicates": had}}
     return begin(analysis, machine, replace(output, origin=origin), earlier)
 
 
-def _reusable(earlier: Ledger | None, analysis: Analysis, before: Provenance, record: Provenance) -> Ledger | None:
-    """The saved attempts, if they are what this run would make: so that no result mixes two kinds of arithmetic."""
+def _continued(
+    folder: RunFolder, plan: Plan, earlier: Ledger | None, before: Provenance, read_fit: Callable[[str], bytes] | None
+) -> tuple[Analysis, Ledger | None]:
+    """The saved fit with the saved attempts, or else a new fit with none. `read_fit` is None if no fit was saved."""
     if not earlier:
-        return None
+        return prepare(plan), None
+    analysis = prepare(plan) if read_fit is None else restored(folder, plan, read_fit)
+    if _is_reusable(earlier, analysis, before):
+        return analysis, earlier
+    return analysis if read_fit is None else prepare(plan), None
+
+
+def _is_reusable(earlier: Ledger, analysis: Analysis, before: Provenance) -> bool:
+    """Whether the saved attempts are what this run would make: so that no result mixes two kinds of arithmetic."""
     settings, last = analysis.plan.settings, range(len(earlier) - 1, len(earlier))
-    if changed := changed_software(before, record):
+    if changed := changed_software(before, provenance(analysis, saved=True)):
         obstacle = f"this differs from the saved run in {listing(changed)}"
     elif settings.scheme == "balanced" and settings.replicates != before["settings"]["replicates"]:
         obstacle = "balanced draws depend on their number"
     elif not np.array_equal(analysis.bootstrap.attempt(last).values, earlier.values[-1:], equal_nan=True):
         obstacle = "the last saved replicate came out differently here"
     else:
-        return earlier
+        return True
     log.warning("Every replicate is fitted again, since %s.", obstacle)
-    return None
+    return False

@@ -69,6 +69,19 @@ def verified(problem: Problem, optimum: Optimum, fitting: bool) -> Verified:
     return Verified(problem, optimum, difference)
 
 
+def tightened_to(problem: Problem, tolerance: float) -> Problem:
+    """The problem with the settings that `verified` has reached when it stops at this tolerance."""
+    for accuracy, (own, _) in enumerate(_ACCURACIES):
+        if tolerance <= own < problem.solver.tolerance:
+            problem = _at_accuracy(problem, accuracy)
+    return problem
+
+
+def is_reachable(solver: SolverSettings) -> bool:
+    """Whether a fit can end with these settings. Tightening allows under a hundred times the steps."""
+    return (solver.tolerance, solver.least_steps) in _ACCURACIES and 0 < solver.max_steps <= 100 * MOST_STEPS
+
+
 def _solved_again(problem: Problem, point: Point, whole: bool = True) -> Point | None:
     again = evaluate_at(Workspace(problem, point.coordinates), point.x, point, whole)
     return again if again.failed_subject is None else None

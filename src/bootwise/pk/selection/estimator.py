@@ -19,9 +19,11 @@ from bootwise.pk.selection.candidates import Candidates, Ladder
 from bootwise.pk.selection.final import FinalModel
 from bootwise.pk.selection.fitted import SearchFit
 from bootwise.pk.selection.original import Original
+from bootwise.pk.selection.saved import SavedSearch, reported_search
 from bootwise.pk.selection.scm import Scm, read_scm
 from bootwise.pk.selection.stepping import Direction, Tests
 from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.saved_fits import EarlierFit, ReportedFit
 from bootwise.tables.files import InputFile
 
 MAX_RELATIONS = 200
@@ -114,13 +116,25 @@ class Covariates(Estimator):
         return _Study(replace(study.table, notes=notes), study.design, study.left_out, request)
 
     def fit(self, study: Study) -> SearchFit:
+        return self._for_bootstrap(Original.of(self._candidates(study), self._tests), study)
+
+    def restore(self, study: Study, earlier: EarlierFit) -> SearchFit:
+        candidates = self._candidates(study)
+        if isinstance(earlier, ReportedFit):
+            return self._for_bootstrap(reported_search(candidates, self._tests, earlier), study)
+        saved = SavedSearch.model_validate(earlier.content)
+        return self._for_bootstrap(saved.restored(candidates, self._tests), study, saved)
+
+    def _candidates(self, study: Study) -> Candidates:
+        problem = self._base.problem(study.table)
+        return Candidates(self._base.text_form, problem, self._ladders(problem.records), self.start)
+
+    def _for_bootstrap(self, original: Original, study: Study, saved: SavedSearch | None = None) -> SearchFit:
         assert isinstance(study, _Study)
         base, request = self._base, study.request
-        problem = base.problem(study.table)
-        candidates = Candidates(base.text_form, problem, self._ladders(problem.records), self.start)
         final = FinalModel(base.text_form, request.source, study.table, request.where, self.start, self.method)
         scheme = request.scheme if request.drawn else None
-        return SearchFit(Original.of(candidates, self._tests), study.design, base.matrix, scheme, final)
+        return SearchFit(original, study.design, base.matrix, scheme, final, saved)
 
     @cached_property
     def _base(self) -> PKModel:

@@ -17,6 +17,7 @@ from bootwise.pk.selection import frequencies
 from bootwise.pk.selection.final import FinalModel
 from bootwise.pk.selection.fitting import Solution, WeightedFitter
 from bootwise.pk.selection.original import Original
+from bootwise.pk.selection.saved import Included, SavedSearch
 from bootwise.pk.selection.stepping import Search
 from bootwise.pk.selection.wording import factors, procedure_of, relation_words
 from bootwise.resampling.capabilities import Described, Exporting, Illustrated, Modelled, Scheduled, Selecting
@@ -41,13 +42,20 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
     """
 
     def __init__(
-        self, original: Original, design: Design, matrix: Matrix, scheme: str | None, final: FinalModel
+        self,
+        original: Original,
+        design: Design,
+        matrix: Matrix,
+        scheme: str | None,
+        final: FinalModel,
+        saved: SavedSearch | None = None,
     ) -> None:
         self.original, self.scheme, self.final_model = original, scheme, final
         self.candidates, self.ladders = original.candidates, original.candidates.ladders
-        self.chosen = PKFit(original.final, design, matrix, scheme is not None)
+        self.chosen = PKFit(original.final, design, matrix, scheme is not None, saved=saved.final if saved else None)
         self.chosen_names = list(original.search.final.candidate.names)
         self.searched = self.candidates.base.layout.names + [name for _, _, name in self._effects()]
+        self.when_included = self._when_included() if saved is None else saved.included
         self.included: dict[str, Reference | None] = {}
         """For each effect that a search can set to zero, Student's limits in a model that has it."""
         self.estimates = self._estimates()
@@ -60,6 +68,9 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
             **self.chosen.facts,
         }
         self.notes = [*original.notes(), *self.chosen.notes]
+
+    def to_save(self) -> SavedSearch:
+        return SavedSearch.of(self.original, self.chosen.to_save(), self.when_included)
 
     def refit(self, draws: Draws) -> Ledger:
         drawn = priors.of_replicates(self.original.final, draws) or [()] * len(draws)
@@ -114,14 +125,23 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
             for place in range(len(ladder.forms)):
                 yield from ((relation, place, name) for name in ladder.effects(place))
 
+    def _when_included(self) -> Included:
+        """Each form takes a fit, which only the intervals need."""
+        found: Included = {}
+        for relation, place in dict.fromkeys(effect[:2] for effect in self._effects()):
+            ladder = self.ladders[relation]
+            if self.scheme and len(ladder.forms) > 1:
+                fitted = self.original.with_form(relation, place)
+                found |= {name: fitted[name] for name in ladder.effects(place) if name in fitted}
+        return found
+
     def _estimates(self) -> list[Estimate]:
         final = {name: replace(e, name=name) for name, e in zip(self.chosen_names, self.chosen.estimates)}
         found = {name: final.get(name) or Estimate(name, 0.0) for name in self.searched}
         freedom = max(self.candidates.base.subjects - len(self.original.final.problem.layout.parameters), 1)
         for relation, place in dict.fromkeys(effect[:2] for effect in self._effects()):
             ladder = self.ladders[relation]
-            searched = len(ladder.forms) > 1
-            fitted = self.original.with_form(relation, place) if self.scheme and searched else {}
+            searched, fitted = len(ladder.forms) > 1, self.when_included
             for name, parameter in ladder.effects(place).items():
                 unknown = bool(self.scheme) and searched and name not in fitted
                 if name in fitted:

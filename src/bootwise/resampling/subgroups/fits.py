@@ -28,6 +28,7 @@ from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.saved_fits import REFUSED, SavedGroups
 from bootwise.resampling.subgroups.splitting import Group, Split
 from bootwise.resampling.subgroups.wording import MOST_SHOWN, GroupWords
 from bootwise.resampling.validating import Validated
@@ -96,6 +97,10 @@ class GroupedFit(Described, Illustrated, Noisy, Scheduled, Simulates):
             ledger.extras["exception"] = exceptions.astype(str)
         return ledger
 
+    def to_save(self) -> SavedGroups | None:
+        fits = [(group.level, saved.model_dump()) for group in self.groups if (saved := group.fitted.to_save())]
+        return SavedGroups(fits=fits, refused=sorted(self.split.refused.items())) if fits else None
+
     def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
         for number, group in enumerate(self.groups):
             if group.runnable and isinstance(group.fitted, Noisy):
@@ -161,7 +166,7 @@ class GroupedFit(Described, Illustrated, Noisy, Scheduled, Simulates):
         return stacked
 
     def _absent(self, level: str) -> list[Estimate]:
-        notes = [f"This group could not be analysed. {self.split.refused[level]}"]
+        notes = [REFUSED + self.split.refused[level]]
         return [
             Estimate(e.name, math.nan, Reason.non_finite, notes=notes)
             for e in self.groups[0].fitted.estimates

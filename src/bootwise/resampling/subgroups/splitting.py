@@ -111,14 +111,23 @@ class _GroupRequest(Request):
 
 
 def split(estimator: Estimator, request: Request) -> Split:
-    """Fit every group. One that the estimator refuses is set aside, unless a row is at fault or all are refused."""
+    """Fit every group, or take its fit from a saved run.
+
+    One that the estimator refuses is set aside, unless a row is at fault or all are refused.
+    """
     if estimator.by_hint is not None:
         raise InputError(f"This analysis has no --by. {estimator.by_hint}")
     rows, fits, refused = _Rows(request), dict[str, tuple[Study, Fitted]](), dict[str, str]()
     while (number := len(fits) + len(refused)) < max(len(rows.levels), 1):
         try:
             study = estimator.study(_GroupRequest(**vars(request), rows=rows, number=number))
-            fits[rows.levels[number]] = study, estimator.fit(study)
+            level, earlier = rows.levels[number], request.earlier
+            if earlier is None:
+                fits[level] = study, estimator.fit(study)
+            elif (refusal := earlier.refusal(level)) is None:
+                fits[level] = study, estimator.restore(study, earlier.of_group(level))
+            else:
+                refused[level] = refusal
         except InputError as error:
             if rows.whole is None or f"{rows.whole.table.source}, {rows.whole.table.row_word} " in str(error):
                 raise

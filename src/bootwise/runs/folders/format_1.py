@@ -19,6 +19,7 @@ from bootwise.report.run_page import run_sections
 from bootwise.report.view import with_infinities
 from bootwise.resampling.estimator import Request
 from bootwise.resampling.intervals.distribution import Distribution, Findings
+from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.runs.folders import format_2
 from bootwise.runs.folders.folder import START, SUMMARY, RunFolder
 from bootwise.runs.folders.storage import (
@@ -106,13 +107,14 @@ def _disagreement(then: Mapping[str, Any], now: Mapping[str, Any], counted: bool
     return next((kind for kind, moved in found.items() if moved), None)
 
 
-def read_labels(folder: RunFolder, left_out: Sequence[str]) -> Labels:
+def read_labels(folder: RunFolder, left_out: Sequence[str], estimates: Sequence[Estimate]) -> Labels:
     """This format does not list them all, so they come from its data where those can be read as they were."""
     summary = folder.summary()
     with suppress(InputError):
         plan = folder.plan()
         if not changed_files(plan, summary["provenance"]) and not changed_plan(plan, summary["provenance"]):
             request = Request(plan.source, plan.settings.grouping, plan.settings.where, summary["design"]["scheme"])
+            request = replace(request, earlier=format_2.reported(folder, summary, estimates))
             return identifying_labels(plan, plan.estimator.study(request))
     design, order = summary["design"], summary["provenance"]["unit_order"]
     labels: dict[str, list[str]] = {"ID": []} if summary["analysis"] == "pk" else {}

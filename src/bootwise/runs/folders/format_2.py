@@ -1,19 +1,26 @@
 """The migration from format 2, which format 1 also passes through.
 
 Those runs have no references, since their default interval was another. The limits that they were saved with stand
-under their own rule. Any other level takes today's default, whose references come from fitting the data again.
+under their own rule. Any other level takes today's default, whose references are worked out at the saved estimates.
+Nor do they hold their fit, so each estimator makes it from the results that they report.
 """
 
+import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from bootwise.core.errors import InputError
 from bootwise.report.view import with_infinities
 from bootwise.resampling.intervals.distribution import Distribution, Row, SavedRows
+from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, Rule
+from bootwise.resampling.saved_fits import ReportedFit
+from bootwise.runs.folders.folder import UNREADABLE, RunFolder
 from bootwise.runs.planning.analysis import Analysis
 
 _UNREAD = ("is_difference", "shortfall", "spread", "pooled", "included", "monotone_of", "censored", "reading")
@@ -30,12 +37,25 @@ def upgraded(state: Mapping[str, Any]) -> dict[str, Any]:
     return {**state, "estimates": estimates, "references": [], "unbiased": False}
 
 
+def reported(folder: RunFolder, summary: Mapping[str, Any], estimates: Sequence[Estimate]) -> ReportedFit:
+    """Give all that such a run says of its fit."""
+    return ReportedFit({estimate.name: estimate for estimate in estimates}, summary, partial(_individuals, folder))
+
+
+def _individuals(folder: RunFolder) -> pd.DataFrame | None:
+    try:
+        table = pd.read_csv(io.BytesIO(folder.read("individuals.csv")), dtype=str, keep_default_na=False)
+        return table.drop_duplicates("ID").set_index("ID")
+    except (*UNREADABLE, InputError):
+        return None
+
+
 def as_saved(
-    distribution: Distribution, summary: Mapping[str, Any], rule: Rule, fit_again: Callable[[], Analysis] | None
+    distribution: Distribution, summary: Mapping[str, Any], rule: Rule, analysis: Callable[[], Analysis] | None
 ) -> Distribution:
-    """`rule` is the run's own. A run of a Python function cannot be fitted again."""
-    if fit_again is not None and len(distribution.ledger):
-        distribution = replace(distribution, references=_Deferred(distribution, fit_again))
+    """`rule` is the run's own. A run of a Python function has no analysis."""
+    if analysis is not None and len(distribution.ledger):
+        distribution = replace(distribution, references=_Deferred(distribution, analysis))
     if rule.method != DEFAULT:
         return distribution
     rows = {name: _row(row) for name, row in summary["estimates"].items()}
@@ -57,11 +77,11 @@ class _Deferred(Sequence[Any]):
     """References that are worked out when the first is wanted."""
 
     distribution: Distribution
-    fit_again: Callable[[], Analysis]
+    analysis: Callable[[], Analysis]
 
     @cached_property
     def _found(self) -> Sequence[Any]:
-        bootstrap, names = self.fit_again().bootstrap, [estimate.name for estimate in self.distribution.estimates]
+        bootstrap, names = self.analysis().bootstrap, [estimate.name for estimate in self.distribution.estimates]
         if names != [estimate.name for estimate in bootstrap.estimates]:
             return [None] * len(names)
         return bootstrap.referenced(replace(self.distribution, estimates=bootstrap.estimates)).references

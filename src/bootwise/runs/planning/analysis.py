@@ -13,6 +13,7 @@ from bootwise.resampling.estimator import Fitted, Request, Study
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.saved_fits import EarlierFit
 from bootwise.resampling.subgroups import bootstrap as grouped
 from bootwise.resampling.subgroups.fits import joined
 from bootwise.resampling.subgroups.splitting import split
@@ -68,23 +69,19 @@ class Analysis:
         bootstrap = replace(self.bootstrap, fitted=better)
         return Analysis(self.plan, self.study, bootstrap, [*self.improvements, starts], [*self.notes, note])
 
-    def after(self, improvements: Sequence[Sequence[Values]]) -> "Analysis":
-        """Reach the optimum that a saved run reached, from the starts that it recorded. No replicate is made again."""
-        analysis = self
-        for starts in improvements:
-            analysis = analysis.improved(starts) or analysis
-        return analysis
 
+def prepare(plan: Plan, earlier: EarlierFit | None = None) -> Analysis:
+    """Read the data and fit them, or take the `earlier` fit of a saved run.
 
-def prepare(plan: Plan) -> Analysis:
-    """Read the data and fit them. Every `InputError` of a run is raised here, before anything is written."""
+    Every `InputError` of a run is raised here, before anything is written.
+    """
     check_dependence(plan)
     plan = with_block_length(plan)
     settings, estimator = plan.settings, plan.estimator
     _refuse_too_many(settings.replicates or 0, 1)
     name: str = settings.scheme or "case"
     _check_scheme(plan, name)
-    request = Request(plan.source, settings.grouping, settings.where, name, settings.replicates != 0)
+    request = Request(plan.source, settings.grouping, settings.where, name, settings.replicates != 0, earlier)
     groups = None if settings.by is None or estimator.joins_groups else split(estimator, request)
     study = estimator.study(request) if groups is None else groups.study
     given = None if plan.resamples is None else read_resamples(plan.resamples, study.design)
@@ -94,7 +91,11 @@ def prepare(plan: Plan) -> Analysis:
     if given is not None and replicates != len(given):
         raise InputError(f"--resamples sets B to {len(given):,}, but -B is {replicates:,}. Leave out -B.")
     estimator.check_replicates(replicates)
-    fitted, measured = estimator.fit(study) if groups is None else joined(groups, settings.exclude), []
+    if groups is None:
+        fitted = estimator.fit(study) if earlier is None else estimator.restore(study, earlier)
+    else:
+        fitted = joined(groups, settings.exclude)
+    measured = []
     if isinstance(fitted, Measured):
         measured, fitted = fitted.measured_names(), fitted.with_units(settings.unit_of)
     if settings.scheme is None and settings.interval == DEFAULT and given is None and not settings.block:

@@ -9,6 +9,7 @@ from bootwise.resampling.capabilities import Exporting, Illustrated
 from bootwise.resampling.estimator import Fitted
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.checksums import checksum_file
+from bootwise.runs.folders.fit_files import fit_files
 from bootwise.runs.folders.folder import START, SUMMARY, RunFolder, json_text
 from bootwise.runs.folders.storage import distribution_files, figure_files, label_files
 from bootwise.runs.records.labels import key_table
@@ -24,7 +25,7 @@ def finish(result: Saved, folder: RunFolder, report: bool) -> Saved:
     line = audit.entry("finished", folder.path, record)
     description = {**result.description, "history": audit.history(folder.path, line)}
     result = replace(result, description=description, folder=folder.path)
-    stored = distribution_files(result.distribution) | label_files(result.labels)
+    stored = distribution_files(result.distribution) | label_files(result.labels) | fit_files(result.analysis)
     if not _views_follow_rule(fitted):
         stored |= figure_files(fitted.figures(result.findings()) if isinstance(fitted, Illustrated) else [])
     folder.write(stored)
