@@ -61,6 +61,8 @@ def with_its_fit(run):
 @pytest.mark.parametrize(
     "sample, use",
     [
+        ("format_3/curve", with_its_fit),
+        ("format_3/unfinished", lambda run: numbers(bw.resume(run, workers=1))),
         ("format_2/stat", extended),
         ("format_2/curve", with_its_fit),
         ("format_2/pk", loaded),
