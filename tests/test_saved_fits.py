@@ -306,7 +306,7 @@ def test_the_reported_estimates_alone_give_the_fit(name, tmp_path, monkeypatch, 
 
 
 def test_modes_that_a_search_from_zero_misses_come_from_the_table_or_from_other_starts(tmp_path, monkeypatch):
-    """The mean is flat at eta = 0, which makes that a mode for everyone. The last subject has a far better one near 2."""
+    """The mean is flat at eta = 0, so everyone has a mode there. The last subject has a far better one near 2."""
     data = {"ID": range(6), "DV": [-0.5, 0.3, 0.1, -0.2, 0.4, 16.0]}
     model = pk_model("DV ~ normal(m + eta^4, 0.5)", {"m": 0.1}, "eta = { start = 1, fixed = true }")
     ofv = bw.bootstrap(data, model, replicates=0, out=tmp_path / "run", report=False).summary()["fit"]["ofv"]
