@@ -208,7 +208,7 @@ def test_a_folder_of_each_format_opens_whole(cli, saved):
     if (saved / "summary.json").exists():
         reported = pd.DataFrame(json.loads((saved / "summary.json").read_text())["estimates"]).T
         columns = ["estimate", "se", "lower", "upper"]
-        assert bw.load("run").table()[columns].to_numpy() == approx(
+        assert bw.load("run").table().loc[reported.index, columns].to_numpy() == approx(
             reported[columns].to_numpy(float), rel=1e-12, nan_ok=True
         )
         assert cli("report", "run", "--level", 0.9).status == 0
