@@ -79,5 +79,5 @@ def test_a_starter_model_runs_and_is_never_overwritten(cli, options):
 
 
 def test_help_imports_no_heavy_library():
-    code = "import sys, bootwise.cli; print({'numpy', 'pandas', 'numba', 'pydantic'} & set(sys.modules))"
+    code = "import sys, bootwise.cli.registry; print({'numpy', 'pandas', 'numba', 'pydantic'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

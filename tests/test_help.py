@@ -13,7 +13,7 @@ from bootwise.resampling.drawing.schemes import SchemeName
 from bootwise.resampling.intervals.methods import Method
 from bootwise.statistics.summaries import SUMMARIES
 
-ENTRIES = {entry.command.__name__: entry for entries in QUESTIONS.values() for entry in entries}
+ENTRIES = {entry.name: entry for entries in QUESTIONS.values() for entry in entries}
 
 
 @pytest.fixture(autouse=True)

@@ -12,12 +12,12 @@ from helpers import EXAMPLES, THEOPHYLLINE
 from typer.main import get_command
 
 import bootwise as bw
-from bootwise.cli import app
+from bootwise.cli.registry import QUESTIONS, application
 from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
 from bootwise.runs.planning.settings import Settings
 from bootwise.runs.results.outcome import RuleKeywords
 
-COMMANDS = get_command(app).commands
+COMMANDS = get_command(application([entry.name for entries in QUESTIONS.values() for entry in entries])).commands
 MACHINE = {"workers", "scheduler"}
 SHARED = {*Settings.model_fields, "resamples", "out", "report", *MACHINE} - {"paired"}
 ON_A_RUN = [name for name in COMMANDS if hasattr(bw.Result, name) and name != "report"]
@@ -51,7 +51,7 @@ def saved(theophylline, tmp_path_factory):
 @pytest.mark.parametrize("name", [name for name in ESTIMATORS if name in COMMANDS])
 def test_an_analysis_has_the_keywords_of_its_estimator_and_the_shared_ones(name):
     own = {each.name for each in fields(estimator_class(name))} - PYTHON_ONLY.get(name, set())
-    assert options(name) - {"data"} == own | SHARED
+    assert options(name) - {"data"} == own | SHARED | ({"pair", "metric"} if name == "agree" else set())
     assert keywords(bw.bootstrap) == SHARED | {"data", "statistic", "paired", "simulate"}
 
 
@@ -77,11 +77,9 @@ def test_a_table_takes_the_seed_and_the_machine_in_python_too(saved):
     assert saved.table("csv", seed=1, workers=1) == saved.table("csv")
 
 
-def test_agreement_takes_the_commands_words_in_python_and_in_a_plan(cli):
+def test_agreement_is_the_same_from_the_command_and_from_a_plan(cli):
     done = cli("agree", RETEST, "--pair", "scan1", "scan2", "--metric", "bias", "-B", 0, "--no-report", "--json")
-    Path("plan.toml").write_text(f"data = '{RETEST}'\n[agree]\npair = ['scan1', 'scan2']\nmetric = 'bias'\n")
-    agreement = bw.Agreement(pair=("scan1", "scan2"), metric="bias")
-    assert agreement == bw.Agreement("scan1", "scan2", metrics=["bias"])
+    Path("plan.toml").write_text(f"data = '{RETEST}'\n[agree]\nfirst = 'scan1'\nsecond = 'scan2'\nmetrics = 'bias'\n")
     planned = bw.run("plan.toml", out="planned", report=False)
     assert list(planned.table().index) == list(json.loads(done.out)["estimates"]) == ["bias"]
     assert planned.table().estimate["bias"] == json.loads(done.out)["estimates"]["bias"]["estimate"]
@@ -127,8 +125,8 @@ def test_a_longer_run_can_skip_its_report(cli):
         (partial(bw.PKModel.read, THEOPHYLLINE, methods="fo"), "Did you mean 'method'?"),
         (partial(bw.PKModel, "model.toml"), "Give a path to PKModel.read"),
         (partial(bw.Covariates.read, THEOPHYLLINE, "cl ~ WT", forms="power"), "Did you mean 'form'?"),
-        (partial(bw.Agreement, pair="scan1"), "just two columns"),
-        (partial(bw.Agreement, "a", "b", metric="ccc", metrics="bias"), "Give only one"),
+        (partial(bw.Agreement, pair=("a", "b")), "The choices are: first, second"),
+        (partial(bw.Agreement, "a", "b", metric="ccc"), "Did you mean 'metrics'?"),
         (partial(bw.Curve, CURVE, start="a"), "NAME=VALUE"),
         (partial(bw.Curve, CURVE, share=3), "Give a text, or a list"),
         (partial(bw.bootstrap, [1, 2], "mean", worker=1), "Did you mean 'workers'?"),

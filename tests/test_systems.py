@@ -65,7 +65,8 @@ def test_printed_commands_suit_the_shell(cli, monkeypatch):
 def test_a_star_in_a_list_of_runs_is_expanded(cli):
     for name, formula in {"run1": "y ~ 1", "run2": "y ~ arm"}.items():
         cli("regress", EXAMPLES / "trial.csv", formula, "-B", 0, "--no-report", "--out", name)
-    assert cli("compare", "run*").out == cli("compare", "run1", "run2").out != ""
+    starred, named = (cli("compare", *runs).out.partition("Saved in")[0] for runs in (["run*"], ["run1", "run2"]))
+    assert starred == named != ""
 
 
 def test_work_for_a_cluster_holds_no_path_of_one_system():

@@ -6,22 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bootwise.agreement.estimator import Agreement
     from bootwise.api.analyses import bootstrap, compare, load, replay, resume, run
-    from bootwise.api.fit import fit
+    from bootwise.api.fit import ModelFit, fit
     from bootwise.api.result import Result
     from bootwise.core.errors import InputError, Unfinished
     from bootwise.curves.estimator import Curve
     from bootwise.pk.estimator import PKModel
     from bootwise.pk.selection.estimator import Covariates
     from bootwise.regression.estimator import Regression
+    from bootwise.runs.results.outcome import Finding
+    from bootwise.runs.results.supplement import Supplement
+    from bootwise.tools.follow_up import FollowUp
+
+    __version__: str
 
 __all__ = [
     "Agreement",
     "Covariates",
     "Curve",
+    "Finding",
+    "FollowUp",
     "InputError",
+    "ModelFit",
     "PKModel",
     "Regression",
     "Result",
+    "Supplement",
     "Unfinished",
     "bootstrap",
     "compare",
@@ -36,22 +45,30 @@ _HOMES = {
     "Agreement": "agreement.estimator",
     "Covariates": "pk.selection.estimator",
     "Curve": "curves.estimator",
+    "Finding": "runs.results.outcome",
+    "FollowUp": "tools.follow_up",
     "InputError": "core.errors",
+    "ModelFit": "api.fit",
     "PKModel": "pk.estimator",
     "Regression": "regression.estimator",
     "Result": "api.result",
+    "Supplement": "runs.results.supplement",
     "Unfinished": "core.errors",
     "fit": "api.fit",
 } | dict.fromkeys(("bootstrap", "compare", "load", "replay", "resume", "run"), "api.analyses")
 
 
-def __getattr__(name: str) -> Any:
+def _imported(name: str) -> Any:
     """Import each public name on first use, so that the command starts quickly."""
     if name == "__version__":
         return import_module("importlib.metadata").version("bootwise")
     if name not in _HOMES:
         raise AttributeError(f"module 'bootwise' has no attribute '{name}'")
     return getattr(import_module(f"bootwise.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:  # A type checker would take it to mean that any name exists.
+    __getattr__ = _imported
 
 
 def __dir__() -> list[str]:

@@ -4,7 +4,7 @@ import csv
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import get_args
 
 from bootwise.agreement.comparison import Deming, DemingWeights
 from bootwise.agreement.fitted import AgreementFit
@@ -23,9 +23,20 @@ _NO_LINE = "The pairs set no such line: they are too few, at one level, or do no
 class Agreement(Estimator):
     """Agreement between two columns, among `raters` in columns or, with `occasion`, of many features in a long table.
 
-    `error_ratio` is for Deming's line: the variance of the first method's errors over that of the second's.
-    `deming_weights` is equal, cv for errors in proportion to the level, or by default whichever the pairs show.
-    `pair` and `metric` are the command's options. They are kept as `first` and `second`, and as `metrics`.
+    Args:
+        first: The first of two columns that measure one thing.
+        second: The other. The two are the command's `--pair`.
+        occasion: The column of occasions, for a table with a row per unit and occasion.
+        occasions: The two occasions to compare.
+        features: Patterns for the columns of such a table. By default, every numeric one.
+        metrics: The results to give, as the command's `--metric` does.
+        log: Work on logarithms, and add ratios, and the CV and repeatability in percent.
+        raters: A column for each rater.
+        error_ratio: For Deming's line, the variance of the first method's errors over that of the second's.
+        deming_weights: equal, cv for errors in proportion to the level, or by default whichever the pairs show.
+
+    Example:
+        print(bw.bootstrap("examples/retest.csv", bw.Agreement("scan1", "scan2", metrics="ccc"), seed=1)["ccc"])
     """
 
     first: str | None = None
@@ -37,16 +48,13 @@ class Agreement(Estimator):
     log: bool = False
     raters: str | Sequence[str] | None = None
     error_ratio: float | None = None
-    pair: Sequence[str] = ()
-    metric: str | Sequence[str] = ()
     deming_weights: DemingWeights | None = None
 
     kind = "agree"
     reasons = SHARED_REASONS | numbered({"not_identified": _NO_LINE})
 
     def __post_init__(self) -> None:
-        self._read_options(listed, "occasions", "features", "metrics", "pair", "metric")
-        self._take_the_commands_names()
+        self._read_options(listed, "occasions", "features", "metrics")
         forms = [self.first is not None, self.raters is not None, self.occasion is not None]
         stray = self.occasion is None and (self.occasions or self.features)
         if sum(forms) != 1 or (self.first is None) != (self.second is None) or stray:
@@ -63,19 +71,6 @@ class Agreement(Estimator):
             self._check_error_ratio(self.error_ratio)
         if self.deming_weights not in (None, *get_args(DemingWeights)):
             raise InputError(f"--deming-weights is {self.deming_weights!r}. Give auto, equal or cv.")
-
-    def _take_the_commands_names(self) -> None:
-        if self.pair and (len(self.pair) != 2 or self.first is not None or self.second is not None):
-            raise InputError("pair must name just two columns, and only once. Write it as in pair=('scan1', 'scan2').")
-        if self.metric and self.metrics:
-            raise InputError("metric and metrics are the same option. Give only one.")
-        first, second = self.pair or (self.first, self.second)
-        kept = {"first": first, "second": second, "metrics": self.metric or self.metrics, "pair": (), "metric": ()}
-        for option, value in kept.items():
-            object.__setattr__(self, option, value)
-
-    def plan(self) -> dict[str, Any]:
-        return {option: value for option, value in super().plan().items() if option not in ("pair", "metric")}
 
     @property
     def default_replicates(self) -> int:

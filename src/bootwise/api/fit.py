@@ -1,15 +1,19 @@
-"""`fit`: one fit of a PK model with no bootstrap, for people who want a fit in a loop."""
+"""`fit`: one fit of a PK model with no bootstrap, which suits a loop."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
 
+from bootwise.api.options import Data, Decimal, Encoding, Sheet, Where
 from bootwise.core.errors import InputError
 from bootwise.core.keywords import all_of
+from bootwise.core.options import Option, public
+from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.pk.estimator import PKModel
 from bootwise.pk.notes import boundary_notes, fit_notes
@@ -17,26 +21,89 @@ from bootwise.pk.observations import prediction_table
 from bootwise.pk.summary import facts_of, summary_of
 from bootwise.tables.frames import label
 from bootwise.tables.reading import Source
+from bootwise.tools.registry import Tools
+
+if TYPE_CHECKING:
+    from bootwise.runs.results.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class _AlreadyFitted(PKModel):
+    """Gives a run the fit that has been made, in place of a second search."""
+
+    found: Fit | None = None
+
+    def fitted(self, problem: Problem, weights: np.ndarray | None = None) -> Fit:
+        assert self.found is not None
+        return self.found
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelFit:
-    """What `fit` gives. All but the estimates is computed when it is first asked for."""
+    """What `fit` gives. All but the estimates is computed when it is first asked for.
+
+    It has the `check`, `vpc`, `profile`, `coverage`, `simulate` and `forest` of a `Result` with no replicates, and
+    `compare` takes it.
+
+    Example:
+        best = bw.fit(None, bw.PKModel.read("examples/theophylline.toml"))
+        print(best.aic, best.estimates["tvcl"], best.simulate("320", of="top = peak(conc, 0, 24)", subjects=50).table())
+        best.plot()
+    """
 
     given: PKModel
     fit: Fit
     data_notes: Sequence[str]
+    source: Source
+    where: str | None
+    weighted: bool
+
+    check = Tools.check
+    vpc = Tools.vpc
+    profile = Tools.profile
+    coverage = Tools.coverage
+    simulate = Tools.simulate
+    forest = Tools.forest
+
+    @cached_property
+    def outcome(self) -> "Outcome":
+        """This fit as a run with no replicates, which is what a tool works on."""
+        from bootwise.runs.execution import execute
+        from bootwise.runs.planning.machine import Machine
+        from bootwise.runs.planning.plan import Plan
+        from bootwise.runs.planning.settings import Settings
+
+        self._refuse_weighted()
+        model = _AlreadyFitted(
+            **{each.name: getattr(self.given, each.name) for each in fields(PKModel)}, found=self.fit
+        )
+        settings = Settings.model_validate({"where": self.where, "replicates": 0, "seed": 0})
+        return execute(Plan(self.source, model, settings), Machine())
 
     @property
     def ofv(self) -> float:
+        """The objective function value."""
         return self.fit.ofv
 
     @property
+    def aic(self) -> float:
+        """The objective, plus 2 for each estimate."""
+        return self.ofv + 2 * len(self.fit.estimates)
+
+    @property
+    def bic(self) -> float:
+        """The objective, plus the logarithm of the number of observations for each estimate."""
+        self._refuse_weighted()
+        return self.ofv + len(self.fit.estimates) * math.log(len(self.fit.problem.responses))
+
+    @property
     def converged(self) -> bool:
+        """Whether the search ended at a minimum."""
         return self.fit.converged
 
     @property
     def estimates(self) -> dict[str, float]:
+        """Each estimate, by name."""
         return dict(self.fit.estimates)
 
     @cached_property
@@ -48,14 +115,17 @@ class ModelFit:
 
     @property
     def predictions(self) -> pd.DataFrame:
+        """A row for each observation, with its predictions and residuals."""
         return prediction_table(self.fit.diagnostics)
 
     @property
     def individuals(self) -> pd.DataFrame:
+        """A row for each subject, with its random effects."""
         return self.fit.diagnostics.individuals()
 
     @cached_property
     def notes(self) -> list[str]:
+        """What a reader should know of the data and the fit."""
         return [*self.data_notes, *fit_notes(self.fit), *boundary_notes(self.fit, [])]
 
     @cached_property
@@ -69,24 +139,37 @@ class ModelFit:
         errors = np.sqrt(np.where(variances > 0, variances, np.nan))
         return pd.DataFrame({"estimate": self.estimates}).assign(se=errors).rename_axis("name")
 
+    def plot(self, name: str | None = None, *, show_labels: bool | None = None) -> Any:
+        """One of the figures of goodness of fit, by default the first, as a Matplotlib figure."""
+        return self.outcome.plot(name, show_labels=show_labels)
+
+    def _refuse_weighted(self) -> None:
+        if self.weighted:
+            raise InputError("This counts each subject once, and the fit has weights. Choose subjects with where=.")
+
     def __repr__(self) -> str:
         facts = [f"{heading}: {text}" for heading, text in facts_of(summary_of(self.fit, self.given.matrix)).items()]
         return "\n".join([*facts, self.table().to_string(), *self.notes])
 
 
+@public
 def fit(
-    data: Any,
-    model: PKModel,
+    data: Data,
+    model: Annotated[PKModel, Option("", "The model, from PKModel.read or PKModel.from_text.")],
     *,
-    where: str | Sequence[str] | None = None,
-    weights: Mapping[Any, float] | Sequence[float] | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
+    where: Where = None,
+    weights: Annotated[
+        Mapping[Any, float] | Sequence[float] | np.ndarray | None,
+        Option("", "Count each subject this many times: by ID, or in the order of the data."),
+    ] = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
 ) -> ModelFit:
-    """Fit a PK model once. `data` is as for `bootstrap`, and None means the data that the model names.
+    """Fit a PK model once, and write no folder.
 
-    `weights` count each subject that many times: by ID, or in the order of the data.
+    Example:
+        print(bw.fit(None, bw.PKModel.read("examples/theophylline.toml"), where="ID > 2").table())
     """
     if not isinstance(model, PKModel):
         raise InputError("fit takes the data and then a PK model, as in bw.fit(data, bw.PKModel.read('model.toml')).")
@@ -95,15 +178,15 @@ def fit(
         raise InputError(f"{model.model.path} names no data. Give a path or a table as the first argument.")
     if decimal not in (None, "point", "comma"):
         raise InputError(f"decimal cannot be {decimal!r}. Give 'point' or 'comma'.")
-    table = model.text_form.select(
-        Source(data, decimal and {"point": ".", "comma": ","}[decimal], sheet, encoding), all_of(where)
-    ).table
+    mark = {"point": ".", "comma": ",", None: None}[decimal]
+    source, chosen = Source(data, mark, None if sheet is None else str(sheet), encoding), all_of(where)
+    table = model.text_form.select(source, chosen).table
     problem = model.problem(table)
     counted = None if weights is None else _by_subject(weights, problem.records.subject_labels)
-    return ModelFit(model, model.fitted(problem, counted), table.notes)
+    return ModelFit(model, model.fitted(problem, counted), table.notes, source, chosen, weights is not None)
 
 
-def _by_subject(weights: Mapping[Any, float] | Sequence[float], labels: np.ndarray) -> np.ndarray:
+def _by_subject(weights: Mapping[Any, float] | Sequence[float] | np.ndarray, labels: np.ndarray) -> np.ndarray:
     if isinstance(weights, Mapping | pd.Series):
         known = {label(key): weight for key, weight in weights.items()}
         if missing := [each for each in labels if each not in known]:

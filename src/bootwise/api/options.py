@@ -51,7 +51,7 @@ def _reported(metavar: str, text: str) -> Option:
     return Option(metavar, text, REPORTED)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class AnalysisOptions(RuleOptions):
     data: Data
     statistic: Annotated[

@@ -1,6 +1,6 @@
 """The command that measures agreement."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Option
 
@@ -54,12 +54,6 @@ def agree(
     load_libraries()
     from bootwise.agreement.estimator import Agreement
 
-    lists = {
-        "pair": pair,
-        "occasions": occasions,
-        "features": features,
-        "metric": metric,
-        "deming_weights": deming_weights,
-    }
-    given: dict[str, Any] = {key: value for key, value in lists.items() if value}
-    analyse(file, Agreement(raters=raters, occasion=occasion, error_ratio=error_ratio, log=log, **given), options)
+    first, second = pair or (None, None)
+    chosen = (occasion, occasions or (), features or (), metric or (), log, raters, error_ratio)
+    analyse(file, Agreement(first, second, *chosen, cast(Any, deming_weights or None)), options)

@@ -1,9 +1,13 @@
 """The commands, under the question that each answers. A tool brings its own entry."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+import typer
+
 from bootwise.cli import agree, analyses, covariates, regress, saved_runs
+from bootwise.cli.command import Command, from_home
+from bootwise.cli.help import Questions
 from bootwise.cli.tools import command_of
 from bootwise.tools.gather import Gather
 from bootwise.tools.registry import TOOLS
@@ -11,16 +15,24 @@ from bootwise.tools.tool import DOSES, PAPER, PARAMETERS, TRUST, Tool
 
 
 class Entry(NamedTuple):
-    command: Callable[..., None]
+    source: Callable[..., None] | type[Tool[Any]]
     summary: str
     """One line of at most 64 characters, for `bootwise --help`."""
     example: str
     """The words after the command's name. The tests run all the examples in order, beside examples/."""
 
+    @property
+    def name(self) -> str:
+        return getattr(self.source, "name", self.source.__name__)
+
+    @property
+    def command(self) -> Callable[..., None]:
+        return command_of(self.source) if isinstance(self.source, type) else self.source
+
 
 def _tools(question: str) -> list[Entry]:
     tools: list[type[Tool[Any]]] = [*TOOLS.values(), Gather]
-    return [Entry(command_of(tool), tool.summary, tool.example) for tool in tools if tool.question == question]
+    return [Entry(tool, tool.summary, tool.example) for tool in tools if tool.question == question]
 
 
 QUESTIONS = {
@@ -66,3 +78,39 @@ QUESTIONS = {
         Entry(analyses.run, "Run an analysis that a plan file describes.", "pheno/plan.toml --no-report"),
     ],
 }
+
+
+def application(wanted: Collection[str]) -> typer.Typer:
+    """List every command, but make only those that are wanted, since their options take most of a start's time."""
+    app = typer.Typer(
+        help="Bootstrap uncertainty that a scientist can defend.",
+        callback=_top,
+        cls=Questions,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for question, entries in QUESTIONS.items():
+        for entry in entries:
+            example = f"bootwise {entry.name} {entry.example}"
+            add = app.command(
+                entry.name, cls=Command, short_help=entry.summary, epilog=example, rich_help_panel=question
+            )
+            add(from_home(entry.command) if entry.name in wanted else lambda: None)
+    return app
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"bootwise {version('bootwise')}")
+        raise typer.Exit
+
+
+def _top(
+    version: bool = typer.Option(False, "--version", callback=_version, help="Show the version and exit."),
+) -> None:
+    """Takes the options that come before a command."""

@@ -6,11 +6,25 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """The data, model or settings are wrong. The message gives the place, the cause and the remedy."""
+    """The data, model or settings are wrong. The message gives the place, the cause and the remedy.
+
+    Example:
+        try:
+            bw.bootstrap([1, 2, 4], "mean", level=95)
+        except bw.InputError as error:
+            print(error)
+    """
 
 
 class Unfinished(RuntimeError):
-    """The machine, and not the input, stopped the work: a full disk, or a cluster that was lost."""
+    """The machine, and not the input, stopped the work: a full disk, or a cluster that was lost.
+
+    Example:
+        try:
+            bw.bootstrap([1, 2, 4], "mean", out="small", report=False)
+        except bw.Unfinished:
+            bw.resume("small")
+    """
 
 
 @contextmanager

@@ -1,9 +1,12 @@
 """Reading an option's value alike, whether it comes from the command, a plan or Python."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from bootwise.core.errors import InputError
+
+NamedNumbers = Mapping[str, float] | Sequence[str]
+"""A mapping, or words of the form NAME=VALUE."""
 
 
 def listed(flag: str, given: Any) -> list[str]:

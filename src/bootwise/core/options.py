@@ -86,7 +86,9 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
     if options := {each.name: each for each in declared(function)}:
         text, heading, example = (inspect.getdoc(function) or "").partition("\n\nExample:")
         lines = [f"    {name}: {each.help}" for name, each in options.items()]
-        listed = "\n".join(textwrap.fill(line, 116, subsequent_indent=" " * 8) for line in lines)
+        listed = "\n".join(
+            line if len(line) < 116 else textwrap.fill(line, 116, subsequent_indent=" " * 8) for line in lines
+        )
         checking.__doc__ = f"{text}\n\nArgs:\n{listed}{heading}{example}"
         bare = [p.replace(annotation=options[n].type) if n in options else p for n, p in signature.parameters.items()]
         vars(checking)["__signature__"] = signature.replace(parameters=bare)

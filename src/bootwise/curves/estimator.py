@@ -53,9 +53,20 @@ class _Study(Study):
 class Curve(Estimator):
     """A formula such as "y ~ a * x^2 + b" or "y ~ logistic4(x)", or a function f(x, a, b) of the columns `x` and `y`.
 
-    `start`, `lower`, `upper` and `fix` are by parameter. `weights` is an expression of the columns and of `fit`, such
-    as "1 / fit^2". `share` names the parameters that the groups of `by` have in common. `unknowns` is a path or a
-    table of responses, whose x is read from the curve.
+    Args:
+        formula: The formula or the function. In a formula, a name that is not a column is a parameter.
+        start: Starting values, by parameter.
+        lower: Lower bounds, by parameter.
+        upper: Upper bounds, by parameter.
+        weights: Each row's weight, as an expression of the columns and of `fit`, such as "1 / fit^2".
+        x: For a function, the column or columns that it takes.
+        y: For a function, the column of responses.
+        fix: Values to hold, by parameter.
+        share: The parameters that the groups of `by` have in common.
+        unknowns: A path or a table of responses, whose x is read from the curve.
+
+    Example:
+        print(bw.bootstrap("examples/growth.csv", bw.Curve("y ~ a * x^2 + b"), seed=1).predict([2.5, 11]))
     """
 
     formula: str | Callable[..., Any]
@@ -67,7 +78,7 @@ class Curve(Estimator):
     y: str = "y"
     fix: Mapping[str, float] = field(default_factory=dict)
     share: str | Sequence[str] = ()
-    unknowns: InputFile | None = None
+    unknowns: InputFile | Any = None
 
     kind = "curve"
 

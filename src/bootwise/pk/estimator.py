@@ -9,7 +9,8 @@ from typing import Any, get_args
 import numpy as np
 
 from bootwise.core.errors import InputError, suggestion
-from bootwise.core.keywords import named_numbers
+from bootwise.core.keywords import NamedNumbers, named_numbers
+from bootwise.core.options import Place, public
 from bootwise.core.reasons import SHARED_REASONS, numbered
 from bootwise.nlme.data.outcomes import families_of
 from bootwise.nlme.engine.binding import bind
@@ -45,7 +46,18 @@ class _Study(Study):
 
 @dataclass(frozen=True)
 class PKModel(Estimator):
-    """A population PK model. Make one with `PKModel.read` or `PKModel.from_text`."""
+    """A population PK model. Make one with `PKModel.read` or `PKModel.from_text`.
+
+    Args:
+        method: fo, foce, focei, laplace or imp, in place of the model's method.
+        start: Starting values by name, in place of the model's.
+        evaluate: Compute the objective at the starting values, and do not fit.
+        time_limit: Stop the original fit after this many seconds.
+
+    Example:
+        model = bw.PKModel.read("examples/theophylline.toml", method="foce", start={"tvka": 2})
+        print(model.holding({"tvv": 32}).text())
+    """
 
     model: InputFile
     method: MethodName | None = None
@@ -64,25 +76,41 @@ class PKModel(Estimator):
     reads_every_column = True
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str], **options: Any) -> "PKModel":
-        """Read a model file, a control stream or NONMEM's printed output.
-
-        The options are `method`, `start`, `evaluate` and `time_limit`.
-        """
-        model = cls(InputFile.read(path), **options)
+    @public
+    def read(
+        cls,
+        path: Place,
+        *,
+        method: MethodName | None = None,
+        start: NamedNumbers | None = None,
+        evaluate: bool | None = None,
+        time_limit: float | None = None,
+    ) -> "PKModel":
+        """Read a model file, a control stream or NONMEM's printed output."""
+        model = cls(InputFile.read(path), method, named_numbers("--start", start), evaluate, time_limit=time_limit)
         output = model.stream and find_output(model.model, model.stream.estimation.output)
         return replace(model, nonmem_output=output) if output else model
 
     @classmethod
-    def from_text(cls, text: str, **options: Any) -> "PKModel":
+    @public
+    def from_text(
+        cls,
+        text: str,
+        *,
+        method: MethodName | None = None,
+        start: NamedNumbers | None = None,
+        evaluate: bool | None = None,
+        time_limit: float | None = None,
+    ) -> "PKModel":
         """From the text of a model file or a control stream, with the options of `read`."""
-        return cls(ModelText.of(text).file, **options)
+        return cls(ModelText.of(text).file, method, named_numbers("--start", start), evaluate, time_limit=time_limit)
 
     def text(self) -> str:
         """In its own format, with its comments, and with the starts that are now in force."""
         return self.text_form.written(self.form)
 
     def starting_at(self, values: Mapping[str, float]) -> "PKModel":
+        """With these starting values."""
         return self._rewritten(self.form.starting_at(values))
 
     def holding(self, values: Mapping[str, float]) -> "PKModel":

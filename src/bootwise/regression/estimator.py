@@ -39,9 +39,16 @@ class _Study(Study):
 
 @dataclass(frozen=True)
 class Regression(Estimator):
-    """A formula such as "y ~ age + arm * sex", whose `family` is linear, logistic or poisson.
+    """A linear, logistic or Poisson regression.
 
-    `categorical` names the columns whose numbers are labels. `validate` corrects the model's performance for optimism.
+    Args:
+        formula: Such as "y ~ age + arm * sex".
+        family: linear, logistic or poisson.
+        categorical: Columns whose numbers are labels.
+        validate: Correct the model's performance for optimism.
+
+    Example:
+        print(bw.bootstrap("examples/trial.csv", bw.Regression("y ~ arm"), replicates=999, seed=1).table())
     """
 
     formula: str

@@ -33,7 +33,7 @@ Units = Mapping[str, str] | Sequence[str]
 REPLICATES = ("-B", "--replicates")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class RuleOptions:
     """How replicates become intervals. Any of these can be changed after a run."""
 

@@ -1,10 +1,13 @@
-"""`Tool`: a command on a run. Its declaration imports nothing heavy, since every start of the command reads it."""
+"""`Tool`: a command on a run. Its declaration imports nothing heavy, since every start of the command reads it.
+
+For the same reason, the dataclasses of options ask for no more than `__init__`.
+"""
 
 import inspect
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Concatenate, Generic, Literal, Protocol, Self, cast
@@ -16,6 +19,7 @@ from bootwise.tools.options import Client, Scheduler, Seed, Workers
 if TYPE_CHECKING:
     from bootwise.runs.planning.machine import Machine
     from bootwise.runs.results.outcome import Outcome
+    from bootwise.tables.documents import Schema
 
 PARAMETERS = "What are my PK model's parameters, and how certain are they?"
 DOSES = "Which covariates matter, and which dose should I give?"
@@ -31,7 +35,7 @@ class Run(Protocol):
     def outcome(self) -> "Outcome": ...
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Tool(Generic[R]):
     """A tool's options are its fields, and `R` is what it gives. Its docstring is the help, with a Python example.
 
@@ -75,20 +79,11 @@ class Tool(Generic[R]):
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
         """Check the options, and put each in its one form. None, or an empty list, stands for the default."""
-        from pydantic import BeforeValidator, Field, create_model
+        from bootwise.tables.documents import checked
 
-        from bootwise.tables.documents import Schema, checked
-
-        members: dict[str, Any] = {}
-        for each in declared(cls):
-            kind, (least, most) = each.type, each.option.limits or (None, None)
-            if each.option.read:
-                kind = Annotated[kind, BeforeValidator(partial(each.option.read, each.flag))]
-            members[each.name] = (kind, Field(each.default, ge=least, le=most, validate_default=True))
         stated = {key: value for key, value in given.items() if not _is_absent(value)}
-        schema = create_model(cls.__name__, __base__=Schema, **members)
-        options = cls(**dict(checked(schema, {"seed": int.from_bytes(os.urandom(4)), **stated})))
-        object.__setattr__(options, "stated", list(stated))
+        options = cls(**dict(checked(_schema(cast(Any, cls)), {"seed": int.from_bytes(os.urandom(4)), **stated})))
+        options.stated = list(stated)
         _ = options.machine  # A wrong one is refused even where nothing is refitted.
         return options
 
@@ -137,6 +132,21 @@ class Tool(Generic[R]):
         from bootwise.core.build import code_sha256, release
 
         return {"seed": self.seed, "options": self.plan(), "version": release(), "code_sha256": code_sha256()}
+
+
+@cache
+def _schema(tool: Callable[..., Any]) -> "type[Schema]":
+    from pydantic import BeforeValidator, Field, create_model
+
+    from bootwise.tables.documents import Schema
+
+    members: dict[str, Any] = {}
+    for each in declared(tool):
+        kind, (least, most) = each.type, each.option.limits or (None, None)
+        if each.option.read:
+            kind = Annotated[kind, BeforeValidator(partial(each.option.read, each.flag))]
+        members[each.name] = (kind, Field(each.default, ge=least, le=most, validate_default=True))
+    return create_model(tool.__name__, __base__=Schema, **members)
 
 
 def _is_absent(value: Any) -> bool:

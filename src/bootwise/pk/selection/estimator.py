@@ -1,6 +1,5 @@
 """`Covariates`: a base model, the relations to try on it, and the levels of the tests."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from bootwise.core.errors import InputError, suggestion
-from bootwise.core.keywords import listed, named_numbers
+from bootwise.core.keywords import NamedNumbers, listed, named_numbers
+from bootwise.core.options import Place, public
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import FORMS
 from bootwise.nlme.formats.relating import relation_of
@@ -37,7 +37,21 @@ class _Study(Study):
 
 @dataclass(frozen=True)
 class Covariates(Estimator):
-    """A stepwise search for a PK model's covariates. Make one with `Covariates.read` or `Covariates.from_text`."""
+    """A stepwise search for a PK model's covariates. Make one with `Covariates.read` or `Covariates.from_text`.
+
+    Args:
+        test: The relations to try, each as "CL ~ WGT, AGE".
+        categorical: Columns whose numbers are labels.
+        form: linear, hockey-stick, power or exponential. Several are tried in turn.
+        forward: Add a relation if p is under this. The default is 0.05.
+        backward: Remove a relation if p is over this. The default is 0.01.
+        method: The method of estimation, in place of the model's.
+        start: Starting values by name, in place of the model's.
+
+    Example:
+        search = bw.Covariates.read("examples/theophylline.toml", "cl ~ WT", form="linear")
+        print(bw.bootstrap(None, search, replicates=0).summary()["selection"]["final"])
+    """
 
     model: InputFile
     test: str | Sequence[str] = ()
@@ -62,20 +76,42 @@ class Covariates(Estimator):
     scheme_hints = dict.fromkeys(("parametric", "residual"), "Data made from the final model would favour that model.")
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str], test: str | Sequence[str] = (), **options: Any) -> "Covariates":
-        """Read a model file, a control stream or a .scm file.
-
-        The options are `categorical`, `form`, `forward`, `backward`, `method` and `start`.
-        """
-        file = InputFile.read(path)
-        if file.path.suffix.lower() != ".scm":
-            return cls(file, test, **options)
-        return cls(InputFile.read(read_scm(file).model), test, scm=file, **options)
+    @public
+    def read(
+        cls,
+        path: Place,
+        test: Sequence[str] = (),
+        *,
+        categorical: Sequence[str] = (),
+        form: Sequence[str] = (),
+        forward: float | None = None,
+        backward: float | None = None,
+        method: MethodName | None = None,
+        start: NamedNumbers | None = None,
+    ) -> "Covariates":
+        """Read a model file, a control stream or a .scm file."""
+        file, scm = InputFile.read(path), None
+        if file.path.suffix.lower() == ".scm":
+            file, scm = InputFile.read(read_scm(file).model), file
+        return cls(file, test, categorical, form, forward, backward, method, named_numbers("--start", start), scm)
 
     @classmethod
-    def from_text(cls, text: str, test: str | Sequence[str], **options: Any) -> "Covariates":
+    @public
+    def from_text(
+        cls,
+        text: str,
+        test: Sequence[str],
+        *,
+        categorical: Sequence[str] = (),
+        form: Sequence[str] = (),
+        forward: float | None = None,
+        backward: float | None = None,
+        method: MethodName | None = None,
+        start: NamedNumbers | None = None,
+    ) -> "Covariates":
         """From the text of a model file or a control stream, with the options of `read`."""
-        return cls(ModelText.of(text).file, test, **options)
+        file = ModelText.of(text).file
+        return cls(file, test, categorical, form, forward, backward, method, named_numbers("--start", start))
 
     def __post_init__(self) -> None:
         if isinstance(self.model, str | Path):

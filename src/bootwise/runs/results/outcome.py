@@ -133,6 +133,7 @@ class Outcome(Shown):
         return self
 
     def __getitem__(self, name: str) -> Finding:
+        """One result, by its name."""
         if name not in self._tested:
             raise KeyError(f"There is no result '{name}'. {suggestion(str(name), self._tested)}")
         row = self._tested[name]

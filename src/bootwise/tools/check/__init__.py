@@ -19,7 +19,7 @@ _PARTS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Check(Tool["Supplement"]):
     """Does the model describe the data, and what do the results hang on?
 

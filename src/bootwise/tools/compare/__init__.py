@@ -17,7 +17,7 @@ _Calibrate = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Compare(Tool["FollowUp"]):
     """Put objective values side by side.
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bootwise.runs.results.supplement import Supplement  # noqa: F401
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Coverage(Tool["Supplement"]):
     """Do the intervals cover the truth, in this design?
 

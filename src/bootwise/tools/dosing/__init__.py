@@ -24,7 +24,7 @@ Exposures = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Dosing(Tool["FollowUp"]):
     of: Exposures = ()
     set: Annotated[

@@ -11,7 +11,7 @@ from bootwise.tools.dosing import REGIMEN, Dosing, Exposures
 USUAL_RANGE = (0.8, 1.25)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Forest(Dosing):
     """Which covariates matter? Their effects on a parameter or an exposure, as ratios.
 
@@ -26,7 +26,9 @@ class Forest(Dosing):
         Mapping[str, Sequence[str | float]] | Sequence[str],
         Option("COLUMN=V1,V2", "Values to try. By default, every covariate's levels or extremes.", read=named_lists),
     ] = ()
-    range: Annotated[tuple[float, float], Option("LOW HIGH", "Ratios of no concern, by default 0.8 1.25")] = USUAL_RANGE
+    range: Annotated[tuple[float, float], Option("LOW HIGH", "Ratios of no concern. The default is 0.8 1.25.")] = (
+        USUAL_RANGE
+    )
 
     name, example = "forest", "pheno --of cl --of v"
     summary = "Show each covariate's effect on a parameter or an exposure."

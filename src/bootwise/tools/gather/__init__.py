@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bootwise.tools.follow_up import FollowUp
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Gather(Tool["FollowUp"]):
     """One page for a reviewer, with a saved run, all that followed from it, and what was not done.
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bootwise.tools.follow_up import FollowUp  # noqa: F401
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Profile(Tool["FollowUp"]):
     """Which values does the likelihood allow? Its intervals, beside the bootstrap's.
 

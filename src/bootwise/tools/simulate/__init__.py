@@ -12,7 +12,7 @@ FOR_DESIGN = ("seed", "simulations", "show_labels")
 """The options that go with `design`."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Simulate(Dosing):
     """Which dose? Exposures and target attainment under new regimens, with their uncertainty.
 

@@ -8,7 +8,7 @@ from bootwise.tools.options import RuleOptions
 from bootwise.tools.tool import PAPER, Tool
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Table(RuleOptions, Tool[Any]):
     """The table for a manuscript, with footnotes that give the method.
 

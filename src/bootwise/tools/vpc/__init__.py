@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 MOST_BINS = 100
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class VPC(Tool["FollowUp"]):
     """Do the model's simulations look like the data? What you leave open is chosen to suit the design.
 
