@@ -24,7 +24,7 @@ import bootwise as bw
 ```"""
 FIRST = ["bootstrap", "load", "Result", "Finding", "FollowUp", "Supplement", "compare", "fit", "ModelFit", "PKModel"]
 MEMBERS = {
-    "Result": "summary methods plot predict groups replicates save report",
+    "Result": "summary methods plot predict groups replicates predictions individuals save report",
     "FollowUp": "table plot methods summary save",
     "Supplement": "plot summary save",
     "ModelFit": "estimates ofv aic bic converged table covariance predictions individuals notes model plot",

@@ -163,6 +163,20 @@ def test_each_command_on_a_run_gives_what_it_gave_before_the_run_was_saved(theop
     assert pickle.loads(pickle.dumps(loaded)).analysis.fitted.fit["ofv"] == theophylline.summary()["fit"]["ofv"]
 
 
+@pytest.mark.parametrize("sample", ["format_1/pk", "format_3/pk", "format_3/covariates"])
+def test_a_loaded_run_has_the_predictions_and_individuals_that_it_wrote(sample):
+    folder = ROOT / "tests" / sample
+    loaded = bw.load(folder)
+    assert loaded.predictions.IPRED.tolist() == approx(pd.read_csv(folder / "predictions.csv").IPRED, abs=1e-5)
+    assert loaded.individuals.ofv.tolist() == approx(pd.read_csv(folder / "individuals.csv").ofv, abs=1e-5)
+
+
+@pytest.mark.parametrize("sample", ["stat", "curve"])
+def test_another_analysis_has_no_predictions(sample):
+    with pytest.raises(InputError, match="Only the result of a PK model"):
+        len(bw.load(ROOT / "tests/format_3" / sample).predictions)
+
+
 def test_a_better_optimiser_does_not_move_a_saved_run(tmp_path, monkeypatch):
     """The mean has a peak at m = -1, where a descent stays, and fits better at m = 2."""
     y = np.random.default_rng(1).normal(0, 3, 12)

@@ -4,8 +4,11 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Unpack
 
+import pandas as pd
+
 from bootwise.core.errors import InputError
 from bootwise.core.options import Place
+from bootwise.resampling.capabilities import Illustrated
 from bootwise.runs.folders.folder import RunFolder, Start
 from bootwise.runs.results.outcome import Outcome, RuleKeywords
 from bootwise.runs.results.saving import finish, summarise_again
@@ -29,6 +32,23 @@ class Result(Outcome, Tools):
     @classmethod
     def of(cls, outcome: Outcome) -> "Result":
         return cls(**{each.name: getattr(outcome, each.name) for each in fields(outcome)})
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """For a PK model, a row for each observation, with its predictions and residuals."""
+        return self._pk_table("predictions")
+
+    @property
+    def individuals(self) -> pd.DataFrame:
+        """For a PK model, a row for each subject, with its random effects."""
+        return self._pk_table("individuals")
+
+    def _pk_table(self, name: str) -> pd.DataFrame:
+        fitted = self.analysis.fitted if self.has_fit else None
+        tables = fitted.tables(self.findings()) if isinstance(fitted, Illustrated) else {}
+        if name not in tables:
+            raise InputError(f"Only the result of a PK model has `{name}`. For a curve's values, use predict().")
+        return tables[name]
 
     def save(self, path: Place, report: bool = True) -> Path:
         """Write a run folder. One that already holds anything is refused."""
