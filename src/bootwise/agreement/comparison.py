@@ -85,6 +85,7 @@ def refuse_too_many_slopes(comparisons: Sequence[Comparison]) -> None:
         many = len(counts) > 1
         raise InputError(
             f"Passing-Bablok regression holds the slopes between all points, and takes as many as {MOST_POINTS:,} "
-            f"different pairs give. Here there are {f'{len(counts):,} features of up to ' * many}{max(counts):,}. "
+            f"different pairs give. Here there are "
+            f"{f'{len(counts):,} features of up to ' if many else ''}{max(counts):,}. "
             f"Use deming_slope and deming_intercept, or choose {'fewer --features' if many else 'rows with --where'}."
         )

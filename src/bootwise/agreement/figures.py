@@ -104,7 +104,9 @@ class PairFigures:
         panel = Panel(
             self._contrast, "Pairs", [Layer("bars", self._shown(edges), counts, "faint"), middle], log_x=self.log
         )
-        caption = f"The limits of agreement assume that these are roughly normal{' on this log scale' * self.log}."
+        caption = (
+            f"The limits of agreement assume that these are roughly normal{' on this log scale' if self.log else ''}."
+        )
         return Figure("differences", "The ratios" if self.log else "The differences", caption, [panel], leading=True)
 
     def _moving(self, limits: MovingLimits, table: pd.DataFrame) -> list[Layer]:
@@ -166,5 +168,6 @@ def ranking_figure(metric: str, rows: Mapping[str, Row]) -> list[Figure]:
     ]
     panel = Panel(metric, "" if named else "Features, from the lowest", layers, row_labels=names if named else ())
     caption = "Where two features' intervals overlap widely, their order could easily change in another study."
-    caption += " An arrowhead marks an infinite limit or estimate." * bool(np.isinf([estimates, *limits]).any())
+    if np.isinf([estimates, *limits]).any():
+        caption += " An arrowhead marks an infinite limit or estimate."
     return [Figure("ranking", f"The features, ranked by {metric}", caption, [panel], leading=True)]

@@ -186,7 +186,7 @@ class AgreementFit(Described, Illustrated):
         for feature, own in zip(self.study.features or [""], self._moments):
             found = {}
             lost = subjects - int(own.n)
-            gaps = [f"This feature is missing for {counted(lost, 'unit')}, which it leaves out."] * bool(lost)
+            gaps = [f"This feature is missing for {counted(lost, 'unit')}, which it leaves out."] if lost else []
             for metric, name, (value, reason) in zip(self.metrics, self.names, results):
                 plain = Estimate(f"{feature}:{name}" if feature else name, value, reason, notes=gaps)
                 found[metric] = self._with_theory(plain, metric, own)
@@ -202,7 +202,7 @@ class AgreementFit(Described, Illustrated):
         known = self.independent and estimate.reason == Reason.ok and metric not in LOGARITHMS
         return replace(
             estimate,
-            unit="%" * metric.percent or None,
+            unit="%" if metric.percent else None,
             asymptotic=textbook_interval(metric, estimate.value, own) if known else None,
             is_spread=self._spread(metric, own) is not None,
             bounds=(None, 1.0 if metric.relative else None),
@@ -227,12 +227,14 @@ class AgreementFit(Described, Illustrated):
         subject = " and ".join(sides) if two else counted(len(sides), "rater")
         self.title = f"Agreement of {counted(len(study.features), 'feature') if study.features else subject}"
         self.procedure = (
-            f"{self.title}{', on natural logarithms,' * log} was measured by {listing(self.names, 30)}. A subject's "
-            "measurements were always drawn together."
+            f"{self.title}{', on natural logarithms,' if log else ''} was measured by {listing(self.names, 30)}. "
+            "A subject's measurements were always drawn together."
         )
-        order = f"; differences are {sides[1]} minus {sides[0]}" * two
-        order += f"; ratios are {sides[1]} over {sides[0]}" * self._has(list(LOGARITHMS))
-        order += f"; lines are of {sides[1]} on {sides[0]}" * self._has(DEMING + PASSING_BABLOK)
+        order = f"; differences are {sides[1]} minus {sides[0]}" if two else ""
+        if self._has(list(LOGARITHMS)):
+            order += f"; ratios are {sides[1]} over {sides[0]}"
+        if self._has(DEMING + PASSING_BABLOK):
+            order += f"; lines are of {sides[1]} on {sides[0]}"
         facts = {"Occasions" if study.features else "Pair" if two else "Raters": listing(sides, 10) + order}
         facts |= {"Scale": "natural logarithms"} if log else {}
         if self._has(DEMING):
@@ -259,12 +261,17 @@ class AgreementFit(Described, Illustrated):
         if self._has(PASSING_BABLOK) and any(
             c.estimates(["deming_slope"])["deming_slope"] < 0 for c in self.comparisons
         ):
-            found.append("In at least one feature: " * (pair is None) + notes.FALLING)
+            found.append(("In at least one feature: " if pair is None else "") + notes.FALLING)
         if study.features is None and pair is None:
             reasons = {f"missing {name}" for name in study.occasions}
             found += notes.incomplete_note(sum(study.left_out.get(why, 0) for why in reasons), len(study.table))
-        found += [notes.RANGE] * any(metric.relative for metric in self.metrics)
-        return found + [notes.DEPENDENT] * (not self.independent) + [notes.MANY] * (len(study.features or ()) > 1)
+        if any(metric.relative for metric in self.metrics):
+            found.append(notes.RANGE)
+        if not self.independent:
+            found.append(notes.DEPENDENT)
+        if len(study.features or ()) > 1:
+            found.append(notes.MANY)
+        return found
 
 
 def _form_for(pair: Comparison) -> Sequence[str]:

@@ -23,10 +23,10 @@ FALLING = (
 def change_notes(pair: Comparison, limits: MovingLimits, names: Sequence[str], log: bool, given: bool) -> list[str]:
     """Say what changes with the level, and what to do. `given` is whether the run has the limits that follow it."""
     changes, ends, notes = pair.changes, limits.ends, []
-    low, high = (f"at a {'geometric ' * log}mean of {level}" for level in _shown(ends, log))
+    low, high = (f"at a {'geometric ' if log else ''}mean of {level}" for level in _shown(ends, log))
     if changes.bias:
         sizes = 100 * np.expm1(limits.at("bias", ends)) if log else limits.at("bias", ends)
-        first, last = (f"{brief(abs(size))}{'%' * log} {'lower' if size < 0 else 'higher'}" for size in sizes)
+        first, last = (f"{brief(abs(size))}{'%' if log else ''} {'lower' if size < 0 else 'higher'}" for size in sizes)
         notes.append(
             f"The bias changes with the level ({_p(changes.p_bias)}): {names[1]} reads {first} than {names[0]} {low}, "
             f"and {last} {high}."
@@ -35,7 +35,7 @@ def change_notes(pair: Comparison, limits: MovingLimits, names: Sequence[str], l
         first, last = ("near 0" if sd <= 0 else brief(sd) for sd in limits.sd(ends))
         notes.append(
             f"The spread changes with the level ({_p(changes.p_spread)}): the SD of the differences"
-            f"{' of logarithms' * log} is {first} {low}, and {last} {high}."
+            f"{' of logarithms' if log else ''} is {first} {low}, and {last} {high}."
         )
     what = "bias and one pair of limits do" if changes.bias else "pair of limits and one repeatability do"
     where = (
@@ -55,7 +55,8 @@ def limit_facts(limits: MovingLimits, log: bool) -> dict[str, str]:
     """Give the equations of the lines, and their values at each end of the range and at the median."""
     variable = "log geometric mean" if log else "mean"
     facts = {
-        name.replace("_", " ").capitalize(): limits.equation(name, variable) + ", on logarithms" * log for name in SIDES
+        name.replace("_", " ").capitalize(): limits.equation(name, variable) + (", on logarithms" if log else "")
+        for name in SIDES
     }
     levels = np.quantile(limits.levels, [0, 0.5, 1])
     for level, sd, *values in zip(_shown(levels, log), limits.sd(levels), *(limits.at(name, levels) for name in SIDES)):
@@ -89,7 +90,7 @@ def incomplete_note(lost: int, kept: int) -> list[str]:
         f"The ICCs need every rater's value, so {lost:,} of {lost + kept:,} rows are left out. If one rater lacks "
         "many, leave that one out of --raters."
     )
-    return [note] * bool(lost)
+    return [note] if lost else []
 
 
 def _other_scale(pair: Comparison, log: bool) -> list[str]:

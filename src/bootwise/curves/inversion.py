@@ -71,5 +71,5 @@ def _grid(standards: np.ndarray, of_dose: bool) -> np.ndarray:
         return np.union1d(np.geomspace(least / beyond, high * beyond, _CELLS), [low, high])
     beyond = _MARGIN * (high - low)
     grid = np.union1d(np.linspace(low - beyond, high + beyond, _CELLS), [low, high])
-    grid = np.union1d(grid, [0.0] * bool(grid[0] < 0 < grid[-1]))
+    grid = np.union1d(grid, [0.0] if grid[0] < 0 < grid[-1] else [])
     return grid[grid >= 0] if of_dose and low >= 0 else grid

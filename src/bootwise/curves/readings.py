@@ -28,7 +28,7 @@ _STEP = 1e-3
 
 def result_names(unknowns: Unknowns, grouped: bool) -> list[str]:
     pairs = zip(unknowns.samples["level"], unknowns.samples["sample"])
-    return [f"{level}:" * grouped + f"x:{sample}" for level, sample in pairs]
+    return [(f"{level}:" if grouped else "") + f"x:{sample}" for level, sample in pairs]
 
 
 @dataclass(frozen=True, eq=False)

@@ -81,7 +81,7 @@ class Wording:
         return self.formula + (f", by {layout.by}" if layout.by else "")
 
     def procedure(self, layout: Layout, weighting: Weighting, unknowns: Unknowns | None) -> str:
-        method = "iteratively reweighted " if weighting.follows_fit else "weighted " * (weighting.node != ONE)
+        method = "iteratively reweighted " if weighting.follows_fit else ("weighted " if weighting.node != ONE else "")
         text = f"The curve {self.formula} was fitted by {method}least squares"
         if layout.by:
             text += f" to {counted(len(layout.rows), 'group')} of {layout.by} together, which shared "
@@ -101,7 +101,8 @@ class Wording:
             sizes = (f"{layout.by} {level} ({counted(len(rows), 'row')})" for level, rows in layout.rows.items())
             facts["Groups"] = f"{listing(sizes, 8)}; they share {listing(self.shared, 8)}"
         spread = f"SD {fit['residual_sd']:.3g} on {fit['degrees_of_freedom']:,} df"
-        facts["Fit"] = f"residual sum of squares {fit['rss']:.5g}, {spread}, {'NOT ' * (not fit['converged'])}converged"
+        ended = "converged" if fit["converged"] else "NOT converged"
+        facts["Fit"] = f"residual sum of squares {fit['rss']:.5g}, {spread}, {ended}"
         if (test := fit["lack_of_fit"]) is not None:
             facts["Lack of fit"] = f"F = {test['f']:.3g} on {test['df'][0]} and {test['df'][1]} df, p = {test['p']:.2g}"
         return {heading: text for heading, text in facts.items() if text}

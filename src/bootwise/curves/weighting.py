@@ -52,7 +52,7 @@ class Weighting:
         """Give the weights or, if they follow the fit, some to begin with: equal ones, and those of the responses."""
         weights = self.of_rows(table, responses)
         if self.follows_fit:
-            return [np.ones(len(table)), *[weights] * bool(usable(weights).all())]
+            return [np.ones(len(table)), *([weights] if usable(weights).all() else [])]
         if not usable(weights).all():
             row = int(usable(weights).argmin())
             raise InputError(f"{table.place(row)}: the weight is {weights[row]:g}. It must be positive and finite.")

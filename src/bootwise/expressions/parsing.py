@@ -107,7 +107,7 @@ def _joined(op: str, *parts: _Parsed, call: bool = False) -> _Parsed:
     node = Node(op, *(part[0] for part in parts))
     if node.depth > MAX_DEPTH:
         raise InputError(f"The expression is nested more than {MAX_DEPTH} deep. Simplify it.")
-    calls = [each for part in parts for each in part[1]] + [(op, len(parts))] * call
+    calls = [each for part in parts for each in part[1]] + ([(op, len(parts))] if call else [])
     return node, tuple(dict.fromkeys(calls))
 
 

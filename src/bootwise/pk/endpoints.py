@@ -45,7 +45,7 @@ class Endpoint:
 
     def axis(self, name: str = "DV") -> str:
         """Title an axis that is on the scale of DV, such as "PRED (mg/L)"."""
-        unit = ", ".join(filter(None, ["log" * (self.log_base is not None), self.unit]))
+        unit = ", ".join(filter(None, ["log" if self.log_base is not None else "", self.unit]))
         return f"{name} ({unit})" if unit else name
 
 
@@ -66,7 +66,7 @@ def endpoints_of(problem: Problem, units: Mapping[str, str] | None = None) -> li
         names = [key for key, node in problem.model.variables.items() if reader.chosen(node) is measured]
         names = [key for key in names if key.upper() not in ("Y", "F", "IPRED", "IPRE")]
         names += [part.name for i, part in enumerate(problem.model.compartments) if measured is Node("amount", value=i)]
-        unit = next(filter(None, map(known.get, [label, *names, *["DV"] * (not label)])), None)
+        unit = next(filter(None, map(known.get, [label, *names, *(["DV"] if not label else [])])), None)
         found.append(Endpoint(label, rows, next(iter(names), None), unit, math.exp(1 / per_log) if per_log else None))
     return found
 

@@ -154,7 +154,7 @@ class PKModel(Estimator):
 
     @property
     def schemes(self) -> Sequence[str]:
-        return [*DRAWING_SCHEMES, "parametric", *["residual"] * (not self.form.mixture)]
+        return [*DRAWING_SCHEMES, "parametric", *(["residual"] if not self.form.mixture else [])]
 
     @property
     def default_replicates(self) -> int:
@@ -216,7 +216,9 @@ class PKModel(Estimator):
     def _for_bootstrap(self, found: Fit, study: _Study, saved: SavedPKFit | None = None) -> PKFit:
         if self.stream is None:
             return PKFit(found, study.design, self.matrix, study.drawn, study.simulates, saved)
-        return StreamFit(found, study.design, study.drawn, self.text_form, study.source, self._nonmem, saved)
+        return StreamFit(
+            found, study.design, study.drawn, study.simulates, self.text_form, study.source, self._nonmem, saved
+        )
 
     def problem(self, table: Table) -> Problem:
         return bind(self.form, self.text_form.records(table), self.method)

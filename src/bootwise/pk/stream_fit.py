@@ -29,6 +29,7 @@ class StreamFit(PKFit, Exporting):
         found: Fit,
         design: Design,
         profiled: bool,
+        simulated: bool,
         text: ModelText,
         source: Source,
         theirs: NonmemResult | None,
@@ -38,7 +39,7 @@ class StreamFit(PKFit, Exporting):
         self.written, self.stem, self.theirs = text.model, text.file.path.stem, theirs
         self.text, self.source, self.tabled = text, source, text.stream.tabled
         self.estimation = text.stream.estimation
-        super().__init__(found, design, text.stream.matrix, profiled, saved=saved)
+        super().__init__(found, design, text.stream.matrix, profiled, simulated, saved)
 
     def _describe(self) -> None:
         super()._describe()
@@ -74,7 +75,8 @@ class StreamFit(PKFit, Exporting):
         ours = with_best_modes(space, from_zero, self.optimum.point).ofv
         self.fit["nonmem"] = {"file": theirs.name, "ofv": theirs.ofv, "our_ofv": ours}
         text = f"objective {theirs.ofv:.3f} in {theirs.name}; ours at its estimates is {ours:.3f}"
-        text += ", from the three digits that it prints" * theirs.rounded
+        if theirs.rounded:
+            text += ", from the three digits that it prints"
         self.facts = {**self.facts, "NONMEM": text}
         if math.isclose(ours, theirs.ofv, abs_tol=_AGREEMENT):
             return

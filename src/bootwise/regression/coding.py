@@ -60,10 +60,10 @@ class ModelMatrix:
             sizes = listing(f"{texts[v]} has {len(category.levels):,} levels" for v, category in categories.items())
             raise InputError(
                 f"The model has {counted(count, 'coefficient')} for {counted(len(table), 'row')}"
-                f"{f' ({sizes})' * bool(sizes)}. It needs more rows than coefficients, and at most "
+                f"{f' ({sizes})' if sizes else ''}. It needs more rows than coefficients, and at most "
                 f"{MAX_COEFFICIENTS} of those. Use fewer terms or levels."
             )
-        made = [("intercept", np.ones(len(table)), True)] * formula.intercept
+        made = [("intercept", np.ones(len(table)), True)] if formula.intercept else []
         for term, own in zip(formula.terms, firsts):
             parts = [
                 [(f"{texts[v]}[{level}]", categories[v].codes == k) for k, level in enumerate(categories[v].levels)][

@@ -172,7 +172,7 @@ class RegressionFit(Described, Modelled, Illustrated, Validated, Simulates):
             root[reasons != Reason.ok] = np.nan
             root = np.vstack([root, root[self.ratios] * values[count:, None]])
             self.covariance, errors = root @ root.T, np.linalg.norm(root, axis=1)
-        freedom = [self.freedom] * (family.code == LINEAR)
+        freedom = [self.freedom] if family.code == LINEAR else []
         found = [
             Estimate(name, value, reason, asymptotic=Asymptotic.wald(value, se, freedom))
             for name, value, reason, se in zip(problem.matrix.names, values.tolist(), reasons.tolist(), errors)
@@ -210,8 +210,11 @@ class RegressionFit(Described, Modelled, Illustrated, Validated, Simulates):
         self.procedure = (
             f"The {family.title} {self.title} was fitted by {'least squares' if linear else 'maximum likelihood'}"
             + (f", with the reference levels {against}." if against else ".")
-            + " Its performance was corrected for optimism by the bootstrap (Harrell, Lee and Mark 1996)."
-            * (self.validator is not None)
+            + (
+                " Its performance was corrected for optimism by the bootstrap (Harrell, Lee and Mark 1996)."
+                if self.validator is not None
+                else ""
+            )
         )
 
     def _notes(self, y: np.ndarray, eta: np.ndarray, validate: bool) -> list[str]:

@@ -61,4 +61,4 @@ def tally_of_groups(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, A
         elif any(row["notes"] for row in results):
             counts["some other note"] += 1
     parts = [f"{count:,} {'has' if count == 1 else 'have'} {what}" for what, count in counts.most_common()]
-    return [f"Of the {len(groups['levels']):,} groups, {'; '.join(parts)}. groups.csv has the notes."] * bool(parts)
+    return [f"Of the {len(groups['levels']):,} groups, {'; '.join(parts)}. groups.csv has the notes."] if parts else []

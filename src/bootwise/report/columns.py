@@ -103,6 +103,6 @@ def _wrapped(text: str, width: int) -> list[str]:
     for word in text.split():
         parts = [word] if cell_len(word) <= width else re.split(r"(?<=[:_,/])(?=.)", word)
         for position, piece in enumerate(piece for part in parts for piece in chop_cells(part, width)):
-            longer = lines[-1] + " " * (not position and bool(lines[-1])) + piece
+            longer = lines[-1] + (" " if not position and lines[-1] else "") + piece
             lines[-1:] = [longer] if cell_len(longer) <= width else [lines[-1], piece]
     return lines

@@ -97,7 +97,7 @@ def _word(table: Manuscript) -> bytes:
             paragraph.paragraph_format.space_before = paragraph.paragraph_format.space_after = Pt(1.5)
             run = paragraph.add_run(text)
             run.bold, run.italic = not number, heads
-            _rule(cell, ["top"] * (not number) + ["bottom"] * (number in (0, len(lines) - 1)))
+            _rule(cell, (["top"] if not number else []) + (["bottom"] if number in (0, len(lines) - 1) else []))
     for note in table.footnotes:
         paragraph = paper.add_paragraph()
         paragraph.paragraph_format.space_before, paragraph.paragraph_format.space_after = Pt(4), Pt(0)
@@ -131,7 +131,7 @@ def _excel(table: Manuscript) -> bytes:
             for position, text in enumerate(texts):
                 own = {**{key: int(on) for key, on in style.items()}, "align": "right" if position else "left"}
                 if number and position and (match := _NUMBER.fullmatch(text)):
-                    digits = f"0.{'0' * len(match[1] or '')}".rstrip(".") + "E+00" * bool(match[2])
+                    digits = f"0.{'0' * len(match[1] or '')}".rstrip(".") + ("E+00" if match[2] else "")
                     sheet.write_number(number + 1, position, float(text), book.add_format(own | {"num_format": digits}))
                 else:
                     sheet.write_string(number + 1, position, text, book.add_format(own))

@@ -40,5 +40,5 @@ def plain_manuscript(summary: Summary) -> Manuscript:
     summary, left_out = without_failed_fits(summary), ("CV%", "%RSE", "Asymptotic")
     rows = [page_row(name, row, summary) for name, row in summary["estimates"].items()]
     kept = [{heading: cell for heading, cell in row.items() if heading not in left_out} for row in rows]
-    meaning = "SE is the standard deviation of the bootstrap replicates." * bool(summary["replicates"]["attempted"])
+    meaning = "SE is the standard deviation of the bootstrap replicates." if summary["replicates"]["attempted"] else ""
     return Manuscript.of(summary["title"], {"": kept}, [meaning, methods_paragraph(summary), *all_notes(summary)])

@@ -47,11 +47,12 @@ def bootstrap_sentences(summary: Summary) -> str:
 
 def _rows(summary: Summary) -> list[str]:
     design, fit = summary["design"], summary.get("fit", {})
-    sentences = ["The fit did not converge."] * (fit.get("converged") is False and not fit.get("evaluated_only"))
+    sentences = ["The fit did not converge."] if fit.get("converged") is False and not fit.get("evaluated_only") else []
     if fixed := fit.get("fixed"):
         sentences.append(f"Held fixed were {', '.join(f'{name} = {value:g}' for name, value in fixed.items())}.")
     text = f"The data were {counted(design['rows'], 'row')}"
-    text += f" from {counted(design['units'], 'unit')} ({design['unit']})" * (design["unit"] != "row")
+    if design["unit"] != "row":
+        text += f" from {counted(design['units'], 'unit')} ({design['unit']})"
     if "samples" in design:
         text = f"The data were {units(design)}"
     left_out = [
@@ -71,7 +72,7 @@ def _draws(summary: Summary) -> str:
     if "block" in design:
         n += f" in circular blocks of {design['block']:,} consecutive ones (Politis and Romano 1992),"
     within = f" within {len(design['strata'] or ()):,} strata of {' and '.join(design['strata_columns'])}"
-    apart = " within each sample, which kept its size" * ("samples" in design)
+    apart = " within each sample, which kept its size" if "samples" in design else ""
     draws = _DRAWS[design["scheme"]].format(n=n, within=within if design["strata"] else apart)
     given = f", as listed in {design['resamples']}" if design["resamples"] else ""
     return f"Each replicate {draws}{given}, and every result was estimated again from it."
@@ -132,7 +133,7 @@ def interval_sentences(summary: Summary) -> list[str]:
     for reference, names in referenced(summary["estimates"]).items():
         which = "Each" if len(names) == len(summary["estimates"]) else f"For {listing(names, 8)}, each"
         sentences.append(f"{which} limit is the farther of that and the limit of {reference.full}.")
-    return sentences + [f"No interval is given for {listing(withheld)}."] * bool(withheld)
+    return sentences + ([f"No interval is given for {listing(withheld)}."] if withheld else [])
 
 
 def _infinities(summary: Summary) -> list[str]:

@@ -23,7 +23,7 @@ def p_text(p: float | None, alpha: float, is_bound: bool = False) -> str:
         shown = Context(digits, ROUND_CEILING if is_bound else ROUND_HALF_EVEN).plus(exact)
         if (shown <= threshold if is_bound else shown < threshold) == (exact < threshold):
             break
-    return f"{'< ' * is_bound}{shown:f}"
+    return f"{'< ' if is_bound else ''}{shown:f}"
 
 
 def p_cells(row: _Part, summary: _Part) -> dict[str, str]:
@@ -58,10 +58,13 @@ def p_sentences(summary: _Part) -> list[str]:
         if row.get("p") is not None:
             by_null.setdefault(row["null"], []).append(name)
     if by_null:
-        nulls = [f"{null:g}" + f" for {listing(names)}" * (len(names) < len(rows)) for null, names in by_null.items()]
+        nulls = [
+            f"{null:g}" + (f" for {listing(names)}" if len(names) < len(rows) else "")
+            for null, names in by_null.items()
+        ]
         sentences.append(
             f"P-values ({_ALTERNATIVES[summary['interval']['side']]}) were found by inverting the intervals, against "
-            f"a null value of {', and of '.join(nulls[:8])}{', among others' * (len(nulls) > 8)}."
+            f"a null value of {', and of '.join(nulls[:8])}{', among others' if len(nulls) > 8 else ''}."
         )
     if any(row.get("p_is_bound") for row in rows.values()):
         sentences.append("A p-value beyond the reach of the replicates is given as a bound.")

@@ -37,10 +37,10 @@ def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) 
         found(summary),
         *selection_sections(summary, every_trial=True),
         _drawn(summary),
-        *[_attempts(summary, reasons)] * bootstrapped,
+        *([_attempts(summary, reasons)] if bootstrapped else []),
         *_each_group(summary),
         _estimates(summary),
-        *[_monte_carlo(summary)] * bootstrapped,
+        *([_monte_carlo(summary)] if bootstrapped else []),
         *_figures(summary, figures),
         Section("What this means, and what it does not show", paragraphs=_meaning(summary)),
         Section("Methods paragraph", paragraphs=[methods_paragraph(summary)]),
@@ -141,7 +141,7 @@ def _monte_carlo(summary: Summary) -> Section:
             "Error of the bias": two_digits(row["monte_carlo_error"]["mean"]),
             "Error of the lower limit": two_digits(row["monte_carlo_error"]["lower"]),
             "Error of the upper limit": two_digits(row["monte_carlo_error"]["upper"]),
-            "Limit at the last replicate": "yes" * row["tail_limited"],
+            "Limit at the last replicate": "yes" if row["tail_limited"] else "",
         }
         for name, row in list(summary["estimates"].items())[:_MOST_ROWS]
     ]

@@ -50,11 +50,14 @@ def selection_figures(summary: Summary) -> list[Figure]:
         expected, upper = (100 * np.array([baseline[name][key] for name in names]) for key in ("expected", "upper"))
         layers += [Layer("spans", [0 * upper, upper], rows, "faint")]
         layers += [Layer("points", expected, rows, "reference", "Expected with no effect")]
-    layers += [Layer("estimates", percents[final], rows[final], "fit", "In the final model")] * bool(final.any())
-    layers += [Layer("estimates", percents[~final], rows[~final], "second", "Left out")] * (not final.all())
+    if final.any():
+        layers.append(Layer("estimates", percents[final], rows[final], "fit", "In the final model"))
+    if not final.all():
+        layers.append(Layer("estimates", percents[~final], rows[~final], "second", "Left out"))
     panel = Panel("Replicates that chose it (%)", "", layers, row_labels=names, x_range=(0, 100))
     caption = "The share of replicates whose search ended with each relation."
-    caption += " In about 19 studies of 20, a covariate with no effect stays within the bar." * bool(baseline)
+    if baseline:
+        caption += " In about 19 studies of 20, a covariate with no effect stays within the bar."
     return [Figure("inclusion", "How often each relation was chosen", caption, [panel], leading=True)]
 
 
@@ -80,7 +83,8 @@ def _steps(selection: Summary, every_trial: bool) -> Section:
                     }
                 )
     lead = f"The first model's objective is {selection['first_ofv']:.3f}."
-    lead += " Each step shows its best candidate. The page and steps.csv have them all." * (not every_trial)
+    if not every_trial:
+        lead += " Each step shows its best candidate. The page and steps.csv have them all."
     return Section("The search of the original data", grid=Grid.of(rows), lead=lead)
 
 
@@ -101,11 +105,12 @@ def _frequencies(selection: Summary) -> Section:
             }
         )
     lead = f"Of {counted(selection['searches'], 'replicate')}."
-    lead += (
-        " A resample takes the study's chance effects as real, so even a covariate with no effect is chosen: this "
-        "often on average, and up to the share in brackets in about 19 studies of 20. These are large-sample "
-        "figures, and are too low for a small study."
-    ) * bool(selection["baseline"])
+    if selection["baseline"]:
+        lead += (
+            " A resample takes the study's chance effects as real, so even a covariate with no effect is chosen: this "
+            "often on average, and up to the share in brackets in about 19 studies of 20. These are large-sample "
+            "figures, and are too low for a small study."
+        )
     notes = [
         f"{' and '.join(pair['relations'])} stand in for each other: one or both were chosen in "
         f"{_share(pair['either'])} of replicates, but both in {_share(pair['both'])}, where independent choices would "
@@ -120,7 +125,7 @@ def _models(selection: Summary) -> Section:
         {
             "Model": listing(model["relations"], 40) or "no relation",
             "Chosen": _share(model["share"]),
-            "Final model": "yes" * (model["relations"] == selection["final"]),
+            "Final model": "yes" if model["relations"] == selection["final"] else "",
         }
         for model in selection["models"][:_MODELS]
     ]
@@ -137,7 +142,7 @@ def _failures(selection: Summary) -> list[str]:
         f"Of {counts['tried']:,} candidates in the replicates, {counts['failed']:,} failed at a second attempt too. "
         "Where that left a relation undecided, the replicate counts in neither its frequency nor its interval."
     )
-    return [sentence] * bool(counts["failed"])
+    return [sentence] if counts["failed"] else []
 
 
 def _share(share: float | None) -> str:

@@ -24,7 +24,8 @@ def forest(findings: Findings, column: str | None) -> list[Figure]:
         f"Each group's estimate, with its {percent(findings.rule.level)} interval. Whether two intervals overlap is "
         "not a test of their difference: derive the difference, and read its own interval."
     )
-    caption += f" These are the first {_MOST_PANELS} of {len(shown):,} results." * (len(shown) > _MOST_PANELS)
+    if len(shown) > _MOST_PANELS:
+        caption += f" These are the first {_MOST_PANELS} of {len(shown):,} results."
     panels = [_panel(name, rows) for name, rows in shown[:_MOST_PANELS]]
     return [Figure("groups", f"The results by {column}", caption, panels, leading=True)] if panels else []
 

@@ -43,7 +43,7 @@ def _console(**options: object) -> Console:
 
 def _show(sections: Sequence[Section], console: Console) -> None:
     for index, section in enumerate(sections):
-        console.print("\n" * bool(index) + printable(section.heading), style="bold")
+        console.print(("\n" if index else "") + printable(section.heading), style="bold")
         if section.lead:
             console.print(printable(section.lead))
         if section.facts:

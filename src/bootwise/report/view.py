@@ -154,7 +154,8 @@ def units_as_drawn(design: Summary) -> str:
     how = f"drawn as listed in {design['resamples']}" if design["resamples"] else _SCHEMES[design["scheme"]]
     if "block" in design:
         how = f"drawn in circular blocks of {design['block']:,} consecutive ones"
-    return f"{units(design)}, {'each ' * ('samples' in design)}{'the clusters ' * bool(design['cluster'])}{how}"
+    each, clusters = "each " if "samples" in design else "", "the clusters " if design["cluster"] else ""
+    return f"{units(design)}, {each}{clusters}{how}"
 
 
 def attempts(summary: Summary) -> str:

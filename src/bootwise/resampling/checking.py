@@ -46,7 +46,7 @@ def exclusion(column: str, labels: Sequence[str], where: str | None, among: Sequ
     name = column if re.fullmatch(r"[A-Za-z_]\w*", column) else f"`{column}`"
     numeric = all(_is_plain_number(label) for label in among)
     tests = [f"{name} != {label if numeric else _quoted(label)}" for label in labels]
-    return " and ".join([f"({where})"] * bool(where) + tests)
+    return " and ".join(([f"({where})"] if where else []) + tests)
 
 
 def _is_plain_number(label: str) -> bool:
@@ -77,7 +77,7 @@ def influence(distribution: Distribution, covariance: np.ndarray | None, word: s
         spreads = np.append(np.sqrt(np.abs(np.diag(covariance))), np.zeros(len(estimates) - len(covariance)))
     used = np.flatnonzero(spreads > 1e-12 * np.abs(estimates))
     if not len(used):
-        finite = " is finite and" * bool(np.isinf(estimates).any())
+        finite = " is finite and" if np.isinf(estimates).any() else ""
         return Check("influence", "Influence", [], f"No result{finite} varies, so influence cannot be measured."), []
     shifts = (jackknife.values[:, used] - estimates[used]) / spreads[used]
     weighed = known = np.where(np.isfinite(shifts), shifts, 0)
@@ -100,7 +100,7 @@ def influence(distribution: Distribution, covariance: np.ndarray | None, word: s
     flagged = [int(i) for i in order if not cook[i] <= limit]
     verdict = f"No {word} has a Cook's distance above 4/n = {limit:.2g}."
     if flagged:
-        names = listing(jackknife.labels[i] + " (its fit failed)" * bool(np.isnan(cook[i])) for i in flagged)
+        names = listing(jackknife.labels[i] + (" (its fit failed)" if np.isnan(cook[i]) else "") for i in flagged)
         verdict = f"Leaving out {word} {names} moves the estimates by more than a Cook's distance of 4/n = {limit:.2g}."
     rows = [
         {
@@ -126,7 +126,7 @@ def influence(distribution: Distribution, covariance: np.ndarray | None, word: s
     figure = Figure(
         "influence", "Influence", "An influential unit is not therefore wrong. Check its records first.", [panel]
     )
-    remarks = [_FINITE_SPREAD] * bool(covariance is None and distribution.ledger.infinite_counts()[used].any())
+    remarks = [_FINITE_SPREAD] if covariance is None and distribution.ledger.infinite_counts()[used].any() else []
     return Check("influence", "Influence", content, verdict, rows, [figure], remarks), flagged
 
 
@@ -147,7 +147,7 @@ def seed_sensitivity(runs: Sequence[Mapping[str, Row]], ledger: Ledger) -> Check
         for side, count in each["unbounded"].items()
         if count < len(runs)
     ]
-    doubt = f" Whether there is a limit at all depends on the seed, for {listing(wavering)}." * bool(wavering)
+    doubt = f" Whether there is a limit at all depends on the seed, for {listing(wavering)}." if wavering else ""
     measured = [name for name in content if content[name]["range_in_se"] is not None]
     if measured and (unmeasured := [name for name in content if name not in measured]):
         doubt += f" Not measured, for want of finite limits or replicates: {listing(unmeasured)}."
@@ -172,7 +172,7 @@ def seed_sensitivity(runs: Sequence[Mapping[str, Row]], ledger: Ledger) -> Check
         }
         for name in ranked[:8]
     ]
-    remarks = [_FINITE_SPREAD] * any(runs[0][name]["se"] == math.inf for name in ranked)
+    remarks = [_FINITE_SPREAD] if any(runs[0][name]["se"] == math.inf for name in ranked) else []
     return Check("seeds", "Seed sensitivity", content, verdict, rows, remarks=remarks)
 
 

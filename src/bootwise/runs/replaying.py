@@ -153,7 +153,7 @@ def _changed_tests(reported: dict[str, Any], rows: dict[str, Any], keys: Sequenc
                 changed.append(f"{key} of {name}")
                 error = row["monte_carlo_error"][key] or 1e-6
                 largest = max(largest, np.inf if None in (then, now) else ROUNDING * abs(now - then) / error)
-    return [f"These p-values differ: {listing(changed)}."] * bool(changed), largest
+    return [f"These p-values differ: {listing(changed)}."] if changed else [], largest
 
 
 def _moved(first: np.ndarray, second: np.ndarray, scale: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ def refuse_miscoded(call: Call, columns: Sequence[Column], kept: np.ndarray, tab
     if found == [1] and source and {_category(level) for level in _levels(source, table)} == {1, 2}:
         found = [1, 2]  # a subset of R's coding, in which all are censored
     if not set(found) <= {0, 1}:
-        habit = " R codes a status as 1 for censored and 2 for dead." * (found[-1] == 2 and outcome == "event")
+        habit = " R codes a status as 1 for censored and 2 for dead." if found[-1] == 2 and outcome == "event" else ""
         raise InputError(
             f"The {outcome} in {call.op}() must be 0 or 1, and {source or 'it'} holds "
             f"{listing(f'{value:g}' for value in found)}. Say which value counts as 1, with a test such as "

@@ -57,7 +57,7 @@ class PythonFunction(Estimator):
     def schemes(self) -> Sequence[str]:
         if self.simulate is not None:
             return ["parametric"]
-        return ["case", "balanced", "two-stage", *["bayesian"] * _takes_weights(self.function)]
+        return ["case", "balanced", "two-stage", *(["bayesian"] if _takes_weights(self.function) else [])]
 
     def plan(self) -> dict[str, Any]:
         simulator = self.simulate and describe_function(self.simulate)["source"]

@@ -116,7 +116,9 @@ def frame_text(frame: pd.DataFrame) -> str:
     for position in range(frame.shape[1]):
         columns[position] = cells.text(position)
         if cells.parsed(position) is not None:
-            columns[position] = np.where(columns[position] == "", "NA" * (frame.shape[1] == 1), columns[position])
+            columns[position] = np.where(
+                columns[position] == "", "NA" if frame.shape[1] == 1 else "", columns[position]
+            )
     return str(pd.DataFrame(columns).to_csv(index=False, header=list(map(str, frame.columns)), lineterminator="\n"))
 
 
@@ -127,7 +129,7 @@ def label(cell: Any) -> str:
     if isinstance(cell, timedelta):
         total = round(cell.total_seconds(), 3)
         minutes, seconds = divmod(abs(total), 60)
-        return f"{'-' * (total < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+        return f"{'-' if total < 0 else ''}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
     return unicodedata.normalize("NFC", str(cell).strip())
 
 

@@ -83,7 +83,7 @@ def _objection(family: int, arguments: np.ndarray, y: float) -> str:
             impossible = first == 0 < y or second == 0 and y < arguments[2]
         else:
             impossible = np.diff([1, *chances, 0])[int(y)] == 0 == np.diff([0, *arguments[1::2], 1])[int(y)]
-        return f"The model gives a DV of {y:g} no chance. Check the starting values." * bool(impossible)
+        return f"The model gives a DV of {y:g} no chance. Check the starting values." if impossible else ""
     if family == NEGATIVE_BINOMIAL and not 0 < second < np.inf:
         return f"The size is {second:g}. Keep it positive, with a lower bound or exp(...)."
     if family == EVENT and not -1e-9 < second < np.inf:
@@ -91,7 +91,7 @@ def _objection(family: int, arguments: np.ndarray, y: float) -> str:
     what = "mean" if family in (POISSON, NEGATIVE_BINOMIAL) else "hazard"
     if first < 0 or not first < np.inf and (y or family != EVENT):
         return f"The {what} is {first:g}. Keep it positive and finite, as exp(...) does."
-    return f"The {what} is 0, so a DV of {y:g} cannot occur. Add a baseline to it." * bool(first == 0 < y)
+    return f"The {what} is 0, so a DV of {y:g} cannot occur. Add a baseline to it." if first == 0 < y else ""
 
 
 def _allowed(family: int, highest: float) -> str:

@@ -71,7 +71,7 @@ class _Explorer:
         return self.problem.model.replacing(self.problem.layout.inputs())
 
     def improve(self, first: Optimum) -> Optimum:
-        found = [first.point] * (first.reason == Reason.ok) + self._descents(self._pooled_solutions())
+        found = ([first.point] if first.reason == Reason.ok else []) + self._descents(self._pooled_solutions())
         if not found:
             return first
         best = self._best(found)

@@ -140,7 +140,8 @@ class Holder:
         zero = np.zeros(len(root))
         unit = float(np.linalg.norm(slope(zero))) or 1.0
         constraints = [{"type": "eq", "fun": lambda z: miss(z) / unit, "jac": lambda z: slope(z) / unit}]
-        constraints += [{"type": "ineq", "fun": lambda z: gaps + walls @ z, "jac": lambda z: walls}] * bool(len(gaps))
+        if len(gaps):
+            constraints.append({"type": "ineq", "fun": lambda z: gaps + walls @ z, "jac": lambda z: walls})
         options = {"ftol": 1e-5, "maxiter": 100 + 10 * len(root)}
         found = minimize(objective, zero, jac=True, method="SLSQP", constraints=constraints, options=options)
         if not abs(miss(found.x)) < 1e-4 * unit:

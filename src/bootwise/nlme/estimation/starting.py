@@ -77,7 +77,7 @@ def starting_point(problem: Problem) -> Point:
         cause = (
             f"The prediction is {typical.mean[j]:g}, with variance {typical.variance[j]:g}. Look for a division by "
             "zero, the log of zero, or a negative lag, rate or duration."
-        ) + " In transit(), mtt must be positive, and n at least 0." * bool(problem.program.routes)
+        ) + (" In transit(), mtt must be positive, and n at least 0." if problem.program.routes else "")
     raise (FlatStart if point.reason == Reason.flat_mode else InputError)(
         f"{records.table.place(records.observed[j])}: at the starting values, the objective for ID "
         f"{records.subject_labels[subject]} is undefined. {cause}"

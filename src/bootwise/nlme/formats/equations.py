@@ -70,7 +70,7 @@ class Equations:
             self._set_property("slope" if "/" in match[1] else match[1], match[2], resolved(match[3]))
         elif (match := _RESPONSE.fullmatch(text)) and match[1].upper() == "DV":
             tested = re.search(r"\)\s*if\b(?!.*\belse\b)", match[2], re.DOTALL)
-            self.responses.add(resolved(match[2] + " else 0" * bool(tested), MODEL_FUNCTIONS | DISTRIBUTIONS))
+            self.responses.add(resolved(match[2] + (" else 0" if tested else ""), MODEL_FUNCTIONS | DISTRIBUTIONS))
         else:
             raise InputError(
                 f"Cannot read '{text[:60]}'. A line is NAME = ..., d/dt(compartment) = ..., a property such as "

@@ -102,7 +102,7 @@ def _factor(relation: Relation, thetas: Sequence[str]) -> str:
         known = f'{x} != "" and ' if isinstance(relation.centre, str) else f"not missing({x}) and "
         tests = (f"{known * relation.gaps}{x} == {_level(relation.column, level)}" for level in relation.levels)
         return f"(1 + {' + '.join(f'{theta} * ({test})' for theta, test in zip(thetas, tests))})"
-    if absent := [f"missing({x})"] * relation.gaps + [f"{x} == {label(code)}" for code in relation.codes]:
+    if absent := ([f"missing({x})"] if relation.gaps else []) + [f"{x} == {label(code)}" for code in relation.codes]:
         x = f"({centre} if {' or '.join(absent)} else {x})"
     distance = f"{x} + {centre[1:]}" if centre.startswith("-") else f"{x} - {centre}"
     return {

@@ -41,7 +41,8 @@ def places(variable: str, code: Sequence[Assignment]) -> list[tuple[int, str]]:
     derived, fresh = {variable}, []
     for step in code[positions[0] : positions[-1] + 1]:
         if not derived & step.reads():
-            fresh += [step] * (step.target == variable)
+            if step.target == variable:
+                fresh.append(step)
         elif step.target != variable:
             derived.add(step.target)
         elif not fresh or derived & set(leaves(step.tests, "name")) or not _scales(step.value, variable, derived):

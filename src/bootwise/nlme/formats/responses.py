@@ -57,7 +57,9 @@ class Responses:
         found = [distribution.args[0] for _, distribution in self.lines if distribution.op == "event"]
         times = {name(used): CLOCK for used in leaves(found, "name") if used.upper() == "TIME"}
         return [
-            Compartment("cumulative hazard" + f" {k}" * (k > 1), substitute(hazard, times), bioavailability=ZERO)
+            Compartment(
+                "cumulative hazard" + (f" {k}" if k > 1 else ""), substitute(hazard, times), bioavailability=ZERO
+            )
             for k, hazard in enumerate(found, 1)
         ]
 

@@ -31,7 +31,7 @@ class Starter:
         draft.equations += [
             "",
             "# Residual error, additive and proportional.",
-            _NORMAL + " if DVID == 1" * bool(second),
+            _NORMAL + (" if DVID == 1" if second else ""),
         ]
         if second:
             (_add_turnover if self.turnover else _add_event)(draft)
@@ -97,7 +97,8 @@ class Starter:
         if oral:
             lines += [f"d/dt(depot) = {'transit(depot, mtt, n) - ' if self.transit else '-'}ka * depot"]
         losses = ["vmax * conc / (km + conc)" if self.saturable else "cl * conc", *(f"to{i}" for i in tissues)]
-        losses += [f"kint * bound * {volume}"] * self.tmdd
+        if self.tmdd:
+            losses.append(f"kint * bound * {volume}")
         lines += [f"d/dt(central) = {'ka * depot - ' if oral else '-'}{' - '.join(losses)}"]
         lines += [f"d/dt(tissue{i}) = to{i}" for i in tissues]
         if self.tmdd:
@@ -144,4 +145,4 @@ def _add_event(draft: _Draft) -> None:
 
 
 def _parameter(name: str, start: float, unit: str) -> str:
-    return f"{name} = {{ start = {start}, lower = 0" + f', unit = "{unit}"' * bool(unit) + " }"
+    return f"{name} = {{ start = {start}, lower = 0" + (f', unit = "{unit}"' if unit else "") + " }"

@@ -204,7 +204,7 @@ class Model:
     def observed_curves(self) -> list[Node]:
         """The prediction of DV on its own scale, if every observation has the same one."""
         mean = self.observation.mean
-        return [mean.args[0] if self.observation.logged is ONE else mean] * (self.observation.kind is ZERO)
+        return [mean.args[0] if self.observation.logged is ONE else mean] if self.observation.kind is ZERO else []
 
     def needed_compartments(self) -> set[int]:
         """The compartments that the outputs read, directly or through others."""

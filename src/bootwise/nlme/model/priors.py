@@ -50,7 +50,7 @@ class NormalPrior:
     def described(self) -> dict[str, str]:
         family = "lognormal" if self.logged else "normal"
         return {
-            name: f"{family}({self.centre[k]:g}, {row[k] ** 0.5:g}){' correlated' * (sum(map(bool, row)) > 1)}"
+            name: f"{family}({self.centre[k]:g}, {row[k] ** 0.5:g}){' correlated' if sum(map(bool, row)) > 1 else ''}"
             for k, (name, row) in enumerate(zip(self.names, self.covariance))
         }
 

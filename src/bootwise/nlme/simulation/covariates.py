@@ -182,7 +182,7 @@ class Covariates:
             unlike = not seen.min() <= value <= seen.max()
             study = f"the study ranges from {seen.min():.6g} to {seen.max():.6g}"
         note = f"{column} = {label(value)} is an extrapolation: {study}. The intervals trust the model there."
-        return [note] * unlike
+        return [note] if unlike else []
 
     def notes(
         self, frame: pd.DataFrame, read: Sequence[str], settings: Mapping[str, Any], varied: Collection[str]

@@ -75,7 +75,7 @@ class Misses:
         return (
             f"{self.count:,} of the {self.total:,} observed {statistics} ({self.count / self.total:.0%}) "
             f"{'lies outside its' if self.count == 1 else 'lie outside their'} simulated 95% "
-            f"interval{'s' * (self.count > 1)}. "
+            f"interval{'s' if self.count > 1 else ''}. "
             + ("That is more than chance explains" if self.matter else "Chance can explain that")
             + f": 95% of the model's own simulations have {self.usual:,} or fewer outside "
             f"(p = {positional(self.p, 2)})."
@@ -104,7 +104,7 @@ def x_scale(facet: Facet) -> dict[str, Any]:
 def paged(name: str, title: str, caption: str, panels: Sequence[Panel]) -> list[Figure]:
     """As many figures as the panels need."""
     return [
-        Figure(name + f"-{serial}" * (serial > 1), title, caption, panels[start : start + _PANELS_IN_A_FIGURE])
+        Figure(name + (f"-{serial}" if serial > 1 else ""), title, caption, panels[start : start + _PANELS_IN_A_FIGURE])
         for serial, start in enumerate(range(0, len(panels), _PANELS_IN_A_FIGURE), 1)
     ]
 

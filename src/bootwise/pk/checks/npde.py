@@ -71,7 +71,7 @@ def npde_check(sheet: Sheet, seed: int, simulations: int) -> Check:
         verdict,
         rows,
         [_figure(sheet, endpoint, found.npde[endpoint.rows], found.simulations) for endpoint in sheet.plotted],
-        [fewer] * (found.simulations < simulations) + [_DISCRETE] * bool(problem.families.any()),
+        ([fewer] if found.simulations < simulations else []) + ([_DISCRETE] if problem.families.any() else []),
         tables={"residuals": table},
     )
 
@@ -84,7 +84,8 @@ def judged(sheet: Sheet, npde: np.ndarray) -> tuple[str, list[dict[str, Any]]]:
     for endpoint, own in zip(measured, departures):
         values, clear = npde[endpoint.rows], sorted((d for d in own if d.p * tests < _LEVEL), key=lambda d: d.p)
         large = [each.words for each in clear if each.size > _SMALL]
-        faults += [f"for {endpoint.title}, " * bool(endpoint.title) + ", and ".join(large[:2])] * bool(large)
+        if large:
+            faults.append((f"for {endpoint.title}, " if endpoint.title else "") + ", and ".join(large[:2]))
         slight |= bool(clear)
         content.append(
             {
@@ -152,5 +153,5 @@ def _figure(sheet: Sheet, endpoint: Endpoint, npde: np.ndarray, simulations: int
         "standard normal: the quantiles follow the line within its pointwise 95% band, the orange loess smoother "
         "stays level at zero, and about 95% lie in the grey band."
     )
-    caption += " Those of censored values are imputed." * bool(censored.any()) + scale_notes(predictors)
+    caption += (" Those of censored values are imputed." if censored.any() else "") + scale_notes(predictors)
     return sheet.figure("npde", "NPDE", caption, panels, endpoint)

@@ -50,10 +50,10 @@ def _outliers(sheet: Sheet, chosen: str | None) -> Check:
 def _individuals(sheet: Sheet) -> list[Check]:
     figures = individual_fits(sheet)
     verdict = (
-        f"The page draws up to {SHOWN} subjects{' for each endpoint' * (len(figures) > 1)}, from the closest fit to "
-        "the worst. Look for a shape that the curves miss."
+        f"The page draws up to {SHOWN} subjects{' for each endpoint' if len(figures) > 1 else ''}, from the "
+        "closest fit to the worst. Look for a shape that the curves miss."
     )
-    return [Check("individual_fits", "Individual fits", None, verdict, figures=figures)] * bool(figures)
+    return [Check("individual_fits", "Individual fits", None, verdict, figures=figures)] if figures else []
 
 
 def _random_effects(sheet: Sheet) -> list[Check]:

@@ -29,7 +29,8 @@ def prediction_error(arrangement: Arrangement, simulated: Simulated) -> Check:
     ]
     verdict = f"{Misses.of(bands).sentences('median errors')} {_worst(bands)}"
     caption = "The median of 100 (PRED − DV) / DV in each bin. Above zero, the model predicts too much."
-    caption += " Logarithms are undone first." * any(band.facet.endpoint.log_base for band in bands)
+    if any(band.facet.endpoint.log_base for band in bands):
+        caption += " Logarithms are undone first."
     figures = paged("prediction-error", _TITLE, caption, list(map(_panel, bands)))
     return Check("prediction_error", _TITLE, content, verdict, figures=figures)
 

@@ -29,7 +29,7 @@ class _Class(NamedTuple):
     def __str__(self) -> str:
         if self.high == np.inf:
             return f"{self.low:.0f} or more"
-        return f"{self.low:.0f}" + f" to {self.high:.0f}" * bool(self.high > self.low)
+        return f"{self.low:.0f}" + (f" to {self.high:.0f}" if self.high > self.low else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class ShareCheck:
         cuts = np.quantile(y, np.arange(1, _MOST_CLASSES) / _MOST_CLASSES, method="lower") + 1
         if y.max() < _MOST_CLASSES:
             cuts = np.arange(y.max() + 1)
-        lows = np.unique([0, *[1] * bool(y.min() == 0), *cuts[cuts <= y.max()]])
+        lows = np.unique([0, *([1] if y.min() == 0 else []), *cuts[cuts <= y.max()]])
         return [_Class(low, following - 1) for low, following in zip(lows, [*lows[1:], np.inf])]
 
     def _band(self, facet: Facet, own: _Class) -> Band:

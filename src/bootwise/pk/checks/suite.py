@@ -93,7 +93,7 @@ class Suite:
             profiles = profiles_of(arrangement, endpoint, self.diagnostics.point.natural)
             endpoints.append(Samples(endpoint.label, profiles, base**values if base else values))
         logged = any(endpoint.log_base for endpoint in arrangement.endpoints)
-        notes = ["Where DV is a logarithm, these are statistics of the value itself."] * logged
+        notes = ["Where DV is a logarithm, these are statistics of the value itself."] if logged else []
         return predictive_check(request.statistics, endpoints, simulated.notes() + notes)
 
     def _simulate(self, purpose: str, naturals: np.ndarray) -> Simulated:

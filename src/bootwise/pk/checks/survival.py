@@ -118,7 +118,7 @@ class EventCheck:
             "out, so the rest may understate the model's spread."
         )
         points, verdict = {"points": self.table().to_dict("records")}, misses.sentences("points on the event curves")
-        return Check("vpc", TITLE, content | points, verdict, [], figures, [lost] * bool(self.failed))
+        return Check("vpc", TITLE, content | points, verdict, [], figures, [lost] if self.failed else [])
 
     def description(self) -> str:
         repeated = any(line.repeated for line in self.lines)

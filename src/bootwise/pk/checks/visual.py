@@ -102,7 +102,7 @@ class VisualCheck:
             f"intervals in {len(self.simulated.values):,} simulations of the study from the estimates."
         )
         if corrected := [endpoint.title for endpoint, kind in self.corrections.items() if kind]:
-            which = f" of {in_words(corrected)}" * (len(corrected) < len(self.corrections))
+            which = f" of {in_words(corrected)}" if len(corrected) < len(self.corrections) else ""
             text += f" Values{which} were prediction-corrected (Bergstrand et al. 2011)."
         if np.isfinite(self.simulated.limits).any():
             text += " Each simulated value was censored at its own row's limit of quantification."

@@ -9,7 +9,7 @@ def positional(number: float, digits: int = 3) -> str:
     """Write a number to some significant digits, never with an exponent, as in 3,110 or 0.00004."""
     text = np.format_float_positional(abs(number), digits, fractional=False, trim="-")
     whole, point, fraction = text.partition(".")
-    return "-" * bool(number < 0) + (f"{int(whole):,}" if whole.isdigit() else whole) + point + fraction
+    return ("-" if number < 0 else "") + (f"{int(whole):,}" if whole.isdigit() else whole) + point + fraction
 
 
 def ordinal(number: float) -> str:
@@ -26,4 +26,4 @@ def in_words(items: Iterable[str]) -> str:
 
 def percentiles_in_words(percentiles: Sequence[float]) -> str:
     """Write "5th, 50th and 95th percentiles"."""
-    return f"{in_words(map(ordinal, percentiles))} percentile{'s' * (len(percentiles) > 1)}"
+    return f"{in_words(map(ordinal, percentiles))} percentile{'s' if len(percentiles) > 1 else ''}"

@@ -81,7 +81,8 @@ def distribution_figure(effects: list[Effect]) -> Figure:
         "Quantiles of the subjects' estimated effects against the normal distribution that the model gives them, with "
         "a pointwise 95% band. Shrinkage flattens the points' slope even under a good model."
     )
-    caption += f" These are the first {_MOST_EFFECTS} of {len(effects)}." * (len(effects) > _MOST_EFFECTS)
+    if len(effects) > _MOST_EFFECTS:
+        caption += f" These are the first {_MOST_EFFECTS} of {len(effects)}."
     return Figure("random-effects", "Distribution of the random effects", caption, panels[:_MOST_EFFECTS], square=True)
 
 
@@ -92,9 +93,10 @@ def pair_figures(effects: list[Effect]) -> list[Figure]:
         "Each random effect against each other, with a loess smoother and Spearman's correlation. A clear trend "
         "suggests a covariance, if the model lacks one. Shrinkage can make a trend or hide one."
     )
-    caption += f" These are the {_MOST_PAIRS} strongest of {len(pairs)} pairs." * (len(pairs) > _MOST_PAIRS)
+    if len(pairs) > _MOST_PAIRS:
+        caption += f" These are the {_MOST_PAIRS} strongest of {len(pairs)} pairs."
     panels = [_panel(pair, pair.other) for pair in _strongest(pairs, _MOST_PAIRS)]
-    return [Figure("effect-pairs", "Random effects against each other", caption, panels, square=True)] * bool(pairs)
+    return [Figure("effect-pairs", "Random effects against each other", caption, panels, square=True)] if pairs else []
 
 
 def covariate_figures(sheet: Sheet, relations: list[Relation]) -> list[Figure]:
@@ -106,7 +108,8 @@ def covariate_figures(sheet: Sheet, relations: list[Relation]) -> list[Figure]:
             "Each subject's effect against its first value of each covariate. Numbers have a loess smoother and "
             "Spearman's correlation, and categories have their medians and quartiles."
         )
-        caption += f" These are the {len(own)} most related of {count} covariates." * (len(own) < count)
+        if len(own) < count:
+            caption += f" These are the {len(own)} most related of {count} covariates."
         panels = [_panel(each, sheet.titled(each.other, each.other)) for each in own]
         name = f"covariates-{len(figures) + 1}"
         figures.append(Figure(name, f"{effect.name} against the covariates", caption, panels, square=True))

@@ -53,6 +53,7 @@ def _goodness(sheet: Sheet, endpoint: Endpoint) -> Figure:
         "smoother. Under a good model |IWRES| has no trend, and CWRES stays level at zero, with about 95% in the "
         "grey band."
     )
-    caption += " Censored values are drawn at their limit, and have no residual." * bool(sheet.censored(endpoint).any())
+    if sheet.censored(endpoint).any():
+        caption += " Censored values are drawn at their limit, and have no residual."
     caption += scale_notes([observed, own, *predictors])
     return sheet.figure("goodness-of-fit", "Goodness of fit", caption, panels, endpoint)

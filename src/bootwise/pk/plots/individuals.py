@@ -41,11 +41,13 @@ def _figure(sheet: Sheet, endpoint: Endpoint) -> Figure:
         panels.append(_panel(sheet, endpoint, subjects[rank], own, title))
         traced &= all(curve.traced or len(curve.times) == 1 for curve in own)
     caption = (
-        f"Subjects{f' with {_ENOUGH} or more observations' * narrowed} are ranked by the root mean square of their "
-        "IWRES, from the closest fit to the worst."
+        f"Subjects{f' with {_ENOUGH} or more observations' if narrowed else ''} are ranked by the root mean "
+        "square of their IWRES, from the closest fit to the worst."
     )
-    caption += f" These {SHOWN} are evenly spaced in that order." * (len(subjects) > SHOWN)
-    caption += " Where the model has no curve between records, the predictions are joined by lines." * (not traced)
+    if len(subjects) > SHOWN:
+        caption += f" These {SHOWN} are evenly spaced in that order."
+    if not traced:
+        caption += " Where the model has no curve between records, the predictions are joined by lines."
     if (sheet.problem.records.item("SS") == 1).any():
         caption += " A curve breaks off before a steady-state record, where the data do not list the doses."
     return sheet.figure("individual-fits", "Individual fits", caption, panels, endpoint)

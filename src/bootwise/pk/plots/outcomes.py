@@ -20,9 +20,8 @@ def outcome_figures(sheet: Sheet) -> list[Figure]:
             "a good model the two stay close. An event has no weighted residual, and the visual predictive check has "
             "its Kaplan-Meier curve."
         )
-        caption += " The hazards are at each subject's likeliest η, which tends to expect too few." * bool(
-            sheet.problem.effects
-        )
+        if sheet.problem.effects:
+            caption += " The hazards are at each subject's likeliest η, which tends to expect too few."
         figures.append(Figure("events-so-far", "Goodness of fit: events", caption, [_events(sheet, e) for e in lines]))
     return figures
 
@@ -45,12 +44,13 @@ def _means(sheet: Sheet, endpoint: Endpoint, place: int) -> Figure:
         f"Observations against their expected values, as means in up to {_GROUPS} groups of about equal size. Counts "
         "and scores have no CWRES."
     )
-    caption += (
-        " PRED is at η = 0, and is not the population's mean. IPRED is shrunk towards it, so the points can be steeper "
-        "than the line under a good model. Judge the model by its visual predictive check."
-    ) * bool(sheet.problem.effects)
-    title = "Goodness of fit" + f": {endpoint.title}" * bool(endpoint.title)
-    return Figure("observed-means" + f"-{place}" * (place > 1), title, caption, panels, square=True)
+    if sheet.problem.effects:
+        caption += (
+            " PRED is at η = 0, and is not the population's mean. IPRED is shrunk towards it, so the points can be "
+            "steeper than the line under a good model. Judge the model by its visual predictive check."
+        )
+    title = "Goodness of fit" + (f": {endpoint.title}" if endpoint.title else "")
+    return Figure("observed-means" + (f"-{place}" if place > 1 else ""), title, caption, panels, square=True)
 
 
 def _grouped(table: pd.DataFrame, by: str) -> pd.DataFrame:

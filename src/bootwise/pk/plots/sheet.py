@@ -88,12 +88,15 @@ class Sheet:
             caption += f" Of {len(self.endpoints)} endpoints, the {len(self.plotted)} most observed are drawn."
         if lacking := len(endpoint.rows) - len(self.predicted(endpoint)):
             caption += f" Observations with a likelihood and no prediction ({lacking:,}) are not drawn."
-        title += f": {endpoint.title}" * bool(endpoint.title)
-        return Figure(name + f"-{place}" * (place > 1), title, caption, panels, square=True)
+        if endpoint.title:
+            title += f": {endpoint.title}"
+        return Figure(name + (f"-{place}" if place > 1 else ""), title, caption, panels, square=True)
 
 
 def scale_notes(axes: list[Axis]) -> str:
     """Say, for a caption, which axes have square roots, and how many observations a logarithmic axis cannot show."""
     lost = int(np.sum(np.any([(axis.values <= 0) & axis.logged for axis in axes], axis=0)))
-    roots = " Unevenly marked times are on a square-root scale." * any(axis.rooted for axis in axes)
-    return roots + f" Logarithmic axes leave out values of zero or less ({lost:,} of the observations)." * bool(lost)
+    roots = " Unevenly marked times are on a square-root scale." if any(axis.rooted for axis in axes) else ""
+    return roots + (
+        f" Logarithmic axes leave out values of zero or less ({lost:,} of the observations)." if lost else ""
+    )

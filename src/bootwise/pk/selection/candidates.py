@@ -41,7 +41,7 @@ class Ladder:
         relation = self.forms[place]
         if relation is None:
             return {}
-        suffix = f"[{relation.form}]" * (len(self.relations) > 1)
+        suffix = f"[{relation.form}]" if len(self.relations) > 1 else ""
         return {p.name + suffix * (p.name == self.name): p for p in relation.parameters if not p.fixed}
 
     def contains(self, larger: int, smaller: int) -> bool:

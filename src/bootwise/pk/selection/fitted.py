@@ -154,7 +154,7 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
                     label=None,
                     selectable=searched,
                     bounds=(parameter.lower, parameter.upper),
-                    notes=[*found[name].notes, *[note] * unknown],
+                    notes=[*found[name].notes, *([note] if unknown else [])],
                 )
         naive = [replace(e, name=NAIVE + name, naive_of=name) for name, e in final.items()]
         return [*found.values(), *naive] if self.scheme else [found[name] for name in found if name in final]

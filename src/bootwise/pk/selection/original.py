@@ -86,9 +86,10 @@ class Original:
             f"WARNING: some candidates failed at a second attempt too: {listing(failed, 12)}. A failed candidate was "
             "not tested, which is not to say that it is not significant."
         )
-        warning += f" So the search did not decide on {listing(undecided, 12)}." * bool(undecided)
+        if undecided:
+            warning += f" So the search did not decide on {listing(undecided, 12)}."
         own = (note for ladder in self.candidates.ladders for relation in ladder.relations for note in relation.notes)
-        return [*[warning] * bool(failed), *dict.fromkeys(own)]
+        return [*([warning] if failed else []), *dict.fromkeys(own)]
 
     def _name(self, trial: Trial) -> str:
         """Where a step tries several forms of a relation, each has its own name."""

@@ -46,8 +46,9 @@ def procedure_of(original: Original) -> str:
     )
     return (
         f"Covariates of the nonlinear mixed-effects model were chosen stepwise by likelihood-ratio tests, with {steps}"
-        f"{f', from a model with {first}' * bool(first)}. The candidates were {listing(tested, _ALL)}, each centred on "
-        f"its median or commonest level. Models were fitted by {METHOD_NAMES[str(final.problem.method)]} on "
+        f"{f', from a model with {first}' if first else ''}. The candidates were {listing(tested, _ALL)}, "
+        "each centred on its median or commonest level. "
+        f"Models were fitted by {METHOD_NAMES[str(final.problem.method)]} on "
         f"{len(final.problem.responses):,} observations. The final model had {last or 'no relation'} (objective "
         f"function value {final.ofv:.2f}, from {original.start.ofv:.2f})."
     )

@@ -224,7 +224,9 @@ def _defined(values: np.ndarray, rule: Rule) -> tuple[np.ndarray | None, list[st
     kept = np.sort(values[~np.isnan(values)])
     enough = len(kept) >= max(rule.min_valid * len(values), rule.least_replicates)
     lost = len(values) - len(kept)
-    notes = [f"The refits within {lost:,} valid replicates failed, and the interval rests on the others."] * bool(lost)
+    notes = (
+        [f"The refits within {lost:,} valid replicates failed, and the interval rests on the others."] if lost else []
+    )
     return kept if enough else None, notes
 
 

@@ -274,6 +274,6 @@ def _estimates(group: Group) -> list[Estimate]:
     if group.varies:
         return group.fitted.estimates
     design = group.study.design
-    word, scope = "cluster" if design.clustered else "unit", " in each stratum" * (design.blocks > 1)
+    word, scope = "cluster" if design.clustered else "unit", " in each stratum" if design.blocks > 1 else ""
     note = f"This group has only one {word}{scope}, so the data cannot show how the estimate would vary."
     return [replace(estimate, notes=[note, *estimate.notes]) for estimate in group.fitted.estimates]

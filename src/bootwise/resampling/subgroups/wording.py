@@ -28,7 +28,7 @@ class GroupWords:
     def facts(self) -> dict[str, str]:
         column, described = self.column, self.described
         sizes = listing((f"{column} {group.level} ({counted(len(group.rows), 'row')})" for group in self.groups), 8)
-        facts = {"Groups": sizes + "; they share units, which are drawn once for all" * self.split.paired}
+        facts = {"Groups": sizes + ("; they share units, which are drawn once for all" if self.split.paired else "")}
         for level, fit in list(described.items())[:MOST_SHOWN]:
             for heading, text in fit.facts.items():
                 common = all(other.facts.get(heading) == text for other in described.values())

@@ -218,7 +218,7 @@ def _npz_bytes(arrays: dict[str, Any]) -> bytes:
 
 def _beside(columns: dict[str, Any], distribution: Distribution, values: np.ndarray) -> pd.DataFrame:
     """A result that has the name of one of the first columns is told apart from it."""
-    names = [e.name + " (result)" * (e.name in columns) for e in distribution.estimates]
+    names = [e.name + (" (result)" if e.name in columns else "") for e in distribution.estimates]
     return pd.concat([pd.DataFrame(columns), pd.DataFrame(values, columns=names)], axis=1)
 
 

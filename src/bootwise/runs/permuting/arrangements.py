@@ -50,7 +50,8 @@ class Arrangements:
         sets = _crossed(sets, missing, *(coded[other] for other in others))
         row_holder = _crossed(sets, holders)
         first, examples = (np.unique(each, return_index=True)[1] for each in (row_holder, codes))
-        among += f", within strata of {' and '.join(others)}" * bool(others)
+        if others:
+            among += f", within strata of {' and '.join(others)}"
         found = cls(column, among, row_holder, sets[first], codes[first], examples, most, seed)
         if found.possible == 1:
             raise InputError(

@@ -116,7 +116,8 @@ def prepare(plan: Plan, earlier: EarlierFit | None = None) -> Analysis:
     _refuse_too_many(replicates, len(names))
     names += [name[at + 1 :] for name in names if settings.by for at, mark in enumerate(name) if mark == ":"]
     if unknown := [key for key in settings.unit_of if key not in names + measured]:
-        kinds, hint = "a result" + ", a column or a variable" * bool(measured), suggestion(unknown[0], names + measured)
+        kinds = "a result, a column or a variable" if measured else "a result"
+        hint = suggestion(unknown[0], names + measured)
         raise InputError(f"--unit-of names '{unknown[0]}', which is not {kinds}. {hint}")
     return Analysis(plan.with_settings(replicates=replicates, scheme=scheme.name), study, bootstrap)
 

@@ -31,7 +31,7 @@ def _check_independent(plan: Plan) -> None:
     settings, subject = plan.settings, "Independent samples (--independent, or a tuple of samples)"
     if not plan.estimator.takes_samples:
         raise InputError(f"{subject} have no rows, and this analysis needs rows. Give one table, without that option.")
-    others = ["--unit"] * (settings.unit not in (None, ROW))
+    others = ["--unit"] if settings.unit not in (None, ROW) else []
     if others := others + _given(plan, "cluster", "strata", "where", "block", "by", "permute"):
         raise InputError(
             f"{subject} share no rows, so they cannot go with {others[0]}. Put the values in one column and each "
@@ -84,8 +84,11 @@ def block_notes(fitted: Fitted, design: Design) -> list[str]:
         notes.append(
             f"The data suggest a block length of {found.length:,}, {used}. {_RULE} gives {found.by_rule:,}, which is "
             "doubled for intervals, up to a third of the series."
-            + " Shorter blocks lose dependence, which usually makes intervals too narrow."
-            * (length < found.length)
+            + (
+                " Shorter blocks lose dependence, which usually makes intervals too narrow."
+                if length < found.length
+                else ""
+            )
         )
     if found is not None and found.by_order:
         notes.append(

@@ -117,7 +117,9 @@ def _rule_notes(description: Mapping[str, Any], findings: Findings) -> list[str]
         *DRAWING_SCHEMES,
         "wild",
     )
-    return [f"With only {count} {word}s, the {method} interval {_ROUGH}"] * (given and rough and count < FEW_UNITS)
+    return (
+        [f"With only {count} {word}s, the {method} interval {_ROUGH}"] if given and rough and count < FEW_UNITS else []
+    )
 
 
 def plain(content: Any) -> Any:

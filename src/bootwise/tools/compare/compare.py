@@ -116,7 +116,8 @@ def compare(runs: Sequence[Run | Place], options: Compare) -> FollowUp:
     ]
     if nested:
         notes.append(about_p(fits[0], bool(options.calibrate)))
-        notes += [_DEPENDENT] * (isinstance(fits[0], SumOfSquares) and any(map(_has_dependent_rows, summaries)))
+        if isinstance(fits[0], SumOfSquares) and any(map(_has_dependent_rows, summaries)):
+            notes.append(_DEPENDENT)
     if "prior_sha256" in candidates[0].fit:
         notes.append(
             "Each objective includes the same prior. AIC and BIC count a value in full, though a prior constrains it."

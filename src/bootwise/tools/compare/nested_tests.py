@@ -20,7 +20,7 @@ def nested_test(smaller: Fitted, larger: Fitted, fall: float, extra: int) -> tup
     test = {"fall": fall, "df": extra}
     if not isinstance(smaller, SumOfSquares) or not isinstance(larger, SumOfSquares):
         p = likelihood_ratio_p(fall, extra)
-        return test | {"method": "likelihood ratio", "p": p}, [_WORSE] * (fall < -ROUNDING)
+        return test | {"method": "likelihood ratio", "p": p}, [_WORSE] if fall < -ROUNDING else []
     restricted, full = smaller.rss_under(larger.weights), larger.rss_under(larger.weights)
     f, p = f_test(restricted, full, extra, larger.freedom)
     notes = [_WORSE] if restricted < full * (1 - ROUNDING / larger.freedom) else []

@@ -59,7 +59,9 @@ def _section(content: dict[str, Any], own: str) -> Section:
         "Table": f"percent of intervals that held the truth; simulation error about ±{100 * error:.1f}",
     }
     lacking = studies - sum(failed.values()) - min(given[own].values())
-    notes = [f"In up to {lacking} more studies an interval was withheld. The shares leave those out."] * bool(lacking)
+    notes = (
+        [f"In up to {lacking} more studies an interval was withheld. The shares leave those out."] if lacking else []
+    )
     if unbounded := [f"{name} ({share:.0%})" for name, share in content["unbounded"][own].items() if share]:
         notes.append(f"Some {own} intervals were unbounded, and count like the others: {listing(unbounded, 12)}.")
     lead = f"If the fitted model is true, {finding}."

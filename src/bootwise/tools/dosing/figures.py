@@ -68,4 +68,4 @@ def _numbers(rows: Sequence[Row]) -> np.ndarray:
 
 
 def _bars(rows: Sequence[Row], level: float) -> str:
-    return f", with {percent(level)} intervals" * any(row["status"] == "ok" for row in rows)
+    return f", with {percent(level)} intervals" if any(row["status"] == "ok" for row in rows) else ""

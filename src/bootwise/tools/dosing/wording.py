@@ -44,7 +44,8 @@ def with_interval(row: Row, scale: float = 1, mark: str = "") -> str:
 def curve_unit(source: Source, quantities: Quantities, curve: Node) -> str | None:
     """A curve that is what the model observes has the unit of DV."""
     names = [quantities.names.get(curve, ""), *(key for key, node in source.model.variables.items() if node is curve)]
-    names += ["DV"] * (curve in source.model.observed_curves())
+    if curve in source.model.observed_curves():
+        names.append("DV")
     return next(filter(None, map(source.unit, names)), None)
 
 
@@ -88,7 +89,7 @@ def entry_notes(source: Source, named: Mapping[str, Row]) -> list[str]:
             f"{more:,} more of the {len(run):,} replicates gave no value ({', '.join(row['failed'])}), so the "
             "interval rests on the others."
         )
-        for note in [failures] * (more > 0) + row["notes"]:
+        for note in ([failures] if more > 0 else []) + row["notes"]:
             about.setdefault(note, []).append(name)
     return [note if len(names) == len(named) else f"{listing(names, 3)}: {note}" for note, names in about.items()]
 

@@ -101,7 +101,7 @@ class Effects:
 
     def sections(self) -> list[Section]:
         sections, heading = [], f"Replicates within {self.bounds[0]:g} to {self.bounds[1]:g}"
-        under = f" under {self.regimen.name}" * bool(self.regimen.parts)
+        under = f" under {self.regimen.name}" if self.regimen.parts else ""
         for k, quantity in enumerate(self.quantities, 1):
             own = [each for each in self.entries if each["name"] == quantity.name]
             moving = {each["column"] for each in own if not _is_one(each)} or {each["column"] for each in own}
@@ -117,14 +117,14 @@ class Effects:
                 Section(
                     f"Effects of covariates on {wording.defined(quantity)}{under}",
                     grid=Grid.of(cells),
-                    notes=[f"In this model it does not depend on {', '.join(still)}."] * bool(still),
+                    notes=[f"In this model it does not depend on {', '.join(still)}."] if still else [],
                     figures=[figure],
                 )
             )
         return sections
 
     def sentences(self) -> list[str]:
-        under = f" under “{self.regimen.written}”" * bool(self.regimen.parts)
+        under = f" under “{self.regimen.written}”" if self.regimen.parts else ""
         return [
             f"The effects of covariates on {'; '.join(map(wording.defined, self.quantities))}{under} are ratios to a "
             f"subject with {wording.described(self.source, self.reference)} and random effects of zero, with one "
@@ -133,7 +133,9 @@ class Effects:
 
     def _label(self, effect: Row) -> str:
         column, value = effect["column"], effect["value"]
-        return wording.described(self.source, {column: value}) + " (reference)" * (value == self.reference[column])
+        return wording.described(self.source, {column: value}) + (
+            " (reference)" if value == self.reference[column] else ""
+        )
 
 
 def forest(result: Outcome, options: Forest) -> FollowUp:

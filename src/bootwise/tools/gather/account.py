@@ -61,7 +61,7 @@ class Account:
     def chapter(self, gathered: Collection[str]) -> Chapter:
         parts = [Part("The run", self._numbered(self.report))]
         for each in self.added:
-            gap = [Section("Not shown", notes=[each.gap])] * bool(each.gap)
+            gap = [Section("Not shown", notes=[each.gap])] if each.gap else []
             parts.append(Part(each.title, self._numbered([*gap, *each.sections]), each.place))
         lacking = [Section("What was not done with this run", paragraphs=[*self.not_done.values()])]
         history = [self.history.section(gathered), *lacking * bool(self.not_done)]
@@ -71,7 +71,8 @@ class Account:
     def findings(self) -> list[Section]:
         """The estimates, each verdict, and the tables of effects and of target attainment."""
         sections = [found(self.summary), *(s for each in self.added for s in (*_verdicts(each), *_answers(each)))]
-        sections += [Section("Replays", lead=self.history.replay_sentence())] * bool(self.history.replays)
+        if self.history.replays:
+            sections.append(Section("Replays", lead=self.history.replay_sentence()))
         return self._numbered(sections)
 
     def methods(self) -> list[str]:
@@ -102,7 +103,7 @@ def _verdicts(added: Addition) -> list[Section]:
         return [replace(first, heading=added.title)]
     if added.tool.verdicts == "later":
         return [Section(added.title, {section.heading: section.lead for section in others})]
-    return [Section(added.title, lead=first.lead)] * bool(first.lead)
+    return [Section(added.title, lead=first.lead)] if first.lead else []
 
 
 def _answers(added: Addition) -> list[Section]:

@@ -43,7 +43,7 @@ class Addition:
 
     @property
     def title(self) -> str:
-        return TITLES[self.kind] + f" {self.serial}" * (self.serial > 1)
+        return TITLES[self.kind] + (f" {self.serial}" if self.serial > 1 else "")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def additions(result: Outcome, folder: RunFolder) -> list[Addition]:
     for home in ("checks", "reports", "follow-ups"):
         folder.place(home)
     matches = (match for match in map(_PLACE.fullmatch, folder.names()) if match and match[2] in TITLES)
-    places = {f"{m[1]}/{m[2]}" + f"-{m[3]}" * bool(m[3]): (m[2], int(m[3] or 1)) for m in matches}
+    places = {f"{m[1]}/{m[2]}" + (f"-{m[3]}" if m[3] else ""): (m[2], int(m[3] or 1)) for m in matches}
     found = []
     for place, (kind, serial) in places.items():
         try:
@@ -90,7 +90,7 @@ def _read(result: Outcome, folder: RunFolder, kind: str, serial: int, place: str
         f"figures, run bootwise {kind} again."
     )
     section = Section("What it found", words.verdicts, notes=words.notes, lead=words.verdict)
-    return Addition(kind, serial, place, [section] * any(vars(words).values()), summary, gap)
+    return Addition(kind, serial, place, [section] if any(vars(words).values()) else [], summary, gap)
 
 
 def _later_summary(result: Outcome, saved: Summary) -> list[Section]:
@@ -115,7 +115,7 @@ def _revisions(summary: Summary, saved: Summary) -> list[Section]:
         f"The limits of {listing(names)} are not those in the saved summary.json. These are computed from the "
         "replicates by this release. The saved ones came from another release, or were edited."
     )
-    return [Section("Limits that differ from those saved", notes=[note])] * bool(names)
+    return [Section("Limits that differ from those saved", notes=[note])] if names else []
 
 
 def _apart(then: float, now: float, se: float | None) -> bool:

@@ -75,7 +75,7 @@ def _folder(run: Run | Place) -> Path:
 def _lead(accounts: Sequence[Account]) -> str:
     whose = f"This, like what was found, is of chapter {len(accounts)}. Each earlier chapter ends with its own list."
     whole = "Every command that suits the run was used on it."
-    return " ".join([whole] * (not accounts[-1].not_done) + [whose] * (len(accounts) > 1))
+    return " ".join(([whole] if not accounts[-1].not_done else []) + ([whose] if len(accounts) > 1 else []))
 
 
 def _notes(accounts: Sequence[Account]) -> list[str]:

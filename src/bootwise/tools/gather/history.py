@@ -45,7 +45,7 @@ class History:
         """Name the other runs of these data that the page does not have."""
         names = list(dict.fromkeys(line["run"] for line in self.others if line["run"] not in gathered))
         note = f"The audit log has {counted(len(names), 'further run')} of these data, not shown: {listing(names, 20)}."
-        return [note] * bool(names)
+        return [note] if names else []
 
     def section(self, gathered: Collection[str]) -> Section:
         rows = [
@@ -54,7 +54,8 @@ class History:
             for line in self.own[-_MOST_EVENTS:]
         ]
         lead = f"These are from {audit.LOG}, beside the run's folder. The log is not protected against editing."
-        lead += f" These are the last {_MOST_EVENTS} of {len(self.own):,} lines." * (len(self.own) > _MOST_EVENTS)
+        if len(self.own) > _MOST_EVENTS:
+            lead += f" These are the last {_MOST_EVENTS} of {len(self.own):,} lines."
         if not rows:
             lead = f"No {audit.LOG} beside the run's folder mentions it. The folder may have been moved or renamed."
         return Section("The audit log", grid=Grid.of(rows), lead=lead, notes=self.unseen(gathered))

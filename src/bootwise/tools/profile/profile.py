@@ -84,7 +84,7 @@ class _Profile:
         se = min((abs(end - estimate) / 2 for end in limits["likelihood"] if abs(end - estimate) > 0), default=None)
         words = {"failed": "not found", "unbounded": "unbounded"}
         ends = [
-            words.get(side.ending) or rounded(side.limit, se) + " (bound)" * (side.ending == "bound")
+            words.get(side.ending) or rounded(side.limit, se) + (" (bound)" if side.ending == "bound" else "")
             for side in self.sides.values()
         ]
         cells = {"Result": self.name, "Estimate": rounded(estimate, se), "Likelihood": " to ".join(ends)}
@@ -157,7 +157,7 @@ def profile(result: Outcome, options: Profile) -> FollowUp:
         notes.append(f"The run gives no bootstrap interval for {listing(lacking)}. Its own report says why.")
     content = {"profiles": {each.name: each.entry() for each in profiles}, "level": level, "ofv": fit["ofv"]}
     content |= {"critical_rise": searches.critical, "interval": method, "lower_optimum": better}
-    content |= {"notes": [warning] * bool(warning) + notes, **options.record()}
+    content |= {"notes": ([warning] if warning else []) + notes, **options.record()}
     failures = sum(side.failures for side in sides)
     used = dict.fromkeys(method_name(each.row["method"]) for each in profiles if each.row["method"])
     facts = {
@@ -206,7 +206,9 @@ def _figures(profiles: list[_Profile], critical: float) -> list[Figure]:
     )
     groups = [profiles[first : first + _PANELS] for first in range(0, len(profiles), _PANELS)]
     return [
-        Figure("profiles" + f"-{n}" * (n > 1), "Likelihood profiles", caption, [p.panel(critical) for p in group])
+        Figure(
+            "profiles" + (f"-{n}" if n > 1 else ""), "Likelihood profiles", caption, [p.panel(critical) for p in group]
+        )
         for n, group in enumerate(groups, 1)
     ]
 

@@ -74,7 +74,7 @@ def course_figures(
         ]
         caption = (
             "The pale band holds the middle 90% of subjects, at the estimates. The line is the typical subject"
-            + f", and the orange band its {level} interval at each time" * bool(rows.lower.notna().any())
+            + (f", and the orange band its {level} interval at each time" if rows.lower.notna().any() else "")
             + ". There is no residual error."
         )
         figures.append(Figure(f"curve-{len(figures) + 1}", f"{name} over time", caption, panels))

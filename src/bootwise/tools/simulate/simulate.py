@@ -156,8 +156,8 @@ def _notes(quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any,
 
 
 def _facts(source: Source, regimens: Sequence[Regimen], groups: Sequence[Group], options: Simulate) -> dict[str, str]:
-    each = f" in each of {len(groups)} groups by {options.by}" * (len(groups) > 1)
-    covariates = f", but {wording.described(source, source.settings)}" * bool(source.settings)
+    each = f" in each of {len(groups)} groups by {options.by}" if len(groups) > 1 else ""
+    covariates = f", but {wording.described(source, source.settings)}" if source.settings else ""
     facts = {
         "Regimens": " | ".join(regimen.written for regimen in regimens),
         "Subjects": f"{options.subjects:,}{each}, with the study's covariates{covariates}; seed {options.seed}",
@@ -190,8 +190,8 @@ def _section(
 
 
 def _sentences(source: Source, quantities: Quantities, regimens: Sequence[Regimen], options: Simulate) -> list[str]:
-    within = f" in each group of {options.by}" * bool(options.by)
-    covariates = f", except for {wording.described(source, source.settings)}" * bool(source.settings)
+    within = f" in each group of {options.by}" if options.by else ""
+    covariates = f", except for {wording.described(source, source.settings)}" if source.settings else ""
     sentences = [
         f"From this model, {counted(options.subjects, 'subject')}{within} were simulated (seed {options.seed}) under "
         f"{' and under '.join(f'“{regimen.written}”' for regimen in regimens)}.",

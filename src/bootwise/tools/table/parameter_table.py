@@ -134,7 +134,7 @@ class ParameterTable:
         (row,) = found.rows(rule.unnested, [reference])
         numbers = [row["estimate"], _median(found.ledger, 0), row["lower"], row["upper"]]
         estimate, median, lower, upper = (ABSENT if n is None or np.isnan(n) else f"{n:.2f}" for n in numbers)
-        fewer = f", from {row['valid']:,} replicates" * (0 < row["valid"] < self._summary["replicates"]["valid"])
+        fewer = f", from {row['valid']:,} replicates" if 0 < row["valid"] < self._summary["replicates"]["valid"] else ""
         return {
             "Parameter": f"{names[0]} as a correlation{fewer}",
             "Estimate": estimate,

@@ -97,7 +97,7 @@ def _as_page(table: Manuscript) -> Page:
     """A subheading is a row that fills only its first cell."""
     rows: list[Sequence[str]] = []
     for heading, own in table.groups.items():
-        rows += [*[[heading, *[""] * (len(table.header) - 1)]] * bool(heading), *own]
+        rows += [*([[heading, *[""] * (len(table.header) - 1)]] if heading else []), *own]
     return Page(table.title, [Section(table.title, grid=Grid(table.header, rows), paragraphs=table.footnotes)])
 
 

@@ -159,7 +159,7 @@ def _given(model: Model, data: DataRules) -> dict[str, Node]:
 
 def _blocks(stream: Stream, library: Library | None, replacements: dict[str, str]) -> dict[str, list[Statement]]:
     """The statements of each record that holds code."""
-    needed = ["PRED"] if library is None else ["PK", *["DES"] * library.differential, "ERROR"]
+    needed = ["PRED"] if library is None else ["PK", *(["DES"] if library.differential else []), "ERROR"]
     if library is None and (option := next(stream.joined("SUBROUTINES").options(), None)):
         raise option.refuse("SUBROUTINES", "Write a subroutine of your own as abbreviated code.")
     for i, label in enumerate(library.names if library else (), 1):

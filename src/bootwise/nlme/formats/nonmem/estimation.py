@@ -98,7 +98,7 @@ class Estimation:
             f"The stream asks for {self.algorithm}, which maximises the marginal likelihood by random sampling. Method "
             "imp is the same estimator by another route, with fixed points, so it agrees to within NONMEM's own noise."
         )
-        return [note] * bool(self.algorithm)
+        return [note] if self.algorithm else []
 
     def record(self, method: Method) -> str:
         """A record that fits the same likelihood by this method."""

@@ -72,7 +72,8 @@ def statements(record: Record, replacements: dict[str, str]) -> Iterator[Stateme
             is_last |= text.strip().upper() == "LAST"
             if target := verbatim_target(text, line.place, record.name):
                 found = Statement(line.place, text, "verbatim", target=_expression(line.place, target))
-                last += [found] * is_last
+                if is_last:
+                    last.append(found)
                 yield found
             continue
         code = line.code.upper().strip()

@@ -73,7 +73,7 @@ class Library:
         if library.advan in _PERIPHERALS:
             oral = library.advan in _ORAL
             peripherals = [f"PERIPH{i + 1}" for i in range(_PERIPHERALS[library.advan])]
-            library.names, library.observed = ["DEPOT"] * oral + ["CENTRAL", *peripherals], int(oral)
+            library.names, library.observed = (["DEPOT"] if oral else []) + ["CENTRAL", *peripherals], int(oral)
         elif library.advan in (*_GENERAL_LINEAR, *_DIFFERENTIAL):
             library._read_model(stream.needed("MODEL"))
         else:

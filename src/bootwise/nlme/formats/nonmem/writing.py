@@ -70,7 +70,7 @@ def _rewritten(stream: Stream, kind: str, edited: Model) -> dict[int, list[str]]
             comments = {name: old[at].comment for name, at in read.labels.items() if at in old}
             parts.append(([*read.labels.values()], _block(kind, replace(block, labels={**block.labels, **comments}))))
     used = {at for sources, _ in parts for at in sources}
-    new = {line.number: [f"; {line.comment}"] * bool(line.comment and at not in used) for at, line in old.items()}
+    new = {line.number: ([f"; {line.comment}"] if line.comment and at not in used else []) for at, line in old.items()}
     number = min(new)
     for sources, text in parts:
         number = next((old[at].number for at in sources if at in old), number)
@@ -105,11 +105,11 @@ def theta_record(p: Parameter) -> str:
     bounded = [p.lower, p.start, p.upper][: 2 + math.isfinite(p.upper)]
     plain = p.fixed or math.isinf(p.lower) and math.isinf(p.upper)
     value = _number(p.start) if plain else f"({', '.join(map(_number, bounded))})"
-    return f"$THETA {value}{' FIX' * p.fixed}{_comment(p.label)}{_comment(p.unit)}"
+    return f"$THETA {value}{' FIX' if p.fixed else ''}{_comment(p.label)}{_comment(p.unit)}"
 
 
 def _block(kind: str, block: Block) -> list[str]:
-    size, fixed = len(block.start), " FIX" * block.fixed
+    size, fixed = len(block.start), " FIX" if block.fixed else ""
     values = [
         _number(block.start[i, j]) + _comment(block.labels.get(block.names.get((i, j), "")))
         for i, j in zip(*(indices.tolist() for indices in np.tril_indices(size)))
