@@ -157,6 +157,14 @@ def test_carrying_never_narrows_and_keeps_a_sign(least):
         for sign, own in ((1, moved[:0]), (1, moved), (-1, -moved)):
             scale = Scale.of(sign * np.append(estimate, moved), None)
             plain = student(float(scale.forward(np.array(sign * estimate))), 0.2, 10)
-            found.append(carried(plain, scale, own, 1.96).limits(np.array([-1.96, 1.96])))
+            found.append(carried(plain, scale, own, 1.96, np.full(2, np.nan)).limits(np.array([-1.96, 1.96])))
         assert found[1][0] <= found[0][0] and found[1][1] >= found[0][1] and (least < 0 or found[1][0] >= 0)
         assert found[2] == approx(-found[1][::-1])
+
+
+def test_a_share_at_its_end_keeps_the_error_that_its_replicates_show():
+    scale, moved = Scale.of(np.ones(1), 100), np.array([[[1, 0.98], [1, 0.93]]])
+    centre, own, replicates, default = stats.norm.ppf([0.995, 0.95, 0.98, 0.93])
+    found = carried(student(centre, 0, 10), scale, moved, 1.96, np.array([0.95, 1])).values
+    reach = np.sqrt((centre - own) ** 2 + (centre - default) ** 2 - (centre - replicates) ** 2)
+    assert found == approx([ndtr(centre - reach), 1])

@@ -114,7 +114,8 @@ class Extended:
         if not whole.estimates[result].noisy and whole.scheme != "parametric":
             own = by_jackknife(estimate, replace(left_out, values=scale.forward(left_out.values)), whole.stratum_sizes)
         own = own or by_replicates(replace(sample, estimate=estimate, values=scale.forward(sample.values)), ANYWHERE)
-        return own and carried(own, scale, moved, float(-ndtri(rule.tail)))
+        resampled = np.array(self._limits(result, rule, "expanded-percentile"))
+        return own and carried(own, scale, moved, float(-ndtri(rule.tail)), resampled)
 
     def _at_limits(self, rule: Rule) -> list[np.ndarray]:
         """The estimates with each variance in turn at its two limits: its replicates', and then the default's."""
@@ -127,9 +128,10 @@ class Extended:
         ]
 
     def _limits(self, k: int, rule: Rule, method: Method) -> list[float]:
-        """Both limits of one of the estimator's results, each with this rule's tail."""
+        """Both limits of one result, each with this rule's tail."""
         both = replace(rule, method=method, side="both", level=1 - 2 * rule.tail)
-        return list(interval(self.distribution.sample(k), both, self.distribution.reference(k)).limits.tolist())
+        reference = self.distribution.reference(k) if method == DEFAULT else None
+        return list(interval(self.distribution.sample(k), both, reference).limits.tolist())
 
     def _with(self, k: int, value: float) -> np.ndarray:
         """The estimates with one moved. Correlations are held, so that the matrix stays a covariance matrix."""

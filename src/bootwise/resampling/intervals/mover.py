@@ -38,13 +38,17 @@ class Scale(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def carried(student: Reference, scale: Scale, moved: np.ndarray, deviate: float) -> Reference:
+def carried(student: Reference, scale: Scale, moved: np.ndarray, deviate: float, resampled: np.ndarray) -> Reference:
     """Give the prediction's reference at one normal deviate. `student` is on the scale.
 
     `moved[k, 0]` is the prediction with variance k at each limit of its replicates, and `moved[k, 1]` at the default's.
+    `resampled` holds the limits of the prediction's own replicates.
     """
     lower, centre, upper = student.limits(deviate * np.array([-1, 0, 1]))
     own = np.array([centre - lower, upper - centre])
+    if scale.cases is not None and (resampled[0] <= 0 or resampled[1] >= 1):
+        # Replicates that pile up at one end have little spread, and only their other tail shows the error.
+        own = np.fmax(own, (scale.forward(resampled) - centre) * OUTWARD)
     reaches = np.fmax((scale.forward(moved)[..., None] - centre) * OUTWARD, 0).max(axis=2)
     added = np.fmax(reaches[:, 1] ** 2 - reaches[:, 0] ** 2, 0).sum(axis=0)
     limits = scale.back(centre + OUTWARD * np.sqrt(own**2 + added))
