@@ -27,7 +27,8 @@ def by_jackknife(
     found = student(centre, se, welch_freedom(linked, sizes), bounds, "jackknife")
     skew, units = float(np.nan_to_num(linked.acceleration(0))), sum(sizes)
     if link == "atanh":
-        skew = 0.0  # Fisher's scale has taken it out, and what is left is chance.
+        # Fisher's scale has taken out most of the skew, and what is left is often chance.
+        return found and replace(found, link=link, acceleration=skew)
     long_tail = units < FEW and 6 * abs(skew) * math.sqrt(units) > _LONG_TAIL
     return found and replace(found, skew=skew, link=link, long_tail=long_tail)
 

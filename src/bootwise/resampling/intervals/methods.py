@@ -124,24 +124,30 @@ def _default(sample: Sample, reference: Reference | None, rule: Rule) -> Interva
     errors = np.nan_to_num(reference.error * np.abs(limits - sample.estimate), posinf=0)
     if reference.alone or len(sample.values) < rule.least_replicates:
         return Interval(reference.kind, limits, errors)
-    found = _resampled(sample, rule, rule.wanted)
+    found = _resampled(sample, rule, rule.wanted, reference.acceleration)
     farther = (found.limits * OUTWARD > limits * OUTWARD) & rule.wanted
     if reference.kind != "t":
         farther &= np.isfinite(found.limits)
     if found.tail_limited:
         # More replicates would not move a limit that many of them share, such as no events.
-        found = _resampled(sample, rule, farther & (sample.ordered[[0, -1]] != sample.ordered[[1, -2]]))
+        untied = sample.ordered[[0, -1]] != sample.ordered[[1, -2]]
+        found = _resampled(sample, rule, farther & untied, reference.acceleration)
     limits, errors = np.where(farther, found.limits, limits), np.where(farther, found.errors, errors)
     return replace(found, method=f"{found.method}-{reference.kind}", limits=limits, errors=errors)
 
 
-def _resampled(sample: Sample, rule: Rule, wanted: np.ndarray) -> Interval:
-    """The default's resampling interval. It has no acceleration, so that a monotone function keeps its ranks."""
+def _resampled(sample: Sample, rule: Rule, wanted: np.ndarray, a: float = 0.0) -> Interval:
+    """The default's resampling interval. Its acceleration `a` is the reference's, so a monotone function shares it."""
     below, above = sample.shares
-    corrected = not (sample.selectable or sample.at_boundary or 0 in (below, above))
-    z0 = ndtri((1 + below - above) / 2) if corrected else 0.0
-    levels = np.clip(ndtr(2 * z0 + _expanded(sample, rule)), _THINNEST * rule.tail, 1 - _THINNEST * rule.tail)
-    return _at_levels("expanded-bc" if corrected else "expanded-percentile", sample.ordered, levels, wanted)
+    method, z = "expanded-percentile", _expanded(sample, rule)
+    if not (sample.selectable or sample.at_boundary or 0 in (below, above)):
+        method, z = "expanded-bca" if a else "expanded-bc", _corrected(z, ndtri((1 + below - above) / 2), a)
+    levels = np.clip(ndtr(z), _THINNEST * rule.tail, 1 - _THINNEST * rule.tail)
+    return _at_levels(method, sample.ordered, levels, wanted)
+
+
+def _corrected(z: np.ndarray, z0: float, a: float) -> np.ndarray:
+    return np.asarray(z0 + (z0 + z) / np.maximum(1 - a * (z0 + z), 1e-300))
 
 
 def _named(sample: Sample, rule: Rule) -> Interval:
@@ -178,7 +184,7 @@ def _bias_corrected(sample: Sample, rule: Rule, z: np.ndarray, prefix: str) -> I
     elif (1 - a * (z0 + z) <= 0)[rule.wanted].any():
         obstacle = "the skewness is too great for so few units"
     else:
-        levels = ndtr(z0 + (z0 + z) / np.maximum(1 - a * (z0 + z), 1e-300))
+        levels = ndtr(_corrected(z, z0, a))
         return _at_levels(prefix + ("bca" if accelerated else "bc"), sample.ordered, levels, rule.wanted)
     return _fallback(prefix + "percentile", sample, ndtr(z), rule, obstacle)
 

@@ -107,6 +107,7 @@ def propagated(
         alone=all(part.alone for part in own) and np.allclose(correlation, np.eye(len(own)), atol=1e-6),
         error=max(part.error for part in own),
         long_tail=any(part.long_tail for part in own),
+        acceleration=float(slopes[0]) * own[0].acceleration if len(own) == 1 else 0.0,
     )
 
 

@@ -59,6 +59,8 @@ class Reference:
     """If it rests on the replicates, a limit's Monte Carlo error as a share of its distance from the estimate."""
     long_tail: bool = False
     """Whether a few extreme values decide the result, so that no interval is sure to cover."""
+    acceleration: float = 0.0
+    """The skew that it leaves for the resampling interval to allow for."""
 
     def limits(self, deviates: np.ndarray) -> np.ndarray:
         """Give the limit at each normal deviate: a lower limit for a negative one, and an upper for a positive."""
