@@ -31,7 +31,7 @@ from bootwise.core.streams import Streams
 from bootwise.resampling.drawing.design import Grouping
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Request
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 HERE = Path(__file__).resolve().parent
 PEER_METHODS = {"focei": "focei", "imp": "saem"}

@@ -8,7 +8,7 @@ import pandas as pd
 
 import bootwise as bw
 from bootwise.nlme.simulation.simulate import simulate
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 
 def _turnover(rng: np.random.Generator) -> Iterator[dict[str, float]]:

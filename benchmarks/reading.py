@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from measuring import markdown, seconds
 
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 FORMS = {"Commas": {}, "Quoted text": {"quoting": 2}, "Semicolons, decimal commas": {"sep": ";", "decimal": ","}}
 

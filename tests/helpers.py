@@ -8,7 +8,7 @@ import pandas as pd
 
 import bootwise as bw
 from bootwise.tables.files import InputFile
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"

@@ -11,8 +11,7 @@ from scipy import stats
 
 import bootwise as bw
 from bootwise.core.streams import Streams
-from bootwise.pk.checks.predictive import Samples, predictive_check
-from bootwise.pk.checks.profiles import Profile
+from bootwise.pk.checks.ppc import EndpointSamples, SubjectSamples, predictive_check
 
 GROWTH = EXAMPLES / "growth.csv"
 
@@ -62,12 +61,12 @@ def test_a_parametric_refit_equals_a_cold_fit_of_the_simulated_censored_data():
     ],
 )
 def test_statistics_follow_trapezoids_from_the_first_dose(text, expected):
-    found = Profile(np.arange(4), np.array([1.0, 2, 4, 5])).statistic(text, np.array([[4.0, 8, 4, 2]]))
+    found = SubjectSamples(np.arange(4), np.array([1.0, 2, 4, 5])).statistic(text, np.array([[4.0, 8, 4, 2]]))
     assert found is None if expected is None else found == approx([expected])
 
 
 def test_an_area_starts_from_zero_only_for_a_subject_at_rest():
-    profile, values = Profile(np.arange(3), np.array([1.0, 2, 4]), at_rest=False), np.array([[4.0, 8, 4]])
+    profile, values = SubjectSamples(np.arange(3), np.array([1.0, 2, 4]), at_rest=False), np.array([[4.0, 8, 4]])
     assert profile.statistic("auc(0,4)", values) is None and profile.statistic("auc(1,4)", values) == approx([18])
 
 
@@ -75,8 +74,10 @@ def test_an_area_starts_from_zero_only_for_a_subject_at_rest():
 def test_values_that_are_not_positive_are_counted_and_then_force_the_median(negatives, summary):
     simulated = np.full((100, 3), 2.0)
     simulated[:negatives, 0] = -1
-    profiles = [Profile(np.array([i]), np.array([1.0])) for i in range(3)]
-    found = predictive_check(["cmax"], [Samples("", profiles, np.vstack([[1.0, 3, 9], simulated]))]).content["cmax"]
+    profiles = [SubjectSamples(np.array([i]), np.array([1.0])) for i in range(3)]
+    found = predictive_check(["cmax"], [EndpointSamples("", profiles, np.vstack([[1.0, 3, 9], simulated]))]).content[
+        "cmax"
+    ]
     assert (found["summary"], found["not_positive"], found["observed"]) == (summary, negatives, approx(3))
     assert found["p"] == approx(2 / 101)
 

@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import stats
 
 import bootwise as bw
-from bootwise.expressions.parsing import FUNCTIONS
+from bootwise.expressions.parser import FUNCTIONS
 from bootwise.statistics.summaries import SUMMARIES
 
 

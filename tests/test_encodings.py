@@ -11,7 +11,7 @@ import pytest
 from helpers import memory_file, read_table
 
 import bootwise as bw
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 WESTERN = ["Größe", "âge", "cœur", "año", "pressão", "høyde", "età", "µg/L", "°C", "m²", "±SD", "€", "‰", "1–2", "it’s"]
 OTHERS = {"cp1250": "stężenie", "cp1251": "Доза", "cp1253": "δόση", "cp932": "濃度", "mac_roman": "Größe"}

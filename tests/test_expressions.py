@@ -15,7 +15,7 @@ from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import OPERATIONS, evaluate
 from bootwise.expressions.machine import Function, compile_functions
 from bootwise.expressions.nodes import Node, name
-from bootwise.expressions.parsing import FUNCTIONS, parse
+from bootwise.expressions.parser import FUNCTIONS, parse
 
 A, B = name("a"), name("b")
 

@@ -11,7 +11,7 @@ from bootwise.nlme.estimation.fit import fit
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.edits import held_values, values_of
 from bootwise.nlme.simulation.simulate import simulate
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 MODEL = bw.PKModel.read(THEOPHYLLINE)
 BOLUS = '''

@@ -13,7 +13,7 @@ from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fitting import evaluate_at
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.simulation.simulate import simulate
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 STREAM = """$PROBLEM
 $INPUT ID X KIND L2 DV

@@ -13,7 +13,7 @@ from bootwise.nlme.formats.relating import relation_of, with_method, with_relati
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta, theta
 from bootwise.pk.selection.scm import read_scm
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 KNOWN = [41.0, 47, 55, 62, 70, 83, 91, 104]
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from helpers import pk_model, positive, read_table
 
-from bootwise.nlme.data.dose_times import time_after_dose
+from bootwise.nlme.data.doses import time_after_dose
 from bootwise.nlme.data.records import Records
 from bootwise.pk.endpoints import endpoints_of
 from bootwise.tables.frames import frame_table

@@ -14,7 +14,7 @@ from scipy import integrate, special, stats
 from bootwise.expressions.bounds import bounds_of
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import name
-from bootwise.expressions.parsing import FUNCTIONS, parse
+from bootwise.expressions.parser import FUNCTIONS, parse
 
 
 def samples(times, dose=0, at=0, **columns):

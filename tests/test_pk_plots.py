@@ -15,9 +15,9 @@ from bootwise.nlme.estimation.curves import Curves
 from bootwise.nlme.simulation.discrepancies import discrepancies
 from bootwise.pk.checks.npde import npde_check
 from bootwise.pk.checks.plotted import plotted_checks
-from bootwise.pk.plots.covariates import baseline_covariates
+from bootwise.pk.plots.effects import baseline_covariates
+from bootwise.pk.plots.panels import local_line
 from bootwise.pk.plots.sheet import Sheet
-from bootwise.pk.plots.smoothing import local_line
 
 TWO_ENDPOINTS = """
 d/dt(central) = -k * exp(eta) * central

@@ -19,7 +19,7 @@ from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta, theta
 from bootwise.nlme.simulation.covariates import Covariates
 from bootwise.pk.selection.scm import read_scm
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 WEIGHTS = np.array([40, 40, 50, 70, 80, 80, 110, 110.0])
 """Two rows for each subject, whose medians are 40, 60, 80 and 110."""

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 import bootwise as bw
-from bootwise.pk.spreads import Profile
+from bootwise.pk.spreads import SpreadProfile
 
 MEAN = {"mu": "{ start = 0.1 }"}
 
@@ -104,7 +104,7 @@ def test_the_profile_of_a_variance_in_a_block_is_that_of_a_plain_search(name):
         return -2 * stats.multivariate_normal.logpdf(y, cov=covariance).sum() - y.size * np.log(2 * np.pi)
 
     rise = optimize.minimize(objective, [0, 1, -2]).fun - fit.fit["ofv"]
-    assert Profile(fit.diagnostics, fit.optimum, fit.optimum).rise(k, held) == approx(rise, rel=0.02)
+    assert SpreadProfile(fit.diagnostics, fit.optimum, fit.optimum).rise(k, held) == approx(rise, rel=0.02)
 
 
 def test_a_covariance_is_half_the_difference_of_two_variances():

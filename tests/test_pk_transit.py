@@ -13,7 +13,7 @@ import bootwise as bw
 from bootwise.nlme.formats.starter import Starter
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.simulation.simulate import simulate
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 ARRIVED = "d/dt(body) = transit(body, mtt, n)\nDV ~ normal(body, 1)"
 ORAL = "d/dt(central) = ka * depot - k * central\nlag(depot) = delay\nbioavailability(depot) = 0.8\n"

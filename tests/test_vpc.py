@@ -11,9 +11,9 @@ from pytest import approx
 from scipy import stats
 
 import bootwise as bw
-from bootwise.pk.checks.bands import Band, Misses
-from bootwise.pk.checks.binning import edges_for, members, without_zigzags
-from bootwise.pk.checks.wording import ordinal, positional
+from bootwise.pk.checks.arrangement import edges_for, members, without_zigzags
+from bootwise.pk.checks.bands import Misses, SimulatedBand
+from bootwise.pk.checks.words import ordinal, positional
 
 BOLUS = "cl = tvcl * exp(eta)\nconc = central / 10\nd/dt(central) = -cl * conc\n"
 TIMES = [1.0, 2, 4, 8]
@@ -63,14 +63,16 @@ def test_a_zigzag_is_joined_and_a_peak_is_kept():
 
 def test_each_row_is_judged_by_the_band_of_all_the_others():
     values = np.round(np.random.default_rng(1).normal(size=(61, 9)), 1)
-    for row, found in enumerate(Band(None, values).outside):
+    for row, found in enumerate(SimulatedBand(None, values).outside):
         lower, upper = np.quantile(np.delete(values, row, axis=0), [0.025, 0.975], axis=0)
         assert found.tolist() == ((values[row] < lower - 1e-12) | (values[row] > upper + 1e-12)).tolist()
 
 
 def test_the_right_model_is_blamed_at_most_one_time_in_twenty_though_its_bins_are_correlated():
     rng = np.random.default_rng(1)
-    found = [Misses.of([Band(None, rng.normal(size=(100, 1)) + rng.normal(size=(100, 20)))]) for _ in range(1000)]
+    found = [
+        Misses.of([SimulatedBand(None, rng.normal(size=(100, 1)) + rng.normal(size=(100, 20)))]) for _ in range(1000)
+    ]
     assert 0.025 < np.mean([each.matter for each in found]) < 0.065
     assert all(each.matter == (each.p <= 0.05) for each in found)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bootwise.agreement.metrics import AVERAGES, PASSING_BABLOK, REPEATABILITY, Metric, Z
 from bootwise.expressions.nodes import Node, name
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.influence import by_jackknife

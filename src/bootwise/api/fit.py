@@ -20,7 +20,7 @@ from bootwise.pk.notes import boundary_notes, fit_notes
 from bootwise.pk.observations import prediction_table
 from bootwise.pk.summary import facts_of, summary_of
 from bootwise.tables.frames import label
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 from bootwise.tools.registry import Tools
 
 if TYPE_CHECKING:

@@ -25,14 +25,14 @@ from bootwise.curves.unknowns import Unknowns, unknowns_of
 from bootwise.curves.weighting import Weighting
 from bootwise.expressions.evaluation import columns_read, refuse_absent_texts
 from bootwise.expressions.nodes import ONE, Node, leaves, name
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.saved_fits import EarlierFit
 from bootwise.resampling.user_code import describe_function
 from bootwise.tables.files import InputFile
-from bootwise.tables.reading import Source
 from bootwise.tables.selection import Selection
+from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 
 _INDISPENSABLE = 0.4

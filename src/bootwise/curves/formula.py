@@ -11,7 +11,7 @@ from bootwise.curves.named import CURVE_FUNCTIONS, Call, written_out
 from bootwise.curves.shapes import Expression, parameter
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 from bootwise.tables.numbers import LOGICAL
 from bootwise.tables.table import Table, fold
 

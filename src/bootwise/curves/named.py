@@ -8,7 +8,7 @@ import numpy as np
 
 from bootwise.core.errors import InputError, listing
 from bootwise.expressions.nodes import Node, leaves, name, substitute
-from bootwise.expressions.parsing import FUNCTIONS, parse
+from bootwise.expressions.parser import FUNCTIONS, parse
 
 Grid = Callable[[np.ndarray], Sequence[float] | np.ndarray]
 """Gives values to try for one parameter, from the positive values of x."""

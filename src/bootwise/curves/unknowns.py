@@ -12,11 +12,11 @@ from bootwise.curves.formula import Formula
 from bootwise.curves.layout import Layout
 from bootwise.expressions.evaluation import columns_read
 from bootwise.expressions.nodes import leaves
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 from bootwise.resampling.estimator import Request
 from bootwise.tables.files import InputFile
-from bootwise.tables.reading import Source
 from bootwise.tables.selection import Selection
+from bootwise.tables.source import Source
 from bootwise.tables.table import natural
 
 MAX_SAMPLES = 2000

@@ -19,7 +19,7 @@ class Columns(Protocol):
     def labels(self, name: str) -> np.ndarray: ...
 
 
-class Rows(Columns, Protocol):
+class SizedColumns(Columns, Protocol):
     def __len__(self) -> int: ...
 
 
@@ -102,7 +102,7 @@ def evaluate(root: Node, columns: Columns | None = None, known: Mapping[Node, An
     return np.asarray(values[root], dtype=float)
 
 
-def evaluate_by_row(root: Node, rows: Rows, known: Mapping[Node, Any] | None = None) -> np.ndarray:
+def evaluate_by_row(root: Node, rows: SizedColumns, known: Mapping[Node, Any] | None = None) -> np.ndarray:
     """Give a value for every row, even if `root` reads no column. The array is read-only."""
     return np.broadcast_to(evaluate(root, rows, known), len(rows))
 

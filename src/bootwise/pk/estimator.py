@@ -33,7 +33,7 @@ from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Request, Study
 from bootwise.resampling.saved_fits import EarlierFit, ReportedFit
 from bootwise.tables.files import InputFile
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 
 

@@ -32,9 +32,8 @@ from bootwise.pk.notes import boundary_notes, fit_notes
 from bootwise.pk.observations import prediction_table
 from bootwise.pk.plots.goodness import goodness_of_fit
 from bootwise.pk.plots.sheet import Sheet
-from bootwise.pk.references import formula_reference, value_reference
 from bootwise.pk.residuals import Residuals
-from bootwise.pk.spreads import is_negligible, spreads
+from bootwise.pk.spreads import formula_reference, is_negligible, spreads, value_reference
 from bootwise.pk.summary import PKSummary, facts_of, procedure_of, summary_of
 from bootwise.resampling.capabilities import (
     Checkable,

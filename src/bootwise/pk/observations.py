@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError
-from bootwise.nlme.data.dose_times import time_after_dose
+from bootwise.nlme.data.doses import time_after_dose
 from bootwise.nlme.data.records import SUBJECT
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN

@@ -16,7 +16,7 @@ from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.methods import Method, Rule, interval
 from bootwise.resampling.intervals.sample import Sample, quantiles
 from bootwise.resampling.ledger import FLAGS
-from bootwise.tables.writing import defused
+from bootwise.tables.output import defused
 
 _PERCENTILES = (0.05, 0.5, 2.5, 5, 95, 97.5, 99.5, 99.95)
 _UNKNOWN = "significant_digits condition_number est_methods model_run_time subprob_est_time subprob_cov_time"

@@ -16,8 +16,8 @@ from bootwise.resampling.capabilities import Exporting
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.schemes import Scheme
 from bootwise.resampling.intervals.distribution import Distribution
-from bootwise.tables.reading import Source
-from bootwise.tables.writing import csv_text
+from bootwise.tables.output import csv_text
+from bootwise.tables.source import Source
 
 _AGREEMENT = 0.05
 """NONMEM prints six digits of each estimate, and solves equations to its own tolerance."""

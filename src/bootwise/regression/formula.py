@@ -10,7 +10,7 @@ from lark.visitors import Transformer_NonRecursive
 
 from bootwise.core.errors import InputError, located
 from bootwise.expressions.nodes import Node
-from bootwise.expressions.parsing import MAX_LENGTH, parse, parser_of
+from bootwise.expressions.parser import MAX_LENGTH, parse, parser_of
 
 MAX_COEFFICIENTS = 200
 _GRAMMAR = r"""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bootwise.report.manuscript import Manuscript
 from bootwise.report.terminal import printable
-from bootwise.tables.writing import csv_text
+from bootwise.tables.output import csv_text
 
 _NUMBER = re.compile(r"-?\d+(?:\.(\d+))?(e[+-]\d+)?")
 _LATEX = {mark: rf"\{mark}" for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*"}

@@ -11,7 +11,7 @@ from bootwise.core.reasons import Reason
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
-from bootwise.expressions.parsing import parse, split_definition
+from bootwise.expressions.parser import parse, split_definition
 from bootwise.resampling.capabilities import Modelled
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.asymptotic import Asymptotic

@@ -21,8 +21,8 @@ from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.saved_fits import EarlierFit
 from bootwise.tables.files import InputFile
-from bootwise.tables.reading import Source
 from bootwise.tables.selection import Selection, names_in
+from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 
 

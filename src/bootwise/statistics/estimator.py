@@ -11,7 +11,7 @@ from bootwise.core.keywords import listed
 from bootwise.core.reasons import Reason
 from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
 from bootwise.expressions.nodes import ONE, Node, walk, words_in
-from bootwise.expressions.parsing import split_definition
+from bootwise.expressions.parser import split_definition
 from bootwise.resampling.capabilities import Described, Scheduled
 from bootwise.resampling.drawing.design import ROW, Grouping
 from bootwise.resampling.drawing.draws import Draws
@@ -31,7 +31,7 @@ from bootwise.statistics.opaque import Probes
 from bootwise.statistics.prepared import Prepared
 from bootwise.statistics.references import Part, formula_reference, in_variances
 from bootwise.statistics.summaries import SUMMARIES
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from bootwise.core.errors import InputError
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import ONE, Node, depending, leaves, name, substitute, walk
-from bootwise.expressions.parsing import FUNCTIONS, parse
+from bootwise.expressions.parser import FUNCTIONS, parse
 from bootwise.statistics.summaries import SUMMARIES
 
 _ARGUMENTS = {key: summary.columns + (summary.largest_share is not None) for key, summary in SUMMARIES.items()}

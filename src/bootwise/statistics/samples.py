@@ -13,7 +13,7 @@ from bootwise.resampling.drawing.draws import Copies
 from bootwise.resampling.estimator import Study
 from bootwise.statistics.events import data_with_one_event
 from bootwise.tables.frames import is_polars, is_samples
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,13 @@ from typing import BinaryIO
 import chardet
 
 from bootwise.core.errors import InputError, near_miss
-from bootwise.tables.limits import MAX_BYTES
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252"]
 """A table has too few letters to tell code pages apart: with any other listed, some Western files are misread."""
+MAX_BYTES = 2 * 1024**3
+MAX_COLUMNS = 50_000
+MAX_CELLS = 200_000_000
+"""For the formats that are compressed, whose bytes say little of their size."""
 
 
 @dataclass(frozen=True)
@@ -82,3 +85,13 @@ def _tidied(text: str) -> str:
     """Drop a byte order mark, and end every line in a line feed."""
     text = unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
     return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+
+
+def refuse_oversized(source: str, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns. Save only those you need.")
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{source} spans {rows:,} rows and {columns:,} columns, more than the limit of {MAX_CELLS:,} cells. Save "
+            "only the cells that you need."
+        )

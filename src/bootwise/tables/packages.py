@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError
-from bootwise.tables.files import InputFile
+from bootwise.tables.files import InputFile, refuse_oversized
 from bootwise.tables.frames import frame_table, label
-from bootwise.tables.limits import refuse_oversized
 from bootwise.tables.table import Table
 
 _TIME_FORMAT = re.compile(

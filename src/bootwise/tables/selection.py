@@ -8,7 +8,7 @@ import numpy as np
 from bootwise.core.errors import InputError, listing, located
 from bootwise.expressions.evaluation import evaluate, refuse_absent_texts
 from bootwise.expressions.nodes import name, words_in
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 from bootwise.tables.table import Table
 
 

@@ -12,7 +12,7 @@ from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.folders.folder import RunFolder, json_text
 from bootwise.runs.folders.pages import Page
 from bootwise.runs.results.supplement import Supplement
-from bootwise.tables.writing import csv_text
+from bootwise.tables.output import csv_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,7 +12,7 @@ from bootwise.core.errors import listing
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import leaves, walk
 from bootwise.nlme.data.clock import DATE_ORDERS, hours
-from bootwise.nlme.data.dose_columns import only_on_doses
+from bootwise.nlme.data.doses import only_on_doses
 from bootwise.nlme.data.records import Records, spelt
 from bootwise.nlme.model.definition import NORMAL, Model
 from bootwise.nlme.model.dose_functions import transits

@@ -7,7 +7,7 @@ from bootwise.core.errors import InputError, suggestion
 from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
 from bootwise.expressions.nodes import ZERO, Node, depending, frontier, is_model_value, leaves, walk
 from bootwise.nlme.data.conventions import check_conventions, convention_notes, infusions, response_limits
-from bootwise.nlme.data.dose_columns import describes_dose
+from bootwise.nlme.data.doses import describes_dose
 from bootwise.nlme.data.outcomes import check_outcomes
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.model.definition import Model

@@ -7,7 +7,7 @@ from typing import Any
 
 from bootwise.core.errors import InputError, located, suggestion
 from bootwise.expressions.nodes import Node, leaves, name, substitute, walk
-from bootwise.expressions.parsing import FUNCTIONS, parse, split_definition
+from bootwise.expressions.parser import FUNCTIONS, parse, split_definition
 from bootwise.nlme.formats.dose_calls import check_dose_calls
 from bootwise.nlme.formats.responses import DISTRIBUTIONS, Responses
 from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, Compartment, Observation, amount

@@ -9,7 +9,7 @@ from typing import Any
 
 from bootwise.core.errors import InputError
 from bootwise.expressions.nodes import Node, name
-from bootwise.expressions.parsing import parse, split_definition
+from bootwise.expressions.parser import parse, split_definition
 from bootwise.nlme.data.relations import Level, Relation
 from bootwise.nlme.formats.equations import MODEL_FUNCTIONS, QUOTED_OR_COMMENT, statements
 from bootwise.nlme.formats.model_file import editable

@@ -19,8 +19,8 @@ from bootwise.nlme.formats.nonmem.writing import stream_text
 from bootwise.nlme.model.definition import Model
 from bootwise.tables.files import InputFile
 from bootwise.tables.frames import frame_table, frame_text
-from bootwise.tables.reading import Source
 from bootwise.tables.selection import Selection, names_in
+from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 
 

@@ -13,7 +13,7 @@ from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.expressions.evaluation import columns_read
 from bootwise.expressions.nodes import ZERO, Node, leaves, name, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS
-from bootwise.nlme.data.dose_columns import blank_cells, only_on_doses
+from bootwise.nlme.data.doses import blank_cells, only_on_doses
 from bootwise.nlme.data.missing import are_levels, missing_values
 from bootwise.nlme.data.records import ITEMS, Records
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN

@@ -12,9 +12,8 @@ import pandas as pd
 from bootwise.core.errors import InputError, listing
 from bootwise.expressions.algebra import build
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
-from bootwise.expressions.parsing import parse
-from bootwise.nlme.data.dose_columns import only_on_doses
-from bootwise.nlme.data.dose_times import time_after_dose
+from bootwise.expressions.parser import parse
+from bootwise.nlme.data.doses import only_on_doses, time_after_dose
 from bootwise.nlme.data.missing import BODY_SIZE, FEW_LEVELS
 from bootwise.nlme.simulation.covariates import Covariates
 from bootwise.nlme.simulation.routes import Routes

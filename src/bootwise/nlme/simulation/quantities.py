@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bootwise.core.errors import InputError, located, suggestion
 from bootwise.expressions.evaluation import compares_text
 from bootwise.expressions.nodes import COMPARISONS, ZERO, Node, depending, frontier, leaves, name, substitute, walk
-from bootwise.expressions.parsing import FUNCTIONS, parse, split_definition
+from bootwise.expressions.parser import FUNCTIONS, parse, split_definition
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.model.definition import SUBPOPULATION, Model, amount, eta, theta
 from bootwise.nlme.simulation.regimens import constant

@@ -10,7 +10,7 @@ import numpy as np
 from bootwise.core.errors import InputError, counted
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node, leaves
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 from bootwise.nlme.data.validation import MAX_DOSES, MAX_INFUSIONS
 
 MAX_PARTS = 200

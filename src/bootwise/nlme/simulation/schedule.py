@@ -12,7 +12,7 @@ from bootwise.core.errors import InputError, located
 from bootwise.expressions.algebra import build
 from bootwise.expressions.evaluation import evaluate, evaluate_by_row
 from bootwise.expressions.nodes import ZERO, Node, leaves, name, number, substitute, walk
-from bootwise.nlme.data.dose_columns import only_on_doses
+from bootwise.nlme.data.doses import only_on_doses
 from bootwise.nlme.data.records import ITEMS, SUBJECT, Records
 from bootwise.nlme.data.validation import MAX_DOSES
 from bootwise.nlme.engine.binding import bind

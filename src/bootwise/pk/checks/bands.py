@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.pk.checks.arrangement import Facet
-from bootwise.pk.checks.wording import positional
+from bootwise.pk.checks.words import positional
 from bootwise.resampling.figures import Figure, Layer, Panel, Role
 
 _TAIL = 0.025
@@ -16,7 +16,7 @@ _PANELS_IN_A_FIGURE = 9
 
 
 @dataclass(frozen=True, eq=False)
-class Band:
+class SimulatedBand:
     """One statistic along the bins of one facet."""
 
     facet: Facet
@@ -57,7 +57,7 @@ class Misses:
     p: float
 
     @classmethod
-    def of(cls, bands: Sequence[Band]) -> "Misses":
+    def of(cls, bands: Sequence[SimulatedBand]) -> "Misses":
         counts = np.sum([band.outside.sum(axis=1) for band in bands], axis=0)
         total, usual = sum(len(band.observed) for band in bands), np.quantile(counts, 0.95, method="inverted_cdf")
         return cls(int(counts[0]), total, int(usual), float(np.mean(counts >= counts[0])))

@@ -12,7 +12,7 @@ from bootwise.nlme.simulation.discrepancies import discrepancies, simulate_uncen
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.endpoints import Endpoint
-from bootwise.pk.plots.panels import Axis, quantile_panel, residual_panel
+from bootwise.pk.plots.panels import Variable, quantile_panel, residual_panel
 from bootwise.pk.plots.sheet import Sheet, scale_notes
 from bootwise.resampling.checking import Check
 from bootwise.resampling.figures import Figure
@@ -147,7 +147,7 @@ def _digits(value: float) -> str:
 def _figure(sheet: Sheet, endpoint: Endpoint, npde: np.ndarray, simulations: int) -> Figure:
     predictors, censored = sheet.predictors(endpoint), sheet.censored(endpoint)
     panels = [quantile_panel("NPDE", npde, endpoint.title)]
-    panels += [residual_panel(x, Axis("NPDE", npde), endpoint.title, censored) for x in predictors]
+    panels += [residual_panel(x, Variable("NPDE", npde), endpoint.title, censored) for x in predictors]
     caption = (
         f"Normalised prediction distribution errors, from {simulations:,} simulations. Under a good model they are "
         "standard normal: the quantiles follow the line within its pointwise 95% band, the orange loess smoother "

@@ -3,9 +3,9 @@
 import numpy as np
 
 from bootwise.core.errors import counted, listing
-from bootwise.pk.plots.covariates import baseline_covariates
 from bootwise.pk.plots.effects import (
-    Relation,
+    Association,
+    baseline_covariates,
     covariate_figures,
     distribution_figure,
     effects_of,
@@ -81,7 +81,7 @@ def _random_effects(sheet: Sheet) -> list[Check]:
     return [Check("random_effects", "Random effects", content, verdict, list(map(_row, clear[:8])), figures)]
 
 
-def _row(relation: Relation) -> dict[str, str]:
+def _row(relation: Association) -> dict[str, str]:
     return {
         "Effect": relation.effect.name,
         "Covariate": relation.other,

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bootwise.pk.checks.arrangement import Arrangement, Facet
-from bootwise.pk.checks.bands import Band, Misses, paged, spread, x_scale
+from bootwise.pk.checks.bands import Misses, SimulatedBand, paged, spread, x_scale
 from bootwise.pk.checks.simulated import Simulated
-from bootwise.pk.checks.wording import positional
+from bootwise.pk.checks.words import positional
 from bootwise.resampling.checking import Check
 from bootwise.resampling.figures import Layer, Panel
 
@@ -35,7 +35,7 @@ def prediction_error(arrangement: Arrangement, simulated: Simulated) -> Check:
     return Check("prediction_error", _TITLE, content, verdict, figures=figures)
 
 
-def _worst(bands: list[Band]) -> str:
+def _worst(bands: list[SimulatedBand]) -> str:
     """Say where the error is largest, among the bins that lie outside their intervals if any do."""
     bins = [(band, k) for band in bands for k in range(len(band.observed))]
     band, k = max(bins, key=lambda each: (each[0].outside[0, each[1]], abs(each[0].observed[each[1]])))
@@ -52,7 +52,7 @@ def _worst(bands: list[Band]) -> str:
 
 
 @np.errstate(all="ignore")
-def _errors(facet: Facet, typical: np.ndarray, simulated: Simulated) -> Band | None:
+def _errors(facet: Facet, typical: np.ndarray, simulated: Simulated) -> SimulatedBand | None:
     """A bin that is mostly censored has no known median, and is left out."""
     base, censored, bins, medians = facet.endpoint.log_base, simulated.problem.censoring != 0, [], []
     for part in facet.bins:
@@ -61,14 +61,14 @@ def _errors(facet: Facet, typical: np.ndarray, simulated: Simulated) -> Band | N
             errors = np.where(values > 0, np.minimum(100 * (predicted / values - 1), _ENDLESS), _ENDLESS)
             bins.append(part)
             medians.append(np.median(errors[:, used], axis=1))
-    return Band(replace(facet, bins=bins), np.array(medians).T) if bins else None
+    return SimulatedBand(replace(facet, bins=bins), np.array(medians).T) if bins else None
 
 
-def _limits(band: Band) -> np.ndarray:
+def _limits(band: SimulatedBand) -> np.ndarray:
     return np.where(band.limits > _ENDLESS / 1000, np.inf, band.limits)[[0, 2]]
 
 
-def _panel(band: Band) -> Panel:
+def _panel(band: SimulatedBand) -> Panel:
     facet = band.facet
     layers = [
         Layer("horizontal", y=[0], role="reference"),

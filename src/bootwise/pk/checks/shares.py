@@ -9,9 +9,9 @@ import pandas as pd
 
 from bootwise.nlme.model.definition import ORDINAL
 from bootwise.pk.checks.arrangement import Arrangement, Facet
-from bootwise.pk.checks.bands import Band, Misses, paged, spread, x_scale
+from bootwise.pk.checks.bands import Misses, SimulatedBand, paged, spread, x_scale
 from bootwise.pk.checks.simulated import Simulated
-from bootwise.pk.checks.wording import in_words
+from bootwise.pk.checks.words import in_words
 from bootwise.pk.endpoints import Endpoint
 from bootwise.resampling.checking import Check
 from bootwise.resampling.figures import Layer, Panel
@@ -63,7 +63,7 @@ class ShareCheck:
         )
 
     @cached_property
-    def _bands(self) -> list[tuple[_Class, Band]]:
+    def _bands(self) -> list[tuple[_Class, SimulatedBand]]:
         facets = self.arrangement.facets
         return [(own, self._band(facet, own)) for facet in facets for own in self._classes(facet.endpoint)]
 
@@ -78,13 +78,13 @@ class ShareCheck:
         lows = np.unique([0, *([1] if y.min() == 0 else []), *cuts[cuts <= y.max()]])
         return [_Class(low, following - 1) for low, following in zip(lows, [*lows[1:], np.inf])]
 
-    def _band(self, facet: Facet, own: _Class) -> Band:
+    def _band(self, facet: Facet, own: _Class) -> SimulatedBand:
         values = (self.simulated.with_observed(part.rows) for part in facet.bins)
-        return Band(facet, np.array([((y >= own.low) & (y <= own.high)).mean(axis=1) for y in values]).T)
+        return SimulatedBand(facet, np.array([((y >= own.low) & (y <= own.high)).mean(axis=1) for y in values]).T)
 
 
-def _panel(own: _Class, shares: Band) -> Panel:
-    facet, band = shares.facet, Band(shares.facet, 100 * shares.values)
+def _panel(own: _Class, shares: SimulatedBand) -> Panel:
+    facet, band = shares.facet, SimulatedBand(shares.facet, 100 * shares.values)
     layers = [
         Layer("line", *spread(facet, band.observed), "data", "Observed"),
         band.area("interval", "Simulated, 95% interval"),

@@ -58,7 +58,7 @@ class Simulated:
 
 
 @dataclass(frozen=True, eq=False)
-class _Task:
+class _StudyTask:
     simulator: Simulator
     naturals: np.ndarray
     seed: int
@@ -90,7 +90,7 @@ def simulate_study(problem: Problem, naturals: np.ndarray, seed: int, purpose: s
     count, size, simulator = len(naturals), len(problem.responses), Simulator(problem)
     if count > (most := max(MOST_VALUES // size, 250)):
         raise InputError(f"That would be over {MOST_VALUES:,} simulated values. Give --simulations {most} or fewer.")
-    task, values, solved = _Task(simulator, naturals, seed, purpose), np.empty((count, size)), 0
+    task, values, solved = _StudyTask(simulator, naturals, seed, purpose), np.empty((count, size)), 0
     with progress_bar("Simulating", count) as advance:
         for batch in in_batches(task, range(count), pool, max(1, _VALUES_IN_A_BATCH // size)):
             whole = batch[np.isfinite(batch).all(axis=1)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtri
 
 from bootwise.core.errors import InputError
 from bootwise.core.pool import Threads
@@ -12,18 +13,18 @@ from bootwise.core.streams import Streams
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics
+from bootwise.nlme.estimation.fitting import Point, evaluate_at
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.censoring import with_censoring
-from bootwise.pk.checks.objective import objective_check
+from bootwise.pk.checks.ppc import EndpointSamples, parsed, predictive_check, profiles_of
 from bootwise.pk.checks.prediction_error import prediction_error
-from bootwise.pk.checks.predictive import Samples, predictive_check
-from bootwise.pk.checks.profiles import parsed, profiles_of
 from bootwise.pk.checks.simulated import Simulated, simulate_study, typical_predictions
-from bootwise.pk.checks.together import VisualChecks
-from bootwise.pk.checks.wording import in_words
+from bootwise.pk.checks.vpc import VisualChecks
+from bootwise.pk.checks.words import in_words
 from bootwise.resampling.capabilities import CheckRequest
 from bootwise.resampling.checking import Check
+from bootwise.resampling.figures import Figure, Layer, Panel
 
 _MOST_DOFV = 500
 
@@ -91,7 +92,7 @@ class Suite:
         for endpoint in sorted(arrangement.endpoints, key=lambda each: each.rows[0]):
             values, base = simulated.with_observed(endpoint.rows), endpoint.log_base
             profiles = profiles_of(arrangement, endpoint, self.diagnostics.point.natural)
-            endpoints.append(Samples(endpoint.label, profiles, base**values if base else values))
+            endpoints.append(EndpointSamples(endpoint.label, profiles, base**values if base else values))
         logged = any(endpoint.log_base for endpoint in arrangement.endpoints)
         notes = ["Where DV is a logarithm, these are statistics of the value itself."] if logged else []
         return predictive_check(request.statistics, endpoints, simulated.notes() + notes)
@@ -112,3 +113,35 @@ class Suite:
             cause, remedy = "No replicate of this run is valid in every parameter", "The run's report says why."
         verdict = f"{cause}, so these were skipped: {in_words(names.values())}. {remedy}"
         return Check("skipped", "Skipped", list(names), verdict)
+
+
+def objective_check(space: Workspace, optimum: Point, naturals: np.ndarray) -> Check:
+    """If the replicates describe the uncertainty, it follows chi-square on the number of parameters."""
+    ofvs = [evaluate_at(space, optimum.coordinates.x(natural), optimum).ofv for natural in naturals]
+    rises, freedom = np.sort(ofvs) - optimum.ofv, len(optimum.x)
+    shares = (np.arange(len(rises)) + 0.5) / len(rises)
+    median, expected = float(np.median(rises)), float(chdtri(freedom, 0.5))
+    beyond = float(np.mean(rises > chdtri(freedom, 0.05)))
+    alike = 0.015 <= beyond <= 0.15 and 2 / 3 <= median / expected <= 3 / 2
+    verdict = (
+        f"The bootstrap and the likelihood {'agree' if alike else 'disagree'} on the uncertainty. At the replicates' "
+        f"estimates the objective rises by a median of {median:,.1f}, where chi-square expects {expected:.1f}, and "
+        f"{beyond:.0%} of them pass its 95th percentile."
+    )
+    shown = shares <= 0.975
+    layers = [
+        Layer("line", shares[shown], chdtri(freedom, 1 - shares[shown]), "reference", f"Chi-square, {freedom} df"),
+        Layer("line", shares[shown], rises[shown], "fit", "Replicates"),
+    ]
+    caption = (
+        "A curve well above chi-square is usual with few subjects, or with a model that misdescribes their spread."
+    )
+    figure = Figure("dofv", "dOFV", caption, [Panel("Share of replicates", "dOFV", layers)])
+    content = {
+        "median": median,
+        "expected_median": expected,
+        "beyond_95": beyond,
+        "df": freedom,
+        "replicates": len(rises),
+    }
+    return Check("dofv", "dOFV", content, verdict, figures=[figure])

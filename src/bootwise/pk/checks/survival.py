@@ -13,8 +13,8 @@ from bootwise.core.progress import progress_bar
 from bootwise.core.streams import Streams
 from bootwise.nlme.simulation.events import EventLine, History, event_lines
 from bootwise.nlme.simulation.responses import Simulator
-from bootwise.pk.checks.arrangement import Arrangement, Axis, Bin, Facet
-from bootwise.pk.checks.bands import Band, Misses, paged
+from bootwise.pk.checks.arrangement import Abscissa, Arrangement, Bin, Facet
+from bootwise.pk.checks.bands import Misses, SimulatedBand, paged
 from bootwise.resampling.checking import Check
 from bootwise.resampling.figures import Layer, Panel
 
@@ -62,7 +62,7 @@ class _Curve:
 
 
 @dataclass(frozen=True, eq=False)
-class _Task:
+class _EventTask:
     lines: Sequence[EventLine]
     curves: Sequence[_Curve]
     natural: np.ndarray
@@ -89,7 +89,7 @@ class EventCheck:
         curves = [curve for k, line in enumerate(lines) for curve in _curves(arrangement, k, line)]
         size, studies = max(1, _VALUES_IN_A_BATCH // sum(line.grid.size for line in lines)), []
         with progress_bar("Simulating events", count) as advance:
-            for batch in in_batches(_Task(lines, curves, natural, seed), range(count), pool, size):
+            for batch in in_batches(_EventTask(lines, curves, natural, seed), range(count), pool, size):
                 studies += batch
                 advance(len(batch))
         if len(studies) < count / 2:
@@ -135,8 +135,8 @@ class EventCheck:
         return [np.array(rows) for rows in zip(observed, *self.studies)]
 
     @cached_property
-    def _judged(self) -> list[Band]:
-        return [Band(c.facet, values[:, : len(c.facet.bins)]) for c, values in zip(self.curves, self._values)]
+    def _judged(self) -> list[SimulatedBand]:
+        return [SimulatedBand(c.facet, values[:, : len(c.facet.bins)]) for c, values in zip(self.curves, self._values)]
 
     def _panel(self, k: int) -> Panel:
         curve, facet = self.curves[k], self.curves[k].facet
@@ -144,11 +144,11 @@ class EventCheck:
         history, times = self.lines[curve.line].observed, curve.times[judged:]
         steps = np.unique([0, *history.times[curve.members[history.subjects]], times[-1]])
         levels = _Curve(curve.line, curve.statistic, facet, curve.members, steps).of(history)
-        limits = Band(facet, scale * self._values[k][:, judged:]).limits
+        limits = SimulatedBand(facet, scale * self._values[k][:, judged:]).limits
         layers = [
             Layer("line", np.repeat(steps, 2)[1:], scale * np.repeat(levels, 2)[:-1], "data", "Observed"),
             Layer("band", times, limits[[0, 2]], "interval", "Simulated, 95% interval"),
-            Band(facet, scale * self._judged[k].values).misses(),
+            SimulatedBand(facet, scale * self._judged[k].values).misses(),
         ]
         reach = [0, 100] if scale > 1 else [0]
         return Panel(facet.axis.title, _LABELS[curve.statistic], layers, facet.title, y_range=reach)
@@ -157,7 +157,7 @@ class EventCheck:
 def _curves(arrangement: Arrangement, k: int, line: EventLine) -> list[_Curve]:
     """A subject is in the group of its first row. A later value may follow from the events themselves."""
     endpoint = next(each for each in arrangement.endpoints if line.rows[0] in each.rows)
-    axis, found = Axis("time", arrangement.times["time"], arrangement.unit("TIME")), []
+    axis, found = Abscissa("time", arrangement.times["time"], arrangement.unit("TIME")), []
     first = line.rows[np.unique(line.place, return_index=True)[1]]
     for group, title, within in arrangement.groups:
         if (members := np.isin(first, within)).any():

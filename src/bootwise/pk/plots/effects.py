@@ -7,13 +7,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, stdtr
 
+from bootwise.nlme.data.clock import DATE_ORDERS
+from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS
+from bootwise.nlme.data.missing import missing_values
+from bootwise.nlme.data.records import ITEMS
 from bootwise.nlme.estimation.diagnostics import Diagnostics
-from bootwise.pk.plots.panels import ZERO_LINE, Axis, quantile_panel, scatter
+from bootwise.nlme.simulation.covariates import Covariates
+from bootwise.pk.observations import data_columns
+from bootwise.pk.plots.panels import ZERO_LINE, Variable, quantile_panel, scatter
 from bootwise.pk.plots.sheet import Sheet
 from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.tables.frames import label
+from bootwise.tables.numbers import MISSING
 
 _MOST_EFFECTS, _MOST_PAIRS, _MOST_PANELS = 18, 15, 48
 _FEWEST = 4
+_NOT_COVARIATES = {*ITEMS, *ENDPOINT_COLUMNS, *DATE_ORDERS, "LIMIT", "DUR", "TAD", "DOSTIM"}
+_FEW_NUMBERS, _MOST_LEVELS = 5, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +40,7 @@ class Effect:
 
 
 @dataclass(frozen=True, eq=False)
-class Relation:
+class Association:
     """An effect beside a covariate, or beside another effect."""
 
     effect: Effect
@@ -42,7 +52,7 @@ class Relation:
     p: float
 
     @classmethod
-    def of(cls, effect: Effect, other: str, values: pd.Series) -> "Relation | None":
+    def of(cls, effect: Effect, other: str, values: pd.Series) -> "Association | None":
         both = pd.concat({"x": values, "y": effect.values}, axis=1).dropna()
         count, ranks = len(both), both.y.rank()
         if count < _FEWEST or both.nunique().min() < 2:
@@ -69,9 +79,9 @@ def effects_of(diagnostics: Diagnostics) -> list[Effect]:
     return found
 
 
-def relations_of(effects: list[Effect], covariates: dict[str, pd.Series]) -> list[Relation]:
+def relations_of(effects: list[Effect], covariates: dict[str, pd.Series]) -> list[Association]:
     """Each effect with each covariate. Effects by occasion have no one value for a subject, and are passed over."""
-    found = (Relation.of(effect, *each) for effect in _by_subject(effects) for each in covariates.items())
+    found = (Association.of(effect, *each) for effect in _by_subject(effects) for each in covariates.items())
     return [relation for relation in found if relation]
 
 
@@ -87,7 +97,7 @@ def distribution_figure(effects: list[Effect]) -> Figure:
 
 
 def pair_figures(effects: list[Effect]) -> list[Figure]:
-    found = (Relation.of(b, a.title, a.values) for a, b in combinations(_by_subject(effects), 2))
+    found = (Association.of(b, a.title, a.values) for a, b in combinations(_by_subject(effects), 2))
     pairs = [pair for pair in found if pair]
     caption = (
         "Each random effect against each other, with a loess smoother and Spearman's correlation. A clear trend "
@@ -99,7 +109,7 @@ def pair_figures(effects: list[Effect]) -> list[Figure]:
     return [Figure("effect-pairs", "Random effects against each other", caption, panels, square=True)] if pairs else []
 
 
-def covariate_figures(sheet: Sheet, relations: list[Relation]) -> list[Figure]:
+def covariate_figures(sheet: Sheet, relations: list[Association]) -> list[Figure]:
     """A figure for each effect."""
     shown, figures = _strongest(relations, _MOST_PANELS), list[Figure]()
     for effect in dict.fromkeys(relation.effect for relation in shown):
@@ -120,15 +130,15 @@ def _by_subject(effects: list[Effect]) -> list[Effect]:
     return [effect for effect in effects if effect.values.index.is_unique]
 
 
-def _strongest(relations: list[Relation], most: int) -> list[Relation]:
+def _strongest(relations: list[Association], most: int) -> list[Association]:
     kept = set(sorted(relations, key=lambda relation: relation.p)[:most])
     return [relation for relation in relations if relation in kept]
 
 
-def _panel(relation: Relation, x_label: str) -> Panel:
-    y = Axis(relation.effect.title, relation.y.to_numpy())
+def _panel(relation: Association, x_label: str) -> Panel:
+    y = Variable(relation.effect.title, relation.y.to_numpy())
     if relation.x.dtype != "category":
-        return scatter(Axis(x_label, relation.x.to_numpy()), y, [ZERO_LINE], f"r = {round(relation.r, 2) + 0:.2f}")
+        return scatter(Variable(x_label, relation.x.to_numpy()), y, [ZERO_LINE], f"r = {round(relation.r, 2) + 0:.2f}")
     levels = relation.x.cat.remove_unused_categories().cat
     quartiles = relation.y.groupby(levels.codes).quantile([0.25, 0.5, 0.75]).unstack().to_numpy().T
     # Steps of the golden ratio spread the points evenly across a box, with no random numbers.
@@ -140,3 +150,41 @@ def _panel(relation: Relation, x_label: str) -> Panel:
     ]
     # The title is the column's name alone, by which a page knows labels that it must number.
     return Panel(relation.other, y.title, layers, column_labels=list(levels.categories))
+
+
+def baseline_covariates(sheet: Sheet) -> dict[str, pd.Series]:
+    """Each covariate's first value, by subject. Categories are categorical, and the rest are numbers."""
+    problem, records, found = sheet.problem, sheet.problem.records, {}
+    read = Covariates(problem.model, records).read_by(problem.model.roots())
+    grouping = sheet.design.grouping
+    unit, cluster = (column and records.table.find(column) for column in (grouping.unit, grouping.cluster))
+    for name, values in data_columns(records.table):
+        if name.upper() in _NOT_COVARIATES or name == unit:
+            continue
+        cells = pd.Series(values)
+        cells = cells.mask(cells.isin(MISSING)) if values.dtype == object else cells
+        if values.dtype != object and (absent := missing_values(problem.model, records, name)).any():
+            cells = cells.mask(absent)
+        first = cells.groupby(records.subject).first()
+        if first.nunique() < 2 or name not in read and (_follows_samples(sheet, cells) or _names_subjects(first)):
+            continue
+        if values.dtype != object and name != cluster and first.nunique() > _FEW_NUMBERS:
+            found[name] = first.astype(float)
+        elif first.nunique() <= min(_MOST_LEVELS, first.count() / 2):
+            levels = first.astype("category")
+            found[name] = levels.cat.rename_categories([label(level) for level in levels.cat.categories])
+    return found
+
+
+def _follows_samples(sheet: Sheet, cells: pd.Series) -> bool:
+    """Whether it changes from most observations of a subject to the next, as a time or a row's number does."""
+    codes = pd.factorize(cells)[0][sheet.problem.records.observed]
+    within = np.diff(sheet.problem.observation_subject) == 0
+    return bool(np.count_nonzero(np.diff(codes)[within]) > within.sum() / 2)
+
+
+def _names_subjects(first: pd.Series) -> bool:
+    """Whether it is another identifier: whole numbers that differ in every subject, and rise or are long."""
+    if first.dtype.kind not in "if" or not first.is_unique or (first % 1 != 0).any():
+        return False
+    return bool(first.is_monotonic_increasing or first.min() >= 1000)

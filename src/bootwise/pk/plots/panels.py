@@ -1,4 +1,4 @@
-"""The kinds of panel that the plots share."""
+"""The kinds of panel that the plots share, and the smoother that shows their trends."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from bootwise.pk.plots.smoothing import local_line
 from bootwise.resampling.figures import Layer, Panel
 
 ZERO_LINE = Layer("horizontal", y=[0], role="reference")
+_SPAN, _LEAST_NEAR, _LEAST_REACH, _POINTS = 0.6, 50, 0.3, 40
+_FEWEST, _FEWEST_PLACES = 10, 4
 
 
-class Axis(NamedTuple):
+class Variable(NamedTuple):
     """Values to plot, with their title and scale."""
 
     title: str
@@ -38,7 +39,9 @@ def is_crowded(values: np.ndarray) -> bool:
     return bool(len(values) and values.max() > 8 * np.median(values) >= 0)
 
 
-def scatter(x: Axis, y: Axis, guides: Sequence[Layer], title: str = "", censored: np.ndarray | None = None) -> Panel:
+def scatter(
+    x: Variable, y: Variable, guides: Sequence[Layer], title: str = "", censored: np.ndarray | None = None
+) -> Panel:
     """Points with a smoother. Those that are `censored` are marked, and count in it: the rest are a biased sample."""
     shown = np.isfinite(x.places) & np.isfinite(y.places)
     marked = shown & (False if censored is None else censored)
@@ -51,7 +54,7 @@ def scatter(x: Axis, y: Axis, guides: Sequence[Layer], title: str = "", censored
     return Panel(x.title, y.title, layers, title, x.logged, y.logged, root_x=x.rooted)
 
 
-def residual_panel(x: Axis, y: Axis, title: str = "", censored: np.ndarray | None = None) -> Panel:
+def residual_panel(x: Variable, y: Variable, title: str = "", censored: np.ndarray | None = None) -> Panel:
     """A scatter plot of what should be standard normal, on an axis that is symmetric about zero."""
     reach = np.abs(y.values[np.isfinite(y.values)]).max(initial=3)
     guides = [Layer("strip", y=[-1.96, 1.96], role="reference"), ZERO_LINE]
@@ -71,3 +74,34 @@ def quantile_panel(name: str, values: np.ndarray, title: str = "", sd: float = 1
         Layer("points", expected, values),
     ]
     return Panel("Standard normal quantile", name, layers, title)
+
+
+def local_line(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Local linear regression with tricube weights on the nearest 60% of the points, as in loess of degree 1.
+
+    Lest it follow single points, its window holds at least 50 of them and reaches over 30% of their range, and it is
+    read only where there are data, short of the outermost few. It is empty if there are too few points.
+    """
+    kept = np.isfinite(x) & np.isfinite(y)
+    x, y = x[kept], y[kept]
+    if len(x) < _FEWEST or len(np.unique(x)) < _FEWEST_PLACES:
+        return np.zeros(0), np.zeros(0)
+    ordered, outer = np.sort(x), max(len(x) // 100, 1 + (len(x) > 20))
+    low, high = ordered[outer], ordered[-1 - outer]
+    grid = np.unique(ordered[np.searchsorted(ordered, np.linspace(low, high, _POINTS))])
+    return grid, np.array([_height(x - at, y, _LEAST_REACH * (high - low)) for at in grid])
+
+
+def _height(offsets: np.ndarray, y: np.ndarray, least: float) -> float:
+    distances, nearest = np.abs(offsets), min(max(int(_SPAN * len(y)), _LEAST_NEAR), len(y) - 1)
+    reach = max(1.001 * np.partition(distances, nearest)[nearest], least)
+    if reach == 0:
+        return float(y[distances == 0].mean())
+    near = distances < reach
+    u, y = offsets[near] / reach, y[near]
+    weights = 1 - np.abs(u * u * u)
+    weights *= weights * weights
+    weights /= weights.sum()
+    centre, level = weights @ u, weights @ y
+    spread = weights @ (u - centre) ** 2
+    return float(level - centre * (weights @ ((u - centre) * y)) / spread if spread > 1e-6 else level)

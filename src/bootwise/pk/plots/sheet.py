@@ -11,7 +11,7 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.pk.endpoints import Endpoint, endpoints_of, with_unit
 from bootwise.pk.observations import placed_predictions
-from bootwise.pk.plots.panels import Axis, is_crowded
+from bootwise.pk.plots.panels import Variable, is_crowded
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.figures import Figure, Panel
 from bootwise.tables.table import fold
@@ -67,18 +67,18 @@ class Sheet:
         positive = all(np.mean(rows[name] > 0) >= 0.98 for name in ("DV", "PRED", "IPRED"))
         return endpoint.log_base is None and positive and is_crowded(rows.DV.to_numpy())
 
-    def measured(self, name: str, endpoint: Endpoint) -> Axis:
+    def measured(self, name: str, endpoint: Endpoint) -> Variable:
         """Give the axis for DV, PRED or IPRED."""
         words = {"DV": "Observed", "PRED": "Population prediction", "IPRED": "Individual prediction"}[name]
         words += f" {endpoint.variable}" if name == "DV" and endpoint.variable else ""
-        return Axis(endpoint.axis(words), self.column(name, endpoint), self.logged(endpoint))
+        return Variable(endpoint.axis(words), self.column(name, endpoint), self.logged(endpoint))
 
-    def predictors(self, endpoint: Endpoint) -> list[Axis]:
+    def predictors(self, endpoint: Endpoint) -> list[Variable]:
         """What residuals are plotted against: time, time after dose where that is another thing, and PRED."""
         time, after = self.column("TIME", endpoint), self.column("TAD", endpoint)
-        axes = [Axis(self.titled("Time", "TIME"), time, rooted=is_crowded(time))]
+        axes = [Variable(self.titled("Time", "TIME"), time, rooted=is_crowded(time))]
         if not np.allclose(time[np.isfinite(after)], after[np.isfinite(after)]):
-            axes.append(Axis(self.titled("Time after dose", "TIME"), after, rooted=is_crowded(after)))
+            axes.append(Variable(self.titled("Time after dose", "TIME"), after, rooted=is_crowded(after)))
         return [axis for axis in [*axes, self.measured("PRED", endpoint)] if np.isfinite(axis.values).any()]
 
     def figure(self, name: str, title: str, caption: str, panels: list[Panel], endpoint: Endpoint) -> Figure:
@@ -93,7 +93,7 @@ class Sheet:
         return Figure(name + (f"-{place}" if place > 1 else ""), title, caption, panels, square=True)
 
 
-def scale_notes(axes: list[Axis]) -> str:
+def scale_notes(axes: list[Variable]) -> str:
     """Say, for a caption, which axes have square roots, and how many observations a logarithmic axis cannot show."""
     lost = int(np.sum(np.any([(axis.values <= 0) & axis.logged for axis in axes], axis=0)))
     roots = " Unevenly marked times are on a square-root scale." if any(axis.rooted for axis in axes) else ""

@@ -10,7 +10,7 @@ from bootwise.nlme.formats.relating import with_data, with_method
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.methods import MethodName
 from bootwise.tables.frames import frame_text
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 
 _DATA = "final-data.csv"

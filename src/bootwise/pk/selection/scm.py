@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, get_args
 from bootwise.core.errors import InputError, counted, located, suggestion
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node, leaves, name
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import Form, Relation
 from bootwise.nlme.formats.relating import relation_of

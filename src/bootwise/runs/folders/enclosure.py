@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from bootwise.core.errors import InputError
-from bootwise.tables.writing import write_atomically
+from bootwise.tables.output import write_atomically
 
 
 @dataclass(frozen=True)

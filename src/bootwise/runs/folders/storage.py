@@ -34,7 +34,7 @@ from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
 from bootwise.runs.records.labels import Labels
 from bootwise.runs.records.summary import plain
 from bootwise.tables.files import InputFile
-from bootwise.tables.writing import csv_text, defused
+from bootwise.tables.output import csv_text, defused
 
 WIDEST_CSV = 500
 REPLICATES, JACKKNIFE = "replicates.csv", "jackknife.csv"

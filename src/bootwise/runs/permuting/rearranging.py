@@ -15,7 +15,7 @@ from bootwise.resampling.drawing.draws import Draws
 from bootwise.runs.permuting.arrangements import Arrangements
 from bootwise.runs.planning.analysis import Analysis, prepare
 from bootwise.tables.frames import is_polars
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 
 

@@ -16,7 +16,7 @@ from bootwise.runs.planning.settings import Settings
 from bootwise.tables.documents import built, checked, read_toml
 from bootwise.tables.files import InputFile
 from bootwise.tables.frames import is_samples
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 
 FORMAT = 3
 _SHARED_FILES = ("resamples", "categories")

@@ -15,7 +15,7 @@ from bootwise.resampling.drawing.design import ROW
 from bootwise.resampling.estimator import Study
 from bootwise.runs.planning.plan import Plan
 from bootwise.tables.numbers import MISSING, read_number
-from bootwise.tables.reading import Source
+from bootwise.tables.source import Source
 from bootwise.tables.table import CENSORED, Table
 
 Labels = Mapping[str, Sequence[str]]

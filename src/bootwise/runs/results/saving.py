@@ -14,7 +14,7 @@ from bootwise.runs.folders.folder import START, SUMMARY, RunFolder, json_text
 from bootwise.runs.folders.storage import distribution_files, figure_files, label_files
 from bootwise.runs.records.labels import key_table
 from bootwise.runs.results.outcome import Outcome
-from bootwise.tables.writing import csv_text
+from bootwise.tables.output import csv_text
 
 Saved = TypeVar("Saved", bound=Outcome)
 

@@ -18,7 +18,7 @@ from bootwise.runs.folders.folder import RunFolder, json_text
 from bootwise.runs.folders.pages import Page
 from bootwise.runs.records.labels import key_table
 from bootwise.runs.records.summary import plain
-from bootwise.tables.writing import csv_text
+from bootwise.tables.output import csv_text
 
 
 class Shown:

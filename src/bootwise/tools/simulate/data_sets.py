@@ -18,7 +18,7 @@ from bootwise.nlme.simulation.simulate import Simulation, Studies
 from bootwise.report.methods import bootstrap_sentences
 from bootwise.report.sections import Section
 from bootwise.runs.results.outcome import Outcome
-from bootwise.tables import reading
+from bootwise.tables.source import Source as DataSource
 from bootwise.tables.table import Table
 from bootwise.tools.dosing.source import Source
 from bootwise.tools.follow_up import FollowUp
@@ -40,7 +40,7 @@ class _Task:
 
 
 def data_sets(result: Outcome, options: Simulate) -> FollowUp:
-    design = reading.Source(options.design)
+    design = DataSource(options.design)
     if others := [
         key for key in options.stated if key not in ("design", *FOR_DESIGN, "workers", "scheduler", "client")
     ]:

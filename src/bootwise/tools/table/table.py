@@ -13,7 +13,7 @@ from bootwise.report.sections import Grid, Section
 from bootwise.runs.folders.folder import RunFolder, json_text
 from bootwise.runs.folders.pages import Page
 from bootwise.runs.results.outcome import Outcome
-from bootwise.tables.writing import write_atomically
+from bootwise.tables.output import write_atomically
 from bootwise.tools.options import RuleOptions
 from bootwise.tools.table import Table
 

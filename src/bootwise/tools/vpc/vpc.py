@@ -14,13 +14,12 @@ from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.checks.simulated import typical_predictions
-from bootwise.pk.checks.together import VisualChecks
-from bootwise.pk.checks.visual import VisualCheck
+from bootwise.pk.checks.vpc import VisualCheck, VisualChecks
 from bootwise.pk.fitted import PKFit
 from bootwise.report.sections import Grid, Section
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.results.outcome import Outcome
-from bootwise.tables.writing import csv_text
+from bootwise.tables.output import csv_text
 from bootwise.tools.follow_up import FollowUp
 from bootwise.tools.tool import NOT_PK
 from bootwise.tools.vpc import MOST_BINS, VPC

@@ -6,7 +6,7 @@ import numpy as np
 
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, depending, frontier, is_model_value, leaves, substitute
-from bootwise.nlme.data.dose_columns import describes_dose
+from bootwise.nlme.data.doses import describes_dose
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.equations.dose_inputs import DoseInputs
 

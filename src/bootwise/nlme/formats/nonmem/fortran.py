@@ -10,7 +10,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 from bootwise.core.errors import InputError
 from bootwise.expressions.nodes import Node, name, number
-from bootwise.expressions.parsing import MAX_DEPTH, MAX_LENGTH
+from bootwise.expressions.parser import MAX_DEPTH, MAX_LENGTH
 from bootwise.nlme.formats.nonmem.reserved import verbatim_target
 from bootwise.nlme.formats.nonmem.stream import Record
 from bootwise.nlme.formats.nonmem.values import fortran_number

@@ -4,7 +4,7 @@ from functools import cache
 
 from bootwise.expressions.algebra import build
 from bootwise.expressions.nodes import Node, name, substitute
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 
 _SAME = ("EXP", "LOG", "LOG10", "SQRT", "ABS", "SIN", "COS", "TAN", "ASIN", "ACOS", "ATAN", "TANH")
 _FORMULAS = {key: f"{key.lower()}(x)" for key in _SAME} | {

@@ -9,7 +9,7 @@ import pandas as pd
 from bootwise.core.errors import listing
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import ZERO, Node, depending, leaves, walk
-from bootwise.nlme.data.dose_columns import describes_dose
+from bootwise.nlme.data.doses import describes_dose
 from bootwise.nlme.data.records import AT_FIRST, Records
 from bootwise.nlme.formats.nonmem.carrying import reading
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN

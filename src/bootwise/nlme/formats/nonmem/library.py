@@ -8,7 +8,7 @@ from typing import Any
 from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build, total
 from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, name, number, substitute
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 from bootwise.nlme.formats.nonmem.code import INITIALISING, Code
 from bootwise.nlme.formats.nonmem.stream import Record, Stream, abbreviated
 from bootwise.nlme.model.definition import Compartment, amount

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build, derivative, square, total
 from bootwise.expressions.nodes import ONE, ZERO, Node, name, number, substitute, walk
-from bootwise.expressions.parsing import parse
+from bootwise.expressions.parser import parse
 from bootwise.nlme.formats.nonmem.estimation import Estimation
 from bootwise.nlme.model.definition import GIVEN, Block, Observation
 

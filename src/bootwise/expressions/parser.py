@@ -63,7 +63,7 @@ def parse(text: str, functions: Mapping[str, range] = FUNCTIONS) -> Node:
     if len(text) > MAX_LENGTH:
         raise InputError(f"The expression has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Shorten it.")
     try:
-        root, calls = parser_of(_GRAMMAR, "basic", _Builder).parse(text)
+        root, calls = parser_of(_GRAMMAR, "basic", _TreeBuilder).parse(text)
     except UnexpectedInput as error:
         raise InputError(_syntax_message(text, error)) from None
     for function, count in calls:
@@ -112,7 +112,7 @@ def _joined(op: str, *parts: _Parsed, call: bool = False) -> _Parsed:
 
 
 @v_args(inline=True)
-class _Builder(Transformer[Token, _Parsed]):
+class _TreeBuilder(Transformer[Token, _Parsed]):
     def number(self, token: Token) -> _Parsed:
         return number(float(token)), ()
 

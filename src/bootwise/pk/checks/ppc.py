@@ -1,8 +1,9 @@
-"""Each subject's samples of one endpoint, and the exposures that they can support."""
+"""The posterior predictive check (Yano, Beal and Sheiner 2001), with the bootstrap distribution as the posterior."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +13,25 @@ from bootwise.expressions.nodes import Node
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import eta
 from bootwise.pk.checks.arrangement import Arrangement
+from bootwise.pk.checks.words import in_words, positional
 from bootwise.pk.endpoints import Endpoint
+from bootwise.resampling.checking import Check
+from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.resampling.intervals.monte_carlo import monte_carlo_p
 
 _NUMBER = r"([0-9]*\.?[0-9]+)"
 _STATISTIC = re.compile(rf"auc\({_NUMBER},{_NUMBER}\)|conc\({_NUMBER}\)|cmax")
 _LEAST_FOR_AN_AREA = 3
 _TRACE = 1e-6
 """A prediction under this share of the largest is nothing, such as what a model adds before it takes a logarithm."""
+_MOST_NOT_POSITIVE = 0.05
+_NEEDS = (
+    "A concentration needs a sample on each side. An area needs three samples within it, and one at or past its end."
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class SubjectSamples:
     """One subject's samples: which of the endpoint's observations they are, and their times from the first dose."""
 
     rows: np.ndarray
@@ -62,7 +71,7 @@ def parsed(text: str) -> re.Match[str]:
     return match
 
 
-def profiles_of(arrangement: Arrangement, endpoint: Endpoint, natural: np.ndarray) -> list[Profile]:
+def profiles_of(arrangement: Arrangement, endpoint: Endpoint, natural: np.ndarray) -> list[SubjectSamples]:
     """A subject's samples end at the first reset that follows one."""
     problem, records = arrangement.problem, arrangement.problem.records
     times, after_dose = (arrangement.times[key][endpoint.rows] for key in ("tfd", "tad"))
@@ -79,11 +88,11 @@ def profiles_of(arrangement: Arrangement, endpoint: Endpoint, natural: np.ndarra
         rows = rows[own[rows] == own[rows[0]]]
         rows = rows[np.argsort(times[rows], kind="stable")]
         at_rest = bool(own[rows[0]] in from_nothing and empty[rows[0]])
-        found.append(Profile(rows, times[rows], at_rest, int(np.sum(~(after_dose[rows] < times[rows])))))
+        found.append(SubjectSamples(rows, times[rows], at_rest, int(np.sum(~(after_dose[rows] < times[rows])))))
     return found
 
 
-def default_statistics(profiles: Sequence[Profile]) -> list[str]:
+def default_statistics(profiles: Sequence[SubjectSamples]) -> list[str]:
     """The peak and, where most subjects were followed after their first dose, an area and two concentrations."""
     followed = [times for profile in profiles if len(times := profile.times[: profile.after_one_dose]) > 1]
     if len(followed) < len(profiles) / 2:
@@ -124,3 +133,80 @@ def _baselines(problem: Problem, natural: np.ndarray) -> np.ndarray:
 def _interpolation(times: np.ndarray, at: np.ndarray) -> np.ndarray:
     """The weights on the samples that give the value at each time."""
     return np.array([np.interp(at, times, unit) for unit in np.eye(len(times))]).T
+
+
+@dataclass(frozen=True, eq=False)
+class EndpointSamples:
+    """One endpoint's values, on the natural scale. The first row is observed, and the others are simulated."""
+
+    label: str
+    profiles: Sequence[SubjectSamples]
+    values: np.ndarray
+
+    def by_subject(self, text: str) -> list[np.ndarray]:
+        return [found for profile in self.profiles if (found := profile.statistic(text, self.values)) is not None]
+
+
+def predictive_check(
+    statistics: Sequence[str], endpoints: Sequence[EndpointSamples], notes: Sequence[str] = ()
+) -> Check:
+    """In the JSON, the first endpoint's statistics go by their own text, and another's are followed by its label."""
+    content, named, panels, remarks, found = {}, {}, [], list(notes), set()
+    for samples in endpoints:
+        for text in statistics or default_statistics(samples.profiles):
+            name = f"{text} of {samples.label}" if samples.label else text
+            if not (by_subject := samples.by_subject(text)):
+                remarks.append(f"No subject's samples give {name}. {_NEEDS}")
+                continue
+            each, summaries = _compare(np.array(by_subject).T)
+            each |= {"subjects_left_out": len(samples.profiles) - len(by_subject), "endpoint": samples.label}
+            content[text if samples is endpoints[0] else name] = named[name] = each
+            found.add(text)
+            counts, edges = np.histogram(summaries, 24)
+            marks = [
+                Layer("bars", edges, counts, "faint", "Simulated"),
+                Layer("vertical", [each["observed"]], role="failure", label="Observed"),
+            ]
+            panels.append(Panel(f"{text}, {each['summary']}", "Simulations", marks, samples.label))
+    if refused := [text for text in statistics if text not in found]:
+        raise InputError(f"No subject's samples give --ppc '{refused[0]}'. {_NEEDS} Choose times that they span.")
+    failing = [f"{name} (p = {positional(each['p'], 2)})" for name, each in named.items() if each["p"] < 0.05]
+    verdict = f"The model's simulations do not reproduce the observed {in_words(failing)}."
+    if not failing:
+        verdict = (
+            f"The model's simulations reproduce the observed {in_words(named)}. That says nothing of other features."
+        )
+    caption = "Each simulation has one replicate's parameters, new subjects and the original design."
+    figure = Figure("ppc", "Posterior predictive check", caption, panels)
+    remarks += [
+        f"{name}: over 5% of the values are not positive, so both sides use the median over subjects."
+        for name, each in named.items()
+        if each["summary"] == "median"
+    ]
+    return Check("ppc", figure.title, content, verdict, [_row(*item) for item in named.items()], [figure], remarks)
+
+
+def _compare(by_subject: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
+    """The first row is the observed one. p is two-sided."""
+    positive = by_subject > 0
+    median = max((~positive[1:]).mean(), (~positive[0]).mean()) > _MOST_NOT_POSITIVE
+    with np.errstate(all="ignore"):
+        geometric = np.exp(np.log(np.where(positive, by_subject, 1)).sum(axis=1) / positive.sum(axis=1))
+    summaries = np.median(by_subject, axis=1) if median else geometric
+    observed, simulated = summaries[0], summaries[1:][np.isfinite(summaries[1:])]
+    tail = min((simulated <= observed).sum(), (simulated >= observed).sum())
+    lower, upper = np.quantile(simulated, [0.025, 0.975], method="weibull")
+    found = {"observed": observed, "lower": lower, "upper": upper, "p": min(1, 2 * monte_carlo_p(tail, len(simulated)))}
+    found |= {"simulations": len(simulated), "summary": "median" if median else "geometric mean"}
+    return found | {"not_positive": int((~positive[1:]).sum())}, simulated
+
+
+def _row(text: str, found: dict[str, Any]) -> dict[str, str]:
+    return {
+        "Statistic": text,
+        "Observed": positional(found["observed"], 4),
+        "95% of simulations": f"{positional(found['lower'], 4)} to {positional(found['upper'], 4)}",
+        "p": positional(found["p"], 2),
+        "Subjects left out": str(found["subjects_left_out"] or ""),
+        "Not positive": str(found["not_positive"] or ""),
+    }

@@ -1,26 +1,140 @@
-"""The visual predictive check of a continuous response, with prediction correction (Bergstrand et al. 2011)."""
+"""The visual predictive check, with prediction correction (Bergstrand et al. 2011) for a continuous response."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bootwise.core.pool import Pool
 from bootwise.nlme.model.definition import ABOVE, BELOW
 from bootwise.pk.checks.arrangement import Arrangement, Bin, Facet
-from bootwise.pk.checks.bands import Band, Misses, paged
-from bootwise.pk.checks.simulated import Simulated
-from bootwise.pk.checks.visual_panels import Compared, Panels
-from bootwise.pk.checks.wording import in_words, percentiles_in_words, positional
+from bootwise.pk.checks.bands import Misses, SimulatedBand, paged, spread, x_scale
+from bootwise.pk.checks.shares import ShareCheck
+from bootwise.pk.checks.simulated import Simulated, simulate_study
+from bootwise.pk.checks.survival import EventCheck
+from bootwise.pk.checks.words import in_words, percentiles_in_words, positional
 from bootwise.pk.endpoints import Endpoint
 from bootwise.resampling.checking import Check
+from bootwise.resampling.figures import Layer, Panel
 
+_WIDE_RANGE = 20
+_USUAL_LIMIT = 0.1
+"""A limit of quantification is drawn if this share of a panel's observations have it."""
 TITLE = "Visual predictive check"
 _SIDES = {BELOW: "below", ABOVE: "above"}
 _RICH_BIN = 100
 _WORTH_CORRECTING, _MUCH_CENSORED = 0.1, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Compared:
+    """One facet's percentiles and censored shares, each set against its simulations."""
+
+    facet: Facet
+    percentiles: list[SimulatedBand]
+    known: np.ndarray
+    """By percentile and bin, whether the observed one is clear of the censored values."""
+    shares: dict[int, SimulatedBand]
+    """The share that is censored, on each side where the endpoint has any."""
+    points: np.ndarray
+    """x and y of the observations that are not censored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """A panel for each facet. Those of one endpoint share a scale."""
+
+    compared: Sequence[Compared]
+    percentiles: Sequence[float]
+    corrections: Mapping[Endpoint, str | None]
+    simulated: Simulated
+    log_y: bool | None
+
+    def all(self) -> list[Panel]:
+        return list(map(self._panel, self.compared))
+
+    @cached_property
+    def logged(self) -> dict[Endpoint, bool]:
+        """By default the scale is logarithmic where the percentiles are positive and span a wide range."""
+        found = {}
+        for endpoint in self.corrections:
+            bands = [band for each in self.compared if each.facet.endpoint is endpoint for band in each.percentiles]
+            levels = np.concatenate([band.observed for band in bands])
+            wide = 0 < _WIDE_RANGE * levels.min() < levels.max() and all(band.limits.min() > 0 for band in bands)
+            wanted = wide if self.log_y is None else self.log_y and levels.max() > 0
+            found[endpoint] = bool(wanted and not endpoint.log_base)
+        return found
+
+    def _y_range(self, endpoint: Endpoint) -> list[float]:
+        """What all of an endpoint's bands span, so that its groups can be compared by eye."""
+        bands = [band for each in self.compared if each.facet.endpoint is endpoint for band in each.percentiles]
+        levels = np.concatenate([band.limits.ravel() for band in bands])
+        levels = levels[levels > 0] if self.logged[endpoint] else levels
+        return [levels.min(), levels.max()] if len(levels) else []
+
+    def _panel(self, compared: Compared) -> Panel:
+        facet, log_y, scale = compared.facet, self.logged[compared.facet.endpoint], x_scale(compared.facet)
+        corrected = self.corrections[facet.endpoint]
+        outer = percentiles_in_words([each for each in self.percentiles if each != 50])
+        (x, y), log_x = compared.points, scale["log_x"]
+        drawn = np.concatenate([np.ravel([band.observed, *band.limits]) for band in compared.percentiles])
+        kept = (~np.array(log_x) | (x > 0)) & (~np.array(log_y) | (y > 0))
+        x, y = _within_reach(x[kept], facet.centres, log_x), _within_reach(y[kept], drawn, log_y)
+        lines, areas = [], []
+        each_percentile = zip(self.percentiles, compared.percentiles, compared.known)
+        for percentile, band, known in sorted(each_percentile, key=lambda each: each[0] != 50):
+            middle, observed = percentile == 50, spread(facet, np.where(known, band.observed, np.nan))
+            name = "median" if middle else outer
+            lines.append(Layer("line" if middle else "dashes", *observed, "data", f"Observed {name}"))
+            areas.append(band.area("interval" if middle else "fit", f"Simulated {name}, 95% interval", log_y))
+        layers = [
+            Layer("specks", x, y, "reference"),
+            *lines,
+            *areas,
+            *(b.misses(k) for b, k in zip(compared.percentiles, compared.known)),
+        ]
+        for side, limits in zip((BELOW, ABOVE), self.simulated.limits):
+            if side in compared.shares and not corrected:
+                rows = np.concatenate([part.rows for part in facet.bins])
+                own, counts = np.unique(limits[rows], return_counts=True)
+                usual = own[np.isfinite(own) & (counts >= _USUAL_LIMIT * len(rows)) & (~np.array(log_y) | (own > 0))]
+                layers += [Layer("horizontal", y=[y], role="second", label="Limit of quantification") for y in usual]
+        name = facet.endpoint.variable or "DV"
+        y_label = facet.endpoint.axis(f"Prediction-corrected {name}" if corrected else name)
+        return Panel(
+            facet.axis.title,
+            y_label,
+            layers,
+            facet.title,
+            log_y=log_y,
+            y_range=self._y_range(facet.endpoint),
+            beneath=_beneath(compared),
+            **scale,
+        )
+
+
+def _beneath(compared: Compared) -> Panel | None:
+    layers = []
+    for share in compared.shares.values():
+        band = SimulatedBand(compared.facet, 100 * share.values)
+        layers += [band.area("second", "Simulated share censored, 95% interval"), band.misses()]
+        layers.append(Layer("line", *spread(compared.facet, band.observed)))
+    panel = Panel(compared.facet.axis.title, "Censored, %", layers, y_range=[0], **x_scale(compared.facet))
+    return panel if layers else None
+
+
+def _within_reach(points: np.ndarray, drawn: np.ndarray, logged: bool) -> np.ndarray:
+    """A few points far beyond the bands would crush them, so those become arrowheads at the edge."""
+    with np.errstate(all="ignore"):
+        own, ends = (np.log(each) if logged else each for each in (points, drawn))
+    ends = ends[np.isfinite(ends)]
+    if not len(ends) or not np.ptp(ends):
+        return points
+    side = np.sign(own - np.clip(own, ends.min() - np.ptp(ends) / 2, ends.max() + np.ptp(ends) / 2))
+    return points if np.count_nonzero(side) > 0.05 * len(side) else np.where(side, np.copysign(np.inf, side), points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,11 +265,13 @@ class VisualCheck:
             known.append(moved == found[-1][:, 0])
             points.append(np.array([facet.axis.values[part.rows], values[0]])[:, sides == 0])
         shares = {
-            side: Band(facet, np.array([self.simulated.censored(e.rows, side).mean(axis=1) for e in facet.bins]).T)
+            side: SimulatedBand(
+                facet, np.array([self.simulated.censored(e.rows, side).mean(axis=1) for e in facet.bins]).T
+            )
             for side in _SIDES
             if side in censoring[facet.endpoint.rows]
         }
-        bands = [Band(facet, values) for values in np.stack(found, axis=-1)]
+        bands = [SimulatedBand(facet, values) for values in np.stack(found, axis=-1)]
         return Compared(facet, bands, np.array(known).T, shares, np.hstack(points))
 
     def _settings(self) -> dict[str, Any]:
@@ -196,7 +312,45 @@ def _names(facet: Facet) -> dict[str, Any]:
     return {"endpoint": facet.endpoint.label, "group": facet.group}
 
 
-def _row(band: Band, k: int, statistic: dict[str, Any]) -> dict[str, Any]:
+def _row(band: SimulatedBand, k: int, statistic: dict[str, Any]) -> dict[str, Any]:
     part = band.facet.bins[k]
     row = _names(band.facet) | {"from": part.start, "to": part.end, "count": len(part.rows)} | statistic
     return row | {"observed": band.observed[k]} | dict(zip(("lower", "median", "upper"), band.limits[:, k]))
+
+
+@dataclass(frozen=True, eq=False)
+class VisualChecks:
+    simulated: Simulated
+    parts: dict[str, VisualCheck | ShareCheck | EventCheck]
+    """Those that the study has, among `percentiles`, `shares` and `events`."""
+
+    @classmethod
+    def of(
+        cls, arrangement: Arrangement, natural: np.ndarray, seed: int, count: int, pool: Pool, **choices: Any
+    ) -> "VisualChecks":
+        """The `choices` are those of a `VisualCheck`."""
+        simulated = simulate_study(arrangement.problem, np.tile(natural, (count, 1)), seed, "vpc", pool)
+        parts: dict[str, VisualCheck | ShareCheck | EventCheck] = {}
+        if (own := arrangement.of("measured")).endpoints:
+            parts["percentiles"] = VisualCheck(own, simulated, **choices)
+        if (own := arrangement.of("counted")).endpoints:
+            parts["shares"] = ShareCheck(own, simulated)
+        if (own := arrangement.of("event")).endpoints:
+            parts["events"] = EventCheck.of(own, natural, seed, count, pool)
+        return cls(simulated, parts)
+
+    def description(self) -> str:
+        return " ".join(part.description() for part in self.parts.values())
+
+    def check(self) -> Check:
+        """Its content is the first part's, with each further one under its name."""
+        checks = {name: part.check() for name, part in self.parts.items()}
+        first = next(iter(checks.values()))
+        return replace(
+            first,
+            title=TITLE,
+            content=first.content | {name: each.content for name, each in checks.items() if each is not first},
+            verdict=" ".join(each.verdict for each in checks.values()),
+            figures=[figure for each in checks.values() for figure in each.figures],
+            remarks=list(dict.fromkeys(note for each in checks.values() for note in each.remarks)),
+        )
