@@ -12,6 +12,7 @@ import pandas as pd
 from bootwise.api.options import Data, Decimal, Encoding, Sheet, Where
 from bootwise.core.errors import InputError
 from bootwise.core.keywords import all_of
+from bootwise.core.notes import Note
 from bootwise.core.options import Option, public
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.fit import Fit
@@ -19,6 +20,7 @@ from bootwise.pk.estimator import PKModel
 from bootwise.pk.notes import boundary_notes, fit_notes
 from bootwise.pk.observations import prediction_table
 from bootwise.pk.summary import facts_of, summary_of
+from bootwise.report.notes import all_worded
 from bootwise.tables.frames import label
 from bootwise.tables.source import Source
 from bootwise.tools.registry import Tools
@@ -53,7 +55,7 @@ class ModelFit:
 
     given: PKModel
     fit: Fit
-    data_notes: Sequence[str]
+    data_notes: Sequence[Note | str]
     source: Source
     where: str | None
     weighted: bool
@@ -126,7 +128,7 @@ class ModelFit:
     @cached_property
     def notes(self) -> list[str]:
         """What a reader should know of the data and the fit."""
-        return [*self.data_notes, *fit_notes(self.fit), *boundary_notes(self.fit, [])]
+        return all_worded([*self.data_notes, *fit_notes(self.fit), *boundary_notes(self.fit, [])])
 
     @cached_property
     def model(self) -> PKModel:

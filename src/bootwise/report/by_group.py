@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.report.notes import all_worded
 from bootwise.resampling.intervals.distribution import NOT_BOOTSTRAPPED
 
 
@@ -33,7 +34,9 @@ def group_table(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, Any]]
         for plain, row in zip(own, results):
             cells[plain] = row["estimate"] if has_estimate(row) else np.nan
             cells |= {f"{plain}_{key}": row[key] for key in ("se", "lower", "upper")}
-        notes = " ".join(dict.fromkeys(chain(groups["notes"].get(level, ()), *(row["notes"] for row in results))))
+        notes = " ".join(
+            dict.fromkeys(all_worded(chain(groups["notes"].get(level, ()), *(r["notes"] for r in results))))
+        )
         status = " / ".join(dict.fromkeys(row["status"] for row in results))
         table.append(
             (cells, {"status": status, "valid": min((r["valid"] for r in results), default=0), "notes": notes})
@@ -44,7 +47,7 @@ def group_table(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, Any]]
 
 def has_estimate(row: Mapping[str, Any]) -> bool:
     """Whether a result's estimate is valid, and not just where a failed fit ended."""
-    return not any(note.startswith(NOT_BOOTSTRAPPED) for note in row["notes"])
+    return not any(note.startswith(NOT_BOOTSTRAPPED) for note in all_worded(row["notes"]))
 
 
 def tally_of_groups(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, Any]]) -> list[str]:

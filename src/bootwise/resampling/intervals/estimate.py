@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bootwise.core.reasons import Reason
 from bootwise.resampling.intervals.asymptotic import Asymptotic
@@ -20,7 +21,7 @@ class Estimate:
     asymptotic: Asymptotic | None = None
     at_boundary: bool = False
     is_variance: bool = False
-    notes: Sequence[str] = ()
+    notes: Sequence[Any] = ()
     is_spread: bool = False
     """Whether it measures spread, for which the named intervals are too narrow in small samples."""
     bounds: Sequence[float | None] = (None, None)

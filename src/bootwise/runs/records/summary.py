@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import listing
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
+from bootwise.report.notes import worded
 from bootwise.resampling.capabilities import Described, Selecting, fit_summary
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.drawing.series import series_of
@@ -126,6 +128,8 @@ def plain(content: Any) -> Any:
     """Strict JSON's types, with None for what is undefined or infinite."""
     if isinstance(content, float | np.floating):
         return float(content) if math.isfinite(content) else None
+    if isinstance(content, Note):
+        return worded(content)
     if isinstance(content, dict):
         return {str(key): plain(item) for key, item in content.items()}
     if isinstance(content, list | tuple | range | np.ndarray | pd.Series):

@@ -1,0 +1,3 @@
+"""The words for the notes that any package may give."""
+
+WORDS = {"verbatim": "{text}"}
