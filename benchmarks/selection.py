@@ -21,7 +21,7 @@ import pandas as pd
 
 import bootwise as bw
 from bootwise.pk.selection.frequencies import baseline
-from bootwise.pk.selection.stepping import Search, State, Tests
+from bootwise.pk.selection.stepwise import State, Stepwise, Tests
 from bootwise.resampling.capabilities import Modelled, Selecting
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Estimator, Request, Study
@@ -73,9 +73,9 @@ class LeastSquares:
     def contains(self, relation: int, larger: int, smaller: int) -> bool:
         return larger > smaller
 
-    def search(self) -> Search[Line]:
+    def search(self) -> Stepwise[Line]:
         none = (0,) * len(COLUMNS)
-        return Search(self, TESTS, [2] * len(COLUMNS), none, {none: self.fit(none)}).run()
+        return Stepwise(self, TESTS, [2] * len(COLUMNS), none, {none: self.fit(none)}).run()
 
 
 class RegressionFit(Selecting, Modelled):

@@ -12,8 +12,8 @@ from pytest import approx
 from scipy import stats
 
 import bootwise as bw
-from bootwise.nlme.formats.nonmem.labels import label_and_unit, psn_label
 from bootwise.nlme.formats.nonmem.output import NonmemResult
+from bootwise.nlme.formats.nonmem.values import label_and_unit, psn_label
 
 BOLUS = """$PROB
 $INPUT ID TIME AMT CONC=DV MDV

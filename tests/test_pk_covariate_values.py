@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import bootwise as bw
 from bootwise.expressions.evaluation import evaluate
-from bootwise.nlme.formats.relating import relation_of, with_method, with_relations
+from bootwise.nlme.formats.relations import relation_of, with_method, with_relations
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta, theta
 from bootwise.pk.selection.scm import read_scm

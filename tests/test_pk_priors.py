@@ -10,7 +10,7 @@ from scipy import stats
 import bootwise as bw
 from bootwise.core.errors import InputError
 from bootwise.core.streams import Streams
-from bootwise.nlme.formats.relating import relation_of, with_relations
+from bootwise.nlme.formats.relations import relation_of, with_relations
 from bootwise.nlme.model.priors import WishartPrior, rows_of
 from bootwise.resampling.coverage import Studies
 from bootwise.resampling.intervals.methods import Rule

@@ -14,7 +14,7 @@ import bootwise as bw
 from bootwise.core.errors import InputError
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node
-from bootwise.nlme.formats.relating import relation_of, with_data, with_relations
+from bootwise.nlme.formats.relations import relation_of, with_data, with_relations
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta, theta
 from bootwise.nlme.simulation.covariates import Covariates

@@ -17,7 +17,7 @@ from bootwise.core.errors import InputError
 from bootwise.curves.estimator import Curve
 from bootwise.curves.sharing import Sharing
 from bootwise.nlme.estimation import exploring, fitting
-from bootwise.pk.selection.original import Original
+from bootwise.pk.selection.original import OriginalSearch
 from bootwise.runs import execution
 from bootwise.runs.folders.checksums import CHECKSUMS, checksum
 from bootwise.runs.results import opening
@@ -109,7 +109,7 @@ def forbidden(*_, **__):
 
 def forbid_searches(patch):
     patch.setattr("bootwise.nlme.estimation.fit.original_fit", forbidden)
-    for owner, name in ((Original, "of"), (Curve, "_solved"), (Sharing, "best_fit")):
+    for owner, name in ((OriginalSearch, "of"), (Curve, "_solved"), (Sharing, "best_fit")):
         patch.setattr(owner, name, forbidden)
 
 

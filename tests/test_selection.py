@@ -14,9 +14,9 @@ from scipy import stats
 
 import bootwise as bw
 from bootwise.pk.selection import frequencies
-from bootwise.pk.selection.fitting import WeightedFitter
-from bootwise.pk.selection.stepping import Search
-from bootwise.pk.selection.stepping import Tests as Levels
+from bootwise.pk.selection.fits import WeightedFitter
+from bootwise.pk.selection.stepwise import Stepwise
+from bootwise.pk.selection.stepwise import Tests as Levels
 
 BOTH = {"forward": 0.05, "backward": 0.01}
 MODEL = """
@@ -70,7 +70,7 @@ class Listed:
     def search(self, levels=BOTH, parallel=False):
         first = min(self.objectives)
         fits = {first: self.fit(first, None, False)}
-        return Search(self, Levels(levels, parallel), [len(self.freedoms)] * len(first), first, fits).run()
+        return Stepwise(self, Levels(levels, parallel), [len(self.freedoms)] * len(first), first, fits).run()
 
 
 def path(search):

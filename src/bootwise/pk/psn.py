@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.reasons import Reason
-from bootwise.nlme.formats.nonmem.labels import psn_label
 from bootwise.nlme.formats.nonmem.priors import OwnValues
 from bootwise.nlme.formats.nonmem.stream import Stream
+from bootwise.nlme.formats.nonmem.values import psn_label
 from bootwise.pk.summary import PKSummary
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.intervals.distribution import Distribution

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bootwise.core.errors import InputError, located, suggestion
 from bootwise.expressions.nodes import Node, leaves, name, substitute, walk
 from bootwise.expressions.parser import FUNCTIONS, parse, split_definition
-from bootwise.nlme.formats.dose_calls import check_dose_calls
 from bootwise.nlme.formats.responses import DISTRIBUTIONS, Responses
-from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, Compartment, Observation, amount
-from bootwise.nlme.model.dose_functions import DOSE_FUNCTIONS
+from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, Compartment, Model, Observation, amount
+from bootwise.nlme.model.dose_functions import DOSE_FUNCTIONS, WITHHELD, dose_calls, transits
 
 _PROPERTY = re.compile(r"(d\s*/\s*dt|\w+)\s*\(\s*([^\W\d]\w*)\s*\)\s*=(?!=)(.*)", re.DOTALL)
 _RESPONSE = re.compile(r"(\w+)\s*~(.*)", re.DOTALL)
@@ -107,3 +106,23 @@ def statements(text: str) -> Iterator[tuple[int, str]]:
             held = ""
     if held:
         yield first, held
+
+
+def check_dose_calls(root: Node) -> None:
+    """Refuse arguments that these functions cannot take."""
+    for call in dose_calls([root]):
+        if call.args[0].op != "amount":
+            example = "transit(depot, mtt, n)" if call.op == "transit" else f"{call.op}(depot)"
+            raise InputError(f"{call.op}() begins with a compartment that has a d/dt line, as in: {example}")
+        if leaves(call.args[1:], "amount"):
+            raise InputError("In transit(), mtt or n depends on an amount or a dose. Use only parameters and columns.")
+
+
+def withholding(model: Model) -> Model:
+    """The model with each `transit` named in its compartment's own slope, where no pruning can part the two."""
+    parts = list(model.compartments)
+    for route in transits([*model.roots(), *model.variables.values()]):
+        part = parts[route.args[0].value]
+        if not any(node.op == "transit" and node.args[0] is route.args[0] for node in walk([part.slope])):
+            parts[route.args[0].value] = replace(part, slope=Node("+", part.slope, Node(WITHHELD, route)))
+    return replace(model, compartments=parts)

@@ -12,10 +12,9 @@ from bootwise.nlme.data.groups import LEVEL_TWO
 from bootwise.nlme.data.records import ITEMS, SUBJECT, Dialect, Records, select_records
 from bootwise.nlme.data.validation import validate
 from bootwise.nlme.formats.model_file import model_file_text, read_model_file
-from bootwise.nlme.formats.nonmem import listing
 from bootwise.nlme.formats.nonmem.control import ControlStream
-from bootwise.nlme.formats.nonmem.output import SUFFIXES
-from bootwise.nlme.formats.nonmem.writing import stream_text
+from bootwise.nlme.formats.nonmem.output import LISTINGS, SUFFIXES
+from bootwise.nlme.formats.nonmem.writer import stream_text
 from bootwise.nlme.model.definition import Model
 from bootwise.tables.files import InputFile
 from bootwise.tables.frames import frame_table, frame_text
@@ -37,7 +36,7 @@ class ModelText:
     def stream(self) -> ControlStream | None:
         """None for a model file."""
         suffix = self.file.path.suffix.lower()
-        is_stream = suffix in (*SUFFIXES, *listing.SUFFIXES) or suffix != ".toml" and _is_stream(self.file.text())
+        is_stream = suffix in (*SUFFIXES, *LISTINGS) or suffix != ".toml" and _is_stream(self.file.text())
         return ControlStream.read(self.file) if is_stream else None
 
     @property

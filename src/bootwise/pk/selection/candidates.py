@@ -11,10 +11,10 @@ from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import Relation
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.formats.relating import Related, with_relations
+from bootwise.nlme.formats.relations import Related, with_relations
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import Parameter
-from bootwise.pk.selection.stepping import State
+from bootwise.pk.selection.stepwise import State
 
 _KEPT_MODELS = 160
 """How many compiled models are kept, the most recently used."""

@@ -11,17 +11,17 @@ from bootwise.core.keywords import NamedNumbers, listed, named_numbers
 from bootwise.core.options import Place, public
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import FORMS
-from bootwise.nlme.formats.relating import relation_of
+from bootwise.nlme.formats.relations import relation_of
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.methods import MethodName
 from bootwise.pk.estimator import PKModel
 from bootwise.pk.selection.candidates import Candidates, Ladder
 from bootwise.pk.selection.final import FinalModel
 from bootwise.pk.selection.fitted import SearchFit
-from bootwise.pk.selection.original import Original
+from bootwise.pk.selection.original import OriginalSearch
 from bootwise.pk.selection.saved import SavedSearch, reported_search
 from bootwise.pk.selection.scm import Scm, read_scm
-from bootwise.pk.selection.stepping import Direction, Tests
+from bootwise.pk.selection.stepwise import Direction, Tests
 from bootwise.resampling.estimator import Estimator, Request, Study
 from bootwise.resampling.saved_fits import EarlierFit, ReportedFit
 from bootwise.tables.files import InputFile
@@ -152,7 +152,7 @@ class Covariates(Estimator):
         return _Study(replace(study.table, notes=notes), study.design, study.left_out, request)
 
     def fit(self, study: Study) -> SearchFit:
-        return self._for_bootstrap(Original.of(self._candidates(study), self._tests), study)
+        return self._for_bootstrap(OriginalSearch.of(self._candidates(study), self._tests), study)
 
     def restore(self, study: Study, earlier: EarlierFit) -> SearchFit:
         candidates = self._candidates(study)
@@ -165,7 +165,7 @@ class Covariates(Estimator):
         problem = self._base.problem(study.table)
         return Candidates(self._base.text_form, problem, self._ladders(problem.records), self.start)
 
-    def _for_bootstrap(self, original: Original, study: Study, saved: SavedSearch | None = None) -> SearchFit:
+    def _for_bootstrap(self, original: OriginalSearch, study: Study, saved: SavedSearch | None = None) -> SearchFit:
         assert isinstance(study, _Study)
         base, request = self._base, study.request
         final = FinalModel(base.text_form, request.source, study.table, request.where, self.start, self.method)

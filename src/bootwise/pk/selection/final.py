@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.formats.relating import with_data, with_method
+from bootwise.nlme.formats.relations import with_data, with_method
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.methods import MethodName
 from bootwise.tables.frames import frame_text

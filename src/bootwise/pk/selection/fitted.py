@@ -15,10 +15,10 @@ from bootwise.pk import priors
 from bootwise.pk.fitted import PKFit
 from bootwise.pk.selection import frequencies
 from bootwise.pk.selection.final import FinalModel
-from bootwise.pk.selection.fitting import Solution, WeightedFitter
-from bootwise.pk.selection.original import Original
+from bootwise.pk.selection.fits import CandidateFit, WeightedFitter
+from bootwise.pk.selection.original import OriginalSearch
 from bootwise.pk.selection.saved import Included, SavedSearch
-from bootwise.pk.selection.stepping import Search
+from bootwise.pk.selection.stepwise import Stepwise
 from bootwise.pk.selection.wording import factors, procedure_of, relation_words
 from bootwise.resampling.capabilities import Described, Exporting, Illustrated, Modelled, Scheduled, Selecting
 from bootwise.resampling.drawing.design import Design
@@ -43,7 +43,7 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
 
     def __init__(
         self,
-        original: Original,
+        original: OriginalSearch,
         design: Design,
         matrix: Matrix,
         scheme: str | None,
@@ -175,7 +175,7 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
         counts = (sum(len(step.trials) for step in search.steps), search.retried, search.failures)
         return self._row(values, self._reasons(search, weights), flags, final.ofv, choice, model or "none", counts)
 
-    def _reasons(self, search: Search[Solution], weights: np.ndarray) -> np.ndarray:
+    def _reasons(self, search: Stepwise[CandidateFit], weights: np.ndarray) -> np.ndarray:
         """An effect has no value where its relation is undecided, or where the resample lacks what it measures."""
         layout, reasons = self.candidates.base.layout, np.zeros(len(self.searched), np.uint8)
         lacking = self.original.final.unidentified_by(weights[None])[0]

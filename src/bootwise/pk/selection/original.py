@@ -13,24 +13,24 @@ from bootwise.nlme.estimation import fitting
 from bootwise.nlme.estimation.fit import Fit, fit
 from bootwise.nlme.estimation.verifying import verified
 from bootwise.pk.selection.candidates import Candidates
-from bootwise.pk.selection.fitting import Solution, WeightedFitter
-from bootwise.pk.selection.stepping import Search, State, Step, Tests, Trial, moved
+from bootwise.pk.selection.fits import CandidateFit, WeightedFitter
+from bootwise.pk.selection.stepwise import FormTest, State, Step, Stepwise, Tests, moved
 
 
 @dataclass(frozen=True, eq=False)
-class Original:
+class OriginalSearch:
     """What the search of the original data found."""
 
     candidates: Candidates
     tests: Tests
     first: State
-    start: Solution
+    start: CandidateFit
     """The fit of the first model."""
-    search: Search[Solution]
+    search: Stepwise[CandidateFit]
     final: Fit
 
     @classmethod
-    def of(cls, candidates: Candidates, tests: Tests) -> "Original":
+    def of(cls, candidates: Candidates, tests: Tests) -> "OriginalSearch":
         state = tuple(ladder.first for ladder in candidates.ladders)
         first = fit(candidates.of(state).problem)
         if not first.converged:
@@ -38,7 +38,7 @@ class Original:
                 f"The model that the search begins with did not converge, so nothing can be tested against it. Run "
                 f"bootwise pk {quoted(candidates.text.file.path)} -B 0 to see why."
             )
-        solution = Solution.at(candidates.of(state), first.optimum)
+        solution = CandidateFit.at(candidates.of(state), first.optimum)
         if first.problem.method.sampled or first.problem.solver != candidates.base.solver:
             candidates = replace(candidates, base=candidates.base.computed_as(first.problem))
         with showing("Searching", lambda: "the original data"), sharing_cores():
@@ -91,13 +91,13 @@ class Original:
         own = (note for ladder in self.candidates.ladders for relation in ladder.relations for note in relation.notes)
         return [*([warning] if failed else []), *dict.fromkeys(own)]
 
-    def _name(self, trial: Trial) -> str:
+    def _name(self, trial: FormTest) -> str:
         """Where a step tries several forms of a relation, each has its own name."""
         ladder = self.candidates.ladders[trial.relation]
         form, several = ladder.forms[trial.place], self.tests.parallel and len(ladder.forms) > 2
         return ladder.name + (f"[{form.form}]" if form and several else "")
 
-    def _tried(self, step: Step, trial: Trial) -> dict[str, Any]:
+    def _tried(self, step: Step, trial: FormTest) -> dict[str, Any]:
         forms = self.candidates.ladders[trial.relation].forms
         before, after = (form and form.form for form in (forms[step.state[trial.relation]], forms[trial.place]))
         numbers = {"ofv": trial.ofv, "df": abs(trial.added), "p": trial.p}
@@ -105,7 +105,7 @@ class Original:
 
 
 @np.errstate(all="ignore")
-def _measured(solution: Solution) -> Fit:
+def _measured(solution: CandidateFit) -> Fit:
     """The solution as a whole fit, with its curvature measured and its solver checked."""
     problem = solution.point.problem
     found = verified(problem, fitting.fit(problem, solution.point), fitting=True)

@@ -13,9 +13,9 @@ from bootwise.nlme.estimation.saved import SavedMethod, SavedPoint
 from bootwise.pk.fitted import SavedPKFit
 from bootwise.pk.reported import reported_fit
 from bootwise.pk.selection.candidates import Candidates, Ladder
-from bootwise.pk.selection.fitting import Solution, WeightedFitter
-from bootwise.pk.selection.original import Original
-from bootwise.pk.selection.stepping import Search, State, Step, Tests, Trial, moved
+from bootwise.pk.selection.fits import CandidateFit, WeightedFitter
+from bootwise.pk.selection.original import OriginalSearch
+from bootwise.pk.selection.stepwise import FormTest, State, Step, Stepwise, Tests, moved
 from bootwise.resampling.saved_fits import ReportedFit
 
 Included = dict[str, tuple[float, float]]
@@ -35,7 +35,7 @@ class SavedSearch(Saved):
     included: Included
 
     @classmethod
-    def of(cls, original: Original, final: SavedPKFit, included: Included) -> Self:
+    def of(cls, original: OriginalSearch, final: SavedPKFit, included: Included) -> Self:
         return cls(
             method=SavedMethod.of(original.candidates.base),
             first_point=SavedPoint.of(original.start.point),
@@ -46,16 +46,16 @@ class SavedSearch(Saved):
             included=included,
         )
 
-    def restored(self, candidates: Candidates, tests: Tests) -> Original:
+    def restored(self, candidates: Candidates, tests: Tests) -> OriginalSearch:
         candidates = replace(candidates, base=self.method.applied(candidates.base))
         first = candidates.of(_first_state(candidates))
         point = self.first_point.restored(first.problem)
-        start = Solution(first, point, shaped(self.first_hessian, len(point.x), len(point.x)), self.first_stalled)
+        start = CandidateFit(first, point, shaped(self.first_hessian, len(point.x), len(point.x)), self.first_stalled)
         final = self.final.fit.restored(candidates.of(_final_state(candidates, self.steps)).problem)
         return _original(candidates, tests, start, self.steps, final)
 
 
-def reported_search(candidates: Candidates, tests: Tests, reported: ReportedFit) -> Original:
+def reported_search(candidates: Candidates, tests: Tests, reported: ReportedFit) -> OriginalSearch:
     """The search of a run of format 2, from its summary's steps and its final model's estimates.
 
     That format lacks the first model's estimates. They only start further replicates, so one descent from the final
@@ -67,7 +67,7 @@ def reported_search(candidates: Candidates, tests: Tests, reported: ReportedFit)
     state = _final_state(candidates, steps)
     final = reported_fit(candidates.of(state).problem, candidates.of(state).names, reported)
     candidates = replace(candidates, base=candidates.base.computed_as(final.problem))
-    start = Solution.at(candidates.of(state), final.optimum)
+    start = CandidateFit.at(candidates.of(state), final.optimum)
     if state != first:
         with sharing_cores():
             fitted = WeightedFitter(candidates, candidates.base.weights).fit(first, start, False)
@@ -75,12 +75,14 @@ def reported_search(candidates: Candidates, tests: Tests, reported: ReportedFit)
     return _original(candidates, tests, start, steps, final)
 
 
-def _original(candidates: Candidates, tests: Tests, start: Solution, steps: Sequence[Step], final: Fit) -> Original:
+def _original(
+    candidates: Candidates, tests: Tests, start: CandidateFit, steps: Sequence[Step], final: Fit
+) -> OriginalSearch:
     state, forms = _final_state(candidates, steps), [len(ladder.forms) for ladder in candidates.ladders]
     fitter = WeightedFitter(candidates, candidates.base.weights, careful=True)
-    fits = {state: Solution.at(candidates.of(state), final.optimum)}
-    search = Search(fitter, tests, forms, state, fits, careful=True, steps=list(steps))
-    return Original(candidates, tests, _first_state(candidates), start, search, final)
+    fits = {state: CandidateFit.at(candidates.of(state), final.optimum)}
+    search = Stepwise(fitter, tests, forms, state, fits, careful=True, steps=list(steps))
+    return OriginalSearch(candidates, tests, _first_state(candidates), start, search, final)
 
 
 def _first_state(candidates: Candidates) -> State:
@@ -102,6 +104,8 @@ def _step(ladders: Sequence[Ladder], state: State, entry: Mapping[str, Any]) -> 
         relation = relations[name if name in relations else name.removesuffix(f"[{tried['form']}]")]
         place = [form and form.form for form in ladders[relation].forms].index(tried["form"])
         ofv, p = np.array([tried["ofv"], tried["p"]], float).tolist()
-        trials[name] = Trial(relation, place, tried["df"] if entry["direction"] == "forward" else -tried["df"], ofv, p)
+        trials[name] = FormTest(
+            relation, place, tried["df"] if entry["direction"] == "forward" else -tried["df"], ofv, p
+        )
     chosen = None if entry["chosen"] is None else trials[entry["chosen"]]
     return Step(entry["direction"], state, entry["ofv"], list(trials.values()), chosen)

@@ -14,7 +14,7 @@ from bootwise.expressions.nodes import Node, leaves, name
 from bootwise.expressions.parser import parse
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import Form, Relation
-from bootwise.nlme.formats.relating import relation_of
+from bootwise.nlme.formats.relations import relation_of
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import Parameter
 from bootwise.tables.files import InputFile

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bootwise.core.errors import listing
 from bootwise.nlme.data.relations import Relation
-from bootwise.pk.selection.original import Original
+from bootwise.pk.selection.original import OriginalSearch
 from bootwise.pk.summary import METHOD_NAMES
 from bootwise.tables.frames import label
 
@@ -31,7 +31,7 @@ def factors(relations: Sequence[Relation]) -> str:
     )
 
 
-def procedure_of(original: Original) -> str:
+def procedure_of(original: OriginalSearch) -> str:
     candidates, final = original.candidates, original.final
     tested = [
         f"{ladder.name} ({', then '.join(relation.form for relation in ladder.relations)})"

@@ -1,7 +1,7 @@
 """What abbreviated code computes. It is run once on expressions, and each IF becomes a choice between two values.
 
 What is not supported becomes an `unsupported` leaf, which is refused only if it can affect Y. A variable that is read
-before it is assigned is a `previous` leaf, and one that an IF leaves alone is an `unset` leaf: see `carrying`.
+before it is assigned is a `previous` leaf, and one that an IF leaves alone is an `unset` leaf: see `carried`.
 """
 
 import math
@@ -12,8 +12,7 @@ from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build
 from bootwise.expressions.nodes import ONE, ZERO, Node, name, number, walk
 from bootwise.nlme.formats.nonmem.fortran import Statement
-from bootwise.nlme.formats.nonmem.functions import called, protected
-from bootwise.nlme.formats.nonmem.reserved import refuse_assignment
+from bootwise.nlme.formats.nonmem.reserved import called, protected, refuse_assignment
 
 EXITED, RETURNED = "EXIT ", "RETURN "
 """Variables that no user can name. They are 0 until that statement is reached, and then infinite and 1."""

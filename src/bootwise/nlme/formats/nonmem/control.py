@@ -8,30 +8,37 @@ import numpy as np
 from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build
 from bootwise.expressions.evaluation import evaluate_by_row
-from bootwise.expressions.nodes import ONE, ZERO, Node, depending, leaves, name, number, substitute
+from bootwise.expressions.nodes import ONE, ZERO, Node, depending, leaves, name, number, substitute, walk
 from bootwise.nlme.data.groups import LEVEL_TWO
-from bootwise.nlme.data.records import ITEMS, Dialect, Records, without_mdv_100
+from bootwise.nlme.data.records import AT_FIRST, ITEMS, Dialect, Records, without_mdv_100
 from bootwise.nlme.formats.nonmem.abbreviations import Abbreviations
-from bootwise.nlme.formats.nonmem.carrying import KEPT, resolve
+from bootwise.nlme.formats.nonmem.carried import (
+    KEPT,
+    ignored_rows,
+    initial_values,
+    own_items,
+    refuse_unfollowed,
+    resolve,
+)
 from bootwise.nlme.formats.nonmem.code import EXITED, Code, numbered
 from bootwise.nlme.formats.nonmem.data import DataRules
 from bootwise.nlme.formats.nonmem.estimation import Estimation
 from bootwise.nlme.formats.nonmem.fortran import Statement, statements
-from bootwise.nlme.formats.nonmem.items import COUNTERS, Obstacle, borrowed, late_doses, supply
+from bootwise.nlme.formats.nonmem.items import COUNTERS, Obstacle, borrowed, late_doses, supply, with_repeats
 from bootwise.nlme.formats.nonmem.library import Library
-from bootwise.nlme.formats.nonmem.mixture import mixture_names, read_shares, refuse_likeliest
 from bootwise.nlme.formats.nonmem.observation import LIMITS, covariance, eps, is_random, limited, linearised
-from bootwise.nlme.formats.nonmem.passes import ignored_rows, initial_values, own_items, refuse_unfollowed
 from bootwise.nlme.formats.nonmem.predpp import OF_THE_DOSE, Predpp
 from bootwise.nlme.formats.nonmem.priors import OwnValues, read_priors
-from bootwise.nlme.formats.nonmem.repeats import with_repeats
 from bootwise.nlme.formats.nonmem.stream import Stream
-from bootwise.nlme.formats.nonmem.tabled import Tabled
-from bootwise.nlme.model.definition import Matrix, Model, Observation, eta, theta
+from bootwise.nlme.formats.nonmem.tables import Tabled
+from bootwise.nlme.model.definition import SUBPOPULATION, Matrix, Model, Observation, eta, theta
+from bootwise.nlme.model.limits import MAX_SUBPOPULATIONS
 from bootwise.tables.files import InputFile
 from bootwise.tables.selection import Selection
 
 _WHILE_FITTING = {"ICALL": number(2), "NPDE_MODE": ZERO, "COMACT": ZERO, "PRED_IGNORE_DATA_TEST": ZERO, "IPROB": ONE}
+_LIKELIEST = Node("trunc", SUBPOPULATION)
+"""MIXEST. Tables are computed in each subject's likeliest subpopulation, so there it is MIXNUM."""
 
 
 @dataclass(frozen=True)
@@ -193,3 +200,37 @@ def _observed(
         limits = {key: substitute(node, previous | zeros, build) for key, node in limits.items()}
         model = replace(model, observation=limited(model.observation, limits, estimation, places[0]))
     return model, {key: code.places.get(key, "") for key in carried}
+
+
+def read_shares(stream: Stream, given: dict[str, Node], replacements: dict[str, str]) -> list[Node]:
+    """The shares, which read the data as they are on each subject's first record. There are none without $MIX."""
+    if not stream.all("MIX"):
+        return []
+    record, code = stream.joined("MIX"), Code(dict(given))
+    code.run(list(statements(record, replacements)))
+    refuse_unfollowed(code, ())
+    count = code.variables.get("NSPOP")
+    if count is None or count.op != "number" or count.value not in range(1, MAX_SUBPOPULATIONS + 1):
+        raise InputError(f"{record.place}: $MIX must set NSPOP to one whole number, from 1 to {MAX_SUBPOPULATIONS}.")
+    keys = [f"P({k + 1})" for k in range(int(count.value))]
+    if lacking := [key for key in keys if key not in code.variables]:
+        raise InputError(f"{record.place}: $MIX never assigns {lacking[0]}. Assign it.")
+    found = [code.variables[key] for key in keys]
+    for node in walk(found):
+        if not node.args and node.op not in ("number", "theta", "name"):
+            raise InputError(
+                f"{record.place}: in $MIX, {node.value if isinstance(node.value, str) else 'an ETA or EPS'} is not "
+                "supported. Give each share in every case, from THETAs and data items alone."
+            )
+    firsts = {name(column): name(AT_FIRST + column) for column in leaves(found, "name")}
+    return [substitute(node, firsts) for node in found]
+
+
+def mixture_names(shares: list[Node]) -> Mapping[str, Node]:
+    """What the other records may read of the mixture."""
+    return {"MIXNUM": SUBPOPULATION, "MIXEST": _LIKELIEST, **numbered("MIXP", shares)} if shares else {}
+
+
+def refuse_likeliest(model: Model, stream: Stream) -> None:
+    if _LIKELIEST in walk(model.roots()):
+        raise InputError(f"{stream.source}: MIXEST is not supported where it affects Y. Use MIXNUM.")

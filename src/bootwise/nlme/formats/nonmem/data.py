@@ -17,7 +17,7 @@ from bootwise.nlme.data.clock import DATE_ORDERS
 from bootwise.nlme.data.groups import LEVEL_TWO
 from bootwise.nlme.data.records import SUBJECT, StreamTable
 from bootwise.nlme.formats.nonmem.reserved import ITEMS
-from bootwise.nlme.formats.nonmem.stream import Option, Record, Stream
+from bootwise.nlme.formats.nonmem.stream import Record, RecordOption, Stream
 from bootwise.tables.files import InputFile
 from bootwise.tables.frames import label
 from bootwise.tables.numbers import MISSING
@@ -186,13 +186,13 @@ class DataRules:
         self.path, bare = match[1] or match[2] or match[3] or "", None
         for option in record.without(match.end()).options():
             if bare is not None:
-                option, bare = Option(option.place, bare, option.value or option.key), None
+                option, bare = RecordOption(option.place, bare, option.value or option.key), None
             elif option.value is None and option.means("IGNORE", "NULL", "RECORDS"):
                 bare = option.key
                 continue
             self._read_option(option, (option.value or "").strip("\"'") or (option.value or "")[1:2])
 
-    def _read_option(self, option: Option, value: str) -> None:
+    def _read_option(self, option: RecordOption, value: str) -> None:
         word = option.means("IGNORE", "ACCEPT", "NULL", "RECORDS", "NRECORDS", "NRECS", "RECS", "TRANSLATE", "MISDAT")
         if word in ("IGNORE", "ACCEPT") and len(value) > 2 and value.startswith("("):
             if self.conditions and self.accepting != (word == "ACCEPT"):

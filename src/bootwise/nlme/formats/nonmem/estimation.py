@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from bootwise.nlme.formats.nonmem.stream import Option, Record, Stream, abbreviated
+from bootwise.nlme.formats.nonmem.stream import Record, RecordOption, Stream, abbreviated
 from bootwise.nlme.model.methods import Method
 
 _SETTINGS = ("METHOD", "MAXEVALS", "INTERACTION", "LAPLACIAN", "LAPLACE", "LIKELIHOOD", "PREDICTION", "FILE", "EONLY")
@@ -31,7 +31,7 @@ class Estimation:
     """Options carry over from one $ESTIMATION to the next. The last one that fits gives the result."""
 
     conditional: bool = False
-    interaction: Option | None = None
+    interaction: RecordOption | None = None
     laplace: bool = False
     curvature: bool = False
     """ETADER=3, which makes a conditional method Laplace's."""
@@ -42,7 +42,7 @@ class Estimation:
     expectation_only: bool = False
     algorithm: str | None = None
     """The METHOD, if it is one of NONMEM's expectation-maximisation algorithms."""
-    foreign: Option | None = None
+    foreign: RecordOption | None = None
     """The METHOD, if it is one that we do not have."""
     output: str | None = None
     steps: int | None = None
@@ -62,7 +62,7 @@ class Estimation:
             return replace(steps[-1], expectation_only=False, no_prior=steps[fitting[-1]].no_prior)
         if not fitting or fitting[-1] == len(steps) - 1:
             drawn = [step.foreign for step in steps if step.chains and step.foreign]
-            drawn += [Option(record.place, "CHAIN", None) for record in stream.all("CHAIN")]
+            drawn += [RecordOption(record.place, "CHAIN", None) for record in stream.all("CHAIN")]
             if drawn and steps[-1].evaluates:
                 raise drawn[0].refuse("ESTIMATION", "Give the values to evaluate in $THETA, $OMEGA and $SIGMA.")
             return steps[-1]
@@ -113,7 +113,7 @@ class Estimation:
         }
         return " ".join(["$ESTIMATION", *options, *filter(wanted.get, wanted)])
 
-    def _take(self, option: Option, value: str, before: Option | None) -> None:
+    def _take(self, option: RecordOption, value: str, before: RecordOption | None) -> None:
         word = option.means(*_SETTINGS) or option.means(*_LONGER_SETTINGS, "NOPRIOR", least=4)
         is_value = before is not None and before.value is None and before.means("METHOD", "FILE", "MSFO")
         if is_value or re.fullmatch(r"[-+0-9.ED]+", option.key) and not word:
@@ -144,7 +144,7 @@ class Estimation:
             raise option.refuse("ESTIMATION", "It could change the objective. Remove it.")
 
 
-def _harmless(option: Option, value: str) -> bool:
+def _harmless(option: RecordOption, value: str) -> bool:
     if option.means("FNLETA"):
         return value in ("0", "1")  # The others take the η as given.
     return bool(

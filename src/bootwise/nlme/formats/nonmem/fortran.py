@@ -148,7 +148,7 @@ def _expression(place: str, text: str) -> Node:
 
 
 @v_args(inline=True)
-class _Builder(Transformer[Token, Node]):
+class _FortranBuilder(Transformer[Token, Node]):
     def number(self, token: Token) -> Node:
         return number(fortran_number(token))
 
@@ -170,4 +170,4 @@ class _Builder(Transformer[Token, Node]):
 
 @cache
 def _parser() -> Any:
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_FortranBuilder())

@@ -1,7 +1,7 @@
 """What a control stream asks of its records: the columns that NONMEM supplies, and the rows that it cannot take."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,17 +9,21 @@ import pandas as pd
 from bootwise.core.errors import listing
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import ZERO, Node, depending, leaves, walk
+from bootwise.nlme.data.clock import DATE_ORDERS
 from bootwise.nlme.data.doses import describes_dose
 from bootwise.nlme.data.records import AT_FIRST, Records
-from bootwise.nlme.formats.nonmem.carrying import reading
+from bootwise.nlme.formats.nonmem.carried import reading
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.nlme.model.definition import DOSING_PROPERTIES, Model
+from bootwise.tables.frames import label
+from bootwise.tables.table import Table
 
 AT_NEW_TIME = "new time's "
 """Before a column's name, means its value on the first of the records that share a time."""
 NEW_TIME, CHANGES = "is a new time", "changes in "
 """Whether a record is the first at its time, and, before a column's name, whether it differs from the record before."""
 COUNTERS = ("NIREC", "NDREC", "LIREC")
+_MAX_ADDED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -132,3 +136,54 @@ def _known(root: Node, records: Records) -> np.ndarray:
     """By record, with NaN where the data alone do not settle it."""
     unknown = {node: np.nan for node in walk([root]) if not node.args and node.op not in ("number", "name")}
     return evaluate_by_row(root, records, unknown)
+
+
+def with_repeats(records: Records, own: list[str]) -> Table:
+    """Each takes the columns in `own` from its dose's row, and the others from the next row, as NONMEM does.
+
+    Code reads TIME, ADDL and SS as they were written there, and the dose's time as DOSTIM. The table stays as it is if
+    its times are not plain numbers, or its ADDL cannot be right.
+    """
+    table, more, gap = records.table, records.item("ADDL") * records.dosed, records.item("II")
+    plain = (
+        table.find("TIME") is not None and table.share_of_numbers("TIME") == 1 and not any(map(table.find, DATE_ORDERS))
+    )
+    wrong = (more < 0) | (more % 1 != 0) | (more > 0) & (gap <= 0)
+    if not plain or records.dialect.divisors or wrong.any() or not 0 < more.sum() <= _MAX_ADDED:
+        return table
+    time, count = records.time, len(table)
+    clearing = np.append(np.flatnonzero(records.first | records.resets | (records.item("SS") == 1)), count)
+    doses, nexts, times = [np.arange(count)], [np.arange(count)], [time]
+    for row in np.flatnonzero(more):
+        end = clearing[np.searchsorted(clearing, row, "right")]
+        end += end < count and not (records.first[end] or records.resets[end])
+        due = time[row] + gap[row] * np.arange(1, more[row] + 1)
+        following = row + 1 + np.searchsorted(time[row + 1 : end], due - 1e-13 * np.abs(due))
+        given = following < end
+        doses.append(np.full(given.sum(), row))
+        nexts.append(following[given])
+        times.append(np.minimum(due[given], time[following[given]]))
+    dose, following, when = map(np.concatenate, (doses, nexts, times))
+    order = np.lexsort((when, np.arange(len(when)) < count, following))
+    dose, following, when, added = dose[order], following[order], when[order], order >= count
+
+    columns: dict[str, tuple[np.ndarray | None, np.ndarray]] = {}
+    for position, name in enumerate(table.names):
+        rows, parsed = table.rows[dose if name.removesuffix(AS_WRITTEN) in own else following], table.parsed(position)
+        columns[name] = None if parsed is None else parsed[rows], table.text(position)[rows]
+    changed = {"TIME": when, "ADDL": np.zeros(len(when)), "SS": records.item("SS")[dose] * ~added}
+    for name, values in (changed | {"DOSTIM": when * added}).items():
+        if name in columns:
+            columns[name + AS_WRITTEN] = columns[name]
+        columns[name] = values, np.array([label(value) for value in values], dtype=object)
+    numbers, texts = map(list, zip(*columns.values()))
+    lines = table.lines[table.rows[dose]]
+    return replace(
+        table,
+        names=list(columns),
+        parsed=numbers.__getitem__,
+        text=texts.__getitem__,
+        lines=lines,
+        rows=np.arange(len(lines)),
+        vetted=set(),
+    )

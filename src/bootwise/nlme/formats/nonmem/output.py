@@ -6,7 +6,6 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from bootwise.nlme.formats.nonmem import listing
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import Block, Model
 from bootwise.tables.files import InputFile
@@ -14,6 +13,11 @@ from bootwise.tables.numbers import read_number
 
 SUFFIXES = (".mod", ".ctl")
 _CLASSICAL = ("First Order", "Laplacian")
+LISTINGS = (".lst", ".res", ".out")
+_BANNER = "NONLINEAR MIXED EFFECTS MODEL PROGRAM"
+_HEADING = re.compile(r"(THETA) - VECTOR|(OMEGA|SIGMA) - (COV|CORR) MATRIX|\*{20}")
+_PRINTED = re.compile(r"-?[0-9]?\.[0-9]+E[+-][0-9]{2,3}|-?[0-9]\.[0-9]+[+-][0-9]{3}|\.{9}|NaN")
+_OBJECTIVE = re.compile(r"\*{5} +(-?[0-9]*\.[0-9]+(?:E[+-][0-9]+)?) +\*{5}")
 
 
 def find_output(stream: InputFile, named: str | None) -> InputFile | None:
@@ -24,14 +28,14 @@ def find_output(stream: InputFile, named: str | None) -> InputFile | None:
     beside = [path for path in sorted(stream.path.parent.iterdir()) if path.is_file()]
     by_name = {path.name.casefold(): path for path in beside}
     stem, only_stream = stream.path.stem.casefold(), sum(path.suffix.lower() in SUFFIXES for path in beside) == 1
-    if listing.is_listing(stream):
+    if is_listing(stream):
         return InputFile.read(by_name[f"{stem}.ext"]) if f"{stem}.ext" in by_name else stream
     given = PureWindowsPath(named or "").name.casefold()
-    for suffixes in ((".ext",), listing.SUFFIXES):
+    for suffixes in ((".ext",), LISTINGS):
         outputs = [name for name in by_name if name.endswith(suffixes)]
         names = [*(stem + suffix for suffix in suffixes), given, *outputs * (only_stream and len(outputs) == 1)]
         for file in (InputFile.read(by_name[name]) for name in names if name in outputs):
-            if suffixes == (".ext",) or listing.is_listing(file):
+            if suffixes == (".ext",) or is_listing(file):
                 return file
     return None
 
@@ -48,8 +52,8 @@ class NonmemResult:
     @classmethod
     def read(cls, file: InputFile, steps: int) -> "NonmemResult":
         """The first problem's last estimation, among its first `steps`. It has no estimates if none finished."""
-        if listing.is_listing(file):
-            method, estimates, ofv = listing.last_estimation(file.text(), steps)
+        if is_listing(file):
+            method, estimates, ofv = last_estimation(file.text(), steps)
             classical = not method or any(name in method for name in _CLASSICAL)
             return cls(file.path.name, estimates, ofv if classical else None, rounded=True)
         found, title, header, seen = cls(file.path.name, {}, None), "", [""], 0
@@ -104,3 +108,41 @@ def _definite(block: Block, values: dict[str, float]) -> dict[str, float] | None
         if (np.linalg.eigvalsh(matrix[varying][:, varying]) > 0).all():
             return entries
     return None
+
+
+def is_listing(file: InputFile) -> bool:
+    """Whether it has NONMEM's banner, outside a comment."""
+    return bool(re.search(rf"(?m)^[ 1\f]*{_BANNER}".encode(), file.content.replace(b"\0", b"").replace(b"\r", b"\n")))
+
+
+def last_estimation(text: str, steps: int) -> tuple[str, dict[str, float], float | None]:
+    """The method, estimates and objective of the last to finish, among the first `steps`.
+
+    Before version 7 the method is not printed, and is empty here.
+    """
+    before, *sections = text.partition(_BANNER)[2].split("#METH:")
+    for section in reversed(sections[:steps] or ["\n" + before]):
+        search, found, rest = section.partition("FINAL PARAMETER ESTIMATE")
+        if found and (estimates := _estimates(rest)):
+            objectives = _OBJECTIVE.findall(search)
+            return section.partition("\n")[0].strip(), estimates, float(objectives[-1]) if objectives else None
+    return "", {}, None
+
+
+def _estimates(text: str) -> dict[str, float]:
+    """A row of a matrix can run over several lines, so values are placed by counting. Dots stand for a zero."""
+    found: dict[str, float] = {}
+    headings = list(_HEADING.finditer(text, max(text.find("THETA - VECTOR"), 0)))
+    for heading, end in zip(headings, [*(other.start() for other in headings[1:]), len(text)]):
+        kind = heading[1] or heading[2]
+        if kind is None or heading[3] == "CORR" or f"{kind}1" in found or f"{kind}(1,1)" in found:
+            break
+        body = re.split(r"\n\s*(?:Elapsed|#|Stop Time)", text[heading.end() : end])[0]
+        row = column = 1
+        for count, word in enumerate(_PRINTED.findall(body), 1):
+            if word == "NaN":
+                return {}
+            value = float(re.sub(r"(?<=[0-9])(?=[+-])", "E", word)) if word.strip(".") else 0.0
+            found[f"THETA{count}" if kind == "THETA" else f"{kind}({row},{column})"] = value
+            row, column = (row + 1, 1) if column == row else (row, column + 1)
+    return found

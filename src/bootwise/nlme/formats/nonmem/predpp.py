@@ -9,7 +9,7 @@ from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build, derivative, total
 from bootwise.expressions.nodes import ONE, ZERO, Node, depending, leaves, name, number, substitute, walk
 from bootwise.nlme.data.records import AT_FIRST
-from bootwise.nlme.formats.nonmem.carrying import KEPT, run_derivatives
+from bootwise.nlme.formats.nonmem.carried import KEPT, run_derivatives
 from bootwise.nlme.formats.nonmem.code import INITIALISING, Code, numbered, unsupported
 from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.nlme.formats.nonmem.fortran import Statement

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.core.errors import InputError, located
-from bootwise.nlme.formats.nonmem.labels import label_and_unit
 from bootwise.nlme.formats.nonmem.stream import PRIOR_VALUES, Stream
-from bootwise.nlme.formats.nonmem.values import Splitting, read_blocks, read_thetas
+from bootwise.nlme.formats.nonmem.values import Splitting, label_and_unit, read_blocks, read_thetas
 from bootwise.nlme.model.definition import Block, Parameter
 from bootwise.nlme.model.priors import NormalPrior, Prior, WishartPrior, rows_of
 

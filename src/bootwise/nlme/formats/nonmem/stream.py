@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from bootwise.core.errors import InputError
-from bootwise.nlme.formats.nonmem.listing import is_listing
+from bootwise.nlme.formats.nonmem.output import is_listing
 from bootwise.tables.files import InputFile
 
 MAX_LENGTH = 1_000_000
@@ -41,7 +41,7 @@ _OPTION = re.compile(r"""([^\s,=()]+)\s*(?:=?\s*(\([^()]*\))|=\s*("[^"]*"|'[^']*
 
 
 @dataclass(frozen=True)
-class Line:
+class StreamLine:
     place: str
     code: str
     comment: str
@@ -50,7 +50,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Option:
+class RecordOption:
     place: str
     key: str
     """In capitals. It is empty for a group in brackets that stands alone."""
@@ -66,7 +66,7 @@ class Option:
 @dataclass(frozen=True)
 class Record:
     name: str
-    lines: list[Line] = field(default_factory=list)
+    lines: list[StreamLine] = field(default_factory=list)
 
     @property
     def place(self) -> str:
@@ -78,13 +78,13 @@ class Record:
         codes = (re.sub(".", " ", text[:length]) + text[length:]).split("\n")
         return Record(self.name, [replace(line, code=code) for line, code in zip(self.lines, codes)])
 
-    def options(self) -> Iterator[Option]:
+    def options(self) -> Iterator[RecordOption]:
         text = "\n".join(line.code.rstrip().removesuffix("&") for line in self.lines)
         line, counted = 0, 0
         for match in _OPTION.finditer(text):
             line, counted = line + text.count("\n", counted, match.start()), match.start()
             key = "" if match[4] else match[1] or match[0]
-            yield Option(self.lines[line].place, key.upper(), match[2] or match[3] or match[4])
+            yield RecordOption(self.lines[line].place, key.upper(), match[2] or match[3] or match[4])
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Stream:
             if not match and re.match(r"(?i)\s*INCLUDE\s+(?!=|.*NONMEM_RESERVED)\S+(\s+[0-9]+)?\s*$", code):
                 raise InputError(f"{place}: INCLUDE is not supported. Put the file's text in its place.")
             if records:
-                records[-1].lines.append(Line(place, code, comment.strip(" \t;"), number))
+                records[-1].lines.append(StreamLine(place, code, comment.strip(" \t;"), number))
         return cls(str(file.path), records)
 
     def all(self, name: str) -> list[Record]:

@@ -1,13 +1,22 @@
-"""$TABLE: which files a stream asks for, and their text."""
+"""$TABLE: the files that a stream asks for, their items as expressions, and their text. None of it can stop a fit."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import PureWindowsPath
 
 import numpy as np
 
-from bootwise.nlme.formats.nonmem.stream import Option, Record, Stream
+from bootwise.core.errors import InputError
+from bootwise.expressions.algebra import derivative
+from bootwise.expressions.nodes import ZERO, Node, depending, leaves, name
+from bootwise.nlme.formats.nonmem.carried import KEPT, resolve, run_again
+from bootwise.nlme.formats.nonmem.code import Code
+from bootwise.nlme.formats.nonmem.fortran import Statement
+from bootwise.nlme.formats.nonmem.observation import eps, error_terms
+from bootwise.nlme.formats.nonmem.stream import Record, RecordOption, Stream
+from bootwise.nlme.model.definition import Model
 
 _APPENDED = ("DV", "PRED", "RES", "WRES")
 _FLAGS = """NOPRINT PRINT NOHEADER HEADER ONEHEADER ONEHEADERALL ONEHEADERPERFILE NOTITLE NOLABEL FIRSTONLY LASTONLY
@@ -18,6 +27,8 @@ _FORMAT = re.compile(r"""(?i)\b(ID|L|R)?FORMAT(?:\s*=\s*|\s+)("[^"]*"|'[^']*'|\S
 _SYNONYM = re.compile(r"(\w+\([\w\s]+\))\s*=\s*(\w+)|(\w+)\s*=\s*(\w+\([\w\s]+\))")
 _DESCRIPTOR = re.compile(r"([S,TCQ]?)(?:1P)?([EFGD])([0-9]{1,2})\.([0-9]{1,2})(?:E[0-9])?")
 _DEVICES = re.compile(r"(?i)(CON|PRN|AUX|NUL|COM[0-9]|LPT[0-9])(\.|$)")
+_TABLE_STEP = {key: name(key) for key in ("COMACT", "NPDE_MODE")}
+"""Code that tests these does something else while NONMEM makes its tables."""
 
 
 @dataclass(frozen=True)
@@ -178,13 +189,13 @@ def _read_options(table: TableRequest, record: Record, vocabulary: Vocabulary, s
         table.columns += [*vocabulary.columns("DV"), *((headings.get(item, item), item) for item in _APPENDED[1:])]
 
 
-def _following(record: Record, option: Option) -> str:
+def _following(record: Record, option: RecordOption) -> str:
     """A value that had no equals sign before it, in its own letter case."""
     words = (word for line in record.lines for word in line.code.split())
     return next((word for word in words if word.upper() == option.key), option.key)
 
 
-def _columns(option: Option, vocabulary: Vocabulary, synonyms: dict[str, str]) -> list[tuple[str, str]]:
+def _columns(option: RecordOption, vocabulary: Vocabulary, synonyms: dict[str, str]) -> list[tuple[str, str]]:
     value = "".join((option.value or "").strip("\"'").upper().split())
     if option.key in synonyms and not value:
         return [(option.key, synonyms[option.key])]
@@ -203,3 +214,81 @@ def _plain_name(path: str, taken: Sequence[str]) -> str:
     while name.casefold() in taken:
         name = f"_{name}"
     return name
+
+
+@dataclass(frozen=True, eq=False)
+class Tabled:
+    """`code` has been run, and `declared` is the model before the values that it keeps were resolved."""
+
+    stream: Stream
+    code: Code
+    declared: Model
+    blocks: Sequence[Sequence[Statement]]
+    initial: Mapping[str, Node]
+    data_items: Mapping[str, str]
+    replacements: Mapping[str, str]
+
+    @cached_property
+    def requests(self) -> list[TableRequest]:
+        known = frozenset([*self.code.variables, *self.initial, *self._of_table_step])
+        effects = len(self.declared.effect_names)
+        return read_tables(self.stream, Vocabulary(known, self.data_items, self.replacements, effects))
+
+    @cached_property
+    def items(self) -> list[str]:
+        return list(dict.fromkeys(item for request in self.requests for item in request.items))
+
+    def defines(self, item: str) -> bool:
+        return item in self.code.variables or item in self.data_items or item in self._of_table_step
+
+    @cached_property
+    def error_terms(self) -> dict[str, Node]:
+        terms = error_terms(self.code.variables["Y"], self.declared.sigma)
+        return {f"error term {k}": term for k, term in enumerate(terms)}
+
+    @cached_property
+    def posthoc(self) -> bool:
+        """Whether the stream asks for modes after FO."""
+        return any(option.means("POSTHOC") for option in self.stream.joined("ESTIMATION").options())
+
+    @cached_property
+    def model(self) -> Model:
+        """Its variables are Y, its error terms and the items that the data and code give, with every EPS at zero."""
+        found = {item: node for item in self.items if (node := self._expression(item)) is not None}
+        found |= {"Y": self.code.variables["Y"], **self.error_terms}
+        previous, carried = resolve(self.code, [*self.declared.dynamics(), *found.values()], self.initial)
+        model = replace(self.declared, variables=found, carried=list(carried.values())).replacing(previous)
+        return model.replacing({eps(i): ZERO for i in leaves([*found.values(), *carried.values()], "eps")})
+
+    def _expression(self, item: str) -> Node | None:
+        code = self.code
+        if item in self.data_items or item in ("MDV", "EVID"):
+            return code.given.get(item, name(item))
+        node = code.variables.get(item) or code.given.get(item)
+        match = re.fullmatch(r"HH?([0-9]{1,3})1", item)
+        if node is None and match and f"EPS({int(match[1])})" in code.given:
+            node = derivative(code.variables["Y"], eps(int(match[1]) - 1))
+        if item in self._of_table_step or node is None and item not in self.initial:
+            return None
+        try:
+            resolve(code, [node := node or Node("previous", value=item)], self.initial)
+        except InputError:
+            return None
+        return node
+
+    @cached_property
+    def _of_table_step(self) -> set[str]:
+        """The variables that rest on a test of COMACT or NPDE_MODE."""
+        if not _TABLE_STEP.keys() & self.code.places.keys():
+            return set()
+        try:
+            variables = run_again(self.code, self.blocks, dict(_TABLE_STEP)).variables
+        except InputError:
+            return set(self.code.variables) - {"Y"}
+        sources, found = set(_TABLE_STEP.values()), set[str]()
+        while True:
+            resting = depending(variables.values(), sources.__contains__)
+            if not (more := {key for key, node in variables.items() if node in resting} - found - {"Y"}):
+                return found
+            found |= more
+            sources |= {Node(op, value=key) for op in KEPT for key in more}

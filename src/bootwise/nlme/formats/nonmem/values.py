@@ -1,4 +1,4 @@
-"""$THETA, $OMEGA and $SIGMA."""
+"""$THETA, $OMEGA and $SIGMA, with the comment beside each value as its label and unit."""
 
 import math
 import re
@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bootwise.core.errors import InputError, located
-from bootwise.nlme.formats.nonmem.labels import label_and_unit
-from bootwise.nlme.formats.nonmem.stream import Line, Record, abbreviated
+from bootwise.nlme.formats.nonmem.stream import Record, StreamLine, abbreviated
 from bootwise.nlme.model.definition import Block, Parameter
 from bootwise.nlme.model.limits import MAX_EFFECTS, MAX_PARAMETERS
 
@@ -23,13 +22,21 @@ _TOKEN = re.compile(
 )
 _WORDS = ["FIXED", "SD", "STANDARD", "VARIANCE", "CORRELATION", "COVARIANCE", "CHOLESKY", "SAME", "BLOCK", "DIAGONAL"]
 _WORDS += ["VALUES", "ABORT", "NOABORT", "NOABORTFIRST"]
+_ONE_UNIT = (
+    r"(?:[kdcmuµμnpf]|mc|micro|milli)?(?:g|l|m|mol|moles?|i?u|eq|s|lit(?:er|re)s?)|h|hrs?|hours?|mins?|minutes?|secs?"
+    r"|d|days?|wks?|weeks?|months?|y|yrs?|years?|mmhg|bpm|msec|cells?|copies|kda|%|10(?:\^|\*\*|e)[0-9]+"
+)
+_POWER = rf"\(?(?:{_ONE_UNIT})(?:(?:\^|\*\*)?\(?-?[0-9](?:\.[0-9]+)?\)?|[²³]|⁻¹)?\)?"
+_UNIT = re.compile(rf"(?:1? ?/ ?|per )?{_POWER}(?:(?: ?[/*·.] ?| per | )(?:[0-9.]+ ?)?{_POWER}){{0,4}}", re.IGNORECASE)
+_BRACKETED = re.compile(r"\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\)")
+_LONGEST = 200
 
 
 @dataclass
-class _Group:
+class _Values:
     """A value, or values in brackets, with the words that go with it. None is a value left out between commas."""
 
-    line: Line
+    line: StreamLine
     numbers: list[float | None] = field(default_factory=list)
     words: set[str] = field(default_factory=set)
     times: int = 1
@@ -37,6 +44,33 @@ class _Group:
 
 def fortran_number(text: str) -> float:
     return float(text.upper().replace("D", "E"))
+
+
+def label_and_unit(comment: str) -> tuple[str | None, str | None]:
+    """From `CL ; L/h`, `CL (L/h)` or `[L/h] CL`. What is not a known unit, as in `CL (adults)`, stays in the label."""
+    fields = [" ".join(field.split()) for field in comment[:_LONGEST].split(";") if field.strip()]
+    if len(fields) > 1 and re.fullmatch(r"[0-9]+\.?", fields[0]):
+        del fields[0]
+    label, *others = fields or [""]
+    unit = next(filter(_UNIT.fullmatch, map(_bare, others)), None)
+    for match in _BRACKETED.finditer(label):
+        before, inside, after = label[: match.start()], _bare(match[0]), label[match.end() :]
+        is_argument = re.search(r"\w$", before) and len(inside) == 1 and inside not in "Lh"
+        if unit is None and _UNIT.fullmatch(inside) and not is_argument and (before + after).strip():
+            label, unit = " ".join(f"{before} {after}".split()), inside
+    return label[:40] or None, unit
+
+
+def psn_label(comment: str) -> tuple[str | None, None]:
+    """As PsN has it: all before a second semicolon, with no space around a comma or inside a bracket."""
+    return re.sub(
+        r"\s*(,)\s*|\s+(\)|FIX)|(\()\s+", r"\1\2\3", comment[:_LONGEST].partition(";")[0]
+    ).strip() or None, None
+
+
+def _bare(text: str) -> str:
+    match = _BRACKETED.fullmatch(text)
+    return (match[1] or match[2] or "").strip() if match else text
 
 
 def read_thetas(records: list[Record], split: Splitting = label_and_unit) -> list[Parameter]:
@@ -79,7 +113,7 @@ def listed_names(record: Record) -> list[str]:
     return re.findall(r"\w+", match[1]) if match else []
 
 
-def _named_groups(record: Record) -> list[_Group]:
+def _named_groups(record: Record) -> list[_Values]:
     groups, names = _groups(record)[0], listed_names(record)
     if not names:
         return groups
@@ -87,15 +121,15 @@ def _named_groups(record: Record) -> list[_Group]:
     return [replace(g, line=replace(g.line, comment=name)) for g, name in zip(single, names)] + single[len(names) :]
 
 
-def _groups(record: Record) -> tuple[list[_Group], dict[str, str]]:
+def _groups(record: Record) -> tuple[list[_Values], dict[str, str]]:
     """The groups, and the words that stand before them, with any text in their brackets."""
-    groups: list[_Group] = []
+    groups: list[_Values] = []
     leading: dict[str, str] = {}
     inside, last, name = False, "", None
     for line, token in _tokens(record):
         word = abbreviated(token["word"] or token["sized"] or "", _WORDS)
         if token["mark"] == "(" and not inside or token["number"] and not inside:
-            groups.append(_Group(replace(line, comment=name or line.comment), words=set() if groups else set(leading)))
+            groups.append(_Values(replace(line, comment=name or line.comment), words=set() if groups else set(leading)))
         name = token["name"]
         if name:
             continue
@@ -122,14 +156,14 @@ def _groups(record: Record) -> tuple[list[_Group], dict[str, str]]:
     return groups, leading
 
 
-def _tokens(record: Record) -> Iterator[tuple[Line, re.Match[str]]]:
+def _tokens(record: Record) -> Iterator[tuple[StreamLine, re.Match[str]]]:
     return (
         (line, token) for line in record.lines for token in _TOKEN.finditer(line.code.upper()) if not token["skipped"]
     )
 
 
 def _block(
-    kind: str, first: int, groups: list[_Group], sized: dict[str, str], words: set[str], split: Splitting
+    kind: str, first: int, groups: list[_Values], sized: dict[str, str], words: set[str], split: Splitting
 ) -> Block:
     size = _whole(sized.get("BLOCK", ""))
     if first + size > 10 * MAX_EFFECTS:

@@ -20,11 +20,11 @@ from bootwise.nlme.estimation.hopping import corner_parameters, lowest_near
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.nlme.model.priors import Prior
 from bootwise.pk.selection.candidates import Candidate, Candidates
-from bootwise.pk.selection.stepping import Search, State, Tests
+from bootwise.pk.selection.stepwise import State, Stepwise, Tests
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class CandidateFit:
     """Where the fit of one model ended."""
 
     candidate: Candidate
@@ -34,7 +34,7 @@ class Solution:
     stalled: bool = False
 
     @classmethod
-    def at(cls, candidate: Candidate, optimum: Optimum) -> "Solution":
+    def at(cls, candidate: Candidate, optimum: Optimum) -> "CandidateFit":
         return cls(candidate, optimum.point, positive_definite(optimum.hessian), optimum.stalled)
 
     @property
@@ -63,9 +63,9 @@ class WeightedFitter:
     """Those that a replicate drew, which take the place of each model's own."""
     _freedom: dict[tuple[int, int], int] = field(default_factory=dict)
 
-    def search(self, state: State, first: Solution, tests: Tests) -> Search[Solution]:
+    def search(self, state: State, first: CandidateFit, tests: Tests) -> Stepwise[CandidateFit]:
         forms = [len(ladder.forms) for ladder in self.candidates.ladders]
-        return Search(self, tests, forms, state, {state: first}, self.careful).run()
+        return Stepwise(self, tests, forms, state, {state: first}, self.careful).run()
 
     def freedom(self, relation: int, place: int) -> int:
         if (relation, place) not in self._freedom:
@@ -76,7 +76,7 @@ class WeightedFitter:
         return self.candidates.ladders[relation].contains(larger, smaller)
 
     @np.errstate(all="ignore")
-    def fit(self, state: State, parent: Solution, thorough: bool) -> Solution | None:
+    def fit(self, state: State, parent: CandidateFit, thorough: bool) -> CandidateFit | None:
         candidate = self.candidates.of(state)
         problem, natural = candidate.problem.with_weights(self.weights), self._start(state, candidate, parent)
         problem = problem.with_priors(self.priors) if self.priors else problem
@@ -86,13 +86,13 @@ class WeightedFitter:
             return None
         if thorough or self.careful and corner_parameters(problem):
             optimum = lowest_near(problem, fitting.fit(problem, with_best_modes(space, point)))
-            return Solution.at(candidate, optimum) if optimum.reason == Reason.ok else None
+            return CandidateFit.at(candidate, optimum) if optimum.reason == Reason.ok else None
         guess = _hessian(space, point, candidate, parent)
         starts = mode_starts(problem.effects)[: None if self.careful else 1]
         point, reason = fitting.descend_from(space, point, guess, starts, budget=0)
-        return Solution(candidate, point, space.descent.hessian.copy()) if reason == Reason.ok else None
+        return CandidateFit(candidate, point, space.descent.hessian.copy()) if reason == Reason.ok else None
 
-    def _start(self, state: State, candidate: Candidate, parent: Solution) -> np.ndarray:
+    def _start(self, state: State, candidate: Candidate, parent: CandidateFit) -> np.ndarray:
         """The parent's values. A new effect starts as none, and each arm of a hockey-stick at the parent's line."""
         known = parent.natural
         for ladder, place in zip(self.candidates.ladders, state):
@@ -103,7 +103,7 @@ class WeightedFitter:
         return np.array([known[name] for name in candidate.names])
 
 
-def _hessian(space: Workspace, point: Point, candidate: Candidate, parent: Solution) -> np.ndarray:
+def _hessian(space: Workspace, point: Point, candidate: Candidate, parent: CandidateFit) -> np.ndarray:
     """The parent's Hessian, with a row measured for each new parameter. A rare level's scores would give a poor one."""
     theirs, size = parent.candidate.names, len(point.x)
     shared = [k for k, name in enumerate(candidate.names) if name in theirs]

@@ -1,25 +1,122 @@
-"""Covariate relations written into a model file."""
+"""A model with covariate relations added, as text in its author's own format."""
 
 import math
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
+from pathlib import PurePath
 from typing import Any
 
-from bootwise.core.errors import InputError
-from bootwise.expressions.nodes import Node, name
+from bootwise.core.errors import InputError, suggestion
+from bootwise.expressions.nodes import Node, leaves, name
 from bootwise.expressions.parser import parse, split_definition
-from bootwise.nlme.data.relations import Level, Relation
+from bootwise.nlme.data.records import Records
+from bootwise.nlme.data.relations import Level, Relation, relation_in
 from bootwise.nlme.formats.equations import MODEL_FUNCTIONS, QUOTED_OR_COMMENT, statements
 from bootwise.nlme.formats.model_file import editable
-from bootwise.nlme.formats.placing import Assignment, places
-from bootwise.nlme.model.definition import Model, Parameter
+from bootwise.nlme.formats.nonmem.writer import assignments, related_stream, stream_with_data, stream_with_estimation
+from bootwise.nlme.formats.placement import Assignment, places
+from bootwise.nlme.formats.text import ModelText
+from bootwise.nlme.model.definition import Model, Parameter, theta
+from bootwise.nlme.model.methods import Method, MethodName
+from bootwise.nlme.model.roles import is_fraction
 from bootwise.tables.files import InputFile
 from bootwise.tables.frames import label
 
 _WORD = re.compile(rf"{QUOTED_OR_COMMENT.pattern}|(?<![\w.])[^\W\d][\w.]*")
 _KEYWORDS = ("if", "else", "and", "or", "not", "pi")
+
+
+@dataclass(frozen=True)
+class Related:
+    text: ModelText
+    names: Mapping[str, str]
+    """By the name of each relation's parameter, the name that it has in this model."""
+
+
+def relation_of(
+    text: ModelText,
+    records: Records,
+    variable: str,
+    column: str,
+    form: str | None = None,
+    categorical: bool = False,
+    missing: float | None = -99,
+    typical: bool = False,
+) -> Relation:
+    """A relation that this model and these records can take.
+
+    With `typical`, CL stands for TVCL wherever a stream has that, as in PsN. Otherwise, only if it has no CL.
+    """
+    variable, typical = _variable(text, variable, typical)
+    relation = replace(relation_in(records, variable, column, form, categorical, missing), typical=typical)
+    if (quantity := _quantity(text.model, relation.target)) and is_fraction(text.model, quantity):
+        relation = relation.on_odds()
+    held = replace(relation, parameters=tuple(replace(p, fixed=True) for p in relation.parameters))
+    if len(text.model.parameters) not in leaves(with_relations(text, [held]).text.model.roots(), "theta"):
+        raise InputError(
+            f"No prediction depends on {relation.target}, so {relation.column} can have no effect through it. Test a "
+            "variable that the model uses."
+        )
+    return relation
+
+
+def with_relations(text: ModelText, relations: Sequence[Relation]) -> Related:
+    """The model's own parameters keep their names and their order, and the new ones follow."""
+    if not relations:
+        return Related(text, {})
+    names = [relation.name for relation in relations]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{repeated[0]} is in the model twice. Give it one form.")
+    if text.stream:
+        written, given = related_stream(text.file, text.stream, relations)
+    else:
+        written, given = related_model_file(text.file, text.model, relations)
+    return Related(ModelText(InputFile(text.file.path, written.encode())), given)
+
+
+def with_data(text: ModelText, path: str | os.PathLike[str]) -> ModelText:
+    """The model with another data file, whose path is taken from the folder where the model will be saved."""
+    named = PurePath(path).as_posix()
+    written = (
+        stream_with_data(text.file, text.stream, named) if text.stream else model_file_with(text.file, "data", named)
+    )
+    return ModelText(InputFile(text.file.path, written.encode()))
+
+
+def with_method(text: ModelText, method: MethodName) -> ModelText:
+    """The model with this as its own method of estimation."""
+    if text.stream is None:
+        written = model_file_with(text.file, "method", method)
+    elif text.model.method == method and not text.stream.estimation.foreign:
+        return text
+    else:
+        written = stream_with_estimation(text.file, text.stream.estimation.record(Method.named(method)))
+    return ModelText(InputFile(text.file.path, written.encode()))
+
+
+def _quantity(model: Model, target: str) -> Node | None:
+    parameters = {parameter.name: theta(k) for k, parameter in enumerate(model.parameters)}
+    return model.variables.get(target) or parameters.get(target)
+
+
+def _variable(text: ModelText, asked: str, typical: bool) -> tuple[str, bool]:
+    """The name as the model spells it, and whether it stands for its typical value."""
+    if text.stream:
+        known, asked = list(dict.fromkeys(a.target for a in assignments(text.stream) if a.target)), asked.upper()
+        if re.fullmatch(r"MU_[0-9]+", asked):
+            raise InputError(f"A factor on {asked} would act on the scale of its ETA. Test the variable made from it.")
+        if f"TV{asked}" in known and (typical or asked not in known):
+            return asked, True
+    else:
+        known = [*text.model.variables, *(p.name for p in text.model.parameters)]
+    similar = [asked] if asked in known else [name for name in known if name.casefold() == asked.casefold()]
+    if len(similar) != 1:
+        raise InputError(f"{text.file.path} has no variable '{asked}'. {suggestion(asked, known)}")
+    return similar[0], False
 
 
 def related_model_file(file: InputFile, model: Model, relations: Sequence[Relation]) -> tuple[str, dict[str, str]]:

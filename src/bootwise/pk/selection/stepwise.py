@@ -42,7 +42,7 @@ class Tests:
 
 
 @dataclass(frozen=True)
-class Trial:
+class FormTest:
     """One candidate of a step: the current model, with one relation in another form."""
 
     relation: int
@@ -64,8 +64,8 @@ class Step:
     state: State
     ofv: float
     """These two are of the model that the step began with."""
-    trials: Sequence[Trial]
-    chosen: Trial | None
+    trials: Sequence[FormTest]
+    chosen: FormTest | None
 
 
 def moved(state: State, relation: int, place: int) -> State:
@@ -73,7 +73,7 @@ def moved(state: State, relation: int, place: int) -> State:
 
 
 @dataclass
-class Search(Generic[Found]):
+class Stepwise(Generic[Found]):
     """One search of one data set. `fits` holds the first model's fit, and gains the lowest found for each other."""
 
     fitter: Fitter[Found]
@@ -88,7 +88,7 @@ class Search(Generic[Found]):
     retried: int = 0
     _searched: set[tuple[State, State]] = field(default_factory=set)
 
-    def run(self) -> "Search[Found]":
+    def run(self) -> "Stepwise[Found]":
         for direction, level in self.tests.levels.items():
             while (step := self._settled_step(direction, level)).trials:
                 self.steps.append(step)
@@ -127,17 +127,17 @@ class Search(Generic[Found]):
             for place in range(here + sign, count if sign > 0 else -1, sign)[: None if self.tests.parallel else 1]
         ]
 
-        def qualifies(trial: Trial) -> bool:
+        def qualifies(trial: FormTest) -> bool:
             if trial.added == 0:
                 return trial.ofv < ofv - ROUNDING
             return trial.p < level if trial.added > 0 else trial.p > level
 
-        def rank(trial: Trial) -> tuple[float, float]:
+        def rank(trial: FormTest) -> tuple[float, float]:
             return (trial.p if trial.added >= 0 else -trial.p) if sign > 0 else -trial.p, trial.ofv
 
         return Step(direction, self.state, ofv, trials, min(filter(qualifies, trials), key=rank, default=None))
 
-    def _trial(self, relation: int, place: int, sign: int) -> Trial:
+    def _trial(self, relation: int, place: int, sign: int) -> FormTest:
         fitter, here, state = self.fitter, self.state[relation], moved(self.state, relation, place)
         added = fitter.freedom(relation, place) - fitter.freedom(relation, here)
         ceiling = self.final.ofv + ROUNDING if fitter.contains(relation, place, here) else math.inf
@@ -147,15 +147,15 @@ class Search(Generic[Found]):
             self.retried += 1
             self._improve(state, self.final, thorough=True)
         if not (ofv := self._ofv(state)) < ceiling:
-            return Trial(relation, place, added, math.nan, math.nan)
+            return FormTest(relation, place, added, math.nan, math.nan)
         if fitter.contains(relation, here, place) and ofv < self.final.ofv - ROUNDING:
             self._improve(self.state, self.fits[state], thorough=True)
         fall = self.final.ofv - ofv
         if added == 0:
-            return Trial(relation, place, 0, ofv, float((fall > ROUNDING) != (sign > 0)))
-        return Trial(relation, place, added, ofv, likelihood_ratio_p(fall if added > 0 else -fall, abs(added)))
+            return FormTest(relation, place, 0, ofv, float((fall > ROUNDING) != (sign > 0)))
+        return FormTest(relation, place, added, ofv, likelihood_ratio_p(fall if added > 0 else -fall, abs(added)))
 
-    def _search_both(self, trial: Trial) -> bool:
+    def _search_both(self, trial: FormTest) -> bool:
         """A fall may come from a better optimum that both models have. Gives whether either found a lower one."""
         state = moved(self.state, trial.relation, trial.place)
         if (self.state, state) in self._searched:
