@@ -54,7 +54,7 @@ def test_a_time_limit_ends_the_fit_with_the_best_values_so_far(monkeypatch):
     start = fitted(None, bw.PKModel.read(THEOPHYLLINE, evaluate=True)).fit["ofv"]
     descents, real = [], time.monotonic
     monkeypatch.setattr(
-        "bootwise.nlme.estimation.fitting.subject_hessians", lambda *given: descents.append(1) or np.zeros((12, 7, 7))
+        "bootwise.nlme.estimation.optimum.subject_hessians", lambda *given: descents.append(1) or np.zeros((12, 7, 7))
     )
     monkeypatch.setattr(time, "monotonic", lambda: real() + 1e6 * len(descents))
     result = bw.bootstrap(None, bw.PKModel.read(THEOPHYLLINE, time_limit=1000), replicates=50)

@@ -10,7 +10,7 @@ from slow_pk import slopes_of
 
 import bootwise as bw
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import evaluate_at
+from bootwise.nlme.estimation.optimum import evaluate_at
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.simulation.simulate import simulate
 from bootwise.tables.source import Source

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 from bootwise.core.streams import Streams
-from bootwise.nlme.estimation.fitting import evaluate_at
+from bootwise.nlme.estimation.optimum import evaluate_at
 
 DECAY = "f = top * exp(eta) * exp(-k * exp(kappa) * TIME)\nDV ~ normal(f, sqrt(add^2 + (prop * f)^2))"
 STARTS = positive(top=3, k=0.4, add=0.6, prop=0.15)

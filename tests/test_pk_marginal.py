@@ -9,7 +9,7 @@ from scipy import special, stats
 import bootwise as bw
 from bootwise.nlme.engine.subject.points import Sampling, sampling_points
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import evaluate_at
+from bootwise.nlme.estimation.optimum import evaluate_at
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.tables.frames import frame_table
 

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 import bootwise as bw
-from bootwise.nlme.estimation.fitting import evaluate_at
+from bootwise.nlme.estimation.optimum import evaluate_at
 
 ORAL = """
 ka = tvka * exp(eta_ka)

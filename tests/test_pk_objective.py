@@ -6,7 +6,7 @@ from pytest import approx
 from slow_pk import subject_objective
 
 import bootwise as bw
-from bootwise.nlme.estimation.fitting import evaluate_at
+from bootwise.nlme.estimation.optimum import evaluate_at
 
 METHODS = ["fo", "foce", "focei", "laplace"]
 ORAL = """

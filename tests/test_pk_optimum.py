@@ -12,7 +12,7 @@ from scipy import optimize
 
 import bootwise as bw
 from bootwise.nlme.estimation import exploring
-from bootwise.nlme.estimation.fitting import evaluate_at, with_best_modes
+from bootwise.nlme.estimation.optimum import evaluate_at, with_best_modes
 from bootwise.runs import execution
 
 STREAM = """$PROB\n$INPUT ID TIME AMT DV\n$DATA x IGNORE=@\n$SUB ADVAN2 TRANS2

@@ -12,9 +12,9 @@ from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.objective import VALUE, evaluate_objective
 from bootwise.nlme.engine.optimiser.sliding import slide
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import evaluate_at, remember_modes, subject_hessians
-from bootwise.nlme.estimation.forecasting import learn
-from bootwise.nlme.estimation.refitting import Refitter
+from bootwise.nlme.estimation.optimum import evaluate_at, remember_modes, subject_hessians
+from bootwise.nlme.estimation.refits import Refitter
+from bootwise.nlme.estimation.surrogates import learn
 
 LAGGED = """
 d/dt(gut) = -ka * exp(eta_ka) * gut

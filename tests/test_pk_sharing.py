@@ -7,7 +7,7 @@ from helpers import fitted, pk_model, positive
 from pytest import approx
 
 import bootwise as bw
-from bootwise.nlme.engine import sharing
+from bootwise.nlme.engine import threads
 
 SATURABLE = """
 d/dt(body) = -vmax * exp(a) * body / (km + body)
@@ -41,8 +41,8 @@ def test_any_number_of_cores_gives_the_same_bytes(study):
 
 def test_blocks_give_the_fit_of_one_block(study, monkeypatch):
     shared = fitted(study, model())
-    assert len(sharing.blocks_of(shared.problem)) > 1
-    monkeypatch.setattr(sharing, "_LEAST_WORK", np.inf)
+    assert len(threads.blocks_of(shared.problem)) > 1
+    monkeypatch.setattr(threads, "_LEAST_WORK", np.inf)
     whole = fitted(study, model())
     assert shared.optimum.point.ofv == approx(whole.optimum.point.ofv, abs=1e-6)
     assert shared.optimum.point.natural == approx(whole.optimum.point.natural, rel=1e-4)
@@ -51,8 +51,8 @@ def test_blocks_give_the_fit_of_one_block(study, monkeypatch):
 def test_a_failure_in_any_block_names_its_row(study, monkeypatch):
     exploding, data = model(SATURABLE.replace("= -vmax", "= GROWS * body^2 - vmax")), study.assign(GROWS=study.ID == 31)
     messages = []
-    for least in (sharing._LEAST_WORK, np.inf):
-        monkeypatch.setattr(sharing, "_LEAST_WORK", least)
+    for least in (threads._LEAST_WORK, np.inf):
+        monkeypatch.setattr(threads, "_LEAST_WORK", least)
         with pytest.raises(bw.InputError, match="solved up to this row") as raised:
             fitted(data.astype({"GROWS": int}), exploding)
         messages.append(str(raised.value))

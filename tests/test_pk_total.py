@@ -12,9 +12,9 @@ from pytest import approx
 import bootwise as bw
 from bootwise.core.errors import InputError
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation import fitting
 from bootwise.nlme.estimation.fit import fit
-from bootwise.nlme.estimation.refitting import Refitter
+from bootwise.nlme.estimation.optimum import evaluate_at
+from bootwise.nlme.estimation.refits import Refitter
 from bootwise.nlme.model.methods import Method
 from bootwise.nlme.model.priors import NormalPrior, WishartPrior
 
@@ -89,12 +89,12 @@ def test_every_kind_of_prior_has_its_value_and_the_derivatives_of_finite_differe
         WishartPrior(tuple((*at, name) for at, name in block.names.items()), mode, 7),
     )
     space, x = Workspace(problem, plain.optimum.point.coordinates), plain.optimum.point.x
-    point, values, omega = fitting.evaluate_at(space, x), plain.estimates, model.form.omega[0].start
+    point, values, omega = evaluate_at(space, x), plain.estimates, model.form.omega[0].start
     gap = np.array([values["tvv"] - 25, values["tvka"] - 1])
     expected = gap @ np.linalg.solve(covariance, gap) + np.log(values["tvcl"] / 2) ** 2 / 0.04
     expected += 7 * (np.linalg.slogdet(omega)[1] + np.trace(np.linalg.solve(omega, mode)))
     assert point.ofv - point.subject_ofv.sum() == approx(expected, abs=1e-8)
-    ends = [[fitting.evaluate_at(space, x + sign * e, point) for sign in (-1, 1)] for e in 1e-5 * np.eye(len(x))]
+    ends = [[evaluate_at(space, x + sign * e, point) for sign in (-1, 1)] for e in 1e-5 * np.eye(len(x))]
     values = np.array([[end.ofv - end.subject_ofv.sum() for end in pair] for pair in ends])
     slopes = np.array([[end.gradient - end.scores.sum(axis=0) for end in pair] for pair in ends])
     assert point.gradient - point.scores.sum(axis=0) == approx(np.diff(values)[:, 0] / 2e-5, abs=1e-5)

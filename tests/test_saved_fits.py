@@ -16,7 +16,7 @@ import bootwise as bw
 from bootwise.core.errors import InputError
 from bootwise.curves.estimator import Curve
 from bootwise.curves.sharing import Sharing
-from bootwise.nlme.estimation import exploring, fitting
+from bootwise.nlme.estimation import exploring, optimum
 from bootwise.pk.selection.original import OriginalSearch
 from bootwise.runs import execution
 from bootwise.runs.folders.checksums import CHECKSUMS, checksum
@@ -188,8 +188,8 @@ def test_a_better_optimiser_does_not_move_a_saved_run(tmp_path, monkeypatch):
     monkeypatch.setattr(exploring, "lowest_near", lambda problem, optimum: from_two(problem))
 
     def from_two(problem):
-        space = fitting.Workspace(problem, fitting.Coordinates.of(problem.layout))
-        return fitting.fit(problem, fitting.evaluate_at(space, space.coordinates.x(np.array([2.0]))))
+        space = optimum.Workspace(problem, optimum.Coordinates.of(problem.layout))
+        return optimum.converge(problem, optimum.evaluate_at(space, space.coordinates.x(np.array([2.0]))))
 
     assert bw.load(tmp_path / "run").analysis.estimates[0].value == approx(-1, abs=0.01)
     assert bw.replay(tmp_path / "run").summary()["outcome"] == "different"

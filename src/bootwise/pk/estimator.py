@@ -16,7 +16,7 @@ from bootwise.nlme.data.outcomes import families_of
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.fit import Fit, evaluate, fit
-from bootwise.nlme.estimation.reasons import EXPLANATIONS
+from bootwise.nlme.estimation.starts import EXPLANATIONS
 from bootwise.nlme.formats.nonmem.control import ControlStream
 from bootwise.nlme.formats.nonmem.output import NonmemResult, find_output
 from bootwise.nlme.formats.text import ModelText

@@ -13,12 +13,12 @@ from bootwise.core.reasons import Reason
 from bootwise.core.saved import Saved
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import Node
-from bootwise.nlme.engine.retiming import Redrawn
-from bootwise.nlme.engine.watching import sharing_cores
+from bootwise.nlme.engine.timetable import Redrawn
+from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.borrowing import Embedding, borrowed_starts
 from bootwise.nlme.estimation.fit import Fit, fit_near, improved
-from bootwise.nlme.estimation.refitting import Refitter
+from bootwise.nlme.estimation.nested_starts import Embedding, borrowed_starts
+from bootwise.nlme.estimation.refits import Refitter
 from bootwise.nlme.estimation.saved import SavedFit, SavedOptimum
 from bootwise.nlme.model.coordinates import Entry
 from bootwise.nlme.model.definition import Matrix

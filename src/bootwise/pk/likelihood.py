@@ -7,11 +7,11 @@ import numpy as np
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.estimation.borrowing import Embedding
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.estimation.fitting import Optimum
-from bootwise.nlme.estimation.holding import Holder
-from bootwise.nlme.estimation.refitting import Refitter
+from bootwise.nlme.estimation.held_fits import Holder
+from bootwise.nlme.estimation.nested_starts import Embedding
+from bootwise.nlme.estimation.optimum import Optimum
+from bootwise.nlme.estimation.refits import Refitter
 from bootwise.nlme.model.coordinates import Entry
 from bootwise.resampling.intervals.likelihood import Axis, Held, Objectives
 

@@ -9,13 +9,12 @@ from bootwise.core.errors import listing
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.search import FLAT
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.solvers.settings import SolverSettings
+from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.estimation.accuracy import AGREEMENT, allowed_error
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.estimation.fitting import Optimum, mode_starts, with_best_modes
 from bootwise.nlme.estimation.hopping import MATERIAL, corner_parameters, visits_in_a_second
-from bootwise.nlme.estimation.marginal import allowed_error
-from bootwise.nlme.estimation.verifying import AGREEMENT
+from bootwise.nlme.estimation.optimum import Optimum, mode_starts, with_best_modes
 
 _SECONDS_FOR_MODES = 5
 

@@ -5,7 +5,7 @@ import hashlib
 from bootwise.core.errors import listing
 from bootwise.core.streams import Streams
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.estimation.refitting import DrawnPriors
+from bootwise.nlme.estimation.refits import DrawnPriors
 from bootwise.nlme.model.priors import drawn_priors
 from bootwise.resampling.drawing.draws import Draws
 

@@ -12,12 +12,12 @@ from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.subject.points import Sampling, levels, sampling_points
-from bootwise.nlme.engine.watching import sharing_cores
+from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.estimation.accuracy import tightened_to, with_enough_steps
+from bootwise.nlme.estimation.data_scale import on_the_datas_scale
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.estimation.fitting import Optimum, Point, evaluate_at, subject_hessians, with_best_modes
-from bootwise.nlme.estimation.rescaling import on_the_datas_scale
-from bootwise.nlme.estimation.verifying import tightened_to, with_enough_steps
+from bootwise.nlme.estimation.optimum import Optimum, Point, evaluate_at, subject_hessians, with_best_modes
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.resampling.saved_fits import ReportedFit
 

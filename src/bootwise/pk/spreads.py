@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bootwise.expressions.nodes import Node, name, substitute
-from bootwise.nlme.engine.predicting import linearise
+from bootwise.nlme.engine.predictions import linearise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation import holding
 from bootwise.nlme.estimation.diagnostics import Diagnostics
-from bootwise.nlme.estimation.fitting import Optimum, evaluate_at, held_fit, positive_definite, subject_hessians
+from bootwise.nlme.estimation.held_fits import moved
+from bootwise.nlme.estimation.optimum import Optimum, evaluate_at, held_fit, positive_definite, subject_hessians
 from bootwise.nlme.model.coordinates import Entry
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.influence import by_jackknife
@@ -117,10 +117,10 @@ class SpreadProfile:
         if point.coordinates.on_boundary(point.x)[k]:
             return self
         natural = self._moved(k, min((spread.offset / 4) ** (1 / spread.power), spread.most or np.inf))[0]
-        moved = evaluate_at(self.space, point.coordinates.x(natural), point)
-        if moved.failed_subject is not None:
+        inside = evaluate_at(self.space, point.coordinates.x(natural), point)
+        if inside.failed_subject is not None:
             return self
-        return replace(self, start=replace(self.start, point=moved, hessians=subject_hessians(self.space, moved)))
+        return replace(self, start=replace(self.start, point=inside, hessians=subject_hessians(self.space, inside)))
 
     def _read(self, k: int, power: int, step: float, room: float, lost: int) -> Spread | None:
         """From a reading near the limit on the side of the first step. Steps are in the variance, within `room`."""
@@ -151,7 +151,7 @@ class SpreadProfile:
         return held_fit(self.space, start, held, hessian).ofv - self.optimum.point.ofv
 
     def _moved(self, k: int, value: float) -> tuple[np.ndarray, np.ndarray]:
-        return holding.moved(self.diagnostics.problem.layout, self.start.point.natural, k, value)
+        return moved(self.diagnostics.problem.layout, self.start.point.natural, k, value)
 
     def _power(self, k: int, size: float) -> int:
         """1 if the residual variance is linear in this parameter, which is then a variance, and otherwise 2."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.estimation.fitting import evaluate_at, with_best_modes
+from bootwise.nlme.estimation.optimum import evaluate_at, with_best_modes
 from bootwise.nlme.formats.nonmem.output import NonmemResult
 from bootwise.nlme.formats.text import ModelText
 from bootwise.pk.fitted import PKFit, SavedPKFit

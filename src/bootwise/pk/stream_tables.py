@@ -11,9 +11,9 @@ import pandas as pd
 from bootwise.core.errors import InputError, counted
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.data.records import Records
-from bootwise.nlme.engine.correlating import residual_correlation, whitened
-from bootwise.nlme.engine.predicting import Linearisation
-from bootwise.nlme.engine.tabulating import Tabulation
+from bootwise.nlme.engine.predictions import Linearisation
+from bootwise.nlme.engine.residual_groups import residual_correlation, whitened
+from bootwise.nlme.engine.variables import Tabulation
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics, decorrelated
 from bootwise.nlme.formats.nonmem.items import supply

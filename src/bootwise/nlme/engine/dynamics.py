@@ -12,11 +12,10 @@ from bootwise.compiled.vectors import LANES
 from bootwise.expressions.machine import MachineCode, compile_functions
 from bootwise.nlme.engine.equations.program import Program
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.remembering import new_history
 from bootwise.nlme.engine.solvers.eigen import Eigensystem, diagonalise
 from bootwise.nlme.engine.solvers.exponential import advance_exactly, new_exponential
 from bootwise.nlme.engine.solvers.flow import Flow
-from bootwise.nlme.engine.solvers.history import History, advance_by_peaks
+from bootwise.nlme.engine.solvers.history import PARTS, History, advance_by_peaks, send_doses, sum_arrivals
 from bootwise.nlme.engine.solvers.integration import Integrator, integrate, new_integrator
 from bootwise.nlme.engine.solvers.scanning import Scanner
 from bootwise.nlme.engine.solvers.splitting import Splitter, integrate_split
@@ -186,3 +185,30 @@ def _eigensystem(size: int) -> Eigensystem:
     squares = named_jets(("matrix", "reduced", "right", "left"), size, size)
     squares["matrix"][:] = np.nan
     return Eigensystem(**squares, found=size == 0)
+
+
+_MOST_EARLIER = 2000
+"""Doses in transit at a steady state, beyond those of the records."""
+
+
+def new_history(problem: Problem, system: System, compiled: dict[str, Any], solver: tuple[int, Struct]) -> History:
+    """It also tells the compiled equations how to bring the arrivals up to date."""
+    routes, records, room = problem.program.routes, problem.records, 0
+    if routes:
+        given = np.bincount(records.subject, records.dosed * (1 + problem.doses["additional"])).max()
+        room = len(routes) * (int(given) + _MOST_EARLIER)
+    shared = ("last_time", "last_size", "arrival", "arrival_slope", "arrival_clock", "shapes", "measure_shapes")
+    history = History(
+        **{name: compiled[name] for name in shared},
+        system=system,
+        routes=np.array(routes, np.int64),
+        travelling=jets(room, PARTS),
+        route=np.zeros(room, np.int64),
+        leaving=jets(2),
+        send=send_doses.address if routes else 0,
+        solver=solver[0],
+        solver_state=solver[1].address,
+    )
+    if routes:
+        compiled["hook"][0].view(np.int64)[:2] = sum_arrivals.address, history.address
+    return history

@@ -19,7 +19,7 @@ from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.equations.program import Program, compile_program
 from bootwise.nlme.engine.equations.ties import Tie, find_ties
 from bootwise.nlme.engine.optimiser.descent import SOBOL_TOLERANCE, TOLERANCE
-from bootwise.nlme.engine.solvers.settings import SolverSettings
+from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.subject.points import Sampling, is_quadrature
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import EVENT, NORMAL, Model

@@ -14,8 +14,7 @@ from bootwise.nlme.engine.optimiser.descent import Descent
 from bootwise.nlme.engine.optimiser.objective import SLOTS, ModeMemory, Objective, evaluate_objective
 from bootwise.nlme.engine.optimiser.search import Search, minimise
 from bootwise.nlme.engine.optimiser.sliding import Slide, slide
-from bootwise.nlme.engine.optimiser.total import Total
-from bootwise.nlme.engine.penalty import penalty_arrays
+from bootwise.nlme.engine.optimiser.total import Total, penalty_arrays
 from bootwise.nlme.engine.subject.correlation import new_groups
 from bootwise.nlme.engine.subject.course import Course, predict
 from bootwise.nlme.engine.subject.likelihood import ADDED, OWN, SCALED, Likelihood

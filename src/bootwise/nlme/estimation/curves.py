@@ -10,7 +10,7 @@ from bootwise.expressions.algebra import build
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, depending, is_model_value, leaves, name, number, substitute, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS
-from bootwise.nlme.engine.exposing import Tracing
+from bootwise.nlme.engine.exposures import Tracing
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.model.definition import CLOCK

@@ -8,12 +8,12 @@ import pandas as pd
 
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, leaves, walk
-from bootwise.nlme.engine.correlating import residual_correlation, whitened
-from bootwise.nlme.engine.predicting import Linearisation, linearise
+from bootwise.nlme.engine.predictions import Linearisation, linearise
 from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.residual_groups import residual_correlation, whitened
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import Point, evaluate_at
 from bootwise.nlme.estimation.mixtures import probabilities
+from bootwise.nlme.estimation.optimum import Point, evaluate_at
 from bootwise.nlme.model.definition import EVENT, GIVEN, NORMAL, SUBPOPULATION, eta
 from bootwise.nlme.model.methods import Method
 

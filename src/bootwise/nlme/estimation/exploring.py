@@ -14,12 +14,12 @@ import numpy as np
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
-from bootwise.nlme.engine.predicting import linearise
+from bootwise.nlme.engine.predictions import linearise
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.watching import on_cores
+from bootwise.nlme.engine.watch import on_cores
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import Optimum, Point, evaluate_at, fit, quick_fit
 from bootwise.nlme.estimation.hopping import FLIP_FLOP, MATERIAL, flip_flops, lowest_near
+from bootwise.nlme.estimation.optimum import Optimum, Point, converge, evaluate_at, quick_fit
 from bootwise.nlme.model.definition import Model
 
 _NEAR_RATIO, _NEAR_DISTANCE = np.log(2.5), 1.2
@@ -30,7 +30,7 @@ _TINY_SD, _USUAL_SD = 0.01, 0.3
 @np.errstate(all="ignore")
 def best_fit(problem: Problem, start: Point) -> Optimum:
     """Fit from the start, and then from wherever else a lower minimum may lie."""
-    first = fit(problem, start)
+    first = converge(problem, start)
     count = len(problem.layout.parameters)
     moved = np.abs(start.coordinates.x(first.point.natural) - start.x)
     near = (moved < np.where(start.coordinates.curved, _NEAR_RATIO, _NEAR_DISTANCE))[:count].all()
@@ -53,7 +53,7 @@ def _with_variances_revived(problem: Problem, start: Point, optimum: Optimum) ->
     point = evaluate_at(Workspace(problem, coordinates), coordinates.x(natural))
     if point.failed_subject is not None:
         return optimum
-    other = fit(problem, point)
+    other = converge(problem, point)
     return other if other.reason == Reason.ok and other.point.ofv < optimum.point.ofv - MATERIAL else optimum
 
 
@@ -80,7 +80,7 @@ class _Explorer:
             before, best = best, self._best(found)
             if best is before:
                 break
-        optimum = first if best is first.point else fit(self.problem, best)
+        optimum = first if best is first.point else converge(self.problem, best)
         if optimum.reason != Reason.ok:
             return first
         return replace(optimum, flip_flop_lead=max(best.ofv - min(point.ofv for point in found), 0.0))

@@ -9,18 +9,16 @@ import numpy as np
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.retiming import Redrawn
-from bootwise.nlme.engine.watching import sharing_cores
+from bootwise.nlme.engine.timetable import Redrawn
+from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation import fitting
+from bootwise.nlme.estimation.accuracy import sampling_error, verified
 from bootwise.nlme.estimation.diagnostics import Diagnostics
-from bootwise.nlme.estimation.fitting import Optimum, evaluate_at
 from bootwise.nlme.estimation.hopping import lower_from
-from bootwise.nlme.estimation.marginal import sampling_error
 from bootwise.nlme.estimation.mixtures import probabilities, share_parameters
+from bootwise.nlme.estimation.optimum import Optimum, converge, evaluate_at
 from bootwise.nlme.estimation.original import original_fit
 from bootwise.nlme.estimation.uncertainty import Curvature, Sensitivity
-from bootwise.nlme.estimation.verifying import verified
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.model.edits import holding
@@ -151,7 +149,7 @@ def fit_near(known: Fit, observations: np.ndarray | Redrawn) -> Fit | None:
         problem = known.problem.with_observations(observations)
     coordinates = Coordinates.of(problem.layout)
     start = evaluate_at(Workspace(problem, coordinates), coordinates.x(known.optimum.point.natural))
-    return Fit(problem, fitting.fit(problem, start)) if start.failed_subject is None else None
+    return Fit(problem, converge(problem, start)) if start.failed_subject is None else None
 
 
 @np.errstate(all="ignore")

@@ -14,15 +14,15 @@ import numpy as np
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import COMPARISONS, depending, leaves, walk
-from bootwise.nlme.engine.predicting import predict
+from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import (
+from bootwise.nlme.estimation.optimum import (
     Optimum,
     Point,
+    converge,
     descend_from,
     evaluate_at,
-    fit,
     mode_starts,
     positive_definite,
 )
@@ -148,7 +148,7 @@ class _Search:
         """The point as an optimum, if it passes every test of a minimum and is lower. Otherwise the first optimum."""
         if best is self.first.point:
             return self.first
-        found = fit(self.problem, best)
+        found = converge(self.problem, best)
         fall = self.first.point.ofv - found.point.ofv
         return found if found.reason == Reason.ok and fall > self._least_fall(self.first.point) else self.first
 

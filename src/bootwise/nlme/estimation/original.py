@@ -10,16 +10,15 @@ from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.search import FLAT
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.watching import Watch, sharing_cores, watching
+from bootwise.nlme.engine.watch import Watch, sharing_cores, watching
 from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.estimation.accuracy import Verified, marginal_fit, verified, with_enough_points, with_enough_steps
+from bootwise.nlme.estimation.data_scale import on_the_datas_scale
 from bootwise.nlme.estimation.exploring import best_fit
-from bootwise.nlme.estimation.fitting import Optimum, evaluate_at
 from bootwise.nlme.estimation.hopping import FLIP_FLOP, MATERIAL, flip_flops, visits_in_a_second
-from bootwise.nlme.estimation.marginal import marginal_fit, with_enough_points
 from bootwise.nlme.estimation.mixtures import refuse_impossible_shares
-from bootwise.nlme.estimation.rescaling import on_the_datas_scale
-from bootwise.nlme.estimation.starting import FlatStart, starting_point
-from bootwise.nlme.estimation.verifying import Verified, verified, with_enough_steps
+from bootwise.nlme.estimation.optimum import Optimum, evaluate_at
+from bootwise.nlme.estimation.starts import FlatStart, starting_point
 from bootwise.nlme.model.coordinates import Coordinates
 
 _QUICK = 0.1

@@ -8,12 +8,12 @@ import numpy as np
 from bootwise.core.saved import ReasonCode, Saved, shaped
 from bootwise.nlme.engine.optimiser.objective import SLOTS, ModeMemory
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.solvers.settings import SolverSettings
+from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.subject.points import Sampling, levels
 from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.estimation.accuracy import is_reachable
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.estimation.fitting import Optimum, Point
-from bootwise.nlme.estimation.verifying import is_reachable
+from bootwise.nlme.estimation.optimum import Optimum, Point
 from bootwise.nlme.model.coordinates import Coordinates, Entry, Layout
 from bootwise.nlme.model.methods import Method
 

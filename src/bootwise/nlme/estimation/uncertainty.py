@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bootwise.nlme.engine.predicting import Linearisation
+from bootwise.nlme.engine.predictions import Linearisation
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.estimation.fitting import Optimum
+from bootwise.nlme.estimation.optimum import Optimum
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import Matrix
 

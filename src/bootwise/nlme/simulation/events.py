@@ -9,9 +9,9 @@ import numpy as np
 
 from bootwise.compiled.structs import PerThread
 from bootwise.core.streams import Streams
-from bootwise.nlme.engine.predicting import predict
+from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.retiming import Redrawn, Timetable
+from bootwise.nlme.engine.timetable import Redrawn, Timetable
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates
 

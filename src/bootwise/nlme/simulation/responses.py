@@ -9,9 +9,9 @@ from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
-from bootwise.nlme.engine.correlating import correlated_errors
-from bootwise.nlme.engine.predicting import predict
+from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.residual_groups import correlated_errors
 from bootwise.nlme.engine.subject.prediction import Predictions
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.mixtures import drawn_subpopulations

@@ -10,7 +10,7 @@ from bootwise.core.errors import InputError
 from bootwise.core.streams import Streams
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.binding import bind
-from bootwise.nlme.engine.predicting import predict
+from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates, Layout

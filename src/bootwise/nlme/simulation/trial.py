@@ -11,7 +11,7 @@ from bootwise.core.errors import InputError, counted
 from bootwise.core.streams import Streams
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import ONE, ZERO, Node, leaves
-from bootwise.nlme.engine.exposing import Tracing, Window
+from bootwise.nlme.engine.exposures import Tracing, Window
 from bootwise.nlme.engine.subject import tracing
 from bootwise.nlme.estimation.mixtures import drawn_subpopulations
 from bootwise.nlme.model.definition import Compartment, Model, Observation

@@ -10,7 +10,7 @@ from bootwise.core.streams import Streams
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import ZERO, Node, depending, is_model_value, leaves, walk
 from bootwise.nlme.engine.binding import settled_tests
-from bootwise.nlme.engine.predicting import predict
+from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates

@@ -9,7 +9,7 @@ from bootwise.core.errors import InputError, counted
 from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.streams import Streams
-from bootwise.nlme.engine.predicting import predict
+from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates

@@ -13,7 +13,7 @@ from bootwise.core.streams import Streams
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics
-from bootwise.nlme.estimation.fitting import Point, evaluate_at
+from bootwise.nlme.estimation.optimum import Point, evaluate_at
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.censoring import with_censoring

@@ -8,10 +8,10 @@ import numpy as np
 from bootwise.core.errors import InputError, listing
 from bootwise.core.progress import showing
 from bootwise.core.shell import quoted
-from bootwise.nlme.engine.watching import sharing_cores
-from bootwise.nlme.estimation import fitting
+from bootwise.nlme.engine.watch import sharing_cores
+from bootwise.nlme.estimation.accuracy import verified
 from bootwise.nlme.estimation.fit import Fit, fit
-from bootwise.nlme.estimation.verifying import verified
+from bootwise.nlme.estimation.optimum import converge
 from bootwise.pk.selection.candidates import Candidates
 from bootwise.pk.selection.fits import CandidateFit, WeightedFitter
 from bootwise.pk.selection.stepwise import FormTest, State, Step, Stepwise, Tests, moved
@@ -108,5 +108,5 @@ class OriginalSearch:
 def _measured(solution: CandidateFit) -> Fit:
     """The solution as a whole fit, with its curvature measured and its solver checked."""
     problem = solution.point.problem
-    found = verified(problem, fitting.fit(problem, solution.point), fitting=True)
+    found = verified(problem, converge(problem, solution.point), fitting=True)
     return Fit(found.problem, found.optimum, solver_difference=found.difference)

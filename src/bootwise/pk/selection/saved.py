@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from bootwise.core.saved import Saved, shaped
-from bootwise.nlme.engine.watching import sharing_cores
+from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.saved import SavedMethod, SavedPoint
 from bootwise.pk.fitted import SavedPKFit

@@ -12,7 +12,7 @@ from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.nlme.data.records import ITEMS, Records
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.retiming import Redrawn, covariates_of
+from bootwise.nlme.engine.timetable import Redrawn, covariates_of
 from bootwise.nlme.model.definition import EVENT
 from bootwise.nlme.simulation.simulate import Simulation, Studies
 from bootwise.report.methods import bootstrap_sentences

@@ -1,5 +1,7 @@
 """One subject's compartments as they stand: what the compiled equations and every solver share."""
 
+from dataclasses import dataclass
+
 from bootwise.compiled.kernels import kernel
 from bootwise.compiled.structs import Floats2, Ints, Jets, Jets2, Struct
 from bootwise.core.reasons import Reason
@@ -65,3 +67,11 @@ class System(Struct):
 def give_up(system: System, trouble: int) -> None:
     """Fail the run, noting why and at which record."""
     system.failure, system.trouble, system.failed_record = Reason.not_integrated.value, trouble, system.record
+
+
+@dataclass(frozen=True)
+class SolverSettings:
+    tolerance: float = 1e-6
+    least_steps: int = 1
+    max_steps: int = 5000
+    """These two are counted between one record, dose or switch and the next."""

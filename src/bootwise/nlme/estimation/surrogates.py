@@ -10,9 +10,9 @@ import numpy as np
 from bootwise.compiled.structs import named_zeros
 from bootwise.core.streams import Streams
 from bootwise.nlme.engine.optimiser.surrogate import Forecasts, Regression, Surrogate, forecast, regress
-from bootwise.nlme.engine.watching import sharing_cores
+from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import Optimum, evaluate_at, positive_definite
+from bootwise.nlme.estimation.optimum import Optimum, evaluate_at, positive_definite
 
 _SITES = 48
 """Each takes one evaluation, so together they cost as much as about ten refits."""

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from bootwise.core import reasons
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.nlme.data.outcomes import objections_to
-from bootwise.nlme.engine.correlating import fully_determined
 from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.residual_groups import fully_determined
 from bootwise.nlme.engine.solvers.system import NO_STEADY_STATE, OUT_OF_STEPS, RUNAWAY, TOO_STEEP, UNDEFINED, UNSETTLED
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics
-from bootwise.nlme.estimation.fitting import Point, evaluate_at, with_best_modes
-from bootwise.nlme.estimation.reasons import EXPLANATIONS
+from bootwise.nlme.estimation.optimum import Point, evaluate_at, with_best_modes
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.nlme.model.definition import GIVEN, NORMAL
 
@@ -82,3 +82,12 @@ def starting_point(problem: Problem) -> Point:
         f"{records.table.place(records.observed[j])}: at the starting values, the objective for ID "
         f"{records.subject_labels[subject]} is undefined. {cause}"
     )
+
+
+EXPLANATIONS = reasons.EXPLANATIONS | {
+    "not_integrated": "The solver gave up: the amounts grew without limit, reached no steady state, or needed "
+    "more steps than it may take.",
+    "swapped": "Two subpopulations changed places, and so their parameters' names. Order them, as by making "
+    "one a multiple of the other with a bound of 1.",
+    "flat_mode": "A subject's mode turned flat, where Laplace's objective has no minimum. Try --method imp.",
+}

@@ -10,7 +10,7 @@ from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import ONE, ZERO, Node, number, walk
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.binding import bind
-from bootwise.nlme.engine.predicting import predict
+from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates

@@ -11,10 +11,10 @@ import numpy as np
 from bootwise.expressions.algebra import build, total
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import ONE, ZERO, Node, depending, is_model_value, walk
-from bootwise.nlme.engine.predicting import Linearisation, linearise
+from bootwise.nlme.engine.predictions import Linearisation, linearise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import evaluate_at
+from bootwise.nlme.estimation.optimum import evaluate_at
 from bootwise.nlme.model.coordinates import Coordinates
 
 _FAR, _FAR_LOGARITHM, _FAR_ERROR = np.log(8), 1.5, np.log(100)

@@ -1,4 +1,4 @@
-"""Fit the original data, and measure the optimum well enough for every refit to start from it."""
+"""The objective at a point, and the descent from there to an optimum with its curvature."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -8,7 +8,7 @@ from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, SLOTS, VALUE, WARM, ModeMemory, evaluate_objective
 from bootwise.nlme.engine.optimiser.search import minimise
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.watching import descending, run
+from bootwise.nlme.engine.watch import descending, run
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates
 
@@ -129,7 +129,7 @@ def remember_modes(space: Workspace, point: Point) -> None:
         getattr(space.objective.memory, name)[: len(kept)] = kept
 
 
-def fit(problem: Problem, point: Point) -> Optimum:
+def converge(problem: Problem, point: Point) -> Optimum:
     """Descend with a guessed Hessian, then with the measured one, until a descent gains nothing."""
     space = Workspace(problem, point.coordinates)
     if point.problem.priors != problem.priors or not np.array_equal(point.problem.weights, problem.weights):

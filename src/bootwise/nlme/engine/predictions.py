@@ -8,7 +8,7 @@ from bootwise.compiled.structs import jets
 from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.nlme.engine.subject.likelihood import SCALED
 from bootwise.nlme.engine.subject.prediction import Predictions, predict_all
-from bootwise.nlme.engine.watching import run
+from bootwise.nlme.engine.watch import run
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.definition import NORMAL, TRUNCATED
 

@@ -20,7 +20,7 @@ from bootwise.core.pool import Output, Threads, cores_for_one_fit
 from bootwise.nlme.engine.optimiser.objective import evaluate_objective
 from bootwise.nlme.engine.optimiser.search import minimise
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.sharing import Cores
+from bootwise.nlme.engine.threads import Cores
 from bootwise.nlme.engine.workspace import Workspace
 
 

@@ -11,14 +11,14 @@ from bootwise.compiled.structs import PerThread
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.objective import ROUGH, SLOTS
 from bootwise.nlme.engine.optimiser.search import Batch, Original, Search, refit
-from bootwise.nlme.engine.penalty import centres
+from bootwise.nlme.engine.optimiser.total import centres
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.watching import run
+from bootwise.nlme.engine.watch import run
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import Optimum, evaluate_at, positive_definite, remember_modes
-from bootwise.nlme.estimation.forecasting import Forecaster, learn
 from bootwise.nlme.estimation.hopping import corner_parameters
 from bootwise.nlme.estimation.mixtures import are_swapped, probabilities
+from bootwise.nlme.estimation.optimum import Optimum, evaluate_at, positive_definite, remember_modes
+from bootwise.nlme.estimation.surrogates import Forecaster, learn
 from bootwise.nlme.model.priors import Prior
 
 _FLAGS = ("at_boundary", "restarted", "stalled")

@@ -9,7 +9,7 @@ import numpy as np
 from bootwise.core.errors import InputError
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import Point, evaluate_at
+from bootwise.nlme.estimation.optimum import Point, evaluate_at
 from bootwise.nlme.model.coordinates import Coordinates, Layout
 from bootwise.nlme.model.edits import values_of
 

@@ -13,7 +13,7 @@ import numpy as np
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.fitting import Optimum, Point, evaluate_at, positive_definite, settled_held_fit
+from bootwise.nlme.estimation.optimum import Optimum, Point, evaluate_at, positive_definite, settled_held_fit
 from bootwise.nlme.model.coordinates import Entry, Layout
 
 _UNDEFINED = 1e6
