@@ -9,7 +9,7 @@ import numpy as np
 
 import bootwise as bw
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.simulation.discrepancies import discrepancies, simulate_uncensored
+from bootwise.nlme.simulation.npde import discrepancies, simulate_uncensored
 from bootwise.pk.checks.npde import judged
 from bootwise.pk.plots.sheet import Sheet
 

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy import stats
 
 import bootwise as bw
-from bootwise.nlme.simulation.trial import Subjects
+from bootwise.nlme.simulation.trial import VirtualSubjects
 
 WEIGHTS = 40 + 3 * np.arange(1, 21)
 EQUATIONS = """load = WT * exp(0.001 * eta)
@@ -61,7 +61,7 @@ def test_a_group_of_one_subject_keeps_every_replicate(run):
 
 
 def test_the_effects_are_a_latin_hypercube_for_all_and_for_each_lender():
-    drawn = Subjects.drawn(pd.DataFrame({"WT": WEIGHTS}), 2, 200, seed=1)
+    drawn = VirtualSubjects.drawn(pd.DataFrame({"WT": WEIGHTS}), 2, 200, seed=1)
     assert (np.arange(200) == np.sort((drawn.ranks * 200).astype(int), axis=0).T).all()
     for lender in range(20):
         own = drawn.ranks[drawn.covariates.index == lender]

@@ -13,7 +13,7 @@ import bootwise as bw
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.trial import quantity_values
 from bootwise.tools.dosing import Dosing
-from bootwise.tools.dosing.source import Source
+from bootwise.tools.dosing.source import ModelSource
 
 OBSERVED = "\nconc = central / v\nDV ~ normal(conc, 1)"
 BOLUS = "d/dt(central) = -k * central"
@@ -37,7 +37,7 @@ def run(equations, random="", top="", rate=0, **values):
 
 def typical(result, regimen, *of):
     """What is asked of the typical subject, without the figures and pages of a whole simulation."""
-    source = Source(result, Dosing(of=list(of), seed=1))
+    source = ModelSource(result, Dosing(of=list(of), seed=1))
     quantities = source.quantities()
     trial = source.trial(quantities.measures, Regimen.read(regimen), source.typical([{}]))
     measured = trial.measure(source.estimates[None])[0]

@@ -11,8 +11,8 @@ import bootwise as bw
 from bootwise.core.errors import InputError
 from bootwise.core.streams import Streams
 from bootwise.nlme.model.definition import BINOMIAL, NEGATIVE_BINOMIAL, ORDINAL, POISSON
-from bootwise.nlme.simulation.discrete import discrete_responses
-from bootwise.nlme.simulation.events import History
+from bootwise.nlme.simulation.events import EventTimes
+from bootwise.nlme.simulation.responses import discrete_responses
 from bootwise.pk.checks.survival import kaplan_meier, mean_events
 
 ID, X = np.repeat(np.arange(20), 3), np.tile([0.0, 1, 2], 20)
@@ -193,10 +193,10 @@ def test_a_parametric_replicate_is_the_fit_of_its_own_records(survival):
 def test_the_event_curves_are_scipys():
     rng, times = np.random.default_rng(4), np.arange(12.0)
     ends, happened = rng.integers(1, 11, 60).astype(float), rng.random(60) < 0.6
-    history = History(np.flatnonzero(happened), ends[happened], ends)
+    history = EventTimes(np.flatnonzero(happened), ends[happened], ends)
     expected = stats.ecdf(stats.CensoredData.right_censored(ends, ~happened)).sf.evaluate(times)
     assert kaplan_meier(history, np.ones(60, bool), times) == approx(expected)
-    twice = History(np.array([0, 0, 1]), np.array([1.0, 4, 2]), np.array([5.0, 3]))
+    twice = EventTimes(np.array([0, 0, 1]), np.array([1.0, 4, 2]), np.array([5.0, 3]))
     assert mean_events(twice, np.ones(2, bool), np.array([1.0, 3, 5])) == approx([0.5, 1, 2])
 
 

@@ -12,7 +12,7 @@ from scipy import stats
 
 import bootwise as bw
 from bootwise.nlme.estimation.curves import Curves
-from bootwise.nlme.simulation.discrepancies import discrepancies
+from bootwise.nlme.simulation.npde import discrepancies
 from bootwise.pk.checks.npde import npde_check
 from bootwise.pk.checks.plotted import plotted_checks
 from bootwise.pk.plots.effects import baseline_covariates

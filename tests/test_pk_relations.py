@@ -17,7 +17,7 @@ from bootwise.expressions.nodes import Node
 from bootwise.nlme.formats.relations import relation_of, with_data, with_relations
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta, theta
-from bootwise.nlme.simulation.covariates import Covariates
+from bootwise.nlme.simulation.covariates import StudyCovariates
 from bootwise.pk.selection.scm import read_scm
 from bootwise.tables.source import Source
 
@@ -188,7 +188,7 @@ def test_a_missing_value_is_refused_wherever_the_model_still_reads_it():
 def test_a_missing_code_is_not_lent_to_simulated_subjects(text):
     weights = [-99, -99, *WEIGHTS[2:]]
     related = with_relations(text, [relation_of(text, records_of(text, WT=weights), "CL", "WT")]).text
-    assert min(Covariates(related.model, records_of(related, WT=weights)).extremes("WT")) >= 50
+    assert min(StudyCovariates(related.model, records_of(related, WT=weights)).extremes("WT")) >= 50
 
 
 @both_formats

@@ -30,6 +30,7 @@ result.table("csv", level=0.9)
 bw.Curve("y ~ logistic4(x)", unknowns={"y": [0.4]})
 bw.bootstrap([1, 2], "mean", replicatez=99)  # call-arg
 bw.bootstrap([1, 2], "mean", replicates="99")  # arg-type
+bw.compare(best, result, nestd=True)  # call-overload
 result.vpc(binz=5)  # call-arg
 best.check(seeds="3")  # arg-type
 result.summary(levle=0.9)  # call-arg
@@ -115,7 +116,7 @@ def test_a_comparison_is_saved_and_gathered_without_its_paths(cli):
     assert "square has the lowest AIC" in page and "by the F test" in page and "private" not in page
 
 
-@pytest.mark.parametrize("name", [*bw.__all__, *TOOLS, "gather"])
+@pytest.mark.parametrize("name", [*bw.__all__, *TOOLS])
 def test_a_public_name_has_its_arguments_and_an_example(name):
     item = getattr(bw, name) if name in bw.__all__ else getattr(bw.Result, name)
     assert "\nExample:\n" in inspect.getdoc(item)

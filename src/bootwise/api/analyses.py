@@ -21,14 +21,14 @@ from bootwise.runs.results.supplement import Supplement
 from bootwise.statistics.estimator import Statistics
 from bootwise.statistics.functions import PythonFunction
 from bootwise.tables.files import InputFile
-from bootwise.tools.compare import compare_runs
 from bootwise.tools.options import Client, Scheduler, Workers
+from bootwise.tools.registry import Tools
 
 _Folder = Annotated[Place, Option("", "A run folder.")]
 _DataAgain = Annotated[Any, Option("", "For the run of a Python function, its data again.")]
 _FunctionAgain = Annotated[Statistic | None, Option("", "For the run of a Python function, that function again.")]
 
-compare = compare_runs
+compare = Tools.compare
 
 
 @taking(AnalysisOptions)

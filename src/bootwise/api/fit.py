@@ -23,7 +23,7 @@ from bootwise.pk.summary import facts_of, summary_of
 from bootwise.report.notes import all_worded
 from bootwise.tables.frames import label
 from bootwise.tables.source import Source
-from bootwise.tools.registry import Tools
+from bootwise.tools.registry import FitTools
 
 if TYPE_CHECKING:
     from bootwise.runs.results.outcome import Outcome
@@ -41,7 +41,7 @@ class _AlreadyFitted(PKModel):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ModelFit:
+class ModelFit(FitTools):
     """What `fit` gives. All but the estimates is computed when it is first asked for.
 
     It has the `check`, `vpc`, `profile`, `coverage`, `simulate` and `forest` of a `Result` with no replicates, and
@@ -59,13 +59,6 @@ class ModelFit:
     source: Source
     where: str | None
     weighted: bool
-
-    check = Tools.check
-    vpc = Tools.vpc
-    profile = Tools.profile
-    coverage = Tools.coverage
-    simulate = Tools.simulate
-    forest = Tools.forest
 
     @cached_property
     def outcome(self) -> "Outcome":

@@ -12,7 +12,6 @@ from bootwise.resampling.capabilities import Illustrated
 from bootwise.runs.folders.folder import RunFolder, Start
 from bootwise.runs.results.outcome import Outcome, RuleKeywords
 from bootwise.runs.results.saving import finish, summarise_again
-from bootwise.tools.gather import gather_runs
 from bootwise.tools.registry import Tools
 
 
@@ -26,8 +25,6 @@ class Result(Outcome, Tools):
         result = bw.load("pheno")
         print(result["tvcl"].lower, list(result), result.summary(level=0.9)["estimates"]["tvcl"]["lower"])
     """
-
-    gather = gather_runs
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Result":

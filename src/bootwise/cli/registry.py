@@ -9,7 +9,6 @@ from bootwise.cli import agree, analyses, covariates, regress, saved_runs
 from bootwise.cli.command import Command, from_home
 from bootwise.cli.help import Questions
 from bootwise.cli.tools import command_of
-from bootwise.tools.gather import Gather
 from bootwise.tools.registry import TOOLS
 from bootwise.tools.tool import DOSES, PAPER, PARAMETERS, TRUST, Tool
 
@@ -31,8 +30,7 @@ class Entry(NamedTuple):
 
 
 def _tools(question: str) -> list[Entry]:
-    tools: list[type[Tool[Any]]] = [*TOOLS.values(), Gather]
-    return [Entry(tool, tool.summary, tool.example) for tool in tools if tool.question == question]
+    return [Entry(tool, tool.summary, tool.example) for tool in TOOLS.values() if tool.question == question]
 
 
 QUESTIONS = {

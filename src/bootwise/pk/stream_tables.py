@@ -18,7 +18,7 @@ from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics, decorrelated
 from bootwise.nlme.formats.nonmem.items import supply
 from bootwise.nlme.formats.nonmem.tables import Tabled
-from bootwise.nlme.simulation.discrepancies import Discrepancies, discrepancies, simulate_uncensored
+from bootwise.nlme.simulation.npde import Discrepancies, discrepancies, simulate_uncensored
 from bootwise.nlme.simulation.responses import simulation_obstacle
 
 NOTES = "tables_notes.txt"

@@ -2,21 +2,29 @@
 
 from typing import Any
 
-from bootwise.tools import check, compare, coverage, forest, profile, simulate, table, vpc
-from bootwise.tools.tool import Tool, method
+from bootwise.tools import check, compare, coverage, forest, gather, profile, simulate, table, vpc
+from bootwise.tools.tool import Tool, method, method_of_several
 
 
-class Tools:
-    """The methods that a `Result` has from the tools, in the order of the page that `gather` makes of them."""
+class FitTools:
+    """The methods that a fit has from the tools, in the order of the page that `gather` makes of them."""
 
-    check = method(check.Check)
+    check = method(check.Checks)
     vpc = method(vpc.VPC)
-    profile = method(profile.Profile)
-    compare = compare.compare_runs
+    profile = method(profile.Profiles)
+    compare = method_of_several(compare.Compare)
     coverage = method(coverage.Coverage)
     forest = method(forest.Forest)
     simulate = method(simulate.Simulate)
-    table = method(table.Table)
 
 
-TOOLS: dict[str, type[Tool[Any]]] = {name: each.tool for name, each in vars(Tools).items() if hasattr(each, "tool")}
+class Tools(FitTools):
+    """Those that a `Result` has besides."""
+
+    table = method(table.ResultsTable)
+    gather = method_of_several(gather.Gather)
+
+
+TOOLS: dict[str, type[Tool[Any]]] = {
+    name: each.tool for name, each in (vars(FitTools) | vars(Tools)).items() if hasattr(each, "tool")
+}

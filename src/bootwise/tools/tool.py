@@ -10,10 +10,23 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Concatenate, Generic, Literal, Protocol, Self, cast
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Concatenate,
+    Generic,
+    Literal,
+    Protocol,
+    Self,
+    TypeVar,
+    cast,
+    overload,
+)
 
 from bootwise.core.errors import InputError
-from bootwise.core.options import P, Place, R, declared, public
+from bootwise.core.options import Option, P, Place, R, declared, public
 from bootwise.tools.options import Client, Scheduler, Seed, Workers
 
 if TYPE_CHECKING:
@@ -33,6 +46,10 @@ class Run(Protocol):
 
     @property
     def outcome(self) -> "Outcome": ...
+
+
+Given = Run | Place
+Found = TypeVar("Found", covariant=True)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -98,7 +115,7 @@ class Tool(Generic[R]):
             return {}
         return {cls.name: cls.omitted} if cls.omitted else {}
 
-    def on(self, *runs: Run | Place) -> R:
+    def on(self, *runs: Given) -> R:
         """Do the work."""
         from bootwise.runs.records.summary import has_estimate
 
@@ -153,7 +170,7 @@ def _is_absent(value: Any) -> bool:
     return value is None or isinstance(value, list | tuple) and not value
 
 
-def outcome_of(run: Run | Place) -> "Outcome":
+def outcome_of(run: Given) -> "Outcome":
     """Give the run that a result, a fit or a folder stands for."""
     from bootwise.runs.results.opening import opened
     from bootwise.runs.results.outcome import Outcome
@@ -172,18 +189,35 @@ def method(options: Callable[P, Tool[R]]) -> Callable[Concatenate[Run, P], R]:
     def call(self: Run, /, *arguments: P.args, **keywords: P.kwargs) -> R:
         return tool.read(signature.bind(*arguments, **keywords).arguments).on(self)
 
-    own_first = sorted(signature.parameters.values(), key=lambda each: (each.kind, each.name in vars(Tool)))
-    parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY), *own_first]
-    vars(call)["__signature__"] = inspect.Signature(parameters)
-    return function_of(tool)(call)
+    return _twin(tool, call, inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY))
 
 
-def function_of(tool: type[Tool[Any]]) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Make a function the tool's twin in Python. A tool of `several` runs writes its own, for the sake of `*runs`."""
+class OnSeveral(Protocol[P, Found]):
+    """Python's types cannot join `*runs` to a class's fields, so the keywords are checked for the usual counts."""
 
-    def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        function.__name__ = function.__qualname__ = tool.name
-        function.__doc__, vars(function)["tool"] = tool.__doc__, tool
-        return public(function)
+    @overload
+    def __call__(self, *none: P.args, **options: P.kwargs) -> Found: ...
+    @overload
+    def __call__(self, a: Given, /, *none: P.args, **options: P.kwargs) -> Found: ...
+    @overload
+    def __call__(self, a: Given, b: Given, /, *none: P.args, **options: P.kwargs) -> Found: ...
+    @overload
+    def __call__(self, a: Given, b: Given, c: Given, /, *more: Given, **options: Any) -> Found: ...
 
-    return decorate
+
+def method_of_several(options: Callable[P, Tool[R]]) -> OnSeveral[P, R]:
+    """Make the method, and the function, of a tool that takes `several` runs."""
+    tool = cast(type[Tool[R]], options)
+    runs = inspect.Parameter(
+        "runs", inspect.Parameter.VAR_POSITIONAL, annotation=Annotated[Given, Option("", tool.several)]
+    )
+    return cast(OnSeveral[P, R], _twin(tool, lambda *runs, **keywords: tool.read(keywords).on(*runs), runs))
+
+
+def _twin(tool: type[Tool[Any]], function: Callable[P, R], first: inspect.Parameter) -> Callable[P, R]:
+    """Give a function the tool's name, docstring and signature."""
+    own = sorted(inspect.signature(tool).parameters.values(), key=lambda each: (each.kind, each.name in vars(Tool)))
+    function.__name__ = function.__qualname__ = tool.name
+    function.__doc__ = tool.__doc__
+    vars(function).update(tool=tool, __signature__=inspect.Signature([first, *own]))
+    return public(function)

@@ -28,7 +28,7 @@ _CENSORING = re.compile(r"(?i)b(lq|ql|loq|lod)\w?|censor\w*")
 
 
 @dataclass(frozen=True, eq=False)
-class Covariates:
+class StudyCovariates:
     """Answers questions about the study's columns, each of which has one value for a subject."""
 
     model: Model

@@ -34,7 +34,7 @@ class Individuals(NamedTuple):
         return Individuals(*(part[row : row + 1] for part in self))
 
 
-class History(NamedTuple):
+class EventTimes(NamedTuple):
     """What happened in one study. Subjects are counted among those of the event line."""
 
     subjects: np.ndarray
@@ -75,10 +75,10 @@ class EventLine:
         return np.asarray(self.rows[np.append(np.diff(self.place) != 0, True)])
 
     @cached_property
-    def observed(self) -> History:
+    def observed(self) -> EventTimes:
         records, happened = self.problem.records, self.problem.measured[self.rows] == 1
         time = records.time[records.observed]
-        return History(self.place[happened], time[self.rows][happened], time[self.last])
+        return EventTimes(self.place[happened], time[self.rows][happened], time[self.last])
 
     @cached_property
     def cut_short(self) -> np.ndarray:
@@ -99,7 +99,7 @@ class EventLine:
         events = self._first_events(other, other.observed)
         return bool((self.observed.ends <= events).all() and (self.observed.ends == events).any())
 
-    def _first_events(self, other: "EventLine", history: History) -> np.ndarray:
+    def _first_events(self, other: "EventLine", history: EventTimes) -> np.ndarray:
         """When each of this line's subjects has its first event in another line's history, or infinity."""
         times = np.full(self.problem.subjects, np.inf)
         np.minimum.at(times, other.subjects[history.subjects], history.times)
@@ -115,27 +115,27 @@ class EventLine:
         text += (drawn if self.cut_short.any() else "") + "."
         return f"{text} A competing event ended it, as in the study." if self.rivals else text
 
-    def histories(self, who: Individuals, streams: Streams, exact: bool) -> list[History | None]:
+    def histories(self, who: Individuals, streams: Streams, exact: bool) -> list[EventTimes | None]:
         """One for each study, or None where its hazard is undefined. Unless `exact`, no step of the grid is cut up."""
         drawn = zip(*(line.unrivalled(who, streams, exact) for line in (self, *self.rivals)))
         return [self.ended(own, list(filter(None, others))) if own and all(others) else None for own, *others in drawn]
 
-    def ended(self, history: History, others: Sequence[History]) -> History:
+    def ended(self, history: EventTimes, others: Sequence[EventTimes]) -> EventTimes:
         """A history without what comes after an event in that of any rival."""
         ends = history.ends
         for rival, other in zip(self.rivals, others):
             ends = np.minimum(ends, self._first_events(rival, other))
         kept = history.times <= ends[history.subjects]
-        return History(history.subjects[kept], history.times[kept], ends)
+        return EventTimes(history.subjects[kept], history.times[kept], ends)
 
-    def unrivalled(self, who: Individuals, streams: Streams, exact: bool) -> list[History | None]:
+    def unrivalled(self, who: Individuals, streams: Streams, exact: bool) -> list[EventTimes | None]:
         """The `histories` as they would be if no other event could end them."""
         count, leaving = len(self.subjects), streams.of(f"events {self.rows[0]}").of("ends").uniform(len(self.subjects))
         if self.first_row is not None:
             leaving = streams.of(f"events {self.first_row}").of("ends").uniform(self.problem.subjects)[:, self.subjects]
         streams = streams.of(f"events {self.rows[0]}")
         ends, chances = self._follow_up(leaving), streams.of("counts").uniform(count)
-        found: list[History | None] = []
+        found: list[EventTimes | None] = []
         for row, sums in enumerate(self.on_grid(who)):
             own = replace(streams, replicates=streams.replicates[row : row + 1])
             found.append(self._history(who.only(row), own, sums, ends[row], chances[row], exact))
@@ -170,7 +170,7 @@ class EventLine:
 
     def _history(
         self, who: Individuals, streams: Streams, sums: np.ndarray, ends: np.ndarray, chances: np.ndarray, exact: bool
-    ) -> History | None:
+    ) -> EventTimes | None:
         """Events are drawn over the whole grid, and those after the follow-up are dropped."""
         totals = np.maximum(sums[:, -1], 0)
         if not np.isfinite(totals).all() or np.diff(sums).min() < -1e-6 * (1 + totals.max()):
@@ -196,7 +196,7 @@ class EventLine:
         if not self.repeated:
             ends = ends.copy()
             ends[subjects[order]] = times[order]
-        return History(subjects[order], times[order], ends)
+        return EventTimes(subjects[order], times[order], ends)
 
     def _sums(self, who: Individuals, subjects: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The hazard's sum in one study, at a row of times for each of these subjects."""
@@ -253,7 +253,7 @@ def redrawn_studies(lines: Sequence[EventLine], who: Individuals, streams: Strea
     return found
 
 
-def _redrawn(lines: Sequence[EventLine], histories: Sequence[History], others: np.ndarray) -> Redrawn:
+def _redrawn(lines: Sequence[EventLine], histories: Sequence[EventTimes], others: np.ndarray) -> Redrawn:
     """The old rows within the follow-up stay, with no event. Each event has a new one, as has a new end."""
     problem = lines[0].problem
     records, parts = problem.records, []

@@ -23,7 +23,7 @@ _REPEATS = re.compile(r"(.*?)(?:(?<![^\W\d])[x×]\s*([^x×]+)|(?<![^\W\d])(ss))"
 
 
 @dataclass(frozen=True)
-class Part:
+class DoseSeries:
     """One dose, and its repeats."""
 
     amount: Node
@@ -63,7 +63,7 @@ class Regimen:
     name: str
     text: str
     """As it was written, without its name."""
-    parts: Sequence[Part]
+    parts: Sequence[DoseSeries]
 
     @classmethod
     def read(cls, written: str) -> "Regimen":
@@ -116,7 +116,7 @@ def constant(node: Node, meaning: str) -> float:
     return found
 
 
-def _part(text: str) -> Part:
+def _part(text: str) -> DoseSeries:
     marks = [match for match in _CLAUSE.finditer(text) if match[1]]
     ends = [match.start() for match in marks] + [len(text)]
     clauses = {match[1].lower(): text[match.end() : end].strip() for match, end in zip(marks, ends[1:])}
@@ -131,7 +131,7 @@ def _part(text: str) -> Part:
         raise InputError("A time or a duration cannot be negative.")
     if interval and min((duration or 0) / interval, doses) > MAX_INFUSIONS:
         raise InputError(f"More than the limit of {MAX_INFUSIONS:,} infusions would run at once.")
-    return Part(_expression(text[: ends[0]], "The amount"), clauses.get("into"), duration, interval, doses, time)
+    return DoseSeries(_expression(text[: ends[0]], "The amount"), clauses.get("into"), duration, interval, doses, time)
 
 
 def _repeats(text: str) -> tuple[float, float]:

@@ -9,17 +9,19 @@ from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
+from bootwise.nlme.data.outcomes import MOST_COUNTED
 from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.residual_groups import correlated_errors
 from bootwise.nlme.engine.subject.prediction import Predictions
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.mixtures import drawn_subpopulations
-from bootwise.nlme.model.definition import ABOVE, BELOW, EVENT, NORMAL
+from bootwise.nlme.model.definition import ABOVE, BELOW, BINOMIAL, EVENT, NEGATIVE_BINOMIAL, NORMAL, ORDINAL, POISSON
 from bootwise.nlme.simulation.assay import assay_range
-from bootwise.nlme.simulation.discrete import discrete_responses
 from bootwise.nlme.simulation.events import EventLine, Individuals, event_lines, redrawn_studies
 
+_AS_POISSON = 1e-10
+"""Below this ratio of the mean to the size, a negative binomial's probability would round to 1."""
 _FEWEST_CHANGES = 5
 """Within subjects. A column with fewer could follow the earlier responses by chance."""
 
@@ -146,3 +148,27 @@ class Simulator:
         limits = self.problem.limits[rows]
         side = np.where(self.problem.responses[rows] >= limits, 1.0, -1.0)
         return rows, side, log_ndtr(side * (mean[..., rows] - limits) / np.sqrt(variance[..., rows]))
+
+
+@np.errstate(all="ignore")
+def discrete_responses(family: int, arguments: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """NaN where the arguments are out of range. An event is 0 here, since `events` draws its times."""
+    from scipy import stats
+
+    chances, first, second = np.clip(ndtr(errors), 1e-16, 1 - 1e-16), arguments[..., 0], arguments[..., 1]
+    if family == ORDINAL:
+        reaching = arguments[..., ::2]
+        ordered = (np.diff(reaching, prepend=1, append=0) <= 1e-15).all(axis=-1)
+        return np.where(ordered, (chances[..., None] > arguments[..., 1::2]).sum(axis=-1), np.nan)
+    if family == BINOMIAL:
+        valid, n = (first >= 0) & (first <= 1), arguments[..., 2]
+        values = (chances > second) * n if np.all(n <= 1) else stats.binom.ppf(chances, n, first)
+        return np.where(valid, values, np.nan)
+    if family not in (POISSON, NEGATIVE_BINOMIAL):
+        return np.zeros(errors.shape)
+    mean = np.where(first < MOST_COUNTED, first, np.nan)
+    spread = (family == NEGATIVE_BINOMIAL) & ~((mean < _AS_POISSON * second) & (second > 0))
+    values = np.empty(errors.shape)
+    values[~spread] = stats.poisson.ppf(chances[~spread], mean[~spread])
+    values[spread] = stats.nbinom.ppf(chances[spread], second[spread], (second / (second + mean))[spread])
+    return values

@@ -13,7 +13,7 @@ from bootwise.core.errors import InputError, listing, suggestion
 from bootwise.expressions.nodes import ONE
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import Model
-from bootwise.nlme.simulation.regimens import Part, Regimen
+from bootwise.nlme.simulation.regimens import DoseSeries, Regimen
 
 _TOGETHER = 0.0101
 """Consecutive doses that are no further apart than this are given at one time."""
@@ -22,7 +22,7 @@ _TOGETHER = 0.0101
 class Dose(NamedTuple):
     """A part of a regimen, as it enters one compartment."""
 
-    part: Part
+    part: DoseSeries
     compartment: int
     code: float
     """0 for a bolus, 1 for an infusion of a set length, and otherwise its RATE."""
@@ -44,7 +44,7 @@ class Routes:
             found += [Dose(part, each, self._code(part, each)) for each in into]
         if found and not any(part.steady for part in regimen.parts):
             dosed = {dose.compartment for dose in found}
-            found += [Dose(Part(ONE), each, 0, primes=True) for each in self.primed if each not in dosed]
+            found += [Dose(DoseSeries(ONE), each, 0, primes=True) for each in self.primed if each not in dosed]
         return found
 
     def notes(self, regimen: Regimen) -> list[str]:
@@ -180,10 +180,10 @@ class Routes:
             )
         return list(usual)
 
-    def _code(self, part: Part, compartment: int) -> float:
+    def _code(self, part: DoseSeries, compartment: int) -> float:
         return min(self._study_code(part, compartment), 0) if part.duration is None else float(part.duration > 0)
 
-    def _study_code(self, part: Part, compartment: int) -> float:
+    def _study_code(self, part: DoseSeries, compartment: int) -> float:
         rows = self.rows if part.compartment else self.rows.loc[self.usual_rows]
         counts = Counter(rows.code[rows.compartment == compartment].tolist())
         return float(max(counts, key=counts.__getitem__, default=0))

@@ -22,9 +22,9 @@ from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import CLOCK, Model, amount
 from bootwise.nlme.model.dose_functions import WITHHELD, dose_calls, transits
-from bootwise.nlme.simulation.covariates import Covariates
-from bootwise.nlme.simulation.features import is_time, repeats_after
-from bootwise.nlme.simulation.following import AMT, DUR, II, TAD, TIME, ByRoute, Following
+from bootwise.nlme.simulation.covariates import StudyCovariates
+from bootwise.nlme.simulation.guides import is_time, repeats_after
+from bootwise.nlme.simulation.regimen_columns import AMT, DUR, II, TAD, TIME, ByRoute, RegimenColumns
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.routes import Dose
 from bootwise.tables.frames import frame_table
@@ -51,10 +51,10 @@ class Scheduler:
 
     text: ModelText
     study: Problem
-    following: Following
+    following: RegimenColumns
 
     @property
-    def covariates(self) -> Covariates:
+    def covariates(self) -> StudyCovariates:
         return self.following.covariates
 
     def problem(self, model: Model, regimen: Regimen, subjects: pd.DataFrame, end: float) -> Problem:

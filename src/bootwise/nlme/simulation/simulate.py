@@ -36,7 +36,7 @@ class Simulation:
 
 
 @dataclass(frozen=True, eq=False)
-class Studies:
+class PlannedStudy:
     """A model joined to a design. It can be pickled, and run in many threads at once."""
 
     problem: Problem
@@ -44,7 +44,7 @@ class Studies:
     _own: PerThread = field(default_factory=PerThread)
 
     @classmethod
-    def of(cls, model: Model, design: Records, study: Problem | None = None) -> "Studies":
+    def of(cls, model: Model, design: Records, study: Problem | None = None) -> "PlannedStudy":
         """The `study` that was fitted gives the solver's settings, and says whether events repeat."""
         problem = bind(model, design, "focei")
         if obstacle := simulation_obstacle(study or problem, observed=study is not None):
@@ -81,7 +81,7 @@ def simulate(model: Model, design: Records, parameters: Sequence[Mapping[str, fl
 
     A study depends only on the seed, its place in the list, and its parameters.
     """
-    studies = Studies.of(model, design)
+    studies = PlannedStudy.of(model, design)
     layout = studies.problem.layout
     if held := sorted({"".join(name.split()) for values in parameters for name in values} - set(layout.names)):
         raise InputError(f"'{held[0]}' is not among the model's estimated values. Change it in the model itself.")

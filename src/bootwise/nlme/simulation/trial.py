@@ -15,7 +15,7 @@ from bootwise.nlme.engine.exposures import Tracing, Window
 from bootwise.nlme.engine.subject import tracing
 from bootwise.nlme.estimation.mixtures import drawn_subpopulations
 from bootwise.nlme.model.definition import Compartment, Model, Observation
-from bootwise.nlme.simulation.features import guides, input_guides
+from bootwise.nlme.simulation.guides import guides, input_guides
 from bootwise.nlme.simulation.quantities import Measure
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.schedule import Scheduler
@@ -24,7 +24,7 @@ _KINDS = {"auc": tracing.AUC, "peak": tracing.PEAK, "trough": tracing.TROUGH, "t
 
 
 @dataclass(frozen=True, eq=False)
-class Subjects:
+class VirtualSubjects:
     """Each one's covariates, and its rank among the draws of each random effect, from 0 to 1.
 
     In a mixture it has one more rank, which chooses its subpopulation.
@@ -34,11 +34,11 @@ class Subjects:
     ranks: np.ndarray
 
     @classmethod
-    def typical(cls, covariates: pd.DataFrame, effects: int) -> "Subjects":
+    def typical(cls, covariates: pd.DataFrame, effects: int) -> "VirtualSubjects":
         return cls(covariates, np.full((len(covariates), effects), 0.5))
 
     @classmethod
-    def drawn(cls, study: pd.DataFrame, effects: int, count: int, seed: int) -> "Subjects":
+    def drawn(cls, study: pd.DataFrame, effects: int, count: int, seed: int) -> "VirtualSubjects":
         """The study's subjects lend their covariates equally often, and each simulated one keeps its lender's index.
 
         The effects are a sliced Latin hypercube: they are one as a whole, and nearly one for each lender's subjects.
@@ -51,7 +51,7 @@ class Subjects:
         return cls(study.iloc[lenders[slices]], ((cells + streams.uniform(count)) / count).T)
 
     @classmethod
-    def joined(cls, parts: Sequence["Subjects"]) -> "Subjects":
+    def joined(cls, parts: Sequence["VirtualSubjects"]) -> "VirtualSubjects":
         covariates = pd.concat([part.covariates for part in parts], ignore_index=True)
         return cls(covariates, np.vstack([part.ranks for part in parts]))
 
@@ -91,7 +91,12 @@ class Trial:
 
     @classmethod
     def of(
-        cls, scheduler: Scheduler, model: Model, measures: Sequence[Measure], regimen: Regimen, subjects: Subjects
+        cls,
+        scheduler: Scheduler,
+        model: Model,
+        measures: Sequence[Measure],
+        regimen: Regimen,
+        subjects: VirtualSubjects,
     ) -> "Trial":
         """`model` is as it was declared. The whole regimen is one occasion."""
         curves = list(dict.fromkeys(measure.curve for measure in measures))

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.simulation.discrepancies import discrepancies, simulate_uncensored
+from bootwise.nlme.simulation.npde import discrepancies, simulate_uncensored
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.endpoints import Endpoint

@@ -11,7 +11,7 @@ from bootwise.core.errors import InputError, counted
 from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.streams import Streams
-from bootwise.nlme.simulation.events import EventLine, History, event_lines
+from bootwise.nlme.simulation.events import EventLine, EventTimes, event_lines
 from bootwise.nlme.simulation.responses import Simulator
 from bootwise.pk.checks.arrangement import Abscissa, Arrangement, Bin, Facet
 from bootwise.pk.checks.bands import Misses, SimulatedBand, paged
@@ -25,7 +25,7 @@ _VALUES_IN_A_BATCH = 300_000
 _LABELS = {"event_free": "Without an event, %", "mean_events": "Mean number of events"}
 
 
-def kaplan_meier(history: History, members: np.ndarray, times: np.ndarray) -> np.ndarray:
+def kaplan_meier(history: EventTimes, members: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The share with no event yet, among the subjects that `members` marks. It stays level once none is at risk."""
     subjects, first = np.unique(history.subjects, return_index=True)
     exits = history.ends.copy()
@@ -34,7 +34,7 @@ def kaplan_meier(history: History, members: np.ndarray, times: np.ndarray) -> np
     return np.asarray(np.append(1, np.cumprod(1 - rates))[np.searchsorted(at, times, "right")])
 
 
-def mean_events(history: History, members: np.ndarray, times: np.ndarray) -> np.ndarray:
+def mean_events(history: EventTimes, members: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The Nelson-Aalen estimate of a subject's number of events so far."""
     at, rates = _rates(history.times[members[history.subjects]], history.ends[members])
     return np.asarray(np.append(0, np.cumsum(rates))[np.searchsorted(at, times, "right")])
@@ -57,7 +57,7 @@ class _Curve:
     times: np.ndarray
     """Those times, and then the ones at which it is drawn."""
 
-    def of(self, history: History) -> np.ndarray:
+    def of(self, history: EventTimes) -> np.ndarray:
         return (kaplan_meier if self.statistic == "event_free" else mean_events)(history, self.members, self.times)
 
 

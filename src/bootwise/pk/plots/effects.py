@@ -12,7 +12,7 @@ from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS
 from bootwise.nlme.data.missing import missing_values
 from bootwise.nlme.data.records import ITEMS
 from bootwise.nlme.estimation.diagnostics import Diagnostics
-from bootwise.nlme.simulation.covariates import Covariates
+from bootwise.nlme.simulation.covariates import StudyCovariates
 from bootwise.pk.observations import data_columns
 from bootwise.pk.plots.panels import ZERO_LINE, Variable, quantile_panel, scatter
 from bootwise.pk.plots.sheet import Sheet
@@ -155,7 +155,7 @@ def _panel(relation: Association, x_label: str) -> Panel:
 def baseline_covariates(sheet: Sheet) -> dict[str, pd.Series]:
     """Each covariate's first value, by subject. Categories are categorical, and the rest are numbers."""
     problem, records, found = sheet.problem, sheet.problem.records, {}
-    read = Covariates(problem.model, records).read_by(problem.model.roots())
+    read = StudyCovariates(problem.model, records).read_by(problem.model.roots())
     grouping = sheet.design.grouping
     unit, cluster = (column and records.table.find(column) for column in (grouping.unit, grouping.cluster))
     for name, values in data_columns(records.table):

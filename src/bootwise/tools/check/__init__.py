@@ -20,7 +20,7 @@ _PARTS = {
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Check(Tool["Supplement"]):
+class Checks(Tool["Supplement"]):
     """Does the model describe the data, and what do the results hang on?
 
     Example:

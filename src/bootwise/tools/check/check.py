@@ -11,14 +11,14 @@ from bootwise.resampling.capabilities import Checkable, CheckRequest, Modelled
 from bootwise.resampling.checking import Check, exclusion, how_to_exclude, influence, seed_sensitivity
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
-from bootwise.tools import check as tool
+from bootwise.tools.check import Checks
 
 _STABILITY = (
     "A narrow bootstrap shows that the estimates are stable. Only these checks bear on whether the model is right."
 )
 
 
-def check(result: Outcome, options: tool.Check) -> Supplement:
+def check(result: Outcome, options: Checks) -> Supplement:
     """Run the estimator's own checks, and then those of influence and of the seed."""
     distribution = result.distribution
     request = CheckRequest(distribution, options.chosen_seed, options.simulations, options.ppc, result.settings.where)
@@ -62,7 +62,7 @@ def _influence(result: Outcome) -> Check:
     )
 
 
-def _seeds(result: Outcome, options: tool.Check) -> Check:
+def _seeds(result: Outcome, options: Checks) -> Check:
     bootstrap, findings = result.analysis.bootstrap, result.findings()
     runs = [findings.rows]
     total = options.seeds * bootstrap.scheme.replicates

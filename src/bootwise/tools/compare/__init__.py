@@ -3,18 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from bootwise.core.options import Option, Place
-from bootwise.tools.options import Client, Scheduler, Seed, Workers
-from bootwise.tools.tool import TRUST, Run, Tool, function_of
+from bootwise.core.options import Option
+from bootwise.tools.tool import TRUST, Tool
 
 if TYPE_CHECKING:
-    from bootwise.tools.follow_up import FollowUp
-
-_Nested = Annotated[bool, Option("", "Each is a special case of the next larger: test them.")]
-_Calibrate = Annotated[
-    int | None,
-    Option("N", "Also test against this many studies, simulated from the smaller model.", limits=(1, 1_000_000)),
-]
+    from bootwise.tools.follow_up import FollowUp  # noqa: F401
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -26,24 +19,13 @@ class Compare(Tool["FollowUp"]):
         print(bw.compare(bw.fit(None, model.holding({"tvv": 36})), bw.fit(None, model), nested=True))
     """
 
-    nested: _Nested = False
-    calibrate: _Calibrate = None
+    nested: Annotated[bool, Option("", "Each is a special case of the next larger: test them.")] = False
+    calibrate: Annotated[
+        int | None,
+        Option("N", "Also test against this many studies, simulated from the smaller model.", limits=(1, 1_000_000)),
+    ] = None
 
     name, question, example = "compare", TRUST, "pheno search"
     summary = "Compare models of one data set by their objective values."
-    several, saved_under = "Run folders of one data set. The last keeps the comparison.", -1
+    several, saved_under = "Runs or fits of one data set. The command saves the comparison under the last.", -1
     title, verdicts = "Comparison of models", "first"
-
-
-@function_of(Compare)
-def compare_runs(
-    *runs: Annotated[Run | Place, Option("", "Results, fits or run folders of one data set.")],
-    nested: _Nested = False,
-    calibrate: _Calibrate = None,
-    seed: Seed = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    client: Client = None,
-) -> "FollowUp":
-    machine = {"workers": workers, "scheduler": scheduler, "client": client}
-    return Compare.read({"nested": nested, "calibrate": calibrate, "seed": seed, **machine}).on(*runs)

@@ -17,8 +17,14 @@ from bootwise.resampling.capabilities import FitSummary, Improvable, SumOfSquare
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.likelihood import ROUNDING
 from bootwise.tools.compare import Compare
-from bootwise.tools.compare.calibration import SIZE, calibrated, calibration_notes, refuse_unsimulated
-from bootwise.tools.compare.nested_tests import about_p, nested_test
+from bootwise.tools.compare.nested_tests import (
+    SIZE,
+    about_p,
+    calibrated,
+    calibration_notes,
+    nested_test,
+    refuse_unsimulated,
+)
 from bootwise.tools.follow_up import FollowUp
 from bootwise.tools.tool import Run, outcome_of
 

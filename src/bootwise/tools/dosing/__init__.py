@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bootwise.tools.follow_up import FollowUp  # noqa: F401
 
 REGIMEN = "'[NAME:] AMOUNT [into COMPARTMENT] [over DURATION] [every II (x DOSES | ss)] [at TIME]', parted by ;."
+USUAL_RANGE = (0.8, 1.25)
 Exposures = Annotated[
     Sequence[str],
     Option(

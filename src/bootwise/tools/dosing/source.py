@@ -15,13 +15,13 @@ from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
 from bootwise.expressions.nodes import Node, leaves
 from bootwise.nlme.model.definition import Model
-from bootwise.nlme.simulation.covariates import Covariates
-from bootwise.nlme.simulation.following import Following, is_formula
+from bootwise.nlme.simulation.covariates import StudyCovariates
 from bootwise.nlme.simulation.quantities import Measure, Quantities
+from bootwise.nlme.simulation.regimen_columns import RegimenColumns, is_formula
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.routes import Routes
 from bootwise.nlme.simulation.schedule import Scheduler
-from bootwise.nlme.simulation.trial import Subjects, Trial, tracing_model
+from bootwise.nlme.simulation.trial import Trial, VirtualSubjects, tracing_model
 from bootwise.pk.estimator import PKModel
 from bootwise.pk.fitted import PKFit
 from bootwise.resampling.consequences import Consequence, Extended, extended
@@ -51,7 +51,7 @@ class _Prediction:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ModelSource:
     """The run, with the options that say how to predict from it."""
 
     result: Outcome
@@ -85,12 +85,12 @@ class Source:
         return Routes(self.model, self.fitted.problem)
 
     @cached_property
-    def covariates(self) -> Covariates:
-        return Covariates(self.model, self.fitted.problem.records, self.routes.usual_rows)
+    def covariates(self) -> StudyCovariates:
+        return StudyCovariates(self.model, self.fitted.problem.records, self.routes.usual_rows)
 
     @cached_property
     def scheduler(self) -> Scheduler:
-        following = Following(self.covariates, self.routes)
+        following = RegimenColumns(self.covariates, self.routes)
         for column, text in self._formulas.items():
             with located(f"--set {column}"):
                 following.given[column] = following.read(column, text)
@@ -193,10 +193,12 @@ class Source:
             ]
         return []
 
-    def trial(self, measures: Sequence[Measure], regimen: Regimen, subjects: Subjects) -> Trial:
+    def trial(self, measures: Sequence[Measure], regimen: Regimen, subjects: VirtualSubjects) -> Trial:
         return Trial.of(self.scheduler, self.model, measures, regimen, subjects)
 
-    def checked_trial(self, measures: Sequence[Measure], regimen: Regimen, subjects: Subjects, pool: Pool) -> Trial:
+    def checked_trial(
+        self, measures: Sequence[Measure], regimen: Regimen, subjects: VirtualSubjects, pool: Pool
+    ) -> Trial:
         """A trial that can be solved at the estimates, and at every fit of the run in a time that one could wait."""
         run, count = self.result.distribution, len(subjects.ranks)
         fits = 1 + len(run.ledger) + len(run.jackknife.values)
@@ -211,9 +213,9 @@ class Source:
             trial.refuse_unsolved(self.estimates, regimen)
         return trial
 
-    def typical(self, covariates: Sequence[Mapping[str, Any]]) -> Subjects:
+    def typical(self, covariates: Sequence[Mapping[str, Any]]) -> VirtualSubjects:
         """Subjects with these covariates, and random effects of zero."""
-        return Subjects.typical(pd.DataFrame(covariates, range(len(covariates))), self.ranks)
+        return VirtualSubjects.typical(pd.DataFrame(covariates, range(len(covariates))), self.ranks)
 
     def predicted(
         self,

@@ -13,7 +13,7 @@ from bootwise.report.methods import bootstrap_sentences, interval_sentences
 from bootwise.report.numbers import ABSENT, percent, rounded
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.tables.frames import label
-from bootwise.tools.dosing.source import Source
+from bootwise.tools.dosing.source import ModelSource
 
 _KEPT = ("estimate", "lower", "upper", "unbounded", "se", "level", "method", "status", "valid", "failed", "notes")
 
@@ -41,7 +41,7 @@ def with_interval(row: Row, scale: float = 1, mark: str = "") -> str:
     return f"{estimate}{mark} ({limits})"
 
 
-def curve_unit(source: Source, quantities: Quantities, curve: Node) -> str | None:
+def curve_unit(source: ModelSource, quantities: Quantities, curve: Node) -> str | None:
     """A curve that is what the model observes has the unit of DV."""
     names = [quantities.names.get(curve, ""), *(key for key, node in source.model.variables.items() if node is curve)]
     if curve in source.model.observed_curves():
@@ -49,7 +49,7 @@ def curve_unit(source: Source, quantities: Quantities, curve: Node) -> str | Non
     return next(filter(None, map(source.unit, names)), None)
 
 
-def quantity_unit(source: Source, quantities: Quantities, quantity: Quantity) -> str | None:
+def quantity_unit(source: ModelSource, quantities: Quantities, quantity: Quantity) -> str | None:
     if (own := source.unit(quantity.name)) or quantity.node.op != "measure":
         return own
     measure = quantities.measures[quantity.node.value]
@@ -63,7 +63,7 @@ def defined(quantity: Quantity) -> str:
     return quantity.name if quantity.name == quantity.text else f"{quantity.name} = {quantity.text}"
 
 
-def described(source: Source, covariates: Mapping[str, Any]) -> str:
+def described(source: ModelSource, covariates: Mapping[str, Any]) -> str:
     """List some covariates with their values and units."""
     return ", ".join(f"{key} {shown(value)} {source.unit(key) or ''}".strip() for key, value in covariates.items())
 
@@ -72,14 +72,14 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else label(float(f"{value:.4g}"))
 
 
-def interval_fact(source: Source, entries: Sequence[Row]) -> dict[str, str]:
+def interval_fact(source: ModelSource, entries: Sequence[Row]) -> dict[str, str]:
     methods = dict.fromkeys(each["method"].partition(",")[0] for each in entries if each["method"])
     count = len(source.result.distribution.ledger)
     text = f"{percent(source.rule.level)}, {listing(methods) or 'none could be given'}, from {count:,} replicates"
     return {"Intervals": text if count else "none"}
 
 
-def entry_notes(source: Source, named: Mapping[str, Row]) -> list[str]:
+def entry_notes(source: ModelSource, named: Mapping[str, Row]) -> list[str]:
     """Each of the predictions' notes once, with those that it is about. Failures beyond the run's are counted."""
     about: dict[str, list[str]] = {}
     run = source.result.distribution.ledger
@@ -94,7 +94,7 @@ def entry_notes(source: Source, named: Mapping[str, Row]) -> list[str]:
     return [note if len(names) == len(named) else f"{listing(names, 3)}: {note}" for note, names in about.items()]
 
 
-def methods_text(source: Source, own: Sequence[str], named: Mapping[str, Row]) -> str:
+def methods_text(source: ModelSource, own: Sequence[str], named: Mapping[str, Row]) -> str:
     """Join the run's methods, a command's own sentences, and those on its intervals."""
     summary = source.result.summary()
     sentences = [bootstrap_sentences(summary), *own]

@@ -6,9 +6,7 @@ from typing import Annotated
 
 from bootwise.core.keywords import named_lists
 from bootwise.core.options import Option
-from bootwise.tools.dosing import REGIMEN, Dosing, Exposures
-
-USUAL_RANGE = (0.8, 1.25)
+from bootwise.tools.dosing import REGIMEN, USUAL_RANGE, Dosing, Exposures
 
 
 @dataclass(eq=False, repr=False)

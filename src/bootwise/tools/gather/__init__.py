@@ -1,14 +1,13 @@
 """`gather`: runs and all that followed from them, as one page for a reviewer."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from bootwise.core.options import Option, Place
-from bootwise.tools.options import Client, Scheduler, Seed, ShowLabels, Workers
-from bootwise.tools.tool import PAPER, Run, Tool, function_of
+from bootwise.tools.options import ShowLabels
+from bootwise.tools.tool import PAPER, Tool
 
 if TYPE_CHECKING:
-    from bootwise.tools.follow_up import FollowUp
+    from bootwise.tools.follow_up import FollowUp  # noqa: F401
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -23,18 +22,4 @@ class Gather(Tool["FollowUp"]):
 
     name, question, example = "gather", PAPER, "pheno search"
     summary = "Put a run and all that followed from it on one page."
-    several = "A run folder, and then any that led to it, such as the base model. Those come first on the page."
-
-
-@function_of(Gather)
-def gather_runs(
-    self: Run,
-    *earlier: Annotated[Run | Place, Option("", "Runs that led to this one. They come first on the page.")],
-    show_labels: ShowLabels = None,
-    seed: Seed = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    client: Client = None,
-) -> "FollowUp":
-    machine = {"workers": workers, "scheduler": scheduler, "client": client}
-    return Gather.read({"show_labels": show_labels, "seed": seed, **machine}).on(self, *earlier)
+    several = "A saved run, and then any that led to it, such as the base model. Those come first on the page."

@@ -17,7 +17,9 @@ from bootwise.runs.results.outcome import Outcome
 from bootwise.tools.registry import TOOLS
 from bootwise.tools.tool import Tool
 
-TITLES = {"report": "Later summary"} | {name: tool.title for name, tool in TOOLS.items()}
+_NO_BOOTSTRAP = "No bootstrap was run, so any intervals are asymptotic (-B)."
+_NO_REPLAY = "The audit log records no replay of the run from its folder (bootwise replay)."
+TITLES = {"report": "Later summary"} | {name: tool.title for name, tool in TOOLS.items() if tool.title}
 """The kinds of addition, in the order of the page."""
 _PLACE = re.compile(r"(checks|reports|follow-ups)/([a-z]+)(?:-([0-9]{1,9}))?(?:\.json|\.html|/.*)?", re.DOTALL)
 _RULE = ("interval", "level", "side", "null", "min_valid")
@@ -120,3 +122,19 @@ def _revisions(summary: Summary, saved: Summary) -> list[Section]:
 
 def _apart(then: float, now: float, se: float | None) -> bool:
     return abs(then - now) > 1e-3 * (se or 0) + 1e-9 * abs(now)
+
+
+def omissions(summary: Summary, added: Sequence[Addition], replayed: bool) -> dict[str, str]:
+    """Give a sentence for each, by its key. An addition that could not be read does not count as done."""
+    read = [each for each in added if each.readable]
+    done = {each.kind for each in read}
+    done |= {what for each in read for key, what in each.tool.covers.items() if each.summary.get(key)}
+    done |= {key for key, was in (("bootstrap", summary["replicates"]["attempted"]), ("replay", replayed)) if was}
+    possible = {key: text for tool in TOOLS.values() for key, text in tool.omissions(summary, done).items()}
+    possible = {"bootstrap": _NO_BOOTSTRAP, **possible, "replay": _NO_REPLAY}
+    unread = {each.kind for each in added} - done
+    return {
+        key: f"Nothing that bootwise {key} saved could be read." if key in unread else sentence
+        for key, sentence in possible.items()
+        if key not in done
+    }

@@ -22,7 +22,7 @@ from bootwise.resampling.intervals.likelihood import Profiled, critical_rise
 from bootwise.resampling.intervals.profile import Side, find_limit
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tools.follow_up import FollowUp
-from bootwise.tools.profile import Profile
+from bootwise.tools.profile import Profiles
 
 _SIDES = {"lower": -1, "upper": 1}
 _PANELS = 12
@@ -128,7 +128,7 @@ class _Profile:
         return Panel(label, "Rise in the objective", layers, y_range=[floor - 0.4 * critical, 1.3 * critical])
 
 
-def profile(result: Outcome, options: Profile) -> FollowUp:
+def profile(result: Outcome, options: Profiles) -> FollowUp:
     """Hold each chosen estimate at other values, fit the rest, and find where the objective has risen enough."""
     fitted = result.analysis.fitted if result.has_fit else None
     if not isinstance(fitted, Profiled) or (fit := fit_summary(fitted)) is None:

@@ -13,33 +13,37 @@ from bootwise.core.progress import showing
 from bootwise.expressions.nodes import Node, walk
 from bootwise.nlme.simulation.quantities import Measure, Quantities
 from bootwise.nlme.simulation.regimens import Regimen
-from bootwise.nlme.simulation.trial import Subjects
+from bootwise.nlme.simulation.trial import VirtualSubjects
 from bootwise.pk.endpoints import with_unit
 from bootwise.report.numbers import percent
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.tools.dosing import wording
-from bootwise.tools.dosing.source import Source
+from bootwise.tools.dosing.source import ModelSource
 
 _POINTS, _FEWEST_IN_AN_INTERVAL, _MOST_DOSES = 100, 10, 40
 _MOST_SUBJECTS, _MOST_CURVES = 2000, 4
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class CovariateGroup:
     """The subjects at one level of --by, or all of them."""
 
     level: str | None
     name: str
     typical: Mapping[str, Any]
-    drawn: Subjects
+    drawn: VirtualSubjects
 
     def title(self, regimen: Regimen, with_regimen: bool) -> str:
         return ", ".join(filter(None, [regimen.name * (with_regimen or not self.name), self.name]))
 
 
 def time_courses(
-    source: Source, quantities: Quantities, regimens: Sequence[Regimen], groups: Sequence[Group], pool: Pool
+    source: ModelSource,
+    quantities: Quantities,
+    regimens: Sequence[Regimen],
+    groups: Sequence[CovariateGroup],
+    pool: Pool,
 ) -> pd.DataFrame:
     """A row for each curve that an exposure is of, regimen, group and time."""
     parts = []
@@ -54,7 +58,7 @@ def time_courses(
 
 
 def course_figures(
-    source: Source, quantities: Quantities, courses: pd.DataFrame, titles: Mapping[Any, str]
+    source: ModelSource, quantities: Quantities, courses: pd.DataFrame, titles: Mapping[Any, str]
 ) -> list[Figure]:
     figures, level = list[Figure](), percent(source.rule.level)
     for curve, name in quantities.names.items():
@@ -96,14 +100,14 @@ def _layers(rows: pd.DataFrame, level: str, levels: Sequence[float]) -> list[Lay
 
 
 def _course(
-    source: Source, curve: Node, times: np.ndarray, regimen: Regimen, group: Group, pool: Pool
+    source: ModelSource, curve: Node, times: np.ndarray, regimen: Regimen, group: CovariateGroup, pool: Pool
 ) -> dict[str, Any]:
     measures = [Measure("at", curve, time, time) for time in times.tolist()]
     typical = source.trial(measures, regimen, source.typical([group.typical]))
     results = [Estimate(f"{time}", np.nan) for time in times]
     rows = source.predicted(typical, _only_subject, results, pool).rows(source.rule)
     found = {"typical": [row["estimate"] for row in rows]} | {k: [row[k] for row in rows] for k in ("lower", "upper")}
-    some = Subjects(group.drawn.covariates.iloc[:_MOST_SUBJECTS], group.drawn.ranks[:_MOST_SUBJECTS])
+    some = VirtualSubjects(group.drawn.covariates.iloc[:_MOST_SUBJECTS], group.drawn.ranks[:_MOST_SUBJECTS])
     with showing("Simulating", lambda: f"the curves under '{regimen.name}'"):
         measured = source.trial(measures, regimen, some).measure(source.estimates[None])[0][0]
     with np.errstate(invalid="ignore"):

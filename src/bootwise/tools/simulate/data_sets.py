@@ -14,13 +14,13 @@ from bootwise.nlme.data.records import ITEMS, Records
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.timetable import Redrawn, covariates_of
 from bootwise.nlme.model.definition import EVENT
-from bootwise.nlme.simulation.simulate import Simulation, Studies
+from bootwise.nlme.simulation.simulate import PlannedStudy, Simulation
 from bootwise.report.methods import bootstrap_sentences
 from bootwise.report.sections import Section
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tables.source import Source as DataSource
 from bootwise.tables.table import Table
-from bootwise.tools.dosing.source import Source
+from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.follow_up import FollowUp
 from bootwise.tools.simulate import FOR_DESIGN, Simulate
 
@@ -30,8 +30,8 @@ _ROWS_IN_A_BATCH = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class _Task:
-    studies: Studies
+class _DataSets:
+    studies: PlannedStudy
     values: np.ndarray
     seed: int
 
@@ -45,14 +45,14 @@ def data_sets(result: Outcome, options: Simulate) -> FollowUp:
         key for key in options.stated if key not in ("design", *FOR_DESIGN, "workers", "scheduler", "client")
     ]:
         raise InputError(f"--design cannot go with --{others[0].replace('_', '-')}. Leave one out.")
-    source = Source(result, options)
+    source = ModelSource(result, options)
     table = design.table([*ITEMS, *source.model.mentions])
     records = source.estimator.text_form.design(design, source.fitted.problem.records.table)
     if (most := MAX_CELLS // (len(table) * (len(table.names) + len(_ADDED)))) < options.simulations:
         raise InputError(f"That would be over the limit of {MAX_CELLS:,} cells. Give --simulations {most} or fewer.")
     parameters = _parameters(source, options)
-    studies = Studies.of(source.model, records, source.fitted.problem)
-    task, parts = _Task(studies, parameters.iloc[:, 2:].to_numpy(), options.chosen_seed), []
+    studies = PlannedStudy.of(source.model, records, source.fitted.problem)
+    task, parts = _DataSets(studies, parameters.iloc[:, 2:].to_numpy(), options.chosen_seed), []
     with options.machine.pool(holds_gil=False) as pool, progress_bar("Simulating", options.simulations) as advance:
         for part in in_batches(task, range(options.simulations), pool, max(1, _ROWS_IN_A_BATCH // len(table))):
             parts.append(part)
@@ -86,7 +86,7 @@ def data_sets(result: Outcome, options: Simulate) -> FollowUp:
     )
 
 
-def _parameters(source: Source, options: Simulate) -> pd.DataFrame:
+def _parameters(source: ModelSource, options: Simulate) -> pd.DataFrame:
     """The valid replicates are taken in a random order, and each again only when all have been."""
     ledger, own = source.result.distribution.ledger, len(source.estimates)
     reasons = ledger.reasons[:, :own]
@@ -134,7 +134,7 @@ def _with_events(whole: pd.DataFrame, table: Table, design: Problem, studies: li
     return pd.concat(parts, ignore_index=True)
 
 
-def _notes(source: Source, design: Records, failed: int, replicates: int) -> list[str]:
+def _notes(source: ModelSource, design: Records, failed: int, replicates: int) -> list[str]:
     covariates, notes = source.covariates, list(design.table.notes)
     for column in covariates.read_by(source.model.roots()):
         values = covariates.values_in(design, column)

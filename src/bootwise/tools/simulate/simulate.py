@@ -13,7 +13,7 @@ from bootwise.core.progress import progress_bar
 from bootwise.nlme.simulation.covariates import MAX_GROUPS
 from bootwise.nlme.simulation.quantities import Quantities
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
-from bootwise.nlme.simulation.trial import Subjects
+from bootwise.nlme.simulation.trial import VirtualSubjects
 from bootwise.pk.endpoints import with_unit
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
@@ -21,12 +21,12 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.runs.records.labels import identifies
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tools.dosing import wording
+from bootwise.tools.dosing.effects import Effects
 from bootwise.tools.dosing.figures import attainment_figure, exposure_figure
-from bootwise.tools.dosing.source import Source
+from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.follow_up import FollowUp
-from bootwise.tools.forest.forest import Effects
 from bootwise.tools.simulate import Simulate
-from bootwise.tools.simulate.courses import Group, course_figures, time_courses
+from bootwise.tools.simulate.courses import CovariateGroup, course_figures, time_courses
 from bootwise.tools.simulate.data_sets import data_sets
 from bootwise.tools.simulate.summaries import Summaries
 
@@ -48,7 +48,7 @@ def simulate(result: Outcome, options: Simulate) -> FollowUp:
         raise InputError(f"--regimen is given {len(options.regimen):,} times. Give at most {_MOST_REGIMENS} at once.")
     if "simulations" in options.stated:
         raise InputError("--simulations counts the data sets of --design. For a regimen, give --subjects.")
-    source = Source(result, options)
+    source = ModelSource(result, options)
     quantities = source.quantities(options.target)
     regimens = chosen_regimens(options.regimen, quantities.needs_doses)
     by = [] if options.by is None else [source.covariates.covariate(source.column(options.by))]
@@ -89,7 +89,7 @@ def simulate(result: Outcome, options: Simulate) -> FollowUp:
     )
 
 
-def _parts(source: Source, study: pd.DataFrame, by: str) -> dict[Any, pd.DataFrame]:
+def _parts(source: ModelSource, study: pd.DataFrame, by: str) -> dict[Any, pd.DataFrame]:
     """The study's subjects in each group. Numbers that could be codes for them are not named."""
     coded = by in source.result.labels
     if by in source.settings or coded and (identifies(by) or study[by].nunique() <= MAX_GROUPS):
@@ -100,20 +100,26 @@ def _parts(source: Source, study: pd.DataFrame, by: str) -> dict[Any, pd.DataFra
     return {f"quarter {k}": rows for k, rows in enumerate(parts.values(), 1)} if coded else parts
 
 
-def _group(source: Source, by: Sequence[str], level: str | None, study: pd.DataFrame, count: int) -> Group:
+def _group(
+    source: ModelSource, by: Sequence[str], level: str | None, study: pd.DataFrame, count: int
+) -> CovariateGroup:
     """Subjects who are all alike have nothing to lend but their weights, so any of the study's can stand for them."""
     lenders = study.dropna()
     if (lenders.nunique() == 1).all():
         everyone = len(source.fitted.subject_unit)
         places = np.linspace(0, everyone - 1, min(everyone, _SLICES)).astype(int)
         lenders = lenders.iloc[np.zeros_like(places)].set_axis(places)
-    drawn = Subjects.drawn(lenders, source.ranks, count, source.options.chosen_seed)
+    drawn = VirtualSubjects.drawn(lenders, source.ranks, count, source.options.chosen_seed)
     name = " ".join([*by, level or "", source.unit(by[0]) or "" if by else ""]).strip()
-    return Group(level, name, source.covariates.typical(study), drawn)
+    return CovariateGroup(level, name, source.covariates.typical(study), drawn)
 
 
 def _every_entry(
-    source: Source, quantities: Quantities, regimens: Sequence[Regimen], groups: Sequence[Group], pool: Pool
+    source: ModelSource,
+    quantities: Quantities,
+    regimens: Sequence[Regimen],
+    groups: Sequence[CovariateGroup],
+    pool: Pool,
 ) -> list[Row]:
     """Progress is counted in regimens if they are many, and otherwise in the fits of each."""
     if len(regimens) <= _FEW_REGIMENS:
@@ -127,9 +133,11 @@ def _every_entry(
 
 
 def _entries(
-    source: Source, quantities: Quantities, regimen: Regimen, groups: Sequence[Group], pool: Pool
+    source: ModelSource, quantities: Quantities, regimen: Regimen, groups: Sequence[CovariateGroup], pool: Pool
 ) -> list[Row]:
-    subjects = Subjects.joined([part for group in groups for part in (source.typical([group.typical]), group.drawn)])
+    subjects = VirtualSubjects.joined(
+        [part for group in groups for part in (source.typical([group.typical]), group.drawn)]
+    )
     lenders, places = np.unique([group.drawn.covariates.index for group in groups], return_inverse=True)
     summaries = Summaries(quantities.listed, places.reshape(len(groups), -1))
     trial = source.checked_trial(quantities.measures, regimen, subjects, pool)
@@ -155,7 +163,9 @@ def _notes(quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any,
     return notes
 
 
-def _facts(source: Source, regimens: Sequence[Regimen], groups: Sequence[Group], options: Simulate) -> dict[str, str]:
+def _facts(
+    source: ModelSource, regimens: Sequence[Regimen], groups: Sequence[CovariateGroup], options: Simulate
+) -> dict[str, str]:
     each = f" in each of {len(groups)} groups by {options.by}" if len(groups) > 1 else ""
     covariates = f", but {wording.described(source, source.settings)}" if source.settings else ""
     facts = {
@@ -167,7 +177,7 @@ def _facts(source: Source, regimens: Sequence[Regimen], groups: Sequence[Group],
 
 
 def _section(
-    source: Source, quantities: Quantities, index: int, entries: Sequence[Row], titles: dict[Any, str]
+    source: ModelSource, quantities: Quantities, index: int, entries: Sequence[Row], titles: dict[Any, str]
 ) -> Section:
     quantity = quantities.listed[index]
     rows: dict[str, dict[str, Row]] = {}
@@ -189,7 +199,9 @@ def _section(
     )
 
 
-def _sentences(source: Source, quantities: Quantities, regimens: Sequence[Regimen], options: Simulate) -> list[str]:
+def _sentences(
+    source: ModelSource, quantities: Quantities, regimens: Sequence[Regimen], options: Simulate
+) -> list[str]:
     within = f" in each group of {options.by}" if options.by else ""
     covariates = f", except for {wording.described(source, source.settings)}" if source.settings else ""
     sentences = [

@@ -9,7 +9,7 @@ from bootwise.tools.tool import PAPER, Tool
 
 
 @dataclass(eq=False, repr=False)
-class Table(RuleOptions, Tool[Any]):
+class ResultsTable(RuleOptions, Tool[Any]):
     """The table for a manuscript, with footnotes that give the method.
 
     In Python, with no format and no file, it is a pandas table of each result's estimate, standard error, bias and

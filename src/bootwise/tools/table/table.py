@@ -15,7 +15,7 @@ from bootwise.runs.folders.pages import Page
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tables.output import write_atomically
 from bootwise.tools.options import RuleOptions
-from bootwise.tools.table import Table
+from bootwise.tools.table import ResultsTable
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Document:
         return self.write(folder.place(f"table{ENDINGS[self.kind]}"))
 
 
-def table(result: Outcome, options: Table) -> Any:
+def table(result: Outcome, options: ResultsTable) -> Any:
     """Give the plain table or, with a format or a file, the manuscript's."""
     if options.format is None and options.to is None:
         return result.estimates_table(**_rule(options))
@@ -71,7 +71,7 @@ def table(result: Outcome, options: Table) -> Any:
     return made.write(path) if path else made.text or made.content
 
 
-def command(result: Outcome, options: Table, as_json: bool) -> None:
+def command(result: Outcome, options: ResultsTable, as_json: bool) -> None:
     """Keep the manuscript's table with the run, and print it or say where it is."""
     from bootwise.report.terminal import printable
 
@@ -89,7 +89,7 @@ def command(result: Outcome, options: Table, as_json: bool) -> None:
         print(made.text, end="")
 
 
-def _rule(options: Table) -> dict[str, Any]:
+def _rule(options: ResultsTable) -> dict[str, Any]:
     return {each.name: getattr(options, each.name) for each in fields(RuleOptions)}
 
 

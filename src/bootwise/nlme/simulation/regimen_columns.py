@@ -15,7 +15,7 @@ from bootwise.expressions.nodes import Node, leaves, name, number, substitute
 from bootwise.expressions.parser import parse
 from bootwise.nlme.data.doses import only_on_doses, time_after_dose
 from bootwise.nlme.data.missing import BODY_SIZE, FEW_LEVELS
-from bootwise.nlme.simulation.covariates import Covariates
+from bootwise.nlme.simulation.covariates import StudyCovariates
 from bootwise.nlme.simulation.routes import Routes
 
 AMT, II, DUR, TIME, TAD = (Node("regimen", value=word) for word in ("AMT", "II", "DUR", "TIME", "TAD"))
@@ -39,10 +39,10 @@ _ROUNDING, _OFTEN = 0.02, 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Following:
+class RegimenColumns:
     """Finds from the study's records what each such column is a function of."""
 
-    covariates: Covariates
+    covariates: StudyCovariates
     routes: Routes
     given: dict[str, Node | None] = field(default_factory=dict)
     """The user's formulas. None keeps a column as a covariate."""
