@@ -14,7 +14,7 @@ from scipy import stats
 from scoring import COLUMNS, TAILS, limits_of, scored, student
 
 import bootwise as bw
-from bootwise.agreement.changes import changes_in
+from bootwise.agreement.comparison import changes_in
 from bootwise.agreement.limits import CHANGING_SPREAD, EVEN_SPREAD
 
 REPLICATES = 999

@@ -14,7 +14,7 @@ from pytest import approx
 from scipy import stats
 
 import bootwise as bw
-from bootwise.agreement.changes import changes_in
+from bootwise.agreement.comparison import changes_in
 from bootwise.agreement.passing_bablok import passing_bablok, slopes_of
 
 ASSAYS, RATINGS, MONITORS = (EXAMPLES / f"{name}.csv" for name in ("assays", "ratings", "monitors"))

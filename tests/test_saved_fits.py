@@ -15,7 +15,7 @@ from pytest import approx
 import bootwise as bw
 from bootwise.core.errors import InputError
 from bootwise.curves.estimator import Curve
-from bootwise.curves.sharing import Sharing
+from bootwise.curves.groups import SharedParameters
 from bootwise.nlme.estimation import exploring, optimum
 from bootwise.pk.selection.original import OriginalSearch
 from bootwise.runs import execution
@@ -109,7 +109,7 @@ def forbidden(*_, **__):
 
 def forbid_searches(patch):
     patch.setattr("bootwise.nlme.estimation.fit.original_fit", forbidden)
-    for owner, name in ((OriginalSearch, "of"), (Curve, "_solved"), (Sharing, "best_fit")):
+    for owner, name in ((OriginalSearch, "of"), (Curve, "_solved"), (SharedParameters, "best_fit")):
         patch.setattr(owner, name, forbidden)
 
 

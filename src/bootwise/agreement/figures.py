@@ -22,7 +22,7 @@ _ROLES: dict[str, Role] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class FittedLine:
     """A regression of the second method on the first."""
 
     name: str
@@ -76,7 +76,7 @@ class PairFigures:
         title = "Ratio against geometric mean" if self.log else "Difference against mean"
         return Figure("bland-altman", title, caption, panels, leading=True)
 
-    def scatter(self, lines: Sequence[Line]) -> Figure:
+    def scatter(self, lines: Sequence[FittedLine]) -> Figure:
         ends = self._shown(np.array([min(self.x.min(), self.y.min()), max(self.x.max(), self.y.max())]))
         layers = [
             Layer("line", ends, ends, "reference", "Identity"),

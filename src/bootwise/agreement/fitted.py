@@ -10,14 +10,12 @@ import pandas as pd
 
 from bootwise.agreement import notes
 from bootwise.agreement.comparison import Comparison, Deming, refuse_too_many_slopes
-from bootwise.agreement.figures import Line, PairFigures, ranking_figure, raters_figure
-from bootwise.agreement.limits import CHANGING_SPREAD, EVEN_SPREAD, MovingLimits, as_ratios, pointwise
+from bootwise.agreement.figures import FittedLine, PairFigures, ranking_figure, raters_figure
+from bootwise.agreement.limits import CHANGING_SPREAD, EVEN_SPREAD, MovingLimits, RepeatedPairs, as_ratios, pointwise
 from bootwise.agreement.measurements import Measurements
 from bootwise.agreement.metrics import DEMING, LOGARITHMS, PASSING_BABLOK, Metric, Moments
 from bootwise.agreement.moments import measure_all, series_of
-from bootwise.agreement.references import LIMITS, Column, Feature
-from bootwise.agreement.repeated import Subjects
-from bootwise.agreement.textbook import exponential, spread_of, textbook_interval
+from bootwise.agreement.references import LIMITS, Feature, Jackknifed, exponential, spread_of, textbook_interval
 from bootwise.core.errors import counted, listing
 from bootwise.core.reasons import Reason
 from bootwise.resampling.capabilities import Described, Illustrated
@@ -50,7 +48,7 @@ class AgreementFit(Described, Illustrated):
         self.pair = self.comparisons[0] if study.measured.shape[::2] == (2, 1) else None
         self.subjects = None
         if self.pair and study.measured.shape[1] > design.units:
-            self.subjects = Subjects(self.pair.y - self.pair.x, design.row_unit)
+            self.subjects = RepeatedPairs(self.pair.y - self.pair.x, design.row_unit)
         if self.pair and usual and study.features is None and self.pair.changes:
             self.metrics = list(dict.fromkeys([*metrics, *(Metric[name] for name in _form_for(self.pair))]))
         self.names = [metric.name for metric in self.metrics]
@@ -98,13 +96,13 @@ class AgreementFit(Described, Illustrated):
                 found.append(feature.reference(metric, result) if run.estimates[result].reason == Reason.ok else None)
         return found
 
-    def _differences(self) -> list[tuple[Column, Column]]:
+    def _differences(self) -> list[tuple[Jackknifed, Jackknifed]]:
         """Give each feature's bias and SD of the differences, which need not be among the results."""
         parts, design = copy.copy(self), self.study.design
         parts.metrics = [Metric.bias, Metric.sd_difference]
         left_out = jackknife_of(design, lambda draws: parts.refit(draws).valid_values())
         values = parts.refit(Draws.original(design)).valid_values()[0].tolist()
-        columns = [Column(value, left_out.of(k)) for k, value in enumerate(values)]
+        columns = [Jackknifed(value, left_out.of(k)) for k, value in enumerate(values)]
         return list(zip(columns[::2], columns[1::2]))
 
     def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
@@ -140,7 +138,7 @@ class AgreementFit(Described, Illustrated):
             return None
         return self.moving, self.moving.table(findings, self._places(list(self.moving.coefficients)))
 
-    def _lines(self, pair: Comparison, findings: Findings) -> list[Line]:
+    def _lines(self, pair: Comparison, findings: Findings) -> list[FittedLine]:
         """Give the regressions that were asked for. One has a band if both its coefficients are results."""
         lines, grid = [], np.linspace(pair.x.min(), pair.x.max(), _BAND_POINTS)
         for title, metrics in (("Deming", DEMING), ("Passing-Bablok", PASSING_BABLOK)):
@@ -149,7 +147,7 @@ class AgreementFit(Described, Illustrated):
                 band = None
                 if set(names) <= set(self.names):
                     band = pointwise(findings, self._places(names), np.vander(grid, 2)).assign(x=grid)
-                lines.append(Line(title, own[0], own[1], band))
+                lines.append(FittedLine(title, own[0], own[1], band))
         return lines
 
     def _has(self, metrics: Sequence[Metric]) -> bool:

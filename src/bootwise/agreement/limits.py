@@ -1,12 +1,13 @@
-"""Limits of agreement that follow the level (Bland and Altman 1999), and the band of any straight line."""
+"""Limits of agreement that follow the level (Bland and Altman 1999), or allow for several pairs in a subject (2007)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bootwise.agreement.lines import SD_PER_DEPARTURE
+from bootwise.agreement.comparison import SD_PER_DEPARTURE
 from bootwise.agreement.metrics import Z
 from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.intervals.distribution import Findings
@@ -112,3 +113,50 @@ def brief(number: float, scale: float = 0) -> str:
     if not 1e-4 <= size <= abs(number) < 1e7:
         return f"{number + 0:.3g}"
     return f"{number:.{min(max(2 - int(np.floor(np.log10(size))), 0), 8)}f}"
+
+
+class Components(NamedTuple):
+    """The one-way analysis of variance of the differences by subject, with an entry for each replicate."""
+
+    subjects: np.ndarray
+    pairs: np.ndarray
+    divisor: np.ndarray
+    """The number of pairs that a subject counts as having."""
+    between: np.ndarray
+    within: np.ndarray
+    """The two mean squares."""
+
+    @property
+    def sd(self) -> np.ndarray:
+        return np.asarray(np.sqrt(self.within + (self.between - self.within) / self.divisor))
+
+
+class RepeatedPairs:
+    """Each subject's number of differences, their mean, and their sum of squares about it."""
+
+    def __init__(self, differences: np.ndarray, subject: np.ndarray) -> None:
+        shifted = differences - differences[0]
+        self.sizes = np.bincount(subject).astype(float)
+        self.means = np.bincount(subject, shifted) / self.sizes
+        self.squares = np.bincount(subject, (shifted - self.means[subject]) ** 2)
+        self.original = Components(*(part[0] for part in self.components(np.ones((1, len(self.sizes))))))
+
+    @np.errstate(all="ignore")
+    def components(self, weights: np.ndarray) -> Components:
+        """`weights` has a column for each subject. One that is drawn twice counts as two subjects."""
+        counts = weights * self.sizes
+        subjects, pairs = weights.sum(axis=1), counts.sum(axis=1)
+        bias = (counts * self.means).sum(axis=1) / pairs
+        between = (counts * (self.means - bias[:, None]) ** 2).sum(axis=1) / (subjects - 1)
+        within = np.where(pairs > subjects, (weights * self.squares).sum(axis=1) / (pairs - subjects), 0)
+        divisor = (pairs**2 - (counts * self.sizes).sum(axis=1)) / ((subjects - 1) * pairs)
+        return Components(subjects, pairs, np.where(subjects > 1, divisor, np.nan), between, within)
+
+    @property
+    def freedom(self) -> float:
+        """Satterthwaite's degrees of freedom for the variance of a single difference."""
+        n, pairs, divisor, between, within = map(float, self.original)
+        if not self.original.sd > 0:
+            return n - 1
+        share = between / (between + (divisor - 1) * within)
+        return 1 / (share**2 / (n - 1) + (1 - share) ** 2 / (pairs - n))

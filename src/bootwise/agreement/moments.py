@@ -52,7 +52,7 @@ def series_of(measured: np.ndarray) -> Series:
     return Series(values, there, np.asarray(~present.all(axis=(1, 2, 3))), complete, len(measured))
 
 
-class Measured(NamedTuple):
+class MetricValues(NamedTuple):
     values: np.ndarray
     reasons: np.ndarray
     """These two are by replicate, feature and metric."""
@@ -67,23 +67,27 @@ class _Batch(NamedTuple):
     fractional: bool
 
 
-def measure_all(series: Series, weights: np.ndarray, metrics: np.ndarray, fractional: bool) -> Measured:
+def measure_all(series: Series, weights: np.ndarray, metrics: np.ndarray, fractional: bool) -> MetricValues:
     shape = (len(metrics), len(weights), len(series.complete))
     last = np.empty((len(series.values), len(Moments._fields), min(_TILE, shape[2])))
-    out = Measured(np.empty(shape), np.empty(shape, np.uint8), last)
+    out = MetricValues(np.empty(shape), np.empty(shape, np.uint8), last)
     batch = _Batch(weights.astype(float), np.argsort(weights == 0, axis=1, kind="stable"), fractional)
     _measure_all(series, batch, metrics, _Sums(*np.empty((4, series.values.shape[2]))), out)
-    return Measured(out.values.transpose(1, 2, 0), out.reasons.transpose(1, 2, 0), np.hstack(list(last)).T[: shape[2]])
+    return MetricValues(
+        out.values.transpose(1, 2, 0), out.reasons.transpose(1, 2, 0), np.hstack(list(last)).T[: shape[2]]
+    )
 
 
 @entry
-def _measure_all(series: Series, batch: _Batch, metrics: np.ndarray, sums: _Sums, out: Measured) -> None:
+def _measure_all(series: Series, batch: _Batch, metrics: np.ndarray, sums: _Sums, out: MetricValues) -> None:
     for tile in range(len(series.values)):
         _measure_tile(series, tile, batch, metrics, sums, out)
 
 
 @kernel
-def _measure_tile(series: Series, tile: int, batch: _Batch, metrics: np.ndarray, sums: _Sums, out: Measured) -> None:
+def _measure_tile(
+    series: Series, tile: int, batch: _Batch, metrics: np.ndarray, sums: _Sums, out: MetricValues
+) -> None:
     """It leaves the last replicate's moments in `out.last`."""
     width = min(_TILE, len(series.complete))
     own = slice(tile * width, (tile + 1) * width)

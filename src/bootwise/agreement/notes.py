@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bootwise.agreement.changes import changes_in
-from bootwise.agreement.comparison import Comparison
-from bootwise.agreement.limits import SIDES, MovingLimits, brief
-from bootwise.agreement.repeated import Subjects
+from bootwise.agreement.comparison import Comparison, changes_in
+from bootwise.agreement.limits import SIDES, MovingLimits, RepeatedPairs, brief
 
 RANGE = (
     "CCC and the ICCs depend on the range of the subjects: the same errors give a higher value in a more "
@@ -66,7 +64,7 @@ def limit_facts(limits: MovingLimits, log: bool) -> dict[str, str]:
     return facts
 
 
-def repeated_fact(subjects: Subjects) -> str:
+def repeated_fact(subjects: RepeatedPairs) -> str:
     """Say how the limits allow for several pairs in a subject."""
     _, _, divisor, between, within = map(float, subjects.original)
     if np.isnan(divisor):

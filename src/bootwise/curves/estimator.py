@@ -12,17 +12,15 @@ from bootwise.core.keywords import listed, named_numbers
 from bootwise.core.reasons import Reason
 from bootwise.curves.fitted import CurveFit
 from bootwise.curves.formula import Formula, refuse_negative_doses
-from bootwise.curves.layout import Layout
-from bootwise.curves.reweighting import best_settled
+from bootwise.curves.groups import SharedParameters
+from bootwise.curves.layout import CurveLayout
+from bootwise.curves.least_squares import LeastSquares
 from bootwise.curves.saved import restored, set_aside
-from bootwise.curves.shapes import MAX_PARAMETERS, Expression, Shape
-from bootwise.curves.sharing import Sharing
-from bootwise.curves.solving import LeastSquares
-from bootwise.curves.starts import Solution, best_fit
+from bootwise.curves.search import CurveSolution, best_fit
+from bootwise.curves.shapes import MAX_PARAMETERS, Expression, Shape, shape_of_function
 from bootwise.curves.summary import Wording
-from bootwise.curves.tracing import shape_of_function
 from bootwise.curves.unknowns import Unknowns, unknowns_of
-from bootwise.curves.weighting import Weighting
+from bootwise.curves.weights import WeightRule, best_settled
 from bootwise.expressions.evaluation import columns_read, refuse_absent_texts
 from bootwise.expressions.nodes import ONE, Node, leaves, name
 from bootwise.expressions.parser import parse
@@ -40,11 +38,11 @@ _INDISPENSABLE = 0.4
 
 
 @dataclass(frozen=True)
-class _Study(Study):
+class _CurveStudy(Study):
     shape: Shape
     formula: Formula
-    weighting: Weighting
-    sharing: Sharing | None
+    weighting: WeightRule
+    sharing: SharedParameters | None
     unknowns: Unknowns | None
     set_aside: Sequence[str]
 
@@ -134,7 +132,7 @@ class Curve(Estimator):
             raise InputError("`fix` is for a formula. Put the value in the function, and remove that parameter.")
         else:
             shape = shape_of_function(self.formula, list(map(table.column, predictors)), table)
-        weighting = Weighting.of(weights, formula.response, table)
+        weighting = WeightRule.of(weights, formula.response, table)
         used = [shape.node] if isinstance(shape, Expression) else list(map(name, shape.predictors))
         roots = [formula.response, *used, weighting.node]
         refuse_absent_texts(roots, table)
@@ -144,23 +142,25 @@ class Curve(Estimator):
         if self.share:
             selection, sharing, unfit = self._shared(request, selection, shape, formula, weighting)
         study = _designed(request, selection, sharing)
-        layout = Layout.of(study.table, shape.predictors, sharing.by if sharing else None)
+        layout = CurveLayout.of(study.table, shape.predictors, sharing.by if sharing else None)
         unknowns = unknowns_of(self.unknowns, formula, request, layout) if self.unknowns else None
-        return _Study(study.table, study.design, study.left_out, shape, formula, weighting, sharing, unknowns, unfit)
+        return _CurveStudy(
+            study.table, study.design, study.left_out, shape, formula, weighting, sharing, unknowns, unfit
+        )
 
     def fit(self, study: Study) -> CurveFit:
-        assert isinstance(study, _Study)
+        assert isinstance(study, _CurveStudy)
         found = self._solved(study.table, study.shape, study.formula, study.weighting, study.sharing)
         return self._for_bootstrap(*found, study)
 
     def restore(self, study: Study, earlier: EarlierFit) -> CurveFit:
-        assert isinstance(study, _Study)
+        assert isinstance(study, _CurveStudy)
         weights = study.weighting.first_weights(study.table, study.formula.responses(study.table))[0]
         problem = self._problem(study.table, study.shape, study.formula, weights)[0]
         problem = study.sharing.joint(problem) if study.sharing else problem
         return self._for_bootstrap(*restored(problem, study.weighting, earlier), study)
 
-    def _for_bootstrap(self, problem: LeastSquares, solution: Solution, study: _Study) -> CurveFit:
+    def _for_bootstrap(self, problem: LeastSquares, solution: CurveSolution, study: _CurveStudy) -> CurveFit:
         shape, formula, sharing = study.shape, study.formula, study.sharing
         wording = Wording(
             describe_function(self.formula)["name"] if callable(self.formula) else self.formula.strip(),
@@ -170,17 +170,17 @@ class Curve(Estimator):
             self.share,
             study.set_aside,
         )
-        layout = Layout.of(study.table, shape.predictors, sharing.by if sharing else None)
+        layout = CurveLayout.of(study.table, shape.predictors, sharing.by if sharing else None)
         return CurveFit(problem, solution, study.design, layout, wording, study.weighting, study.unknowns)
 
     def _shared(
-        self, request: Request, selection: Selection, shape: Shape, formula: Formula, weighting: Weighting
-    ) -> tuple[Selection, Sharing, list[str]]:
+        self, request: Request, selection: Selection, shape: Shape, formula: Formula, weighting: WeightRule
+    ) -> tuple[Selection, SharedParameters, list[str]]:
         """Set aside any groups whose own parameters cannot be fitted, since one such would spoil the joint fit."""
         if request.grouping.by is None:
             raise InputError("--share gives a parameter one value for all groups. Name their column with --by.")
         table = selection.table
-        sharing = Sharing.of(shape, self.share, table.column(request.grouping.by), table)
+        sharing = SharedParameters.of(shape, self.share, table.column(request.grouping.by), table)
         if request.earlier is None:
             weights = weighting.first_weights(table, formula.responses(table))[0]
             pooled, start = self._problem(table, shape, formula, weights)
@@ -191,11 +191,11 @@ class Curve(Estimator):
         if len(unfit) in (0, len(sharing.levels)):
             return selection, sharing, []
         selection = selection.without(np.isin(table.labels(sharing.by), unfit), f"{sharing.by} could not be analysed")
-        return selection, Sharing.of(shape, self.share, sharing.by, selection.table), unfit
+        return selection, SharedParameters.of(shape, self.share, sharing.by, selection.table), unfit
 
     def _solved(
-        self, table: Table, shape: Shape, formula: Formula, weighting: Weighting, sharing: Sharing | None
-    ) -> tuple[LeastSquares, Solution]:
+        self, table: Table, shape: Shape, formula: Formula, weighting: WeightRule, sharing: SharedParameters | None
+    ) -> tuple[LeastSquares, CurveSolution]:
         names = shape.parameters if sharing is None else sharing.names
         if len(names) >= min(len(table), MAX_PARAMETERS + 1):
             raise InputError(
@@ -238,7 +238,7 @@ class Curve(Estimator):
         return np.array([given.get(key, default) for key in names], dtype=float)
 
 
-def _designed(request: Request, selection: Selection, sharing: Sharing | None) -> Study:
+def _designed(request: Request, selection: Selection, sharing: SharedParameters | None) -> Study:
     """Groups that share parameters are strata, unless some unit lies in several of them."""
 
     def within(strata: Sequence[str]) -> Study:

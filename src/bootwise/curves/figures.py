@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from bootwise.curves.layout import Layout, spans_decades
+from bootwise.curves.layout import CurveLayout, spans_decades
 from bootwise.resampling.figures import SERIES, Figure, Layer, Panel
 
 BUNDLE = 200
@@ -17,7 +17,7 @@ MOST_TOLD_APART = SERIES
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class PredictorAxis:
     """One predictor as a horizontal axis. On a log axis, zero is drawn a decade below the least positive value."""
 
     name: str
@@ -33,7 +33,7 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class GroupCurve:
     """One group's data, and its curve at the values in `grid`: the column `fit`, with any bands."""
 
     x: np.ndarray
@@ -42,12 +42,12 @@ class Trace:
     curve: pd.DataFrame
 
 
-def _common_axis(traces: Mapping[str, Trace], predictor: str) -> Axis:
-    return Axis(predictor, np.unique(np.concatenate([trace.x for trace in traces.values()])))
+def _common_axis(traces: Mapping[str, GroupCurve], predictor: str) -> PredictorAxis:
+    return PredictorAxis(predictor, np.unique(np.concatenate([trace.x for trace in traces.values()])))
 
 
 def group_figures(
-    column: str, traces: Mapping[str, Trace], predictor: str, response: str, level: float
+    column: str, traces: Mapping[str, GroupCurve], predictor: str, response: str, level: float
 ) -> list[Figure]:
     """Draw every group on one pair of axes."""
     axis, layers = _common_axis(traces, predictor), []
@@ -72,7 +72,9 @@ def group_figures(
     return [Figure("curves", f"The curves by {column}", caption, [axis.panel(response, layers)], True)]
 
 
-def unknowns_figure(traces: Mapping[str, Trace], predictor: str, response: str, read: pd.DataFrame) -> list[Figure]:
+def unknowns_figure(
+    traces: Mapping[str, GroupCurve], predictor: str, response: str, read: pd.DataFrame
+) -> list[Figure]:
     """`read` is the table of unknowns."""
     axis, layers = _common_axis(traces, predictor), []
     for trace in traces.values():
@@ -90,8 +92,8 @@ def unknowns_figure(traces: Mapping[str, Trace], predictor: str, response: str, 
     return [Figure("unknowns", "The unknowns", caption, [axis.panel(response, layers)], True)]
 
 
-def band_figures(trace: Trace, predictor: str, response: str, bundle: np.ndarray, coverage: float) -> list[Figure]:
-    axis, bands, level = Axis(predictor, trace.x), trace.curve, f"{100 * coverage:g}%"
+def band_figures(trace: GroupCurve, predictor: str, response: str, bundle: np.ndarray, coverage: float) -> list[Figure]:
+    axis, bands, level = PredictorAxis(predictor, trace.x), trace.curve, f"{100 * coverage:g}%"
     x, data = axis.place(trace.grid), Layer("points", axis.place(trace.x), trace.y, label="Data")
     fit = Layer("line", x, bands.fit, "fit", "Fit")
     layers = [Layer("band", x, [bands.lower, bands.upper], "fit", f"{level} pointwise: the curve at one x")]
@@ -124,8 +126,10 @@ def band_figures(trace: Trace, predictor: str, response: str, bundle: np.ndarray
     return figures
 
 
-def residual_figure(layout: Layout, response: str, y: np.ndarray, fit: np.ndarray, residuals: np.ndarray) -> Figure:
-    axes = [Axis(name, layout.columns[name]) for name in layout.numeric]
+def residual_figure(
+    layout: CurveLayout, response: str, y: np.ndarray, fit: np.ndarray, residuals: np.ndarray
+) -> Figure:
+    axes = [PredictorAxis(name, layout.columns[name]) for name in layout.numeric]
     zero, label = Layer("horizontal", y=[0], role="reference"), "Standardised residual"
     panels = [axis.panel(label, [zero, Layer("points", axis.place(axis.observed), residuals)]) for axis in axes[:4]]
     panels.append(Panel("Fit", label, [zero, Layer("points", fit, residuals)]))

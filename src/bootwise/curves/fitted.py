@@ -13,30 +13,28 @@ import pandas as pd
 from bootwise.core.errors import InputError, listing
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
-from bootwise.curves.bands import band_table, curves_at
 from bootwise.curves.figures import (
     BUNDLE,
     MOST_TOLD_APART,
-    Trace,
+    GroupCurve,
     band_figures,
     group_figures,
     pairs_figure,
     residual_figure,
     unknowns_figure,
 )
-from bootwise.curves.layout import Layout
+from bootwise.curves.layout import CurveLayout
+from bootwise.curves.least_squares import LeastSquares
 from bootwise.curves.likelihood import NestedCurves, axis_of
-from bootwise.curves.linear import Linearised
+from bootwise.curves.linear import Linearised, band_table, curves_at
 from bootwise.curves.readings import Readings, result_names
 from bootwise.curves.references import Profiles
-from bootwise.curves.reweighting import GIVING_UP, refitted, settled
 from bootwise.curves.saved import SavedCurve
+from bootwise.curves.search import CurveSolution, best_fit, upright
 from bootwise.curves.shapes import Opaque
-from bootwise.curves.solving import LeastSquares
-from bootwise.curves.starts import Solution, best_fit, upright
 from bootwise.curves.summary import CurveSummary, Wording, limit_note, summary_of
 from bootwise.curves.unknowns import Unknowns
-from bootwise.curves.weighting import Weighting
+from bootwise.curves.weights import GIVING_UP, WeightRule, refitted, settled
 from bootwise.expressions.nodes import Node
 from bootwise.resampling.capabilities import (
     Banded,
@@ -82,11 +80,11 @@ class CurveFit(
     def __init__(
         self,
         problem: LeastSquares,
-        solution: Solution,
+        solution: CurveSolution,
         design: Design,
-        layout: Layout,
+        layout: CurveLayout,
         wording: Wording,
-        weighting: Weighting,
+        weighting: WeightRule,
         unknowns: Unknowns | None,
     ) -> None:
         self.problem, self.solution, self.design, self.layout = problem, solution, design, layout
@@ -175,7 +173,7 @@ class CurveFit(
         problem = self.problem.with_responses(responses)
         fits = problem.solve(self.solution.x[None], 1e-12, 3000)
         try:
-            found = settled(problem, self.weighting, Solution(fits.x[0], fits.rss[0], fits.reasons[0]))
+            found = settled(problem, self.weighting, CurveSolution(fits.x[0], fits.rss[0], fits.reasons[0]))
             return CurveFit(*found, self.design, self.layout, self.wording, self.weighting, self.unknowns)
         except InputError:
             return None
@@ -245,7 +243,7 @@ class CurveFit(
         traces = {label: fit._traces(findings, banded)[""] for label, (fit, findings) in groups.items()}
         return group_figures(column, traces, self.layout.lone, self.wording.response, level)
 
-    def _traces(self, findings: Findings, banded: bool) -> dict[str, Trace]:
+    def _traces(self, findings: Findings, banded: bool) -> dict[str, GroupCurve]:
         """Give each group's data and curve. The curve has its bands if they are wanted and the fit is valid."""
         layout, points, found = self.layout, self.layout.points, {}
         assert layout.lone is not None
@@ -256,7 +254,7 @@ class CurveFit(
             table = pd.DataFrame({"fit": fit})
         for (level, rows), places in zip(layout.rows.items(), layout.parts(points)):
             x, grid = layout.columns[layout.lone][rows], points[layout.lone].to_numpy()[places]
-            found[level] = Trace(x, self.problem.responses[rows], grid, table.iloc[places])
+            found[level] = GroupCurve(x, self.problem.responses[rows], grid, table.iloc[places])
         return found
 
     def _bands(self, findings: Findings, points: pd.DataFrame, standard: bool = True) -> pd.DataFrame:

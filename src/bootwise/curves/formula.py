@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from bootwise.core.errors import InputError, listing, located, near_miss, suggestion
-from bootwise.curves.named import CURVE_FUNCTIONS, Call, written_out
+from bootwise.curves.named import CURVE_FUNCTIONS, CurveCall, written_out
 from bootwise.curves.shapes import Expression, parameter
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
@@ -23,7 +23,7 @@ class Formula:
     response: Node
     response_text: str
     curve: Node
-    calls: tuple[Call, ...] = ()
+    calls: tuple[CurveCall, ...] = ()
     """The named curves, which `curve` has written out."""
 
     @staticmethod
@@ -83,12 +83,12 @@ class Formula:
         known = {name(used): name(column) for used, column in columns.items() if column}
         known |= {name(used): parameter(k) for k, used in enumerate(parameters)}
         known |= {name(used): number(value) for used, value in fixed.items()}
-        calls = [Call(call.name, substitute(call.argument, known)) for call in self.calls]
+        calls = [CurveCall(call.name, substitute(call.argument, known)) for call in self.calls]
         of_dose = any(call.curve.of_dose and call.argument.op == "name" for call in calls)
         return Expression(parameters, predictors, substitute(self.curve, known), calls=calls, of_dose=of_dose)
 
 
-def refuse_negative_doses(calls: Sequence[Call], table: Table) -> None:
+def refuse_negative_doses(calls: Sequence[CurveCall], table: Table) -> None:
     for call in calls:
         if call.curve.of_dose and not leaves([call.argument], "parameter"):
             doses = evaluate_by_row(call.argument, table)

@@ -30,7 +30,7 @@ def _grid_over(x: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class CurveLayout:
     """The predictors of one fit. Where groups share parameters, their column `by` is the first predictor."""
 
     table: Table
@@ -38,7 +38,7 @@ class Layout:
     by: str | None = None
 
     @classmethod
-    def of(cls, table: Table, own: Sequence[str], by: str | None) -> "Layout":
+    def of(cls, table: Table, own: Sequence[str], by: str | None) -> "CurveLayout":
         """`own` are the predictors of one group's curve."""
         return cls(table, own if by is None else [by, *own], by)
 

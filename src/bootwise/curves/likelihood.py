@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.core.reasons import Reason
+from bootwise.curves.least_squares import LeastSquares
 from bootwise.curves.marquardt import Fits
-from bootwise.curves.solving import LeastSquares
-from bootwise.curves.starts import Solution, best_fit
+from bootwise.curves.search import CurveSolution, best_fit
 from bootwise.resampling.intervals.likelihood import Axis, Held, Objectives
 
 _TOLERANCE, _STEPS = 1e-10, 3000
@@ -24,14 +24,14 @@ def objective(problem: LeastSquares, rss: np.ndarray | float) -> np.ndarray:
 
 
 def _objectives(
-    problem: LeastSquares, ends: Sequence[Solution], usual: np.ndarray, pinned: np.ndarray | None = None
+    problem: LeastSquares, ends: Sequence[CurveSolution], usual: np.ndarray, pinned: np.ndarray | None = None
 ) -> Objectives:
     """Only the objective is wanted of these fits, so one serves even if it has no estimate to offer."""
     reasons = [Reason.ok if _is_lowest(problem, end, usual, pinned) else end.reason for end in ends]
     return Objectives(objective(problem, np.array([end.rss for end in ends])), np.array(reasons))
 
 
-def _is_lowest(problem: LeastSquares, end: Solution, usual: np.ndarray, pinned: np.ndarray | None) -> bool:
+def _is_lowest(problem: LeastSquares, end: CurveSolution, usual: np.ndarray, pinned: np.ndarray | None) -> bool:
     """Whether it is at a minimum, unique or not, or has settled while a parameter runs off to infinity or to zero.
 
     The curve then nears a limiting form, as a hyperbola nears a line when its plateau recedes.
@@ -46,8 +46,8 @@ def _is_lowest(problem: LeastSquares, end: Solution, usual: np.ndarray, pinned: 
     return bool(objective(problem, end.rss) - objective(problem, onward.rss[0]) < _SETTLED)
 
 
-def _ends(fits: Fits) -> list[Solution]:
-    return list(map(Solution, fits.x, fits.rss, fits.reasons))
+def _ends(fits: Fits) -> list[CurveSolution]:
+    return list(map(CurveSolution, fits.x, fits.rss, fits.reasons))
 
 
 def _best(each: Objectives) -> Objectives:
@@ -55,7 +55,7 @@ def _best(each: Objectives) -> Objectives:
     return Objectives.lowest(*map(Objectives, each.ofv[:, None], each.reasons[:, None]))
 
 
-def axis_of(problem: LeastSquares, solution: Solution, k: int, se: float) -> Axis:
+def axis_of(problem: LeastSquares, solution: CurveSolution, k: int, se: float) -> Axis:
     """Give parameter k as something to hold."""
     pinned, least = np.arange(len(solution.x)) == k, objective(problem, solution.rss)
 

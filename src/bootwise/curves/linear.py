@@ -1,22 +1,26 @@
-"""The curve near its fit, taken as linear in its parameters: standard errors, and the noise of a new observation."""
+"""The curve near its fit, taken as linear in its parameters: its standard errors, its noise and its bands."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bootwise.compiled.structs import PerThread
-from bootwise.curves.layout import Layout
+from bootwise.curves.layout import CurveLayout
+from bootwise.curves.least_squares import LeastSquares
 from bootwise.curves.scatter import Blocked, Independent, Scatter
-from bootwise.curves.solving import LeastSquares
-from bootwise.curves.weighting import Weighting
+from bootwise.curves.shapes import Shape
+from bootwise.curves.weights import WeightRule
 from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.intervals.bands import Stretch
-from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.resampling.intervals.bands import Stretch, band
+from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.tables.frames import frame_table
+
+_CHUNK = 500
+_COLUMNS = ["fit", *(kind + side for kind in ("", "simultaneous_", "prediction_") for side in ("lower", "upper"))]
 
 
 class Tangent(NamedTuple):
@@ -41,8 +45,8 @@ class Linearised:
     directions: np.ndarray
     """A row for each parameter: how it moves with the coefficients on the basis."""
     design: Design
-    weighting: Weighting
-    layout: Layout
+    weighting: WeightRule
+    layout: CurveLayout
     spread: float
     """The residual SD, at a weight of 1."""
 
@@ -128,3 +132,28 @@ class Linearised:
         ratio = self.weighting.at(self.layout.observed, self.curve, self.layout, self.curve, self.problem)
         weighted = self.basis.T * (ratio / self.problem.weights)
         return np.asarray(np.linalg.lstsq(weighted @ self.basis, weighted @ self.residuals, rcond=None)[0])
+
+
+def curves_at(shape: Shape, values: np.ndarray, points: pd.DataFrame) -> np.ndarray:
+    """Compute curves at these points. `values` has a row of results for each curve, the parameters first."""
+    return shape.values(values[:, : len(shape.parameters)], frame_table(points), len(points))
+
+
+def band_table(linear: Linearised, findings: Findings, points: pd.DataFrame, standard: bool) -> pd.DataFrame:
+    """Give the fit and its three bands. Each group's simultaneous band is for its own curve.
+
+    `standard` says whether the points are those for which the nested intervals were computed.
+    """
+    shape, numbers = linear.problem.shape, np.empty((len(points), len(_COLUMNS)))
+
+    def stretches(places: np.ndarray) -> Iterator[Stretch]:
+        for part in np.split(places, range(_CHUNK, len(places), _CHUNK)):
+            there, companions = points.iloc[part], slice(part[0], part[-1] + 1) if standard else None
+            function = partial(curves_at, shape, points=there)
+            yield linear.stretch(findings.distribution.transformed(function, linear.x, companions), there)
+
+    for places in linear.layout.parts(points):
+        found = band(stretches(places), findings.rule)
+        numbers[places] = np.vstack([found.estimates, found.pointwise, found.simultaneous, found.prediction]).T
+    named = {f"{name} (predictor)" if name in _COLUMNS else name: points[name] for name in linear.layout.predictors}
+    return pd.DataFrame(named | dict(zip(_COLUMNS, numbers.T)))

@@ -72,7 +72,7 @@ CURVE_FUNCTIONS = FUNCTIONS | dict.fromkeys(NAMED, range(1, 2))
 
 
 @dataclass(frozen=True)
-class Call:
+class CurveCall:
     """One use of a named curve."""
 
     name: str
@@ -89,14 +89,14 @@ class Call:
         return dict(zip(self.curve.grids, np.array(list(product(*grids)), dtype=float).T))
 
 
-def written_out(root: Node) -> tuple[Node, list[Call]]:
+def written_out(root: Node) -> tuple[Node, list[CurveCall]]:
     """Put each named curve's formula in the place of its call. Two calls share the parameters that have one name."""
-    calls: list[Call] = []
+    calls: list[CurveCall] = []
 
     def build(op: str, *arguments: Node) -> Node:
         if op not in NAMED:
             return Node(op, *arguments)
-        calls.append(call := Call(op, arguments[0]))
+        calls.append(call := CurveCall(op, arguments[0]))
         if taken := [used for used in leaves(arguments, "name") if used in call.curve.parameters]:
             raise InputError(
                 f"{op}() has the parameters {listing(call.curve.parameters)}, so '{taken[0]}' cannot stand between its "

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bootwise.curves.linear import Linearised
-from bootwise.curves.starts import Solution
+from bootwise.curves.search import CurveSolution
 from bootwise.expressions.nodes import Node
 from bootwise.resampling.intervals.propagation import by_covariance, evaluated
 from bootwise.resampling.intervals.reference import BOTH_SIDES, Reference, around, pivots_at
@@ -25,7 +25,7 @@ class Profiles:
     """
 
     linear: Linearised
-    solution: Solution
+    solution: CurveSolution
 
     @cached_property
     def traces(self) -> dict[int, Trace]:

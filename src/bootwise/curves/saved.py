@@ -8,15 +8,15 @@ import numpy as np
 
 from bootwise.core.reasons import Reason
 from bootwise.core.saved import ReasonCode, Saved, shaped
-from bootwise.curves.sharing import Sharing
-from bootwise.curves.solving import LeastSquares
-from bootwise.curves.starts import Limit, Solution
-from bootwise.curves.weighting import Weighting, usable
+from bootwise.curves.groups import SharedParameters
+from bootwise.curves.least_squares import LeastSquares
+from bootwise.curves.search import CurveSolution, Limit
+from bootwise.curves.weights import WeightRule, usable
 from bootwise.resampling.saved_fits import EarlierFit, ReportedFit, StoredFit
 
 
 class SavedCurve(Saved):
-    """A `Solution`, with what else the search settled."""
+    """A `CurveSolution`, with what else the search settled."""
 
     x: np.ndarray
     rss: float
@@ -29,7 +29,7 @@ class SavedCurve(Saved):
     """The groups that were left out of a joint fit."""
 
     @classmethod
-    def of(cls, solution: Solution, weights: np.ndarray | None, set_aside: Sequence[str]) -> Self:
+    def of(cls, solution: CurveSolution, weights: np.ndarray | None, set_aside: Sequence[str]) -> Self:
         return cls(
             x=solution.x,
             rss=solution.rss,
@@ -41,7 +41,7 @@ class SavedCurve(Saved):
         )
 
 
-def restored(problem: LeastSquares, weighting: Weighting, earlier: EarlierFit) -> tuple[LeastSquares, Solution]:
+def restored(problem: LeastSquares, weighting: WeightRule, earlier: EarlierFit) -> tuple[LeastSquares, CurveSolution]:
     """Give the problem with the weights that its fit ended on, and that fit."""
     if isinstance(earlier, ReportedFit):
         return _as_reported(problem, weighting, earlier)
@@ -49,10 +49,10 @@ def restored(problem: LeastSquares, weighting: Weighting, earlier: EarlierFit) -
     if saved.weights is not None:
         problem = replace(problem, weights=shaped(saved.weights, len(problem.responses)))
     limit = None if saved.limit is None else Limit(*(shaped(point, size) for point in saved.limit))
-    return problem, Solution(shaped(saved.x, size), np.float64(saved.rss), saved.reason, saved.notes, limit)
+    return problem, CurveSolution(shaped(saved.x, size), np.float64(saved.rss), saved.reason, saved.notes, limit)
 
 
-def set_aside(sharing: Sharing, earlier: EarlierFit) -> list[str]:
+def set_aside(sharing: SharedParameters, earlier: EarlierFit) -> list[str]:
     """Give the groups that a saved joint fit left out. `sharing` is of them all."""
     if isinstance(earlier, StoredFit):
         return SavedCurve.model_validate(earlier.content).set_aside
@@ -61,11 +61,13 @@ def set_aside(sharing: Sharing, earlier: EarlierFit) -> list[str]:
 
 
 @np.errstate(all="ignore")
-def _as_reported(problem: LeastSquares, weighting: Weighting, reported: ReportedFit) -> tuple[LeastSquares, Solution]:
+def _as_reported(
+    problem: LeastSquares, weighting: WeightRule, reported: ReportedFit
+) -> tuple[LeastSquares, CurveSolution]:
     estimates = [reported.estimate(name) for name in problem.shape.parameters]
     x, reason = np.array([estimate.value for estimate in estimates]), estimates[0].reason
     curve = problem.curves(x[None])[0]
     if weighting.follows_fit and reason == Reason.ok:
         weights = weighting.of_rows(problem.table, curve)
         problem = replace(problem, weights=weights) if usable(weights).all() else problem
-    return problem, Solution(x, (problem.weights * (problem.responses - curve) ** 2).sum(), reason)
+    return problem, CurveSolution(x, (problem.weights * (problem.responses - curve) ** 2).sum(), reason)

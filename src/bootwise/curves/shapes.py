@@ -1,6 +1,10 @@
-"""The curve itself: an expression, which is compiled, or a Python function that could not be made into one."""
+"""The curve itself: an expression, which is compiled, or a Python function that could not be made into one.
+
+A function in curve_fit's form becomes an expression by being called on stand-ins that record what is done.
+"""
 
 import ctypes
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,20 +12,25 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from bootwise.compiled.structs import jets
 from bootwise.compiled.vectors import DIRECTIONS
-from bootwise.curves.factoring import new_rows
-from bootwise.curves.marquardt import Points, evaluate_compiled
-from bootwise.curves.named import Call
+from bootwise.core.errors import InputError
+from bootwise.curves.marquardt import Points, evaluate_compiled, new_rows
+from bootwise.curves.named import CurveCall
 from bootwise.expressions.algebra import derivative
-from bootwise.expressions.evaluation import Columns, evaluate
+from bootwise.expressions.evaluation import OPERATIONS, Columns, evaluate
 from bootwise.expressions.machine import Function, MachineCode, compile_functions
-from bootwise.expressions.nodes import COMPARISONS, Node, depending, frontier, leaves, name
+from bootwise.expressions.nodes import COMPARISONS, Node, depending, frontier, leaves, name, number
+from bootwise.tables.table import Table
 
 MAX_PARAMETERS = 100
 _REMEMBERED = 32
 """How many curves keep their code, for the next group, thread or data set."""
+_OPS = {function.__name__: op for op, function in OPERATIONS.items() if isinstance(function, np.ufunc)}
+_OPS |= {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
+_OPS |= {"minimum": "min", "maximum": "max"}
 
 
 def parameter(index: int) -> Node:
@@ -44,7 +53,7 @@ class Shape(ABC):
 
     parameters: Sequence[str]
     predictors: Sequence[str]
-    calls: Sequence[Call] = field(default=(), kw_only=True)
+    calls: Sequence[CurveCall] = field(default=(), kw_only=True)
     """The named curves in it, with the columns' own names in their arguments."""
     of_dose: bool = field(default=False, kw_only=True)
     """Whether it is undefined where its predictor is negative."""
@@ -162,3 +171,44 @@ class Opaque(Shape):
             return np.broadcast_to(np.asarray(self.function(predictors.copy(), *x), dtype=float), predictors.shape[-1])
         except Exception:
             return np.full(predictors.shape[-1], np.nan)
+
+
+class _StandIn(NDArrayOperatorsMixin):
+    """Anything that it cannot record raises, and the function is then called as it is."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __array_ufunc__(self, function: np.ufunc, method: str, *given: Any, **options: Any) -> "_StandIn":
+        if method != "__call__" or options:
+            raise TypeError(method)
+        return _StandIn(Node(_OPS[function.__name__], *map(_node, given)))
+
+    def __array_function__(self, function: Any, kinds: Any, given: Any, options: Any) -> "_StandIn":
+        return _StandIn(Node({np.where: "if"}[function], *map(_node, given)))
+
+    def __bool__(self) -> bool:
+        raise TypeError("a branch cannot be recorded")
+
+
+def shape_of_function(function: Callable[..., Any], predictors: Sequence[str], table: Table) -> Shape:
+    """The recording is used only if it gives what the function itself gives."""
+    positional = [p for p in inspect.signature(function).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    names = [p.name for p in positional[1:]]
+    if not names:
+        raise InputError("The function must name its parameters after x, as in: def curve(x, a, b)")
+    opaque, xs = Opaque(names, predictors, function), [_StandIn(name(column)) for column in predictors]
+    try:
+        recorded = function(xs[0] if len(xs) == 1 else xs, *(_StandIn(parameter(k)) for k in range(len(names))))
+    except Exception:
+        return opaque
+    if not isinstance(recorded, _StandIn):
+        return opaque
+    expression, trial = Expression(names, predictors, recorded.node), np.linspace(0.7, 1.3, len(names))[None]
+    ours, theirs = (shape.values(trial, table, len(table)) for shape in (expression, opaque))
+    same = np.allclose(ours, theirs, atol=0, equal_nan=True)
+    return expression if same else opaque
+
+
+def _node(item: Any) -> Node:
+    return item.node if isinstance(item, _StandIn) else number(np.asarray(item).item())

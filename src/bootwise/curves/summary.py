@@ -10,14 +10,14 @@ import numpy as np
 
 from bootwise.core.errors import counted, listing
 from bootwise.core.reasons import Reason
-from bootwise.curves.layout import Layout
+from bootwise.curves.layout import CurveLayout
+from bootwise.curves.least_squares import LeastSquares
 from bootwise.curves.likelihood import objective
-from bootwise.curves.named import Call
+from bootwise.curves.named import CurveCall
+from bootwise.curves.search import CurveSolution
 from bootwise.curves.shapes import MAX_PARAMETERS
-from bootwise.curves.solving import LeastSquares
-from bootwise.curves.starts import Solution
 from bootwise.curves.unknowns import Unknowns
-from bootwise.curves.weighting import Weighting
+from bootwise.curves.weights import WeightRule
 from bootwise.expressions.nodes import ONE
 from bootwise.resampling.capabilities import FitSummary
 from bootwise.resampling.intervals.likelihood import f_test
@@ -42,7 +42,7 @@ class CurveSummary(FitSummary):
 
 
 def summary_of(
-    problem: LeastSquares, solution: Solution, layout: Layout, fixed: dict[str, float], independent: bool
+    problem: LeastSquares, solution: CurveSolution, layout: CurveLayout, fixed: dict[str, float], independent: bool
 ) -> CurveSummary:
     """`independent` says whether the rows are."""
     rss, converged = solution.rss, bool(solution.reason == Reason.ok)
@@ -71,16 +71,16 @@ class Wording:
 
     formula: str
     response: str
-    calls: Sequence[Call]
+    calls: Sequence[CurveCall]
     fixed: dict[str, float]
     shared: Sequence[str]
     set_aside: Sequence[str]
     """The groups that were left out of a joint fit."""
 
-    def title(self, layout: Layout) -> str:
+    def title(self, layout: CurveLayout) -> str:
         return self.formula + (f", by {layout.by}" if layout.by else "")
 
-    def procedure(self, layout: Layout, weighting: Weighting, unknowns: Unknowns | None) -> str:
+    def procedure(self, layout: CurveLayout, weighting: WeightRule, unknowns: Unknowns | None) -> str:
         method = "iteratively reweighted " if weighting.follows_fit else ("weighted " if weighting.node != ONE else "")
         text = f"The curve {self.formula} was fitted by {method}least squares"
         if layout.by:
@@ -94,7 +94,7 @@ class Wording:
             )
         return text
 
-    def facts(self, fit: CurveSummary, layout: Layout) -> dict[str, str]:
+    def facts(self, fit: CurveSummary, layout: CurveLayout) -> dict[str, str]:
         facts = {"Curve": "; ".join(self._definitions)}
         facts["Fixed"] = ", ".join(f"{key} = {value:g}" for key, value in self.fixed.items())
         if layout.by:
@@ -107,7 +107,7 @@ class Wording:
             facts["Lack of fit"] = f"F = {test['f']:.3g} on {test['df'][0]} and {test['df'][1]} df, p = {test['p']:.2g}"
         return {heading: text for heading, text in facts.items() if text}
 
-    def notes(self, fit: CurveSummary, layout: Layout, values: Mapping[str, float]) -> list[str]:
+    def notes(self, fit: CurveSummary, layout: CurveLayout, values: Mapping[str, float]) -> list[str]:
         """`values` are the fitted parameters, by name."""
         notes = [_MISFIT] if fit["lack_of_fit"] is not None and fit["lack_of_fit"]["p"] < 0.01 else []
         if fit["converged"] and self._upside_down(layout, {**self.fixed, **values}):
@@ -119,7 +119,7 @@ class Wording:
             )
         return notes
 
-    def _upside_down(self, layout: Layout, values: Mapping[str, float]) -> bool:
+    def _upside_down(self, layout: CurveLayout, values: Mapping[str, float]) -> bool:
         for call, level in product(self.calls, layout.rows):
             plateaus = [values[key] if key in values else values[f"{level}:{key}"] for key in call.curve.ordered]
             if plateaus != sorted(plateaus):
@@ -140,7 +140,7 @@ def limit_note(parameters: Sequence[str]) -> str:
     )
 
 
-def _lack_of_fit(problem: LeastSquares, rss: float, layout: Layout) -> dict[str, Any] | None:
+def _lack_of_fit(problem: LeastSquares, rss: float, layout: CurveLayout) -> dict[str, Any] | None:
     """Pure error is the scatter among independent rows at one x."""
     y, weights = problem.responses, problem.weights
     group = np.zeros(len(y), int)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, counted, listing
 from bootwise.curves.formula import Formula
-from bootwise.curves.layout import Layout
+from bootwise.curves.layout import CurveLayout
 from bootwise.expressions.evaluation import columns_read
 from bootwise.expressions.nodes import leaves
 from bootwise.expressions.parser import parse
@@ -35,7 +35,7 @@ class Unknowns:
         return self.samples["response"].to_numpy()
 
 
-def unknowns_of(file: InputFile, formula: Formula, request: Request, layout: Layout) -> Unknowns | None:
+def unknowns_of(file: InputFile, formula: Formula, request: Request, layout: CurveLayout) -> Unknowns | None:
     """Give the samples that are to be read from one fit, or None if it has none.
 
     The file is read as the data were. `--where` applies if it tests only its other columns, such as a plate's.

@@ -10,11 +10,10 @@ from bootwise.core.keywords import listed
 from bootwise.core.reasons import SHARED_REASONS, numbered
 from bootwise.expressions.evaluation import columns_read, refuse_absent_texts
 from bootwise.expressions.nodes import Node, leaves
-from bootwise.regression.coding import Category, ModelMatrix, finite
-from bootwise.regression.families import FAMILIES
 from bootwise.regression.fitted import RegressionFit
-from bootwise.regression.formula import Formula
-from bootwise.regression.solving import Problem
+from bootwise.regression.formula import ModelFormula
+from bootwise.regression.likelihood import FAMILIES, Likelihood
+from bootwise.regression.model_matrix import Category, ModelMatrix, finite
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.tables.numbers import MISSING
@@ -31,8 +30,8 @@ _EXPLANATIONS = {
 
 
 @dataclass(frozen=True)
-class _Study(Study):
-    formula: Formula
+class _RegressionStudy(Study):
+    formula: ModelFormula
     categories: list[Node]
     """The variables, and perhaps the response, that are read as labels."""
 
@@ -84,7 +83,7 @@ class Regression(Estimator):
         return "wild" if self.family == "linear" else "bayesian"
 
     def study(self, request: Request) -> Study:
-        formula = Formula.read(self.formula)
+        formula = ModelFormula.read(self.formula)
         roots = [formula.response, *formula.variables, *formula.offsets]
         selection = request.select([*leaves(roots, "name"), *self.categorical])
         table = selection.table
@@ -114,18 +113,18 @@ class Regression(Estimator):
             selection = selection.without(np.isin(kept.labels(column), ["", *MISSING]), f"missing {column}")
         numeric = [root for root in roots if root not in categories] + formula.offsets
         study = request.study(selection.complete(*columns_read(numeric)))
-        return _Study(study.table, study.design, study.left_out, formula, categories)
+        return _RegressionStudy(study.table, study.design, study.left_out, formula, categories)
 
     def fit(self, study: Study) -> RegressionFit:
-        assert isinstance(study, _Study)
+        assert isinstance(study, _RegressionStudy)
         y, response = self._response(study.formula, study.table, study.formula.response in study.categories)
         matrix = ModelMatrix.of(study.formula, study.table, study.categories)
         if not matrix.columns.any():
             raise InputError("Every term is zero in every row, so there is nothing to estimate. Check the columns.")
-        problem = Problem.of(FAMILIES[self.family], matrix, y)
+        problem = Likelihood.of(FAMILIES[self.family], matrix, y)
         return RegressionFit(problem, study.design, self.formula.strip(), response, self.validate)
 
-    def _response(self, formula: Formula, table: Table, labelled: bool) -> tuple[np.ndarray, str]:
+    def _response(self, formula: ModelFormula, table: Table, labelled: bool) -> tuple[np.ndarray, str]:
         """Give the responses, and words for them. Of two labels, the second is the event."""
         text = formula.response_text
         if labelled:

@@ -16,9 +16,9 @@ from bootwise.core.streams import Streams
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node
+from bootwise.regression.likelihood import Likelihood
 from bootwise.regression.newton import LINEAR, POISSON, TOLERANCE, products
-from bootwise.regression.references import Errors
-from bootwise.regression.solving import Problem
+from bootwise.regression.references import LocalFit
 from bootwise.regression.validation import Validation
 from bootwise.resampling.capabilities import Described, FitSummary, Illustrated, Modelled
 from bootwise.resampling.drawing.design import Design
@@ -49,7 +49,7 @@ class RegressionFit(Described, Modelled, Illustrated, Validated, Simulates):
     fit: RegressionSummary
     corrects_for_leverage = True
 
-    def __init__(self, problem: Problem, design: Design, title: str, response: str, validate: bool) -> None:
+    def __init__(self, problem: Likelihood, design: Design, title: str, response: str, validate: bool) -> None:
         self.problem, self.title, self.response = problem, title, response
         self.solution = solution = problem.carefully(np.ones(len(problem.y)))
         self.design, self.independent, self.rank = design, design.blocks == len(problem.y), len(problem.basis)
@@ -122,14 +122,14 @@ class RegressionFit(Described, Modelled, Illustrated, Validated, Simulates):
             formula, list(parts), values, self.errors.covariance(contrasts), linear.freedom, linear.kind
         )
 
-    def _errors(self, rest: np.ndarray) -> Errors | None:
+    def _errors(self, rest: np.ndarray) -> LocalFit | None:
         if not any(estimate.reason == Reason.ok for estimate in self.estimates):
             return None
         problem, point = self.problem, self.solution.point
         if not rest.all():
             problem = self.problem.without(~rest)
             point = problem.basis @ (point @ self.problem.basis[:, rest])
-        return Errors(problem, point, self.design.unit_block[self.design.row_unit[rest]])
+        return LocalFit(problem, point, self.design.unit_block[self.design.row_unit[rest]])
 
     @cached_property
     def _pulls(self) -> np.ndarray:

@@ -42,7 +42,7 @@ Term = frozenset[Node]
 
 
 @dataclass(frozen=True)
-class Formula:
+class ModelFormula:
     """`response ~ terms`, with the terms expanded: main effects first, then pairs, and so on."""
 
     response: Node
@@ -56,7 +56,7 @@ class Formula:
     """The columns that were written inside factor()."""
 
     @classmethod
-    def read(cls, text: str) -> "Formula":
+    def read(cls, text: str) -> "ModelFormula":
         left, tilde, right = text.partition("~")
         with located("The formula"):
             if not tilde or not left.strip():

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from bootwise.regression.likelihood import Likelihood
 from bootwise.regression.newton import LINEAR, LOGISTIC
-from bootwise.regression.solving import Problem
 from bootwise.resampling.intervals.reference import ONE_UNIT, Reference, student
 from bootwise.resampling.intervals.sandwich import Sandwich
 from bootwise.resampling.intervals.traces import Parameter, traced
@@ -18,10 +18,10 @@ _CELLS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Errors:
+class LocalFit:
     """The fit near its maximum. A *contrast* is a row of weights on the coefficients."""
 
-    problem: Problem
+    problem: Likelihood
     point: np.ndarray
     block: np.ndarray
     """Each row's unit, or cluster."""

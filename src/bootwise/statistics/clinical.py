@@ -4,8 +4,7 @@ import numpy as np
 
 from bootwise.compiled.kernels import entry, kernel
 from bootwise.core.reasons import Reason
-from bootwise.statistics.columns import Column, Values
-from bootwise.statistics.kernels import products
+from bootwise.statistics.columns import Column, Values, products
 
 _HALF_TOLERANCE = 1.5e-8
 """How near to one half a product of fractions must lie to count as one half. It is R's."""

@@ -23,13 +23,12 @@ from bootwise.resampling.ledger import Ledger
 from bootwise.statistics.codings import with_categories_numbered
 from bootwise.statistics.columns import Values
 from bootwise.statistics.extremes import cautions, possible_range
-from bootwise.statistics.formulas import Call, call_of, is_summary, parse_statistic
+from bootwise.statistics.formulas import Call, call_of, columns_lacked, is_summary, lacking, parse_statistic, usable
 from bootwise.statistics.functions import SCHEME_HINTS
-from bootwise.statistics.independent import study_of_calls
-from bootwise.statistics.missing import columns_lacked, lacking, usable
 from bootwise.statistics.opaque import Probes
 from bootwise.statistics.prepared import Prepared
-from bootwise.statistics.references import Part, formula_reference, in_variances
+from bootwise.statistics.references import Operand, formula_reference, in_variances
+from bootwise.statistics.samples import study_of_calls
 from bootwise.statistics.summaries import SUMMARIES
 from bootwise.tables.source import Source
 from bootwise.tables.table import Table
@@ -149,7 +148,7 @@ class StatisticsFit(Described, Scheduled):
 
     def references(self, run: Distribution) -> list[Reference | None]:
         """A summary with another inside it has other columns in each replicate, so no theory of its own."""
-        probes, parts, found = Probes(self, self.study.design, run), dict[Node, Part](), []
+        probes, parts, found = Probes(self, self.study.design, run), dict[Node, Operand](), []
         for k, (estimate, formula, used) in enumerate(zip(self.estimates, self.formulas.values(), self.used)):
             if estimate.reason != Reason.ok or not set(used) <= self.prepared.keys():
                 found.append(probes.reference(k) if estimate.reason == Reason.ok else None)
@@ -161,7 +160,7 @@ class StatisticsFit(Described, Scheduled):
                     if op != node.op:
                         prepared = replace(prepared, call=replace(prepared.call, op=op))
                     known = run.jackknife.of(k) if summary is formula else None
-                    own[summary] = parts.setdefault(summary, Part(prepared, self.table, known))
+                    own[summary] = parts.setdefault(summary, Operand(prepared, self.table, known))
             found.append(formula_reference(formula, own, estimate.range))
         return found
 

@@ -9,9 +9,9 @@ from bootwise.core.errors import counted
 from bootwise.expressions.nodes import Node, walk
 from bootwise.statistics.clinical import at_risk, is_past_follow_up
 from bootwise.statistics.columns import Column
-from bootwise.statistics.events import is_binary
 from bootwise.statistics.formulas import Call, is_summary
 from bootwise.statistics.prepared import Prepared
+from bootwise.statistics.samples import is_binary
 from bootwise.statistics.summaries import KAPPAS, SUMMARIES
 
 _FEW_AT_RISK = 5

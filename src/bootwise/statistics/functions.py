@@ -24,9 +24,8 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import UNPAIRED, Reference
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.user_code import describe_function
-from bootwise.statistics.independent import study_of_samples
 from bootwise.statistics.opaque import Probes, Variant, with_unseen_events
-from bootwise.statistics.samples import Sampler
+from bootwise.statistics.samples import Resampler, study_of_samples
 from bootwise.tables.frames import as_frame, is_polars, label
 
 SCHEME_HINTS = {
@@ -36,8 +35,8 @@ SCHEME_HINTS = {
 
 
 @dataclass(frozen=True)
-class _Study(Study):
-    sampler: Sampler
+class _FunctionStudy(Study):
+    sampler: Resampler
 
 
 @dataclass(frozen=True)
@@ -68,12 +67,12 @@ class PythonFunction(Estimator):
             owner.study(request)  # built-in statistics check their formulas on the data, and not on a replicate
         if request.grouping.independent:
             study, samples = study_of_samples(request)
-            return _Study(study.table, study.design, study.left_out, samples)
+            return _FunctionStudy(study.table, study.design, study.left_out, samples)
         study = request.study(request.select([]))
-        return _Study(study.table, study.design, study.left_out, Sampler.of(request.source, study))
+        return _FunctionStudy(study.table, study.design, study.left_out, Resampler.of(request.source, study))
 
     def fit(self, study: Study) -> "FunctionFit":
-        assert isinstance(study, _Study)
+        assert isinstance(study, _FunctionStudy)
         return FunctionFit(self, study.sampler)
 
 
@@ -83,7 +82,7 @@ class FunctionFit(Described, Simulates, Scheduled):
     holds_gil = True
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def __init__(self, estimator: PythonFunction, sampler: Sampler) -> None:
+    def __init__(self, estimator: PythonFunction, sampler: Resampler) -> None:
         self.function, self.simulator, self.sampler = estimator.function, estimator.simulate, sampler
         self.name = _name(self.function)
         self.title = f"Bootstrap of {self.name}"

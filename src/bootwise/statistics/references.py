@@ -16,9 +16,9 @@ from bootwise.resampling.intervals.reference import Bounds, Link, Reference
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.statistics.binomial import kaplan_meier, order_statistics, proportion, survival_median
 from bootwise.statistics.columns import Column
-from bootwise.statistics.events import is_binary
 from bootwise.statistics.extremes import with_one_exception
 from bootwise.statistics.prepared import Prepared
+from bootwise.statistics.samples import is_binary
 from bootwise.statistics.summaries import SUMMARIES
 from bootwise.tables.table import Table
 
@@ -27,7 +27,7 @@ _LINKS: dict[str, Link] = {"geomean": "log", "cor": "atanh", "spearman": "atanh"
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Operand:
     """One summary in a formula."""
 
     prepared: Prepared
@@ -184,7 +184,7 @@ def in_variances(formula: Node) -> Node:
     return substitute(formula, spelled)
 
 
-def formula_reference(formula: Node, parts: Mapping[Node, Part], bounds: Bounds) -> Reference | None:
+def formula_reference(formula: Node, parts: Mapping[Node, Operand], bounds: Bounds) -> Reference | None:
     """Give None if some part has no reference."""
     own = {node: part.reference for node, part in parts.items() if part.reference is not None}
     if len(own) < len(parts):

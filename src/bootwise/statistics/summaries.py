@@ -10,8 +10,7 @@ from bootwise.core.reasons import Reason
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws, UnitSums
 from bootwise.statistics.clinical import kappa, median_survival, roc_auc, survival, weighted_kappa
-from bootwise.statistics.columns import Column, Values
-from bootwise.statistics.kernels import midranks, products, window_means
+from bootwise.statistics.columns import Column, Values, midranks, products, window_means
 
 
 @dataclass(frozen=True, eq=False)

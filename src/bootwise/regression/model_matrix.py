@@ -11,7 +11,7 @@ import pandas as pd
 from bootwise.core.errors import InputError, counted, listing
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node
-from bootwise.regression.formula import MAX_COEFFICIENTS, Formula
+from bootwise.regression.formula import MAX_COEFFICIENTS, ModelFormula
 from bootwise.tables.table import Table
 
 
@@ -46,7 +46,7 @@ class ModelMatrix:
     """For each term with categories or two-valued variables, the number of each row's combination of them."""
 
     @classmethod
-    def of(cls, formula: Formula, table: Table, categorical: Collection[Node]) -> "ModelMatrix":
+    def of(cls, formula: ModelFormula, table: Table, categorical: Collection[Node]) -> "ModelMatrix":
         texts = formula.texts
         categories = {v: Category.of(table, v.value) for v in formula.variables if v in categorical}
         numbers = {v: finite(v, texts[v], table) for v in formula.variables if v not in categorical}
@@ -113,7 +113,7 @@ def _alphabetical(label: str) -> tuple[list[tuple[bool, str]], str]:
     return [(letter.isalnum(), letter) for letter in label.casefold()], label.swapcase()
 
 
-def _first_levels(formula: Formula, categories: Collection[Node]) -> list[dict[Node, int]]:
+def _first_levels(formula: ModelFormula, categories: Collection[Node]) -> list[dict[Node, int]]:
     """For each category in each term: 1 if its first level is the reference, and 0 if that too has a column.
 
     There is a reference if the rest of the term is in an earlier one, or is the intercept. Without an intercept, the

@@ -1,6 +1,12 @@
-"""Find the best fit of the original data, from the user's starts and from many on the data's own scale."""
+"""The search for the best fit of the original data, from the user's starts and from many on the data's own scale.
 
-from dataclasses import dataclass
+A fit may be best at infinity, as where the data reach no plateau. The curve then nears a limiting form: a logistic
+becomes a power of x. Some parameters run off, but the curve, the other parameters and whatever is read from it stay
+well determined.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +15,8 @@ from scipy.special import fdtri
 from bootwise.core.pool import Threads, cores_for_one_fit, in_batches
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
+from bootwise.curves.least_squares import Ends, LeastSquares
 from bootwise.curves.shapes import Expression, Opaque
-from bootwise.curves.solving import Ends, LeastSquares
 from bootwise.expressions.evaluation import columns_read, evaluate
 from bootwise.expressions.nodes import leaves
 
@@ -19,6 +25,13 @@ _MOST_ROWS = 400
 """The search uses this many rows, evenly spread."""
 _BATCH_CELLS = 100_000
 """Starts times rows times steps: the least work that is worth a call of the solver."""
+_FLAT, _RISEN = 1e-3, 4.0
+"""Rises in the sum of squares, in residual variances: one that counts as none, and one that the data rule out."""
+_STRIDE, _MOST_STRIDES = 10**0.5, 40
+_STEEPEST = _STRIDE**-2.5
+"""A limiting curve is neared as a low power is. What levels off faster is a step, which fixes no position."""
+_FAR = 1e3
+"""The factor by which a replicate's leading parameter is carried on, to see whether its fit is best at infinity."""
 
 
 class Limit(NamedTuple):
@@ -31,7 +44,7 @@ class Limit(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class CurveSolution:
     """Where one fit ended: its parameters, its residual sum of squares, and why it is invalid if it is."""
 
     x: np.ndarray
@@ -53,7 +66,7 @@ class Solution:
         return np.where(self.runs > 0, np.copysign(np.inf, self.x), np.where(self.runs < 0, 0, self.x))
 
 
-def best_fit(problem: LeastSquares, given: np.ndarray) -> Solution:
+def best_fit(problem: LeastSquares, given: np.ndarray) -> CurveSolution:
     """Find the best fit.
 
     `given` has NaN where there is no start, and its fit stays unless another is clearly better.
@@ -64,7 +77,7 @@ def best_fit(problem: LeastSquares, given: np.ndarray) -> Solution:
         own = _search(problem, given)[:1] if np.isnan(given).any() else _polish(problem, given[None])
     everything = own + found
     if not everything:
-        return Solution(given, np.nan, Reason.non_finite)
+        return CurveSolution(given, np.nan, Reason.non_finite)
     least = min(solution.rss for solution in everything)
     margin = 1e-3 * least / freedom + 1e-24 * float(problem.weights @ problem.responses**2)
     valid = [solution for solution in everything if solution.reason == Reason.ok]
@@ -85,10 +98,10 @@ def best_fit(problem: LeastSquares, given: np.ndarray) -> Solution:
             f"{best.rss:.5g}. The data cannot rule it out. The better is used, and every replicate starts from it, so "
             "the intervals may not allow for the other."
         )
-    return Solution(best.x, best.rss, best.reason, tuple(notes))
+    return CurveSolution(best.x, best.rss, best.reason, tuple(notes))
 
 
-def _search(problem: LeastSquares, given: np.ndarray) -> list[Solution]:
+def _search(problem: LeastSquares, given: np.ndarray) -> list[CurveSolution]:
     """Solve for the linear parameters at many values of the others, and then free them all at the best."""
     rows = len(problem.responses)
     small = problem.take(np.linspace(0, rows - 1, _MOST_ROWS).astype(int)) if rows > _MOST_ROWS else problem
@@ -156,9 +169,9 @@ def upright(problem: LeastSquares, x: np.ndarray, ran_off: np.ndarray) -> None:
     x[rows[same]], ran_off[rows[same]] = mirrored[same], ran_off[rows[same]][:, order]
 
 
-def _polish(problem: LeastSquares, starts: np.ndarray) -> list[Solution]:
+def _polish(problem: LeastSquares, starts: np.ndarray) -> list[CurveSolution]:
     fits = problem.solve(starts, 1e-18, 3000)
-    return [Solution(x, rss, reason) for x, rss, reason in zip(fits.x, fits.rss, fits.reasons) if np.isfinite(rss)]
+    return [CurveSolution(x, rss, reason) for x, rss, reason in zip(fits.x, fits.rss, fits.reasons) if np.isfinite(rss)]
 
 
 def _candidates(problem: LeastSquares, nonlinear: np.ndarray) -> np.ndarray:
@@ -193,3 +206,74 @@ def _drawn(problem: LeastSquares, count: int) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         values = np.where(outside, problem.lower + place * (problem.upper - problem.lower), values)
     return np.vstack([np.ones(size), values[1:]])
+
+
+@np.errstate(all="ignore")
+def at_limit(problem: LeastSquares, end: CurveSolution) -> CurveSolution:
+    """If a fit that failed was running off, give the nearest point that is as good as infinity. Otherwise give `end`.
+
+    It was if the sum of squares stays level as one parameter goes on, and rises in the other direction.
+    """
+    if end.reason not in (Reason.not_converged, Reason.not_identified) or not 0 < end.rss < np.inf:
+        return end
+    sized = problem.linearised(end.x)[1] * np.sqrt(problem.weights)[:, None] * end.x
+    if not np.isfinite(sized).all() or not end.x.all():
+        return end
+    free = np.flatnonzero((end.x > problem.lower) & (end.x < problem.upper) & ~np.array(problem.held))
+    if not len(free):
+        return end
+    valley = np.zeros(len(end.x))
+    valley[free] = np.linalg.svd(sized[:, free], full_matrices=False)[2][-1]
+    leader, variance = int(np.abs(valley).argmax()), end.rss / problem.freedom
+    for direction in (-valley / valley[leader], valley / valley[leader]):
+        path = _path(problem, end, leader, direction)
+        least = path[0].rss
+        rises = np.array([(point.rss - least) / variance for point in path])
+        level = [point for point, rise in zip(path, rises) if rise < _FLAT]
+        if rises[-1] > _RISEN and rises.min() > -_FLAT and level[-1].reason == Reason.ok:
+            onward = _path(problem, level[-1], leader, -direction, strides=4)
+            left = np.array([point.rss - onward[-1].rss for point in onward])
+            if len(onward) > 2 and 0 < left[0] < 2 * _FLAT * variance and left[1] > _STEEPEST * left[0]:
+                limit = Limit(path[int(np.argmax(rises > 1))].x, onward[-1].x)
+                return replace(level[-1], notes=end.notes, limit=limit)
+    return end
+
+
+def _path(
+    problem: LeastSquares, first: CurveSolution, leader: int, direction: np.ndarray, strides: int = _MOST_STRIDES
+) -> list[CurveSolution]:
+    """Hold the leader at one multiple after another of its size, until the fit is clearly worse."""
+    pinned, path, step = np.arange(len(first.x)) == leader, list[CurveSolution](), np.ones(len(first.x))
+    for _ in range(strides + 1):
+        start = (path[-1] if path else first).x * step
+        fits = problem.solve(start[None], 1e-12, 300, pinned=pinned)
+        if path and (not np.isfinite(fits.rss[0]) or fits.x[0, leader] != start[leader]):
+            break
+        step = np.abs(fits.x[0] / path[-1].x) if path else _STRIDE**direction
+        path.append(CurveSolution(fits.x[0], fits.rss[0], fits.reasons[0]))
+        if fits.rss[0] > path[0].rss * (1 + _RISEN / problem.freedom):
+            break
+    return path
+
+
+@np.errstate(all="ignore")
+def carried_on(
+    ends: Ends, start: np.ndarray, solve: Callable[[np.ndarray, np.ndarray, np.ndarray], Ends]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Carry each fit that gave up far along its way from `start`, and keep it there if it is no worse.
+
+    `solve` takes starts, the rows that they are for, and what each holds. `ends` is changed. Give the parameter at
+    which each such fit is held, and all that ran off with it.
+    """
+    moves, (held, ran_off) = np.log(ends.x / start), np.zeros((2, *ends.x.shape), bool)
+    moves = np.where(np.abs(moves) > 0.5, moves, 0)
+    rows = np.flatnonzero((ends.reasons == Reason.not_converged) & np.isfinite(ends.rss) & moves.any(axis=1))
+    if len(rows):
+        sizes = np.abs(moves[rows])
+        leaders = np.arange(len(start)) == sizes.argmax(axis=1)[:, None]
+        far = solve(ends.x[rows] * _FAR ** (moves[rows] / sizes.max(axis=1, keepdims=True)), rows, leaders)
+        kept = (far.reasons == Reason.ok) & (far.rss <= ends.rss[rows])
+        rows = rows[kept]
+        held[rows], ran_off[rows] = leaders[kept], np.abs(np.log(np.abs(far.x[kept] / ends.x[rows]))) > np.log(_FAR) / 4
+        ends.x[rows], ends.rss[rows], ends.reasons[rows] = far.x[kept], far.rss[kept], Reason.ok
+    return held, ran_off

@@ -7,8 +7,7 @@ import numpy as np
 
 from bootwise.compiled.kernels import call_address
 from bootwise.compiled.structs import PerThread
-from bootwise.curves.factoring import jacobian_of, new_rows
-from bootwise.curves.marquardt import Fits, Solver, fit_all
+from bootwise.curves.marquardt import Fits, Solver, fit_all, jacobian_of, new_rows
 from bootwise.curves.shapes import Bound, Shape
 from bootwise.tables.table import Table
 

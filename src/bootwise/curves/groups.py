@@ -7,15 +7,15 @@ import numpy as np
 
 from bootwise.core.errors import InputError, counted, suggestion
 from bootwise.core.reasons import Reason
+from bootwise.curves.least_squares import LeastSquares
+from bootwise.curves.search import CurveSolution, best_fit
 from bootwise.curves.shapes import MAX_PARAMETERS, Expression, Shape, parameter
-from bootwise.curves.solving import LeastSquares
-from bootwise.curves.starts import Solution, best_fit
 from bootwise.expressions.nodes import Node, name, substitute
 from bootwise.tables.table import Table, natural
 
 
 @dataclass(frozen=True, eq=False)
-class Sharing:
+class SharedParameters:
     """Which of a curve's parameters the groups of a column have in common."""
 
     shape: Expression
@@ -24,7 +24,7 @@ class Sharing:
     levels: Sequence[str]
 
     @classmethod
-    def of(cls, shape: Shape, share: Sequence[str], by: str, table: Table) -> "Sharing":
+    def of(cls, shape: Shape, share: Sequence[str], by: str, table: Table) -> "SharedParameters":
         if not isinstance(shape, Expression):
             raise InputError(
                 "--share needs a curve that can be compiled, and this function cannot. Write it as a formula."
@@ -76,7 +76,7 @@ class Sharing:
         bounds = map(self.joined, (pooled.lower, pooled.upper))
         return LeastSquares(shape, pooled.table, pooled.responses, pooled.weights, *bounds)
 
-    def best_fit(self, pooled: LeastSquares, start: np.ndarray) -> tuple[LeastSquares, Solution]:
+    def best_fit(self, pooled: LeastSquares, start: np.ndarray) -> tuple[LeastSquares, CurveSolution]:
         """Start the shared values at the median of the groups' own, and again at those of one curve for all."""
         joint, groups, whole = self.joint(pooled), self._groups(pooled), best_fit(pooled, start)
         alone = [best_fit(group, start) for group in groups.values() if group.freedom > 0]
@@ -88,14 +88,16 @@ class Sharing:
         fits = joint.solve(np.array(starts), 1e-18, 3000)
         lowest = np.nan_to_num(fits.rss, nan=np.inf)
         best = np.lexsort((lowest, fits.reasons != Reason.ok, lowest > lowest.min() * (1 + 4 / joint.freedom)))[0]
-        return joint, Solution(fits.x[best], fits.rss[best], fits.reasons[best])
+        return joint, CurveSolution(fits.x[best], fits.rss[best], fits.reasons[best])
 
-    def unfit(self, pooled: LeastSquares, ended: Solution, start: np.ndarray) -> list[str]:
+    def unfit(self, pooled: LeastSquares, ended: CurveSolution, start: np.ndarray) -> list[str]:
         """Find the groups whose own parameters have no valid fit, even with the shared ones given."""
         found = self._given(self._groups(pooled), ended.x[self.places[0]], start)
         return [level for level, solution in found.items() if solution.reason != Reason.ok]
 
-    def _given(self, groups: Mapping[str, LeastSquares], common: np.ndarray, start: np.ndarray) -> dict[str, Solution]:
+    def _given(
+        self, groups: Mapping[str, LeastSquares], common: np.ndarray, start: np.ndarray
+    ) -> dict[str, CurveSolution]:
         """Fit each group's own parameters, with the shared ones held at those of `common`."""
         return {
             level: best_fit(replace(group, held=self.shared), np.where(self.shared, common, start))

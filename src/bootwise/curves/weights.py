@@ -1,18 +1,24 @@
-"""Weights that follow the fitted value: the fit is repeated until they settle."""
+"""The weight of each row and of a new observation. A fit is repeated until weights that follow it settle."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
+from bootwise.curves.layout import CurveLayout
+from bootwise.curves.least_squares import Ends, LeastSquares
 from bootwise.curves.likelihood import objective
-from bootwise.curves.limiting import at_limit, carried_on
-from bootwise.curves.solving import Ends, LeastSquares
-from bootwise.curves.starts import Solution
-from bootwise.curves.weighting import Weighting, usable
+from bootwise.curves.search import CurveSolution, at_limit, carried_on
+from bootwise.expressions.evaluation import Columns, evaluate
+from bootwise.expressions.nodes import Node, leaves, name, substitute, walk
+from bootwise.tables.frames import frame_table
+from bootwise.tables.table import Table
 
+FIT = Node("fit")
+"""Stands for the fitted value in the weights' expression."""
 _REMEDY = 'Leave such rows out with --where, or give the weights a floor, as in "1 / (fit^2 + 0.1^2)".'
 GIVING_UP = 0.01
 """A replicate gives up when a dozen steps gain under this share of the predicted fall."""
@@ -21,10 +27,79 @@ _UNDAMPED, _HALVED = 10, 40
 """After so many rounds the weights go half of the way, and then a quarter, which ends a swing between two fits."""
 
 
+def usable(weights: np.ndarray) -> np.ndarray:
+    return np.isfinite(weights) & (weights > 0)
+
+
+@dataclass(frozen=True)
+class WeightRule:
+    """The expressions for the weights and for the response."""
+
+    node: Node
+    response: Node
+
+    @classmethod
+    def of(cls, weights: Node, response: Node, table: Table) -> "WeightRule":
+        """In the weights, `fit` is the fitted value, unless it is a column."""
+        return cls(weights if table.find("fit") else substitute(weights, {name("fit"): FIT}), response)
+
+    @property
+    def follows_fit(self) -> bool:
+        return FIT in walk([self.node])
+
+    @property
+    def given(self) -> bool:
+        return self.follows_fit or bool(leaves([self.node], "name"))
+
+    def reads_response(self, problem: LeastSquares) -> bool:
+        return bool(_columns(self.node, problem) & _columns(self.response, problem) - set(problem.shape.predictors))
+
+    def of_rows(self, data: Columns, fit: np.ndarray) -> np.ndarray:
+        """Give the rows' weights, for one curve through them or for a row of curves."""
+        return np.broadcast_to(evaluate(self.node, data, {FIT: fit}), fit.shape)
+
+    def first_weights(self, table: Table, responses: np.ndarray) -> list[np.ndarray]:
+        """Give the weights or, if they follow the fit, some to begin with: equal ones, and those of the responses."""
+        weights = self.of_rows(table, responses)
+        if self.follows_fit:
+            return [np.ones(len(table)), *([weights] if usable(weights).all() else [])]
+        if not usable(weights).all():
+            row = int(usable(weights).argmin())
+            raise InputError(f"{table.place(row)}: the weight is {weights[row]:g}. It must be positive and finite.")
+        return [weights]
+
+    def at(
+        self, points: pd.DataFrame, curve: np.ndarray, layout: CurveLayout, fit: np.ndarray, problem: LeastSquares
+    ) -> np.ndarray:
+        """`curve` is the fit at the points, and `fit` that at the observed rows.
+
+        The weights' expression is used if the predictors, the fit and the response are all that it reads, with the
+        curve for the response. Otherwise the rows' own variances are interpolated: along a lone predictor, or else
+        along the fit.
+        """
+        if not self.given:
+            return np.full(len(points), problem.weights[0])
+        known = points
+        if self.response.op == "name":
+            known = points.assign(**{problem.table.column(str(self.response.value)): curve})
+        weights = np.full(len(points), np.nan)
+        if _columns(self.node, problem) <= set(known):
+            weights[:] = self.of_rows(frame_table(known), curve)
+        if layout.lone and not layout.by:
+            curve, fit = points[layout.lone].to_numpy(), layout.columns[layout.lone]
+        levels, level = np.unique(fit, return_inverse=True)
+        variances = np.bincount(level, 1 / problem.weights) / np.bincount(level)
+        return np.where(usable(weights), weights, np.interp(curve, levels, np.sqrt(variances)) ** -2)
+
+
+def _columns(node: Node, problem: LeastSquares) -> set[str]:
+    return set(map(problem.table.column, leaves([node], "name")))
+
+
 @np.errstate(all="ignore")
 def refitted(
     problem: LeastSquares,
-    weighting: Weighting,
+    weighting: WeightRule,
     start: np.ndarray,
     tolerance: float,
     steps: int,
@@ -72,7 +147,7 @@ def refitted(
     return ends, ran_off
 
 
-def settled(problem: LeastSquares, weighting: Weighting, first: Solution) -> tuple[LeastSquares, Solution]:
+def settled(problem: LeastSquares, weighting: WeightRule, first: CurveSolution) -> tuple[LeastSquares, CurveSolution]:
     """Go on from one fit until its weights settle. Give the problem with the weights that it ended on, too."""
     first = at_limit(problem, first)
     if not weighting.follows_fit or first.reason != Reason.ok:
@@ -98,10 +173,12 @@ def settled(problem: LeastSquares, weighting: Weighting, first: Solution) -> tup
         )
     rss = float(weights @ (problem.responses - curve) ** 2)
     problem = replace(problem, weights=weights)
-    return problem, at_limit(problem, Solution(ends.x[0], rss, ends.reasons[0], first.notes))
+    return problem, at_limit(problem, CurveSolution(ends.x[0], rss, ends.reasons[0], first.notes))
 
 
-def best_settled(attempts: list[tuple[LeastSquares, Solution]], weighting: Weighting) -> tuple[LeastSquares, Solution]:
+def best_settled(
+    attempts: list[tuple[LeastSquares, CurveSolution]], weighting: WeightRule
+) -> tuple[LeastSquares, CurveSolution]:
     """Settle fits that began with different weights, and keep the valid one with the greatest likelihood."""
     found, refusals = [], []
     for problem, solution in attempts:

@@ -1,16 +1,18 @@
-"""Fits that say of each coefficient whether it is finite, infinite, or not determined by the rows at all."""
+"""Each family's likelihood, and fits that say whether a coefficient is finite, infinite or not determined at all."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import expit, gammaln, xlogy
 
 from bootwise.core.reasons import Reason
-from bootwise.regression.coding import ModelMatrix
-from bootwise.regression.families import Family
-from bootwise.regression.newton import LINEAR, POISSON, maximise
+from bootwise.regression.model_matrix import ModelMatrix
+from bootwise.regression.newton import LINEAR, LOGISTIC, POISSON, maximise
 
+_STEPS, _LEAST_PIVOT = 200, 1e-14
 _COLLINEAR = 1e-9
 """The relative singular value under which the model's columns, scaled to one length, count as dependent."""
 _NEGLIGIBLE = 1e-7
@@ -19,7 +21,58 @@ _QUICK_STEPS, _QUICK_PIVOT = 14, 1e-8
 _HELD_STEPS, _HELD_PIVOT = 40, 1e-14
 
 
-class Solution(NamedTuple):
+@dataclass(frozen=True)
+class Family:
+    """What differs between linear, logistic and Poisson regression."""
+
+    code: int
+    title: str
+    mean: Callable[[np.ndarray], np.ndarray]
+    """The inverse of the link."""
+    ratio: str | None
+    """What the exponential of a coefficient is called."""
+
+    def variance(self, eta: np.ndarray) -> np.ndarray:
+        """The variance of each response, but for the linear model's common factor."""
+        if self.code == LOGISTIC:
+            return np.asarray(expit(eta) * expit(-eta))
+        return np.exp(eta) if self.code == POISSON else np.ones(len(eta))
+
+    def deviances(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        if self.code == LOGISTIC:
+            return np.asarray(2 * np.logaddexp(0, (1 - 2 * y) * eta))
+        return np.asarray(2 * (xlogy(y, y) - y * eta - y + np.exp(eta)) if self.code == POISSON else (y - eta) ** 2)
+
+    def objective(self, y: np.ndarray, deviance: float) -> float | None:
+        """-2 log likelihood, with its constants, so that AIC is R's."""
+        if self.code == LINEAR:
+            return float(len(y) * (np.log(2 * np.pi * deviance / len(y)) + 1)) if deviance > 0 else None
+        return deviance + (float(2 * (y + gammaln(y + 1) - xlogy(y, y)).sum()) if self.code == POISSON else 0)
+
+    def fit(self, columns: np.ndarray, y: np.ndarray, offset: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Fit with no start given. `columns` has full rank and a row for each coefficient. A failure gives NaN."""
+        start = np.zeros(len(columns))
+        if self.code != LINEAR:
+            guess = np.log(y + 0.5) if self.code == POISSON else 2 * y - 1
+            start = _one(LINEAR, columns, guess, offset, weights, start)
+        return _one(self.code, columns, y, offset, weights, start)
+
+
+def _one(
+    code: int, columns: np.ndarray, y: np.ndarray, offset: np.ndarray, weights: np.ndarray, start: np.ndarray
+) -> np.ndarray:
+    columns, free = np.ascontiguousarray(columns), np.empty((0, 0))
+    return maximise(code, columns, y, offset, weights[None], start[None], free, free, _STEPS, _LEAST_PIVOT)[0]
+
+
+FAMILIES = {
+    "linear": Family(LINEAR, "linear regression", np.asarray, None),
+    "logistic": Family(LOGISTIC, "logistic regression", expit, "odds_ratio"),
+    "poisson": Family(POISSON, "Poisson regression", np.exp, "rate_ratio"),
+}
+
+
+class Maximum(NamedTuple):
     """Where one fit ended, with the reason for any coefficient that is invalid."""
 
     coefficients: np.ndarray
@@ -33,7 +86,7 @@ class Solution(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Likelihood:
     """A model and its responses, in an orthonormal basis, so that the predictors' units and origins do not matter."""
 
     family: Family
@@ -47,7 +100,7 @@ class Problem:
     """Which coefficients the original data cannot tell apart."""
 
     @classmethod
-    def of(cls, family: Family, matrix: ModelMatrix, y: np.ndarray) -> "Problem":
+    def of(cls, family: Family, matrix: ModelMatrix, y: np.ndarray) -> "Likelihood":
         lengths = np.linalg.norm(matrix.columns, axis=0)
         lengths[lengths == 0] = 1
         _, sizes, directions = np.linalg.svd(matrix.columns / lengths, full_matrices=False)
@@ -75,14 +128,14 @@ class Problem:
             code, self.basis, self.y, offset, weights, starts, held, np.empty((0, 0)), _HELD_STEPS, _HELD_PIVOT
         )
 
-    def without(self, rows: np.ndarray) -> "Problem":
+    def without(self, rows: np.ndarray) -> "Likelihood":
         """Give the problem of the other rows. The coefficients that only these rows determine count as collinear."""
         matrix, kept = self.matrix, ~rows
         cells = [np.unique(cell[kept], return_inverse=True)[1] for cell in matrix.cells]
         matrix = replace(matrix, columns=matrix.columns[kept], offset=matrix.offset[kept], cells=cells)
-        return Problem.of(self.family, matrix, self.y[kept])
+        return Likelihood.of(self.family, matrix, self.y[kept])
 
-    def carefully(self, weights: np.ndarray) -> Solution:
+    def carefully(self, weights: np.ndarray) -> Maximum:
         """Set the separated rows aside, fit the rest, and see what that leaves of each coefficient."""
         drawn = weights > 0
         try:
@@ -110,7 +163,7 @@ class Problem:
             reasons, span = np.full(len(values), Reason.not_converged), np.empty((0, len(point)))
             separated = np.zeros_like(drawn)
         values[self.collinear], reasons[self.collinear] = np.nan, Reason.not_identified
-        return Solution(values, reasons, point, span, separated)
+        return Maximum(values, reasons, point, span, separated)
 
     def _signed(self, rows: np.ndarray) -> np.ndarray:
         """Each row's predictors, pointing the way in which its response pulls the fit."""
