@@ -19,6 +19,7 @@ from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta, theta
 from bootwise.nlme.simulation.covariates import StudyCovariates
 from bootwise.pk.selection.scm import read_scm
+from bootwise.report.notes import all_worded
 from bootwise.tables.source import Source
 
 WEIGHTS = np.array([40, 40, 50, 70, 80, 80, 110, 110.0])
@@ -66,7 +67,7 @@ def test_each_form_is_its_formula_and_a_missing_value_has_the_factor_one(text, f
         assert (relation.centre, relation.extent, relation.df) == (70, (40, 110), 1 + (form == "hockey-stick"))
         expected = 2 * FACTORS[form](np.where(weights > 0, weights, 70), 0.01, -0.02)
         assert predicted(text, [relation], [0.01, -0.02], WT=weights) == approx(expected)
-    assert relation.notes == ("WT is missing in 2 rows of 2 subjects, where its factor is 1.",)
+    assert all_worded(relation.notes) == ["WT is missing in 2 rows of 2 subjects, where its factor is 1."]
     assert {pickle.loads(pickle.dumps(relation))} == {relation}
 
 
@@ -94,7 +95,7 @@ def test_labels_stay_text_in_a_model_file():
     text, columns = model_file(), {"my arm": ["z", "z", 'a"""#\\', "b') + (", "z", None, "NA", "z"]}
     relation = relation_of(text, records_of(text, **columns), "cl", "my arm")
     assert predicted(text, [relation], [0.5, 1], **columns) == approx([2, 2, 3, 4, 2, 2, 2, 2])
-    assert "2 rows" in relation.notes[0]
+    assert relation.notes[0]["rows"] == 2
 
 
 def test_the_default_form_is_power_only_for_a_positive_column():
@@ -105,7 +106,7 @@ def test_the_default_form_is_power_only_for_a_positive_column():
 def test_an_empty_cell_is_zero_only_in_a_streams_flag():
     flag = np.where(SEX, 1, np.nan)
     relation = relation_of(stream(), records_of(stream(), SEX=flag), "CL", "SEX", "categorical")
-    assert relation.levels == (0,) and "count as 0" in relation.notes[0]
+    assert relation.levels == (0,) and "count as 0" in all_worded(relation.notes)[0]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, counted, listing
+from bootwise.core.notes import Note
 from bootwise.curves.formula import Formula
 from bootwise.curves.layout import CurveLayout
 from bootwise.expressions.evaluation import columns_read
@@ -28,7 +29,7 @@ class Unknowns:
     """Each sample's name, group, mean response, number of rows, and sum of squares about that mean."""
 
     samples: pd.DataFrame
-    notes: Sequence[str] = ()
+    notes: Sequence[Note | str] = ()
 
     @property
     def responses(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -32,6 +32,9 @@ def build(op: str, *args: Node) -> Node:
     if op == a.op == "neg" or op == "^" and b is TWO and a.op == "sqrt":
         return a.args[0]
     return Node(op, *args)
+
+
+_times, _over = partial(build, "*"), partial(build, "/")
 
 
 def total(terms: Iterable[Node]) -> Node:
@@ -110,11 +113,3 @@ def _slope(node: Node, slopes: list[Node]) -> Node:
         pairs = zip(node.args[1:], slopes[1:])
         return reduce(lambda rest, pair: build("if", Node("==", node, pair[0]), pair[1], rest), pairs, slopes[0])
     return build("neg", slopes[0]) if op == "neg" else _times(outer_slope(op, a), slopes[0])
-
-
-def _times(a: Node, b: Node) -> Node:
-    return build("*", a, b)
-
-
-def _over(a: Node, b: Node) -> Node:
-    return build("/", a, b)

@@ -17,7 +17,7 @@ def placed_predictions(diagnostics: Diagnostics) -> pd.DataFrame:
     """The predictions, with each one's line in the data, its endpoint and its time after dose."""
     problem, records = diagnostics.problem, diagnostics.problem.records
     return diagnostics.predictions.assign(
-        line=records.table.lines[records.table.rows[records.observed]],
+        line=records.table.row_lines[records.observed],
         endpoint=np.where(problem.endpoints == "", "DV", problem.endpoints),
         TAD=time_after_dose(records)[records.observed],
     )

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtri_exp
 
 from bootwise.core.streams import Streams
-from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.simulation.responses import Simulator
 
@@ -17,13 +16,9 @@ from bootwise.nlme.simulation.responses import Simulator
 class Residuals:
     diagnostics: Diagnostics
 
-    @property
-    def problem(self) -> Problem:
-        return self.diagnostics.problem
-
     def draws(self, streams: Streams) -> tuple[np.ndarray, np.ndarray]:
         """The estimated effects and residuals are shrunk, so they are rescaled first (Carpenter et al. 2003)."""
-        problem = self.problem
+        problem = self.diagnostics.problem
         u = np.zeros((len(streams.replicates), problem.subjects, problem.effects))
         for block, pool in zip(problem.model.omega, self._effect_pools):
             for copy in block.effects:
@@ -36,16 +31,19 @@ class Residuals:
     @cached_property
     def _effect_pools(self) -> list[np.ndarray]:
         u = self.diagnostics.standardised_effects
-        pools = [np.vstack([u[:, list(copy)] for copy in block.effects]) for block in self.problem.model.omega]
+        pools = [
+            np.vstack([u[:, list(copy)] for copy in block.effects]) for block in self.diagnostics.problem.model.omega
+        ]
         return [_whitened(pool[pool.any(axis=1)]) for pool in pools]
 
     @cached_property
     def _error_pools(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """A residual that cannot pass a LIMIT is taken to the normal one of the same rank."""
+        problem = self.diagnostics.problem
         individual, errors = self.diagnostics.individual, self.diagnostics.predictions.IWRES.to_numpy(copy=True)
-        rows, side, log_share = Simulator(self.problem).truncation(individual.mean, individual.variance)
+        rows, side, log_share = Simulator(problem).truncation(individual.mean, individual.variance)
         errors[rows] = -side * ndtri_exp(log_ndtr(-side * errors[rows]) - log_share)
-        residuals = pd.Series(errors).where(np.isfinite(errors)).groupby(self.problem.endpoints)
+        residuals = pd.Series(errors).where(np.isfinite(errors)).groupby(problem.endpoints)
         return [(own.index.to_numpy(), _whitened(own.dropna().to_numpy()[:, None])) for _, own in residuals]
 
 

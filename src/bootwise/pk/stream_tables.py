@@ -116,7 +116,7 @@ class _Columns:
         records, fitted = self.records, self._placed(np.ones(len(self._observed)), 0.0) > 0
         left_out = records.observable & ~fitted
         gone = np.isin(records.subject, records.subject[left_out]) & (self._fitted[records.subject] < 0)
-        return np.asarray(~pd.Index(_lines(records)).duplicated() & ~left_out & ~gone)
+        return np.asarray(~pd.Index(records.table.row_lines).duplicated() & ~left_out & ~gone)
 
     @cached_property
     def _typical(self) -> np.ndarray:
@@ -217,7 +217,7 @@ class _Columns:
     def _observed(self) -> np.ndarray:
         """Where each of the fit's observations is among the records."""
         fitted, rows = self.diagnostics.problem.records, np.flatnonzero(self.records.observable)
-        return np.asarray(rows[np.searchsorted(_lines(self.records)[rows], _lines(fitted)[fitted.observed])])
+        return rows[np.searchsorted(self.records.table.row_lines[rows], fitted.table.row_lines[fitted.observed])]
 
     @cached_property
     def _fitted(self) -> np.ndarray:
@@ -241,10 +241,6 @@ class _Columns:
     @cached_property
     def _states(self) -> dict[Node, np.ndarray | float]:
         return self._tabulation.states(self._effects, list(self.tabled.model.variables))
-
-
-def _lines(records: Records) -> np.ndarray:
-    return np.asarray(records.table.lines[records.table.rows])
 
 
 def _in_turn(errors: np.ndarray, variance: np.ndarray, loadings: np.ndarray) -> np.ndarray:

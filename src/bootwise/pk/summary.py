@@ -108,4 +108,4 @@ def procedure_of(fit: Fit) -> str:
         f"The nonlinear mixed-effects model was {'evaluated' if fit.evaluated else 'fitted'} by "
         f"{METHOD_NAMES[str(fit.problem.method)]} on {len(fit.problem.responses):,} observations (objective function "
         f"value {fit.ofv:.2f})."
-    ) + sampled * fit.problem.method.sampled
+    ) + (sampled if fit.problem.method.sampled else "")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bootwise.core import shell
 from bootwise.core.errors import counted, listing
+from bootwise.core.notes import Note
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.distribution import Distribution, Row
 from bootwise.resampling.ledger import Ledger
@@ -34,7 +35,7 @@ class Check:
     """One sentence, which claims no more than the check shows."""
     rows: Sequence[Mapping[str, str]] = ()
     figures: Sequence[Figure] = ()
-    remarks: Sequence[str] = ()
+    remarks: Sequence[Note | str] = ()
     more: Mapping[str, Any] = field(default_factory=dict)
     """Further entries for the top level of the JSON."""
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Set, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
@@ -38,8 +38,7 @@ def as_frame(data: Any) -> pd.DataFrame:
         frame = pd.DataFrame(data.to_numpy() if is_polars(data) else data if shape else None)
     except (ValueError, TypeError) as error:
         raise InputError(f"The data are not a table ({error}). Give columns of one length.") from None
-    names = ["x"] if frame.shape[1] == 1 else [f"x{i + 1}" for i in range(frame.shape[1])]
-    return frame.set_axis(names, axis=1) if np.ndim(data) == 2 or frame.shape[1] == 1 else frame
+    return frame.set_axis(sample_names(frame.columns), axis=1) if np.ndim(data) == 2 or frame.shape[1] == 1 else frame
 
 
 def _values(column: Any) -> Any:
@@ -71,7 +70,7 @@ def _is_sample(member: Any) -> bool:
     return sequence and getattr(member, "ndim", 1) > 0
 
 
-def sample_names(samples: tuple[Any, ...]) -> list[str]:
+def sample_names(samples: Sized) -> list[str]:
     """Name the samples as a sequence's columns are named."""
     return ["x"] if len(samples) == 1 else [f"x{i + 1}" for i in range(len(samples))]
 
@@ -96,29 +95,17 @@ def frame_table(frame: pd.DataFrame, source: str = IN_MEMORY) -> Table:
     if frame.empty:
         raise InputError(f"{source} has no rows. Give a path, a table, a mapping of columns or a sequence of values.")
     cells, rows = _Cells(frame), np.arange(len(frame))
-    return Table(
-        source,
-        [str(name) for name in frame.columns],
-        cells.parsed,
-        cells.text,
-        rows + 1,
-        rows,
-        "row",
-        None,
-        typed=cells.typed,
-        categories=declared_categories(frame),
-    )
+    table = Table(source, list(map(str, frame.columns)), cells.parsed, cells.text, rows + 1, rows, "row", None)
+    return replace(table, typed=cells.typed, categories=declared_categories(frame))
 
 
 def frame_text(frame: pd.DataFrame) -> str:
     """CSV that reads back as the same numbers and labels."""
     cells, columns = _Cells(frame), {}
     for position in range(frame.shape[1]):
-        columns[position] = cells.text(position)
-        if cells.parsed(position) is not None:
-            columns[position] = np.where(
-                columns[position] == "", "NA" if frame.shape[1] == 1 else "", columns[position]
-            )
+        columns[position] = text = cells.text(position)
+        if frame.shape[1] == 1 and cells.parsed(position) is not None:
+            columns[position] = np.where(text == "", "NA", text)
     return str(pd.DataFrame(columns).to_csv(index=False, header=list(map(str, frame.columns)), lineterminator="\n"))
 
 
@@ -161,10 +148,7 @@ class _Cells:
     def text(self, position: int) -> np.ndarray:
         if position not in self.texts:
             column = self.columns[position]
-            codes, cells = pd.factorize(column.map(str) if _is_nested(column) else column)
+            nested = column.dtype == object and not all(map(pd.api.types.is_hashable, column))
+            codes, cells = pd.factorize(column.map(str) if nested else column)
             self.texts[position] = np.array([*map(label, cells), ""], dtype=object)[codes]
         return self.texts[position]
-
-
-def _is_nested(column: pd.Series) -> bool:
-    return column.dtype == object and not all(map(pd.api.types.is_hashable, column))

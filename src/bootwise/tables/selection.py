@@ -42,7 +42,7 @@ class Selection:
 
 def passes(table: Table, test: str) -> np.ndarray:
     """Which rows pass `--where`. A test on a missing value fails. In a test, `line` is the row's line number."""
-    lines = {name("line"): table.lines[table.rows].astype(float)}
+    lines = {name("line"): table.row_lines.astype(float)}
     with located("--where"):
         root = parse(test)
         refuse_absent_texts([root], table)

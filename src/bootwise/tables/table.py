@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, listing, suggestion
+from bootwise.core.notes import Note
 from bootwise.tables.numbers import LOGICAL, MISSING, is_logical, is_number, is_quantity, marks_shown, read_number
 
 IN_MEMORY = "The table"
@@ -54,7 +55,7 @@ class Table:
     row_word: str = "line"
     decimal: str | None = "."
     """The decimal mark that the rest of the file shows, if any."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note | str] = field(default_factory=list)
     typed: Callable[[int], np.ndarray] | None = None
     """A column's cells that are numbers already, with NaN for the rest. They do not show the text's decimal mark."""
     vetted: set[int] = field(default_factory=set)
@@ -82,6 +83,11 @@ class Table:
 
     def line(self, row: int) -> int:
         return int(self.lines[self.rows[row]])
+
+    @property
+    def row_lines(self) -> np.ndarray:
+        """For each row that this table keeps, its number in the source."""
+        return np.asarray(self.lines[self.rows])
 
     def find(self, name: str) -> str | None:
         """The column that a name means: the exact one, or else the only one that differs in case and spacing."""

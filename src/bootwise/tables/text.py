@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, counted
+from bootwise.core.notes import Note
 from bootwise.tables.files import refuse_oversized
 from bootwise.tables.header import GAPS, SEARCHED_LINES, find_header, is_units_row, refuse_totals, split, tabbed
 from bootwise.tables.numbers import MISSING, marks_shown
@@ -32,9 +33,9 @@ def parse_text(text: str, source: str, wanted: Collection[str], decimal: str | N
     if header is None:
         raise InputError(f"{source} is empty. It needs a header and rows of data.")
     sample = [split(line, header.separator) for line in top[header.line + 1 :]]
-    start, notes = header.line + 1, []
+    start, notes = header.line + 1, list[Note | str]()
     if is_units_row(sample):
-        notes.append(f"Line {start + 1} of {source} was read as a row of units.")
+        notes.append(Note("tables.units_row", word="Line", line=start + 1, source=source))
         start, sample = start + 1, sample[1:]
     body, separator = text[sum(len(line) + 1 for line in top[:start]) :], header.separator
     if separator in GAPS:

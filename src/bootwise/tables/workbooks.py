@@ -22,7 +22,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from xlrd import XLRDError
 from xlrd.compdoc import CompDocError
 
-from bootwise.core.errors import InputError, counted, listing, suggestion
+from bootwise.core.errors import InputError, listing, suggestion
+from bootwise.core.notes import Note
 from bootwise.tables.files import MAX_BYTES, InputFile, refuse_oversized
 from bootwise.tables.frames import frame_table, label
 from bootwise.tables.header import SEARCHED_LINES, Header, best_header, is_units_row, refuse_totals
@@ -170,18 +171,15 @@ def _read_sheet(book: Any, name: str, marks: Marks, wanted: Collection[str]) -> 
 
 
 def _table(rows: list[list[Any]], header: Header, hidden: set[int], source: str) -> Table:
-    start, notes = header.line + 1, []
+    start, notes = header.line + 1, list[Note | str]()
     if is_units_row([list(map(label, row)) for row in rows[start : start + 6]]):
-        notes.append(f"Row {start + 1} of {source} was read as a row of units.")
+        notes.append(Note("tables.units_row", word="Row", line=start + 1, source=source))
         start += 1
     filled = [i for i in range(start, len(rows)) if any(not isinstance(c, str) or c.strip() for c in rows[i])]
     if not filled:
         raise InputError(f"{source} has no rows below its header, on row {header.line + 1}. Check the file.")
-    if unseen := [str(i + 1) for i in filled if i in hidden]:
-        notes.append(
-            f"{source} has {counted(len(unseen), 'hidden row')} ({listing(unseen, 8)}). Hidden rows are read like any "
-            "other. To leave them out, delete them or use --where."
-        )
+    if unseen := [i + 1 for i in filled if i in hidden]:
+        notes.append(Note("tables.hidden_rows", source=source, count=len(unseen), rows=unseen))
     frame = pd.DataFrame([rows[i] for i in filled], columns=header.names, dtype=object)
     for position, (_, cells) in enumerate(list(frame.items())):
         if time in set(map(type, cells)):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import listing
+from bootwise.core.notes import Note
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import leaves, walk
 from bootwise.nlme.data.clock import DATE_ORDERS, hours
@@ -78,33 +79,28 @@ def infusions(model: Model, records: Records) -> tuple[np.ndarray, np.ndarray]:
 def response_limits(model: Model, records: Records) -> np.ndarray:
     """LIMIT on the rows that are observations. It is NaN where there is none, which nlmixr2 writes as -Inf or Inf."""
     table, limits = records.table, np.full(len(records.table), np.nan)
-    if not records.dialect.nonmem and table.find("LIMIT"):
+    if not records.dialect.nonmem and table.find("LIMIT") and not _is_read(model, "LIMIT"):
         rows = records.observed
-        if _is_read(model, "LIMIT"):
-            return limits
         rows = rows[[not _INFINITE.fullmatch(cell) for cell in table.cells("LIMIT")[rows]]]
         limits[rows] = table.take(rows).numbers("LIMIT")
     return limits
 
 
-def convention_notes(model: Model, records: Records) -> list[str]:
+def convention_notes(model: Model, records: Records) -> list[Note]:
     """Say which way a column was taken, where it could be a covariate as well as an item."""
     notes, (_, durations) = [], infusions(model, records)
     for column in filter(records.table.find, ("DUR", "TINF") if model.compartments else ()):
         marked = _marked(records, column)
         if marked[records.observed].any():
             if not _is_read(model, column) and durations.any():
-                notes.append(f"{column} was read as each infusion's duration. If it is something else, rename it.")
+                notes.append(Note("nlme_data.duration", column=column))
             elif (marked & records.dosed & (records.item("RATE") == 0) & (durations == 0)).any():
-                notes.append(f"{column} is a covariate of this model, so it does not make a dose an infusion.")
+                notes.append(Note("nlme_data.duration_is_covariate", column=column))
     for column in filter(records.table.find, _read_between_records(model)):
         if column.upper() != "TIME" and only_on_doses(records, column):
-            notes.append(
-                f"WARNING: a d/dt line reads {column}, which only doses have. Up to each observation it has that row's "
-                "value, and not the last dose's. Fill it in on the other rows."
-            )
+            notes.append(Note("nlme_data.only_on_doses", column=column))
     if records.table.find("LIMIT") and _is_read(model, "LIMIT"):
-        notes.append("LIMIT is a covariate of this model, so it does not bound DV.")
+        notes.append(Note("nlme_data.limit_is_covariate"))
     return notes
 
 
@@ -115,7 +111,10 @@ def check_conventions(model: Model, records: Records) -> None:
     _check_limits(model, records)
     if model.compartments:
         _check_routes(model, records)
-        _check_amounts(model, records)
+        records.refuse(
+            records.dosed & ("AMT" in map(str.upper, _read_between_records(model))),
+            "a d/dt line reads AMT, which is 0 from this dose up to the next observation. Use last_dose(compartment).",
+        )
         _check_dates(model, records)
 
 
@@ -213,13 +212,6 @@ def _check_routes(model: Model, records: Records) -> None:
         )
 
 
-def _check_amounts(model: Model, records: Records) -> None:
-    records.refuse(
-        records.dosed & ("AMT" in map(str.upper, _read_between_records(model))),
-        "a d/dt line reads AMT, which is 0 from this dose up to the next observation. Use last_dose(compartment).",
-    )
-
-
 def _refuse_mixed(records: Records, rows: np.ndarray, column: str, telling: list[str], remedy: str) -> None:
     """Where a column varies over these rows, one of the `telling` columns must give its value."""
     table = records.table
@@ -240,11 +232,7 @@ def _check_limits(model: Model, records: Records) -> None:
         "DV, and in LIMIT the lowest possible value, such as 0, or nothing.",
     )
     if np.isfinite(limits).any():
-        endpoint = [
-            records.table.cells(name)
-            for name in leaves([model.observation.endpoint], "name")
-            if records.table.find(name)
-        ]
+        endpoint = map(records.table.cells, filter(records.table.find, leaves([model.observation.endpoint], "name")))
         above = pd.Series(values >= limits).groupby([limits, *endpoint]).transform("any").eq(True).to_numpy()
         records.refuse(
             above & (values < limits),

@@ -41,7 +41,7 @@ def time_after_dose(records: Records) -> np.ndarray:
         return np.full(len(records.table), np.nan)
     time, steady = pd.Series(records.time), records.item("SS")
     given = records.dosed & ((records.item("AMT") > 0) | (steady > 0))
-    period = np.cumsum(records.first | records.resets)
+    period = records.period
     dose_times = time.where(given).groupby(period)
     last = dose_times.ffill().fillna(dose_times.transform("first")).fillna(time.groupby(period).transform("first"))
     latest, series = last.to_numpy(copy=True), np.cumsum(records.first | records.resets | given & (steady == 1))

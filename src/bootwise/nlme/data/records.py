@@ -22,6 +22,8 @@ AT_FIRST = "first record's "
 """Before a column's name, means its value at each subject's first record."""
 _IMPLIED = ("EVID", "MDV", "NEWIND")
 _ZERO_IF_ABSENT = ("AMT", "MDV", "RATE", "ADDL", "II", "SS", "CENS")
+LEVEL_TWO = "L2"
+MAX_GROUP = 100
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,8 @@ class Records:
         return self._computes(name) or self.table.find(name) is not None
 
     def missing(self, name: str) -> np.ndarray:
-        return (
-            np.isnan(self.numbers(name)) if self._computes(name) or name.upper() == "TIME" else self.table.missing(name)
-        )
+        computed = self._computes(name) or name.upper() == "TIME"
+        return np.isnan(self.numbers(name)) if computed else self.table.missing(name)
 
     def _computes(self, name: str) -> bool:
         return name in self.derived or name.startswith(AT_FIRST) or name.upper() in (*_ZERO_IF_ABSENT, *_IMPLIED)
@@ -152,12 +153,16 @@ class Records:
     @cached_property
     def first(self) -> np.ndarray:
         """Which rows begin a subject."""
-        ids = self._ids
-        return np.append(True, ids[1:] != ids[:-1])
+        return np.append(True, self._ids[1:] != self._ids[:-1])
 
     @cached_property
     def subject(self) -> np.ndarray:
         return np.cumsum(self.first) - 1
+
+    @cached_property
+    def period(self) -> np.ndarray:
+        """A number that rises at each new subject and at each reset."""
+        return np.cumsum(self.first | self.resets)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -167,7 +172,7 @@ class Records:
     def subject_labels(self) -> np.ndarray:
         return self._ids[self.first]
 
-    @property
+    @cached_property
     def _ids(self) -> np.ndarray:
         return self.table.labels(SUBJECT if self.dialect.nonmem else "ID")
 
@@ -262,3 +267,24 @@ def _returning(records: Records, row: int) -> str:
         f"ID {ids[row]} returns after other IDs. It began on {records.table.row_word} {earlier}. Sort the rows by ID "
         "and then TIME or, if these are different subjects, give them different IDs."
     )
+
+
+def earlier_in_group(records: Records) -> np.ndarray:
+    """For each observation, how many come before it in its group: a run of one subject's records with the same L2."""
+    if not records.table.find(LEVEL_TWO):
+        return np.zeros(len(records.observed), np.int64)
+    marks = records.item(LEVEL_TWO)
+    group = np.cumsum(records.first | (marks != np.roll(marks, 1)))[records.observed]
+    earlier = np.arange(len(group)) - np.searchsorted(group, group)
+    records.refuse(
+        np.isin(np.arange(len(marks)), records.observed[earlier >= MAX_GROUP]),
+        f"more than the limit of {MAX_GROUP} observations in a row share this L2. Give each group its own value.",
+    )
+    return np.asarray(earlier)
+
+
+def groups_by_size(earlier: np.ndarray) -> list[np.ndarray]:
+    """For each size of group but 1, an array with a row of observations for each group."""
+    first = np.flatnonzero(earlier == 0)
+    sizes = np.diff(first, append=len(earlier))
+    return [first[sizes == size, None] + np.arange(size) for size in np.unique(sizes[sizes > 1])]

@@ -8,7 +8,8 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted, suggestion
+from bootwise.core.errors import InputError, suggestion
+from bootwise.core.notes import Note
 from bootwise.nlme.data.records import Records, StreamTable
 from bootwise.nlme.model.definition import Parameter
 from bootwise.tables.frames import label
@@ -40,7 +41,7 @@ class Relation:
     """The numbers in the column that stand for a missing value."""
     gaps: bool = False
     """Whether the column has cells with no value at all."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     typical: bool = False
     """Whether the factor is on the variable's typical value, as TVCL is for CL."""
     extent: tuple[float, float] = (0.0, 0.0)
@@ -61,9 +62,7 @@ class Relation:
         parameters = self.parameters
         if self.form == "categorical":
             parameters = tuple(replace(parameter, upper=_WIDE) for parameter in parameters)
-        note = (
-            f"{self.target} lies between 0 and 1, so a factor multiplies its odds, {self.target} / (1 - {self.target})."
-        )
+        note = Note("nlme_data.on_odds", target=self.target)
         return replace(self, odds=True, parameters=parameters, notes=(*self.notes, note))
 
     def applied(self, variable: str, factor: str, times: str) -> str:
@@ -108,7 +107,7 @@ def relation_in(
 
 def _values(
     records: Records, column: str, categorical: bool, missing: float | None
-) -> tuple[pd.Series, tuple[float, ...], bool, tuple[str, ...]]:
+) -> tuple[pd.Series, tuple[float, ...], bool, tuple[Note, ...]]:
     """The column with NaN where it is missing, the numbers that mean so, whether it has gaps, and notes on them."""
     table, codes, notes = records.table, [], []
     share = 1.0 if column.upper() == "TIME" else table.share_of_numbers(column)
@@ -134,10 +133,8 @@ def _values(
                 f"{null:g} where that is meant, and -99 where the value is missing.",
             )
             if written.nunique() == 1 and null not in codes:
-                notes.append(
-                    f"{column} is either {written.iloc[0]:g} or empty, so its {counted(int(empty.sum()), 'empty cell')}"
-                    f" count as {null:g}, as NONMEM reads them."
-                )
+                level = written.iloc[0]
+                notes.append(Note("nlme_data.empty_is_level", column=column, level=level, cells=empty.sum(), null=null))
             elif null not in codes:
                 codes.append(null)
         values = values.mask(values.isin(codes))
@@ -148,10 +145,8 @@ def _values(
         gaps = bool((values == "").any())
         values = values.mask(values.isin([*MISSING, *([] if missing is None else [label(float(missing))])]))
     if (absent := values.isna().to_numpy()).any():
-        notes.append(
-            f"{column} is missing in {counted(int(absent.sum()), 'row')} of "
-            f"{counted(len(np.unique(records.subject[absent])), 'subject')}, where its factor is 1."
-        )
+        subjects = len(np.unique(records.subject[absent]))
+        notes.append(Note("nlme_data.missing", column=column, rows=absent.sum(), subjects=subjects))
     return values, tuple(codes), gaps, tuple(notes)
 
 

@@ -95,8 +95,9 @@ def _check_labels(model: Model, records: Records, study: Table | None) -> None:
     """A label that is misspelt, in the model or in a design, would send every row one way."""
     roots = [*model.roots(), model.observation.endpoint, *model.variables.values()]
     refuse_absent_texts(roots, study or records.table)
-    for column in filter(records.table.find, columns_read(roots)[1]) if study else ():
-        assert study is not None
+    if not study:
+        return
+    for column in filter(records.table.find, columns_read(roots)[1]):
         known, labels = study.levels(column), records.labels(column)
         for unknown in set(labels) - {"", *known}:
             records.refuse(labels == unknown, f"the study has no {column} '{unknown}'. {suggestion(unknown, known)}")

@@ -9,8 +9,7 @@ from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build, total
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import ZERO, Node, depending, is_model_value, name, number, substitute, walk
-from bootwise.nlme.data.groups import earlier_in_group
-from bootwise.nlme.data.records import Records
+from bootwise.nlme.data.records import Records, earlier_in_group
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import CLOCK, Model, eta
 from bootwise.nlme.model.limits import refuse_oversized

@@ -13,9 +13,8 @@ from bootwise.core.errors import InputError
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import leaves
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS, infusions, response_limits
-from bootwise.nlme.data.groups import earlier_in_group
 from bootwise.nlme.data.outcomes import families_of, hazard_compartments
-from bootwise.nlme.data.records import Records
+from bootwise.nlme.data.records import Records, earlier_in_group
 from bootwise.nlme.engine.equations.program import Program, compile_program
 from bootwise.nlme.engine.equations.ties import Tie, find_ties
 from bootwise.nlme.engine.optimiser.descent import SOBOL_TOLERANCE, TOLERANCE

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bootwise.nlme.data.groups import groups_by_size
+from bootwise.nlme.data.records import groups_by_size
 from bootwise.nlme.engine.problem import Problem
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bootwise.core.errors import InputError
-from bootwise.nlme.data.groups import LEVEL_TWO
-from bootwise.nlme.data.records import ITEMS, SUBJECT, Dialect, Records, select_records
+from bootwise.nlme.data.records import ITEMS, LEVEL_TWO, SUBJECT, Dialect, Records, select_records
 from bootwise.nlme.data.validation import validate
 from bootwise.nlme.formats.model_file import model_file_text, read_model_file
 from bootwise.nlme.formats.nonmem.control import ControlStream

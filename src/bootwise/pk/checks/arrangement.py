@@ -4,11 +4,13 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted, listing
+from bootwise.core.errors import InputError, listing
+from bootwise.core.notes import Note
 from bootwise.nlme.data.doses import time_after_dose
 from bootwise.nlme.data.missing import missing_values
 from bootwise.nlme.engine.problem import Problem
@@ -69,6 +71,10 @@ class Facet:
     bins: Sequence[Bin]
 
     @property
+    def names(self) -> dict[str, Any]:
+        return {"endpoint": self.endpoint.label, "group": self.group}
+
+    @property
     def centres(self) -> np.ndarray:
         return np.array([each.centre for each in self.bins])
 
@@ -125,18 +131,17 @@ class Arrangement:
         """By observation: TIME, the time after dose, and the time after the first dose since any reset."""
         records = self.problem.records
         time = pd.Series(records.time if records.table.find("TIME") else np.zeros(len(records.table)))
-        origin = time.where(records.dosed).groupby(np.cumsum(records.first | records.resets)).transform("min")
+        origin = time.where(records.dosed).groupby(records.period).transform("min")
         found = {"time": time, "tad": time_after_dose(records), "tfd": time - origin.fillna(0)}
         # A difference of two times is rounded, so that 26.1 - 24 and 2.1 are one value.
         return {key: np.round(np.asarray(values)[records.observed], 9) for key, values in found.items()}
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         notes = []
         if self.left_out:
-            reason = "no value of --x, or one outside --edges" if self.edges else "no value of --x"
-            notes.append(f"Left out: {counted(self.left_out, 'observation')} with {reason}.")
+            notes.append(Note("pk_checks.left_out", count=self.left_out, edges=bool(self.edges)))
         if self.bins and any(len(facet.bins) < self.bins for facet in self.facets):
-            notes.append(f"A panel has fewer than {self.bins} bins where it has fewer different values.")
+            notes.append(Note("pk_checks.fewer_bins", bins=self.bins))
         return notes
 
     def unit(self, name: str) -> str | None:
@@ -192,8 +197,7 @@ class Arrangement:
         rows = np.flatnonzero(records.dosed)
         size, rate, time = doses["size"][rows], doses["rate"][rows], records.time[rows]
         lengths = np.divide(size, rate, out=np.maximum(doses["duration"][rows], 0.0), where=rate > 0)
-        period = np.cumsum(records.first | records.resets)[rows]
-        paused = (np.diff(period) == 0) & (np.diff(time) > 1.05 * lengths[:-1])
+        paused = (np.diff(records.period[rows]) == 0) & (np.diff(time) > 1.05 * lengths[:-1])
         return bool(paused.any() or doses["additional"][rows].any())
 
     def _binned(self, axis: Abscissa, rows: np.ndarray) -> list[Bin]:

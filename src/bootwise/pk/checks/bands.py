@@ -37,6 +37,15 @@ class SimulatedBand:
         """Whether each value lies outside the band of all the other rows, so that all rows are judged alike."""
         return np.asarray(_below_the_others(self.values) | _below_the_others(-self.values))
 
+    def cells(self, k: int) -> dict[str, Any]:
+        """Bin k's observed value and limits, for a table."""
+        return dict(zip(("observed", "lower", "median", "upper"), (self.observed[k], *self.limits[:, k])))
+
+    def row(self, k: int, **statistic: Any) -> dict[str, Any]:
+        part = self.facet.bins[k]
+        place = {"from": part.start, "to": part.end, "count": len(part.rows)}
+        return self.facet.names | place | statistic | self.cells(k)
+
     def area(self, role: Role, label: str, log_y: bool = False) -> Layer:
         limits = self.limits[[0, 2]]
         return Layer("band", *spread(self.facet, np.where(log_y & (limits <= 0), -np.inf, limits)), role, label)
@@ -68,6 +77,10 @@ class Misses:
 
     def content(self) -> dict[str, float]:
         return {"outside": self.count / self.total, "outside_by_chance": self.usual / self.total, "p": self.p}
+
+    def row(self) -> dict[str, str]:
+        outside = f"{self.count} of {self.total}"
+        return {"Outside": outside, "By chance, up to": str(self.usual), "p": positional(self.p, 2)}
 
     def sentences(self, statistics: str) -> str:
         if not self.count:

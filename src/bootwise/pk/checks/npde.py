@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from bootwise.core.notes import Note
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.simulation.npde import discrepancies, simulate_uncensored
 from bootwise.nlme.simulation.responses import simulation_obstacle
@@ -60,20 +61,12 @@ def npde_check(sheet: Sheet, seed: int, simulations: int) -> Check:
         }
         for each in endpoints
     ]
-    fewer = (
-        f"The NPDE come from {found.simulations:,} of the {simulations:,} simulations asked for. The others could "
-        "not be solved, or would not fit in memory."
-    )
-    return Check(
-        "npde",
-        _TITLE,
-        {"simulations": found.simulations, "endpoints": endpoints},
-        verdict,
-        rows,
-        [_figure(sheet, endpoint, found.npde[endpoint.rows], found.simulations) for endpoint in sheet.plotted],
-        ([fewer] if found.simulations < simulations else []) + ([_DISCRETE] if problem.families.any() else []),
-        tables={"residuals": table},
-    )
+    notes = [Note("pk_checks.discrete")] if problem.families.any() else []
+    if found.simulations < simulations:
+        notes.insert(0, Note("pk_checks.fewer_simulations", made=found.simulations, asked=simulations))
+    content = {"simulations": found.simulations, "endpoints": endpoints}
+    figures = [_figure(sheet, endpoint, found.npde[endpoint.rows], found.simulations) for endpoint in sheet.plotted]
+    return Check("npde", _TITLE, content, verdict, rows, figures, notes, tables={"residuals": table})
 
 
 def judged(sheet: Sheet, npde: np.ndarray) -> tuple[str, list[dict[str, Any]]]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.expressions.evaluation import evaluate, evaluate_by_row
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.engine.problem import Problem
@@ -25,9 +26,6 @@ _LEAST_FOR_AN_AREA = 3
 _TRACE = 1e-6
 """A prediction under this share of the largest is nothing, such as what a model adds before it takes a logarithm."""
 _MOST_NOT_POSITIVE = 0.05
-_NEEDS = (
-    "A concentration needs a sample on each side. An area needs three samples within it, and one at or past its end."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +73,7 @@ def profiles_of(arrangement: Arrangement, endpoint: Endpoint, natural: np.ndarra
     """A subject's samples end at the first reset that follows one."""
     problem, records = arrangement.problem, arrangement.problem.records
     times, after_dose = (arrangement.times[key][endpoint.rows] for key in ("tfd", "tad"))
-    period, found = np.cumsum(records.first | records.resets), []
+    period, found = records.period, []
     own = period[records.observed][endpoint.rows]
     baseline = _baselines(problem, natural)[endpoint.rows]
     with np.errstate(all="ignore"):
@@ -148,7 +146,7 @@ class EndpointSamples:
 
 
 def predictive_check(
-    statistics: Sequence[str], endpoints: Sequence[EndpointSamples], notes: Sequence[str] = ()
+    statistics: Sequence[str], endpoints: Sequence[EndpointSamples], notes: Sequence[Note] = ()
 ) -> Check:
     """In the JSON, the first endpoint's statistics go by their own text, and another's are followed by its label."""
     content, named, panels, remarks, found = {}, {}, [], list(notes), set()
@@ -156,7 +154,7 @@ def predictive_check(
         for text in statistics or default_statistics(samples.profiles):
             name = f"{text} of {samples.label}" if samples.label else text
             if not (by_subject := samples.by_subject(text)):
-                remarks.append(f"No subject's samples give {name}. {_NEEDS}")
+                remarks.append(Note("pk_checks.no_samples", statistic=name))
                 continue
             each, summaries = _compare(np.array(by_subject).T)
             each |= {"subjects_left_out": len(samples.profiles) - len(by_subject), "endpoint": samples.label}
@@ -169,7 +167,10 @@ def predictive_check(
             ]
             panels.append(Panel(f"{text}, {each['summary']}", "Simulations", marks, samples.label))
     if refused := [text for text in statistics if text not in found]:
-        raise InputError(f"No subject's samples give --ppc '{refused[0]}'. {_NEEDS} Choose times that they span.")
+        raise InputError(
+            f"No subject's samples give --ppc '{refused[0]}'. A concentration needs a sample on each side. An area "
+            "needs three samples within it, and one at or past its end. Choose times that they span."
+        )
     failing = [f"{name} (p = {positional(each['p'], 2)})" for name, each in named.items() if each["p"] < 0.05]
     verdict = f"The model's simulations do not reproduce the observed {in_words(failing)}."
     if not failing:
@@ -178,11 +179,7 @@ def predictive_check(
         )
     caption = "Each simulation has one replicate's parameters, new subjects and the original design."
     figure = Figure("ppc", "Posterior predictive check", caption, panels)
-    remarks += [
-        f"{name}: over 5% of the values are not positive, so both sides use the median over subjects."
-        for name, each in named.items()
-        if each["summary"] == "median"
-    ]
+    remarks += [Note("pk_checks.median_used", statistic=name) for name in named if named[name]["summary"] == "median"]
     return Check("ppc", figure.title, content, verdict, [_row(*item) for item in named.items()], [figure], remarks)
 
 

@@ -22,8 +22,7 @@ def prediction_error(arrangement: Arrangement, simulated: Simulated) -> Check:
     if not bands:
         return Check("prediction_error", _TITLE, [], "Too few values are positive and measured for a percent error.")
     content = [
-        {"endpoint": band.facet.endpoint.label, "group": band.facet.group, "x": band.facet.axis.key}
-        | dict(zip(("time", "percent", "lower", "upper"), row))
+        {**band.facet.names, "x": band.facet.axis.key} | dict(zip(("time", "percent", "lower", "upper"), row))
         for band in bands
         for row in zip(band.facet.centres, band.observed, *_limits(band))
     ]

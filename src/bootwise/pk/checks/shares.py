@@ -40,11 +40,7 @@ class ShareCheck:
     def table(self) -> pd.DataFrame:
         """A row for each bin and category."""
         return pd.DataFrame(
-            {"endpoint": band.facet.endpoint.label, "group": band.facet.group, "from": part.start, "to": part.end}
-            | {"count": len(part.rows), "category": str(own), "observed": band.observed[k]}
-            | dict(zip(("lower", "median", "upper"), band.limits[:, k]))
-            for own, band in self._bands
-            for k, part in enumerate(band.facet.bins)
+            band.row(k, category=str(own)) for own, band in self._bands for k in range(len(band.observed))
         )
 
     def check(self) -> Check:

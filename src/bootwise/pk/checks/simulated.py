@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bootwise.compiled.structs import PerThread
-from bootwise.core.errors import InputError, counted
+from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.streams import Streams
@@ -43,18 +44,11 @@ class Simulated:
         beyond = values < self.limits[0][rows] if side == BELOW else values > self.limits[1][rows]
         return np.vstack([self.problem.censoring[rows] == side, beyond])
 
-    def notes(self) -> list[str]:
-        lost = (
-            f"{counted(self.failed, 'simulation')} of {self.failed + len(self.values):,} had a subject that could not "
-            "be solved. They are left out, so the rest may understate the model's spread."
-        )
-        guesses = [
-            "The limits of quantification differ, and no column says which each row has, so a subject with no censored "
-            f"value took that of its neighbour in the file. Give each row's limit in a column {COLUMNS[assay.side]}."
-            for assay in assays(self.problem)
-            if assay.guessed
-        ]
-        return list(dict.fromkeys([lost, *guesses] if self.failed else guesses))
+    def notes(self) -> list[Note]:
+        lost = Note("pk_checks.unsolved", failed=self.failed, total=self.failed + len(self.values))
+        guessed = dict.fromkeys(COLUMNS[assay.side] for assay in assays(self.problem) if assay.guessed)
+        guesses = [Note("pk_checks.limits_guessed", column=column) for column in guessed]
+        return [lost, *guesses] if self.failed else guesses
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +72,8 @@ class _StudyTask:
 
 def typical_predictions(problem: Problem, natural: np.ndarray) -> np.ndarray:
     """PRED, on the scale of DV."""
-    space, effects = (
-        Workspace(problem, Coordinates.of(problem.layout)),
-        np.zeros((1, problem.subjects, problem.effects)),
-    )
+    space = Workspace(problem, Coordinates.of(problem.layout))
+    effects = np.zeros((1, problem.subjects, problem.effects))
     return problem.on_data_scale(predict(space, natural[None], effects).mean[0])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.core.pool import Threads
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
@@ -19,7 +20,7 @@ from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.checks.ppc import EndpointSamples, parsed, predictive_check, profiles_of
 from bootwise.pk.checks.prediction_error import prediction_error
-from bootwise.pk.checks.simulated import Simulated, simulate_study, typical_predictions
+from bootwise.pk.checks.simulated import simulate_study, typical_predictions
 from bootwise.pk.checks.vpc import VisualChecks
 from bootwise.pk.checks.words import in_words
 from bootwise.resampling.capabilities import CheckRequest
@@ -79,26 +80,20 @@ class Suite:
             )
         checks = [self._predictive_check(measured)] if len(valid) and measured.endpoints else []
         visual = VisualChecks.of(arrangement, natural, request.seed, request.simulations, Threads(1))
-        return [
-            *checks,
-            visual.check(),
-            *([prediction_error(measured, visual.simulated)] if measured.endpoints else []),
-        ]
+        checks.append(visual.check())
+        return [*checks, prediction_error(measured, visual.simulated)] if measured.endpoints else checks
 
     def _predictive_check(self, arrangement: Arrangement) -> Check:
         request, valid, endpoints = self.request, self._valid_replicates, []
         chosen = Streams(request.seed, range(request.simulations)).of("replicate").integers(len(valid), 1)[:, 0]
-        simulated = self._simulate("ppc", self._naturals(valid[chosen]))
+        simulated = simulate_study(self._simulable, self._naturals(valid[chosen]), request.seed, "ppc", Threads(1))
         for endpoint in sorted(arrangement.endpoints, key=lambda each: each.rows[0]):
             values, base = simulated.with_observed(endpoint.rows), endpoint.log_base
             profiles = profiles_of(arrangement, endpoint, self.diagnostics.point.natural)
             endpoints.append(EndpointSamples(endpoint.label, profiles, base**values if base else values))
         logged = any(endpoint.log_base for endpoint in arrangement.endpoints)
-        notes = ["Where DV is a logarithm, these are statistics of the value itself."] if logged else []
+        notes = [Note("pk_checks.logarithms_undone")] if logged else []
         return predictive_check(request.statistics, endpoints, simulated.notes() + notes)
-
-    def _simulate(self, purpose: str, naturals: np.ndarray) -> Simulated:
-        return simulate_study(self._simulable, naturals, self.request.seed, purpose, Threads(1))
 
     def _skipped(self, can_simulate: bool) -> Check:
         """What could not be done for want of valid replicates."""

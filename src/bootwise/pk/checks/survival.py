@@ -1,13 +1,14 @@
 """The visual predictive check of events: Kaplan-Meier curves and, where events repeat, their mean number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted
+from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.streams import Streams
@@ -102,9 +103,7 @@ class EventCheck:
     def table(self) -> pd.DataFrame:
         """A row for each curve and each time at which it is judged."""
         return pd.DataFrame(
-            {"endpoint": curve.facet.endpoint.label, "group": curve.facet.group, "statistic": curve.statistic}
-            | {"time": part.end, "observed": band.observed[k]}
-            | dict(zip(("lower", "median", "upper"), band.limits[:, k]))
+            {**curve.facet.names, "statistic": curve.statistic, "time": part.end, **band.cells(k)}
             for curve, band in zip(self.curves, self._judged)
             for k, part in enumerate(curve.facet.bins)
         )
@@ -113,10 +112,7 @@ class EventCheck:
         misses = Misses.of(self._judged)
         content = misses.content() | {"simulations": len(self.studies), "failed": self.failed}
         figures = paged("vpc-events", TITLE, self.description(), list(map(self._panel, range(len(self.curves)))))
-        lost = (
-            f"{counted(self.failed, 'simulation')} had a hazard that was undefined, negative or vast. They are left "
-            "out, so the rest may understate the model's spread."
-        )
+        lost = Note("pk_checks.bad_hazard", failed=self.failed)
         points, verdict = {"points": self.table().to_dict("records")}, misses.sentences("points on the event curves")
         return Check("vpc", TITLE, content | points, verdict, [], figures, [lost] if self.failed else [])
 
@@ -143,7 +139,7 @@ class EventCheck:
         scale, judged = 100 if curve.statistic == "event_free" else 1, len(facet.bins)
         history, times = self.lines[curve.line].observed, curve.times[judged:]
         steps = np.unique([0, *history.times[curve.members[history.subjects]], times[-1]])
-        levels = _Curve(curve.line, curve.statistic, facet, curve.members, steps).of(history)
+        levels = replace(curve, times=steps).of(history)
         limits = SimulatedBand(facet, scale * self._values[k][:, judged:]).limits
         layers = [
             Layer("line", np.repeat(steps, 2)[1:], scale * np.repeat(levels, 2)[:-1], "data", "Observed"),

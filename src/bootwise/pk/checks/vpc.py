@@ -1,6 +1,6 @@
 """The visual predictive check, with prediction correction (Bergstrand et al. 2011) for a continuous response."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
 from bootwise.core.pool import Pool
 from bootwise.nlme.model.definition import ABOVE, BELOW
 from bootwise.pk.checks.arrangement import Arrangement, Bin, Facet
@@ -15,7 +16,7 @@ from bootwise.pk.checks.bands import Misses, SimulatedBand, paged, spread, x_sca
 from bootwise.pk.checks.shares import ShareCheck
 from bootwise.pk.checks.simulated import Simulated, simulate_study
 from bootwise.pk.checks.survival import EventCheck
-from bootwise.pk.checks.words import in_words, percentiles_in_words, positional
+from bootwise.pk.checks.words import in_words, percentiles_in_words
 from bootwise.pk.endpoints import Endpoint
 from bootwise.resampling.checking import Check
 from bootwise.resampling.figures import Layer, Panel
@@ -41,100 +42,6 @@ class Compared:
     """The share that is censored, on each side where the endpoint has any."""
     points: np.ndarray
     """x and y of the observations that are not censored."""
-
-
-@dataclass(frozen=True, eq=False)
-class Panels:
-    """A panel for each facet. Those of one endpoint share a scale."""
-
-    compared: Sequence[Compared]
-    percentiles: Sequence[float]
-    corrections: Mapping[Endpoint, str | None]
-    simulated: Simulated
-    log_y: bool | None
-
-    def all(self) -> list[Panel]:
-        return list(map(self._panel, self.compared))
-
-    @cached_property
-    def logged(self) -> dict[Endpoint, bool]:
-        """By default the scale is logarithmic where the percentiles are positive and span a wide range."""
-        found = {}
-        for endpoint in self.corrections:
-            bands = [band for each in self.compared if each.facet.endpoint is endpoint for band in each.percentiles]
-            levels = np.concatenate([band.observed for band in bands])
-            wide = 0 < _WIDE_RANGE * levels.min() < levels.max() and all(band.limits.min() > 0 for band in bands)
-            wanted = wide if self.log_y is None else self.log_y and levels.max() > 0
-            found[endpoint] = bool(wanted and not endpoint.log_base)
-        return found
-
-    def _y_range(self, endpoint: Endpoint) -> list[float]:
-        """What all of an endpoint's bands span, so that its groups can be compared by eye."""
-        bands = [band for each in self.compared if each.facet.endpoint is endpoint for band in each.percentiles]
-        levels = np.concatenate([band.limits.ravel() for band in bands])
-        levels = levels[levels > 0] if self.logged[endpoint] else levels
-        return [levels.min(), levels.max()] if len(levels) else []
-
-    def _panel(self, compared: Compared) -> Panel:
-        facet, log_y, scale = compared.facet, self.logged[compared.facet.endpoint], x_scale(compared.facet)
-        corrected = self.corrections[facet.endpoint]
-        outer = percentiles_in_words([each for each in self.percentiles if each != 50])
-        (x, y), log_x = compared.points, scale["log_x"]
-        drawn = np.concatenate([np.ravel([band.observed, *band.limits]) for band in compared.percentiles])
-        kept = (~np.array(log_x) | (x > 0)) & (~np.array(log_y) | (y > 0))
-        x, y = _within_reach(x[kept], facet.centres, log_x), _within_reach(y[kept], drawn, log_y)
-        lines, areas = [], []
-        each_percentile = zip(self.percentiles, compared.percentiles, compared.known)
-        for percentile, band, known in sorted(each_percentile, key=lambda each: each[0] != 50):
-            middle, observed = percentile == 50, spread(facet, np.where(known, band.observed, np.nan))
-            name = "median" if middle else outer
-            lines.append(Layer("line" if middle else "dashes", *observed, "data", f"Observed {name}"))
-            areas.append(band.area("interval" if middle else "fit", f"Simulated {name}, 95% interval", log_y))
-        layers = [
-            Layer("specks", x, y, "reference"),
-            *lines,
-            *areas,
-            *(b.misses(k) for b, k in zip(compared.percentiles, compared.known)),
-        ]
-        for side, limits in zip((BELOW, ABOVE), self.simulated.limits):
-            if side in compared.shares and not corrected:
-                rows = np.concatenate([part.rows for part in facet.bins])
-                own, counts = np.unique(limits[rows], return_counts=True)
-                usual = own[np.isfinite(own) & (counts >= _USUAL_LIMIT * len(rows)) & (~np.array(log_y) | (own > 0))]
-                layers += [Layer("horizontal", y=[y], role="second", label="Limit of quantification") for y in usual]
-        name = facet.endpoint.variable or "DV"
-        y_label = facet.endpoint.axis(f"Prediction-corrected {name}" if corrected else name)
-        return Panel(
-            facet.axis.title,
-            y_label,
-            layers,
-            facet.title,
-            log_y=log_y,
-            y_range=self._y_range(facet.endpoint),
-            beneath=_beneath(compared),
-            **scale,
-        )
-
-
-def _beneath(compared: Compared) -> Panel | None:
-    layers = []
-    for share in compared.shares.values():
-        band = SimulatedBand(compared.facet, 100 * share.values)
-        layers += [band.area("second", "Simulated share censored, 95% interval"), band.misses()]
-        layers.append(Layer("line", *spread(compared.facet, band.observed)))
-    panel = Panel(compared.facet.axis.title, "Censored, %", layers, y_range=[0], **x_scale(compared.facet))
-    return panel if layers else None
-
-
-def _within_reach(points: np.ndarray, drawn: np.ndarray, logged: bool) -> np.ndarray:
-    """A few points far beyond the bands would crush them, so those become arrowheads at the edge."""
-    with np.errstate(all="ignore"):
-        own, ends = (np.log(each) if logged else each for each in (points, drawn))
-    ends = ends[np.isfinite(ends)]
-    if not len(ends) or not np.ptp(ends):
-        return points
-    side = np.sign(own - np.clip(own, ends.min() - np.ptp(ends) / 2, ends.max() + np.ptp(ends) / 2))
-    return points if np.count_nonzero(side) > 0.05 * len(side) else np.where(side, np.copysign(np.inf, side), points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +75,7 @@ class VisualCheck:
     def table(self) -> pd.DataFrame:
         """A row for each bin and percentile. An observed percentile among the censored values is empty."""
         return pd.DataFrame(
-            _row(band, k, {"percentile": percentile}) | ({} if known[k] else {"observed": np.nan})
+            band.row(k, percentile=percentile) | ({} if known[k] else {"observed": np.nan})
             for each in self._compared
             for k in range(len(each.facet.bins))
             for percentile, band, known in zip(self.percentiles, each.percentiles, each.known)
@@ -177,7 +84,7 @@ class VisualCheck:
     def censored_table(self) -> pd.DataFrame:
         """A row for each bin and limit, with the share of values beyond it."""
         return pd.DataFrame(
-            _row(band, k, {"side": _SIDES[side]})
+            band.row(k, side=_SIDES[side])
             for each in self._compared
             for side, band in each.shares.items()
             for k in range(len(each.facet.bins))
@@ -195,17 +102,9 @@ class VisualCheck:
             verdict += (
                 f" But taken alone, there are more misses than chance explains among the observations of {poor[0]}."
             )
-        content["panels"] = [_names(facet) | {"x": facet.axis.key} | own.content() for facet, own in apart]
-        rows = [
-            {
-                "Panel": facet.title,
-                "Outside": f"{own.count} of {own.total}",
-                "By chance, up to": str(own.usual),
-                "p": positional(own.p, 2),
-            }
-            for facet, own in apart * (len(apart) > 1)
-        ]
-        figures = paged("vpc", TITLE, self._caption(), self._panels.all())
+        content["panels"] = [facet.names | {"x": facet.axis.key} | own.content() for facet, own in apart]
+        rows = [{"Panel": facet.title, **own.row()} for facet, own in apart] if len(apart) > 1 else []
+        figures = paged("vpc", TITLE, self._caption(), list(map(self._panel, self._compared)))
         return Check("vpc", TITLE, content, verdict, rows, figures, self._notes())
 
     def description(self) -> str:
@@ -251,10 +150,6 @@ class VisualCheck:
     def _compared(self) -> list[Compared]:
         return list(map(self._compare, self.arrangement.facets))
 
-    @cached_property
-    def _panels(self) -> Panels:
-        return Panels(self._compared, self.percentiles, self.corrections, self.simulated, self.log_y)
-
     def _compare(self, facet: Facet) -> Compared:
         censoring, found, known, points = self.simulated.problem.censoring, [], [], []
         for part in facet.bins:
@@ -276,7 +171,7 @@ class VisualCheck:
 
     def _settings(self) -> dict[str, Any]:
         bins = [
-            _names(each.facet)
+            each.facet.names
             | {"time": part.centre, "from": part.start, "to": part.end, "observations": len(part.rows)}
             | {"observed": [b.observed[k] if known[k] else None for b, known in zip(each.percentiles, each.known)]}
             | {key: [band.limits[at, k] for band in each.percentiles] for key, at in (("lower", 0), ("upper", 2))}
@@ -293,29 +188,80 @@ class VisualCheck:
             "bins": bins,
         }
 
-    def _notes(self) -> list[str]:
+    def _notes(self) -> list[Note]:
         notes = self.simulated.notes() + self.arrangement.notes()
         if self.log_y and any(endpoint.log_base for endpoint in self.corrections):
-            notes.append("Where DV is a logarithm already, its axis stays linear.")
-        logged = [each for each in self._compared if self._panels.logged[each.facet.endpoint]]
+            notes.append(Note("pk_checks.linear_axis"))
+        logged = [each for each in self._compared if self._logged[each.facet.endpoint]]
         if hidden := sum(int((each.points[1] <= 0).sum()) for each in logged):
-            notes.append(f"Observations of zero or less ({hidden:,}) are counted, but are off the log scale.")
+            notes.append(Note("pk_checks.off_the_scale", count=hidden))
         return notes
 
     def _caption(self) -> str:
         caption = f"{self.description()} Points are observations, and any arrowhead is one beyond the axis."
         beneath = " Beneath is the share of censored values. A percentile that falls among them is not drawn."
-        return caption + beneath * any(each.shares for each in self._compared)
+        return caption + beneath if any(each.shares for each in self._compared) else caption
 
+    @cached_property
+    def _logged(self) -> dict[Endpoint, bool]:
+        """By default the scale is logarithmic where the percentiles are positive and span a wide range."""
+        found = {}
+        for endpoint in self.corrections:
+            bands = self._bands(endpoint)
+            levels = np.concatenate([band.observed for band in bands])
+            wide = 0 < _WIDE_RANGE * levels.min() < levels.max() and all(band.limits.min() > 0 for band in bands)
+            wanted = wide if self.log_y is None else self.log_y and levels.max() > 0
+            found[endpoint] = bool(wanted and not endpoint.log_base)
+        return found
 
-def _names(facet: Facet) -> dict[str, Any]:
-    return {"endpoint": facet.endpoint.label, "group": facet.group}
+    def _bands(self, endpoint: Endpoint) -> list[SimulatedBand]:
+        return [band for each in self._compared if each.facet.endpoint is endpoint for band in each.percentiles]
 
+    def _y_range(self, endpoint: Endpoint) -> list[float]:
+        """What all of an endpoint's bands span, so that its groups can be compared by eye."""
+        levels = np.concatenate([band.limits.ravel() for band in self._bands(endpoint)])
+        levels = levels[levels > 0] if self._logged[endpoint] else levels
+        return [levels.min(), levels.max()] if len(levels) else []
 
-def _row(band: SimulatedBand, k: int, statistic: dict[str, Any]) -> dict[str, Any]:
-    part = band.facet.bins[k]
-    row = _names(band.facet) | {"from": part.start, "to": part.end, "count": len(part.rows)} | statistic
-    return row | {"observed": band.observed[k]} | dict(zip(("lower", "median", "upper"), band.limits[:, k]))
+    def _panel(self, compared: Compared) -> Panel:
+        facet, log_y, scale = compared.facet, self._logged[compared.facet.endpoint], x_scale(compared.facet)
+        corrected = self.corrections[facet.endpoint]
+        outer = percentiles_in_words([each for each in self.percentiles if each != 50])
+        (x, y), log_x = compared.points, scale["log_x"]
+        drawn = np.concatenate([np.ravel([band.observed, *band.limits]) for band in compared.percentiles])
+        kept = (~np.array(log_x) | (x > 0)) & (~np.array(log_y) | (y > 0))
+        x, y = _within_reach(x[kept], facet.centres, log_x), _within_reach(y[kept], drawn, log_y)
+        lines, areas = [], []
+        each_percentile = zip(self.percentiles, compared.percentiles, compared.known)
+        for percentile, band, known in sorted(each_percentile, key=lambda each: each[0] != 50):
+            middle, observed = percentile == 50, spread(facet, np.where(known, band.observed, np.nan))
+            name = "median" if middle else outer
+            lines.append(Layer("line" if middle else "dashes", *observed, "data", f"Observed {name}"))
+            areas.append(band.area("interval" if middle else "fit", f"Simulated {name}, 95% interval", log_y))
+        layers = [
+            Layer("specks", x, y, "reference"),
+            *lines,
+            *areas,
+            *(b.misses(k) for b, k in zip(compared.percentiles, compared.known)),
+        ]
+        for side, limits in zip((BELOW, ABOVE), self.simulated.limits):
+            if side in compared.shares and not corrected:
+                rows = np.concatenate([part.rows for part in facet.bins])
+                own, counts = np.unique(limits[rows], return_counts=True)
+                usual = own[np.isfinite(own) & (counts >= _USUAL_LIMIT * len(rows)) & (~np.array(log_y) | (own > 0))]
+                layers += [Layer("horizontal", y=[y], role="second", label="Limit of quantification") for y in usual]
+        name = facet.endpoint.variable or "DV"
+        y_label = facet.endpoint.axis(f"Prediction-corrected {name}" if corrected else name)
+        return Panel(
+            facet.axis.title,
+            y_label,
+            layers,
+            facet.title,
+            log_y=log_y,
+            y_range=self._y_range(facet.endpoint),
+            beneath=_beneath(compared),
+            **scale,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -354,3 +300,24 @@ class VisualChecks:
             figures=[figure for each in checks.values() for figure in each.figures],
             remarks=list(dict.fromkeys(note for each in checks.values() for note in each.remarks)),
         )
+
+
+def _beneath(compared: Compared) -> Panel | None:
+    layers = []
+    for share in compared.shares.values():
+        band = SimulatedBand(compared.facet, 100 * share.values)
+        layers += [band.area("second", "Simulated share censored, 95% interval"), band.misses()]
+        layers.append(Layer("line", *spread(compared.facet, band.observed)))
+    panel = Panel(compared.facet.axis.title, "Censored, %", layers, y_range=[0], **x_scale(compared.facet))
+    return panel if layers else None
+
+
+def _within_reach(points: np.ndarray, drawn: np.ndarray, logged: bool) -> np.ndarray:
+    """A few points far beyond the bands would crush them, so those become arrowheads at the edge."""
+    with np.errstate(all="ignore"):
+        own, ends = (np.log(each) if logged else each for each in (points, drawn))
+    ends = ends[np.isfinite(ends)]
+    if not len(ends) or not np.ptp(ends):
+        return points
+    side = np.sign(own - np.clip(own, ends.min() - np.ptp(ends) / 2, ends.max() + np.ptp(ends) / 2))
+    return points if np.count_nonzero(side) > 0.05 * len(side) else np.where(side, np.copysign(np.inf, side), points)

@@ -28,10 +28,8 @@ def ranked_subjects(sheet: Sheet, endpoint: Endpoint) -> tuple[np.ndarray, bool]
 
 
 def _figure(sheet: Sheet, endpoint: Endpoint) -> Figure:
-    (subjects, narrowed), curves = (
-        ranked_subjects(sheet, endpoint),
-        Curves(sheet.diagnostics, sheet.predicted(endpoint)),
-    )
+    subjects, narrowed = ranked_subjects(sheet, endpoint)
+    curves = Curves(sheet.diagnostics, sheet.predicted(endpoint))
     ranks = np.unique(np.linspace(0, len(subjects) - 1, SHOWN).round().astype(int))
     design, panels, traced = sheet.design, [], True
     labels = design.unit_labels[design.row_unit[sheet.problem.records.first]]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.core.errors import InputError, listing
+from bootwise.core.notes import Note
 from bootwise.core.progress import showing
 from bootwise.core.shell import quoted
 from bootwise.nlme.engine.watch import sharing_cores
@@ -78,7 +79,7 @@ class OriginalSearch:
             for step in self.search.steps
         ]
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note | str]:
         steps = enumerate(self.search.steps, 1)
         failed = [f"{self._name(trial)} in step {k}" for k, step in steps for trial in step.trials if trial.failed]
         undecided = [self.candidates.ladders[k].name for k in sorted(self.search.undecided())]

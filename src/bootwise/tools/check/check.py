@@ -6,6 +6,7 @@ from dataclasses import replace
 from bootwise.core.errors import InputError
 from bootwise.core.progress import progress_bar
 from bootwise.core.streams import Streams
+from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.capabilities import Checkable, CheckRequest, Modelled
 from bootwise.resampling.checking import Check, exclusion, how_to_exclude, influence, seed_sensitivity
@@ -36,7 +37,10 @@ def check(result: Outcome, options: Checks) -> Supplement:
     content |= {key: item for each in checks for key, item in each.more.items()}
     content["verdicts"] = {each.key: each.verdict for each in checks}
     title = f"Checks of {result.description['title']}"
-    parts = [Section(c.title, grid=Grid.of(c.rows), lead=c.verdict, notes=c.remarks, figures=c.figures) for c in checks]
+    parts = [
+        Section(c.title, grid=Grid.of(c.rows), lead=c.verdict, notes=all_worded(c.remarks), figures=c.figures)
+        for c in checks
+    ]
     about = Section("About", {"Seed": str(options.seed)}, lead=_STABILITY)
     tables = {name: table for each in checks for name, table in each.tables.items()}
     return Supplement("check", title, content, [about, *parts], result.numbering(options.show_labels), tables)

@@ -16,6 +16,7 @@ from bootwise.nlme.engine.timetable import Redrawn, covariates_of
 from bootwise.nlme.model.definition import EVENT
 from bootwise.nlme.simulation.simulate import PlannedStudy, Simulation
 from bootwise.report.methods import bootstrap_sentences
+from bootwise.report.notes import all_worded
 from bootwise.report.sections import Section
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tables.source import Source as DataSource
@@ -135,7 +136,7 @@ def _with_events(whole: pd.DataFrame, table: Table, design: Problem, studies: li
 
 
 def _notes(source: ModelSource, design: Records, failed: int, replicates: int) -> list[str]:
-    covariates, notes = source.covariates, list(design.table.notes)
+    covariates, notes = source.covariates, all_worded(design.table.notes)
     for column in covariates.read_by(source.model.roots()):
         values = covariates.values_in(design, column)
         for value in values if covariates.is_categorical(column) else dict.fromkeys(values[:1] + values[-1:]):

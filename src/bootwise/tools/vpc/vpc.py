@@ -16,6 +16,7 @@ from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.checks.simulated import typical_predictions
 from bootwise.pk.checks.vpc import VisualCheck, VisualChecks
 from bootwise.pk.fitted import PKFit
+from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.results.outcome import Outcome
@@ -102,15 +103,16 @@ def vpc(result: Outcome, options: VPC) -> FollowUp:
     found, simulated = visual.check(), visual.simulated
     title = f"{found.title} of {result.description['title']}"
     facts = {"Method": visual.description(), "Seed": str(options.seed)}
-    part = Section(title, facts, Grid.of(found.rows), found.remarks, figures=found.figures, lead=found.verdict)
-    content = {**found.content, "verdict": found.verdict, "notes": found.remarks, **options.record()}
+    notes = all_worded(found.remarks)
+    part = Section(title, facts, Grid.of(found.rows), notes, figures=found.figures, lead=found.verdict)
+    content = {**found.content, "verdict": found.verdict, "notes": notes, **options.record()}
     tables = {name: part.table() for name, part in visual.parts.items()}
     tables = {"vpc": next(iter(tables.values())), "observed": observed} | tables
     if isinstance(percentiles := visual.parts.get("percentiles"), VisualCheck):
         del tables["percentiles"]
         tables |= {"censored": censored} if len(censored := percentiles.censored_table()) else {}
     paragraph = " ".join([f"A visual predictive check was made (seed {options.seed}).", visual.description()])
-    paragraph = " ".join([paragraph, *simulated.notes()])
+    paragraph = " ".join([paragraph, *all_worded(simulated.notes())])
     values = simulated.values if drawn.all() else np.where(drawn, simulated.values, np.nan)
     return _Simulated("vpc", title, content, [part], numbering, tables, paragraph, values)
 

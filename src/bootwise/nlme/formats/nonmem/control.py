@@ -9,8 +9,7 @@ from bootwise.core.errors import InputError
 from bootwise.expressions.algebra import build
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import ONE, ZERO, Node, depending, leaves, name, number, substitute, walk
-from bootwise.nlme.data.groups import LEVEL_TWO
-from bootwise.nlme.data.records import AT_FIRST, ITEMS, Dialect, Records, without_mdv_100
+from bootwise.nlme.data.records import AT_FIRST, ITEMS, LEVEL_TWO, Dialect, Records, without_mdv_100
 from bootwise.nlme.formats.nonmem.abbreviations import Abbreviations
 from bootwise.nlme.formats.nonmem.carried import (
     KEPT,

@@ -14,8 +14,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, counted, suggestion
 from bootwise.nlme.data.clock import DATE_ORDERS
-from bootwise.nlme.data.groups import LEVEL_TWO
-from bootwise.nlme.data.records import SUBJECT, StreamTable
+from bootwise.nlme.data.records import LEVEL_TWO, SUBJECT, StreamTable
 from bootwise.nlme.formats.nonmem.reserved import ITEMS
 from bootwise.nlme.formats.nonmem.stream import Record, RecordOption, Stream
 from bootwise.tables.files import InputFile
@@ -173,7 +172,7 @@ class DataRules:
         parsed, texts = map(list, zip(*read.values()))
         rows = np.arange(len(lines))
         table = StreamTable(
-            source, list(read), parsed.__getitem__, texts.__getitem__, lines, rows, notes=notes, nulls=nulls
+            source, list(read), parsed.__getitem__, texts.__getitem__, lines, rows, notes=[*notes], nulls=nulls
         )
         table.numbers("ID")
         return table
