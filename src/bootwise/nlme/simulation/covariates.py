@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
 from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.expressions.evaluation import columns_read
 from bootwise.expressions.nodes import ZERO, Node, leaves, name, walk
@@ -171,39 +172,37 @@ class StudyCovariates:
             raise InputError(f"{column} holds numbers, and '{given}' is not one. Write it as in {column}=1.5.")
         return number
 
-    def extrapolation(self, column: str, value: Any) -> list[str]:
-        """Say, in a sentence or none, that no subject of the study was like this."""
+    def extrapolation(self, column: str, value: Any) -> list[Note]:
+        """Say, in a note or none, that no subject of the study was like this."""
         seen = self.cells(column).dropna()
         if not self.is_numeric(column):
-            unlike, study = value not in set(seen), "no subject in the fit has that level"
-        elif self.is_categorical(column) and seen.min() <= value <= seen.max():
-            unlike, study = value not in set(seen), f"the study has only {listing(map(label, sorted(set(seen))))}"
+            study = Note("simulation.no_such_level")
+        elif not seen.min() <= value <= seen.max():
+            study = Note("simulation.range", low=seen.min(), high=seen.max())
+        elif self.is_categorical(column):
+            study = Note("simulation.levels", levels=map(label, sorted(set(seen))))
         else:
-            unlike = not seen.min() <= value <= seen.max()
-            study = f"the study ranges from {seen.min():.6g} to {seen.max():.6g}"
-        note = f"{column} = {label(value)} is an extrapolation: {study}. The intervals trust the model there."
-        return [note] if unlike else []
+            return []
+        note = Note("simulation.extrapolation", column=column, value=label(value), study=study)
+        return [] if value in set(seen) else [note]
 
     def notes(
         self, frame: pd.DataFrame, read: Sequence[str], settings: Mapping[str, Any], varied: Collection[str]
-    ) -> list[str]:
+    ) -> list[Note]:
         """Say where the simulated subjects' covariates may not be what the user takes them for."""
         notes = [note for column, value in settings.items() for note in self.extrapolation(column, value)]
         if lacking := len(self.records.starts) - 1 - len(frame.dropna()):
-            notes.append(f"{counted(lacking, 'subject')} of the study lacked a covariate, and lent none.")
+            notes.append(Note("simulation.lent_none", subjects=lacking))
         kept = [column for column in read if column not in settings]
         if changing := [c for c in kept if c not in self.endpoint_columns and self.changes(c)]:
-            notes.append(
-                f"The model reads {listing(changing)}, which changed within subjects. Each is held at the subject's "
-                "first value here. Give another with --set, or a whole history with --design."
-            )
+            notes.append(Note("simulation.held", columns=changing))
         observation = self.observation(settings)
         for column in filter(self.endpoint_columns.__contains__, kept):
             values = self.as_written(column)
             if len(set(values[self.records.observed])) > 1:
-                notes.append(f"{column} is {label(values[observation])} here. Choose another endpoint with --set.")
+                notes.append(Note("simulation.endpoint", column=column, value=label(values[observation])))
         return notes + [
-            f"{column} is set, but neither the regimen nor what is asked depends on it."
+            Note("simulation.idle_setting", column=column)
             for column in settings
             if column not in (*read, *varied)
             and (column not in self.endpoint_columns or "CMT" not in map(str.upper, read))

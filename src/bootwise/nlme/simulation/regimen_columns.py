@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
 from bootwise.core.errors import InputError, listing
 from bootwise.expressions.algebra import build
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
@@ -20,13 +21,8 @@ from bootwise.nlme.simulation.routes import Routes
 
 AMT, II, DUR, TIME, TAD = (Node("regimen", value=word) for word in ("AMT", "II", "DUR", "TIME", "TAD"))
 """What a formula can read beside the subject's covariates. The first three are those of the latest dose."""
-_WORDS = {
-    "AMT": "the latest dose",
-    "II": "the interval",
-    "DUR": "the duration",
-    "TIME": "time",
-    "TAD": "time after dose",
-}
+_LEAVES = {leaf.value: leaf for leaf in (AMT, II, DUR, TIME, TAD)}
+_MEANINGS = dict(zip(_LEAVES, ("the latest dose", "the interval", "the duration", "time", "time after dose")))
 ByRoute = dict[tuple[int, float], Any]
 """A column's value, by a dose's compartment and code."""
 _ROUTE_NAME = re.compile(r"(?i).*(form|route).*|frm|rte|roa|adm(id)?|iv|po|sc|im|oral")
@@ -51,13 +47,12 @@ class RegimenColumns:
     def read(self, column: str, text: str) -> Node | None:
         """The user's formula for a column, such as AMT / WT. The column's own name keeps it as a covariate."""
         written, table = parse(text), self.covariates.records.table
-        own = {leaf.value: leaf for leaf in (AMT, II, DUR, TIME, TAD)}
-        names = {used: own.get(used.upper()) or name(table.column(used)) for used in leaves([written], "name")}
+        names = {used: _LEAVES.get(used.upper()) or name(table.column(used)) for used in leaves([written], "name")}
         formula = substitute(written, {name(used): leaf for used, leaf in names.items()})
         if formula is name(column):
             return None
         if not leaves([formula], "regimen") or column in leaves([formula], "name"):
-            raise InputError(f"It must read {', '.join(own)} or several of them, and cannot read {column} itself.")
+            raise InputError(f"It must read {', '.join(_LEAVES)} or several of them, and cannot read {column} itself.")
         for used in leaves([formula], "name"):
             self.covariates.covariate(used)
         return formula
@@ -88,25 +83,20 @@ class RegimenColumns:
             )
         return None
 
-    def description(self, column: str, dosed: bool) -> str:
+    def description(self, column: str, dosed: bool) -> Note:
         """Say where a column that has a rule comes from."""
         rule = self.rule(column, dosed)
         if not isinstance(rule, Node):
-            return f"{column} follows each dose's route, as it did in the study."
-        read = [*(_WORDS[word] for word in leaves([rule], "regimen")), *leaves([rule], "name")]
-        return f"{column} follows {listing(read)}, {'by its formula' if column in self.given else 'as in the study'}."
+            return Note("simulation.follows_route", column=column)
+        read = [*(_MEANINGS[word] for word in leaves([rule], "regimen")), *leaves([rule], "name")]
+        return Note("simulation.follows", column=column, read=read, given=column in self.given)
 
-    def warnings(self, column: str) -> list[str]:
+    def warnings(self, column: str) -> list[Note]:
         """For a covariate that the study cannot tell apart from the size or the route of the dose."""
         if column in self.given or BODY_SIZE.fullmatch(column) or column in self.covariates.endpoint_columns:
             return []
         settled = any(self._settled_by(column, keys) for keys in (["amount"], ["compartment", "code"]))
-        if not settled and not _DOSE_NAME.fullmatch(column):
-            return []
-        return [
-            f"WARNING: the model reads {column}, which may go with the dose, but which no regimen changes. If it "
-            f"describes the dose, give --set {column}=... to match the regimen."
-        ]
+        return [Note("simulation.may_follow_dose", column=column)] if settled or _DOSE_NAME.fullmatch(column) else []
 
     def _by_clock(self, column: str) -> Node | None:
         if not self.covariates.is_numeric(column) or not self.covariates.records.table.find("TIME"):
@@ -218,7 +208,7 @@ class RegimenColumns:
 
 def is_formula(column: str, text: str) -> bool:
     """Whether what a column is set to reads the regimen, or is the column's own name."""
-    return text.strip().casefold() == column.casefold() or bool(_WORDS.keys() & re.findall(r"\w+", text.upper()))
+    return text.strip().casefold() == column.casefold() or bool(_LEAVES.keys() & re.findall(r"\w+", text.upper()))
 
 
 def _ratio(values: np.ndarray, others: np.ndarray) -> float:

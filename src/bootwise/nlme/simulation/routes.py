@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
 from bootwise.core.errors import InputError, listing, suggestion
 from bootwise.expressions.nodes import ONE
 from bootwise.nlme.engine.problem import Problem
@@ -47,33 +48,28 @@ class Routes:
             found += [Dose(DoseSeries(ONE), each, 0, primes=True) for each in self.primed if each not in dosed]
         return found
 
-    def notes(self, regimen: Regimen) -> list[str]:
+    def notes(self, regimen: Regimen) -> list[Note]:
         """Say what was assumed, where the study gave doses in more than one way, or in another."""
         if not regimen.parts:
             return []
         notes, names, usual = [], self._names, self._commonest
-        named = {self._named(part.compartment) for part in regimen.parts if part.compartment}
-        into, dosed = listing(names[each] for each in usual), set(named)
+        into = [names[each] for each in usual]
+        dosed = {self._named(part.compartment) for part in regimen.parts if part.compartment}
         if not all(part.compartment for part in regimen.parts):
             dosed |= set(usual)
             if self._is_split:
-                notes.append(f"Each dose goes whole into {into}, as in the study, and their F share it out.")
+                notes.append(Note("simulation.split_dose", into=into))
             elif self._given.compartment.nunique() > 1:
-                notes.append(f"Doses go into {into}, as most did, unless a part says 'into'.")
+                notes.append(Note("simulation.usual_route", into=into))
         if self._is_split and dosed & set(usual) and not dosed >= set(usual):
-            notes.append(
-                f"WARNING: the study gave a dose into {into} together, and '{regimen.name}' leaves out a share. For "
-                "the whole dose, leave out 'into'."
-            )
+            notes.append(Note("simulation.share_left_out", into=into, regimen=regimen.name))
         for part in (part for part in regimen.parts if part.duration is None):
             for each in [self._named(part.compartment)] if part.compartment else usual:
                 if self._study_code(part, each) > 0:
-                    notes.append(f"The study infused into {names[each]}, but a part with no 'over' is a bolus.")
+                    notes.append(Note("simulation.bolus", into=names[each]))
         for each in set(self.primed) - dosed if not any(part.steady for part in regimen.parts) else ():
-            notes.append(f"{names[each]} starts with a dose of 1, as it did in the study.")
-        for each in self._turned_on - dosed:
-            notes.append(f"{names[each]} stays off, and empty. A part such as '0 into {each + 1} at 0' turns it on.")
-        return notes
+            notes.append(Note("simulation.primed", into=names[each]))
+        return notes + [Note("simulation.off", name=names[k], number=k + 1) for k in self._turned_on - dosed]
 
     @cached_property
     def rows(self) -> pd.DataFrame:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
+from bootwise.report.notes import all_worded
 from bootwise.core.pool import Pool
 from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.nlme.simulation.regimens import Regimen
@@ -112,7 +114,7 @@ class Effects:
                 Section(
                     f"Effects of covariates on {wording.defined(quantity)}{under}",
                     grid=Grid.of(cells),
-                    notes=[f"In this model it does not depend on {', '.join(still)}."] if still else [],
+                    notes=all_worded([Note("simulation.not_acting", columns=still)] if still else []),
                     figures=[figure],
                 )
             )

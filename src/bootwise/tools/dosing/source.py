@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
 from bootwise.core.errors import InputError, counted, located
 from bootwise.core.keywords import named
 from bootwise.core.pool import Pool
@@ -99,18 +100,17 @@ class ModelSource:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The covariates that are --set to one value, by their columns."""
-        given = {self.column(key): value for key, value in named("--set", self.options.set).items()}
-        return {c: self.covariates.value(c, value) for c, value in given.items() if c not in self._formulas}
+        return {c: self.covariates.value(c, value) for c, value in self._set.items() if c not in self._formulas}
 
     @cached_property
     def _formulas(self) -> dict[str, str]:
         """The columns of numbers that are --set to a formula."""
-        given = {self.column(key): str(value) for key, value in named("--set", self.options.set).items()}
-        return {
-            self.covariates.covariate(column): text
-            for column, text in given.items()
-            if self.covariates.is_numeric(column) and is_formula(column, text)
-        }
+        texts = {column: str(value) for column, value in self._set.items() if self.covariates.is_numeric(column)}
+        return {self.covariates.covariate(column): text for column, text in texts.items() if is_formula(column, text)}
+
+    @cached_property
+    def _set(self) -> dict[str, Any]:
+        return {self.column(key): value for key, value in named("--set", self.options.set).items()}
 
     @cached_property
     def rule(self) -> Rule:
@@ -167,7 +167,7 @@ class ModelSource:
 
     def subject_notes(
         self, quantities: Quantities, regimens: Sequence[Regimen], study: pd.DataFrame, varied: Collection[str] = ()
-    ) -> list[str]:
+    ) -> list[Note]:
         """Say how the simulated subjects, who are like those of `study`, were made, dosed and observed."""
         covariates, following, dosed = self.covariates, self.scheduler.following, bool(regimens[0].parts)
         roots = tracing_model(self.model, quantities.curves).roots()
@@ -182,16 +182,11 @@ class ModelSource:
         notes += [note for regimen in regimens for note in self.routes.notes(regimen)]
         return list(dict.fromkeys(self.population_notes() + notes))
 
-    def population_notes(self) -> list[str]:
+    def population_notes(self) -> list[Note]:
         """Say that a run on a patient's own levels does not make the simulated subjects that patient."""
-        drawn = "Random effects are drawn anew, so the results are for the model's population, and are no forecast."
         if self.fitted.problem.subjects == 1:
-            return [f"WARNING: the run has one patient, and the simulation ignores that patient's levels. {drawn}"]
-        if self.fitted.found.evaluated:
-            return [
-                f"The model was only evaluated, so the simulation ignores the levels of the run's subjects. {drawn}"
-            ]
-        return []
+            return [Note("simulation.one_patient")]
+        return [Note("simulation.evaluated")] if self.fitted.found.evaluated else []
 
     def trial(self, measures: Sequence[Measure], regimen: Regimen, subjects: VirtualSubjects) -> Trial:
         return Trial.of(self.scheduler, self.model, measures, regimen, subjects)
@@ -255,17 +250,15 @@ class ModelSource:
         folded = {"".join(name.split()).casefold(): unit for name, unit in known.items()}
         return known.get(key) or folded.get("".join(key.split()).casefold())
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What the reader should know of the run behind the predictions."""
         run, notes = self.result.distribution, []
         if not len(run.ledger):
-            notes.append("There are no intervals, because the run has no replicates. Run it again without -B 0.")
+            notes.append(Note("simulation.no_replicates"))
         elif failed := int(np.count_nonzero(run.ledger.statuses())):
-            notes.append(f"The run has {counted(failed, 'failed replicate')} of {len(run.ledger):,}, left out here.")
+            notes.append(Note("simulation.failed_replicates", failed=failed, attempts=len(run.ledger)))
         if self.model.mixture:
-            notes.append(
-                "The typical subject is in the subpopulation of the middle rank. The others are in all, by share."
-            )
+            notes.append(Note("simulation.mixture"))
         if self.options.interval is None and (own := self.result.settings.interval) in NESTED:
-            notes.append(f"The run's {own} interval is not available for predictions, so they have the default one.")
-        return [*notes, "The intervals take the model as right. Look at bootwise check before relying on them."]
+            notes.append(Note("simulation.unnested", method=own))
+        return [*notes, Note("simulation.model_trusted")]

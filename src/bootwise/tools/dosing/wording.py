@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
 from bootwise.core.errors import listing
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.simulation.quantities import Quantities, Quantity
@@ -79,19 +80,19 @@ def interval_fact(source: ModelSource, entries: Sequence[Row]) -> dict[str, str]
     return {"Intervals": text if count else "none"}
 
 
-def entry_notes(source: ModelSource, named: Mapping[str, Row]) -> list[str]:
+def entry_notes(source: ModelSource, named: Mapping[str, Row]) -> list[Note]:
     """Each of the predictions' notes once, with those that it is about. Failures beyond the run's are counted."""
-    about: dict[str, list[str]] = {}
+    about: dict[Note, list[str]] = {}
     run = source.result.distribution.ledger
     for name, row in named.items():
         more = sum(row["failed"].values()) - int(np.count_nonzero(run.statuses()))
-        failures = (
-            f"{more:,} more of the {len(run):,} replicates gave no value ({', '.join(row['failed'])}), so the "
-            "interval rests on the others."
-        )
+        failures = Note("simulation.more_failed", more=more, attempts=len(run), reasons=row["failed"])
         for note in ([failures] if more > 0 else []) + row["notes"]:
             about.setdefault(note, []).append(name)
-    return [note if len(names) == len(named) else f"{listing(names, 3)}: {note}" for note, names in about.items()]
+    return [
+        note if len(names) == len(named) else Note("simulation.about", names=names, note=note)
+        for note, names in about.items()
+    ]
 
 
 def methods_text(source: ModelSource, own: Sequence[str], named: Mapping[str, Row]) -> str:

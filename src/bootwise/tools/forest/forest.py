@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bootwise.report.notes import all_worded
 from bootwise.core.errors import InputError
 from bootwise.core.keywords import named_lists
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
@@ -32,7 +33,7 @@ def forest(result: Outcome, options: Forest) -> FollowUp:
     notes += [*wording.entry_notes(source, found.named), *source.notes()]
     facts = {"Regimen": regimen.written} if regimen.parts else {}
     facts |= {"Typical": wording.described(source, found.reference), **wording.interval_fact(source, found.entries)}
-    about = Section(f"Covariates in {result.description['title']}", facts, notes=notes)
+    about = Section(f"Covariates in {result.description['title']}", facts, notes=all_worded(notes))
     content = {"effects": found.entries, "reference": found.reference, "notes": notes, **options.record()}
     paragraph = wording.methods_text(source, found.sentences(), found.named)
     return FollowUp(

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bootwise.core.notes import Note
+from bootwise.report.notes import all_worded
 from bootwise.core.errors import counted, listing
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbering import Numbering
@@ -52,11 +54,10 @@ class AuditTrail:
         tally = ", ".join(f"{count} {outcome}" for outcome, count in Counter(self.replays).items())
         return f"The audit log records {counted(len(self.replays), 'replay')}: {tally}."
 
-    def unseen(self, gathered: Collection[str]) -> list[str]:
+    def unseen(self, gathered: Collection[str]) -> list[Note]:
         """Name the other runs of these data that the page does not have."""
         names = list(dict.fromkeys(line["run"] for line in self.others if line["run"] not in gathered))
-        note = f"The audit log has {counted(len(names), 'further run')} of these data, not shown: {listing(names, 20)}."
-        return [note] if names else []
+        return [Note("tools.further_runs", count=len(names), names=names)] if names else []
 
     def section(self, gathered: Collection[str]) -> Section:
         rows = [
@@ -69,7 +70,7 @@ class AuditTrail:
             lead += f" These are the last {_MOST_EVENTS} of {len(self.own):,} lines."
         if not rows:
             lead = f"No {audit.LOG} beside the run's folder mentions it. The folder may have been moved or renamed."
-        return Section("The audit log", grid=Grid.of(rows), lead=lead, notes=self.unseen(gathered))
+        return Section("The audit log", grid=Grid.of(rows), lead=lead, notes=all_worded(self.unseen(gathered)))
 
 
 def _outcome(line: audit.Entry) -> str:
@@ -111,17 +112,14 @@ class Account:
     def not_done(self) -> dict[str, str]:
         return omissions(self.summary, self.added, bool(self.history.replays))
 
-    @property
-    def gaps(self) -> list[str]:
-        return [each.gap for each in self.added if each.gap]
-
     def chapter(self, gathered: Collection[str]) -> Chapter:
         parts = [Part("The run", self._numbered(self.report))]
         for each in self.added:
             gap = [Section("Not shown", notes=[each.gap])] if each.gap else []
             parts.append(Part(each.title, self._numbered([*gap, *each.sections]), each.place))
-        lacking = [Section("What was not done with this run", paragraphs=[*self.not_done.values()])]
-        history = [self.history.section(gathered), *lacking * bool(self.not_done)]
+        history = [self.history.section(gathered)]
+        if self.not_done:
+            history.append(Section("What was not done with this run", paragraphs=[*self.not_done.values()]))
         parts.append(Part("History", self._numbered(history)))
         return Chapter(self.title, parts)
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from bootwise.core.notes import Note
+from bootwise.report.notes import all_worded
 from bootwise.core.errors import InputError, listing
 from bootwise.report.run_page import run_sections, summary_sections
 from bootwise.report.sections import Section, Summary
@@ -113,11 +115,8 @@ def _revisions(summary: Summary, saved: Summary) -> list[Section]:
         return (then, now[side]) != (None, None) if None in (then, now[side]) else _apart(then, now[side], now["se"])
 
     names = [name for name in summary["estimates"] if moved(name, "lower") or moved(name, "upper")]
-    note = (
-        f"The limits of {listing(names)} are not those in the saved summary.json. These are computed from the "
-        "replicates by this release. The saved ones came from another release, or were edited."
-    )
-    return [Section("Limits that differ from those saved", notes=[note])] if names else []
+    notes = all_worded([Note("tools.limits_differ", names=names)])
+    return [Section("Limits that differ from those saved", notes=notes)] if names else []
 
 
 def _apart(then: float, now: float, se: float | None) -> bool:

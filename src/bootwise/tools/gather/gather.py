@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from bootwise.core.notes import Note
+from bootwise.report.notes import all_worded
 from bootwise.core.errors import InputError
 from bootwise.core.options import Place
 from bootwise.report.page import Chapter, gathered_page
@@ -46,7 +48,7 @@ def gather(runs: Sequence[Run | Place], options: Gather) -> Gathering:
     main, names = accounts[-1], [account.name for account in accounts]
     chapters = [account.chapter(names) for account in accounts]
     contents = {f"Chapter {n}": f"{c.title} ({'; '.join(p.title for p in c.parts)})" for n, c in enumerate(chapters, 1)}
-    notes = list(map(main.numbering.text, _notes(accounts)))
+    notes = list(map(main.numbering.text, all_worded(_notes(accounts))))
     lacking = Section("What was not done", notes=list(main.not_done.values()), lead=_lead(accounts))
     parts = [Section("Contents", contents), lacking, Section("About this page", notes=notes, lead=_SEEN)]
     rows = [(n, c.title, part.title, part.place) for n, c in enumerate(chapters, 1) for part in c.parts]
@@ -78,21 +80,18 @@ def _lead(accounts: Sequence[Account]) -> str:
     return " ".join(([whole] if not accounts[-1].not_done else []) + ([whose] if len(accounts) > 1 else []))
 
 
-def _notes(accounts: Sequence[Account]) -> list[str]:
+def _notes(accounts: Sequence[Account]) -> list[Note]:
     """What a reader could get wrong from the chapters' standing together."""
     main, last = accounts[-1], len(accounts)
     notes, record = [], main.summary["provenance"]
     for number, each in enumerate(accounts, 1):
         own = each.summary["provenance"]
         if own["data_sha256"] != record["data_sha256"] and own["rows_sha256"] != record["rows_sha256"]:
-            notes.append(f"Chapter {number} is of another data file than chapter {last}, and numbers its own units.")
+            notes.append(Note("tools.other_data", chapter=number, last=last))
         elif each.summary["design"]["where"] != main.summary["design"]["where"]:
-            notes.append(f"Chapter {number} chooses its rows otherwise than chapter {last}.")
+            notes.append(Note("tools.other_rows", chapter=number, last=last))
         if "selection" in each.summary and "selection" not in main.summary:
             repeated = each.summary["selection"]["searches"]
-            notes.append(
-                f"The intervals of chapter {last} take its model as given, and ignore any choice of covariates. "
-                + (f"Those of chapter {number} allow for its search." if repeated else "No search was bootstrapped.")
-            )
-        notes += [f"In chapter {number}, {gap}" for gap in each.gaps]
+            notes.append(Note("tools.choice_ignored", chapter=number, last=last, repeated=bool(repeated)))
+        notes += [Note("tools.gap", chapter=number, gap=added.gap) for added in each.added if added.gap]
     return notes + main.history.unseen([each.name for each in accounts])

@@ -1,7 +1,7 @@
 """`profile`: likelihood intervals, beside the bootstrap's and the asymptotic ones."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import PchipInterpolator
 
+from bootwise.core.notes import Note
+from bootwise.report.notes import all_worded
 from bootwise.core import shell
 from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.core.pool import in_batches
@@ -93,19 +95,16 @@ class _Profile:
             cells[kind.capitalize()] = ABSENT if math.isnan(lower + upper) else span(lower, upper, se)
         return cells
 
-    def notes(self) -> list[str]:
-        notes = []
+    def notes(self) -> Iterator[Note]:
         for key, side in self.sides.items():
-            reached, limit = rounded(side.reached), rounded(side.limit)
-            texts = {
-                "unbounded": f"has no {key} limit: the data do not rule out even {reached}.",
-                "bound": f"reaches its {key} bound of {limit} before the objective has risen enough, and stops there.",
-                "jump": f"has its {key} limit where the objective jumps past the critical rise, at {limit}.",
-                "failed": f"has no known {key} limit, since the held fits failed. It lies beyond {reached}.",
-            }
-            if side.ending in texts:
-                notes.append(f"{self.name} {texts[side.ending]}")
-        return notes
+            if side.ending == "unbounded":
+                yield Note("tools.unbounded", name=self.name, side=key, at=rounded(side.reached))
+            elif side.ending == "bound":
+                yield Note("tools.at_bound", name=self.name, side=key, at=rounded(side.limit))
+            elif side.ending == "jump":
+                yield Note("tools.at_jump", name=self.name, side=key, at=rounded(side.limit))
+            elif side.ending == "failed":
+                yield Note("tools.not_found", name=self.name, side=key, at=rounded(side.reached))
 
     def panel(self, critical: float) -> Panel:
         """The rise against the value, with a bar for each interval beneath."""
@@ -154,10 +153,10 @@ def profile(result: Outcome, options: Profiles) -> FollowUp:
     notes = [note for each in profiles for note in each.notes()]
     method = findings.rule.method if len(result.distribution.ledger) else None
     if method and (lacking := [each.name for each in profiles if each.row["status"] != "ok"]):
-        notes.append(f"The run gives no bootstrap interval for {listing(lacking)}. Its own report says why.")
+        notes.append(Note("tools.no_bootstrap_interval", names=lacking))
     content = {"profiles": {each.name: each.entry() for each in profiles}, "level": level, "ofv": fit["ofv"]}
     content |= {"critical_rise": searches.critical, "interval": method, "lower_optimum": better}
-    content |= {"notes": ([warning] if warning else []) + notes, **options.record()}
+    content |= {"notes": [warning, *notes] if warning else notes, **options.record()}
     failures = sum(side.failures for side in sides)
     used = dict.fromkeys(method_name(each.row["method"]) for each in profiles if each.row["method"])
     facts = {
@@ -169,7 +168,7 @@ def profile(result: Outcome, options: Profiles) -> FollowUp:
         else "none, since the run has no replicates",
     }
     title, grid = f"Likelihood profiles of {result.description['title']}", Grid.of([p.cells() for p in profiles])
-    part = Section(title, facts, grid, notes, figures=_figures(profiles, searches.critical), lead=warning)
+    part = Section(title, facts, grid, all_worded(notes), figures=_figures(profiles, searches.critical), lead=warning)
     paragraph = " ".join(filter(None, [_paragraph(profiles, level, searches.critical), warning]))
     return FollowUp("profile", title, content, [part], result.numbering(), _tables(profiles), paragraph)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
+from bootwise.report.notes import all_worded
 from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
@@ -63,7 +65,7 @@ def data_sets(result: Outcome, options: Simulate) -> FollowUp:
     failed = int((unsolved | ([study is None for study in redrawn] or False)).sum())
     replicates = int(parameters.replicate.nunique())
     origin = f"the estimates of one of {counted(replicates, 'bootstrap replicate')}" if replicates else "the estimates"
-    notes = _notes(source, records, failed, replicates)
+    notes = all_worded([*records.table.notes, *_notes(source, records, failed, replicates)])
     facts = {
         "Design": f"{counted(len(records.starts) - 1, 'subject')} and {counted(len(records.observed), 'observation')}",
         "Simulations": f"{options.simulations:,}, each from {origin}; seed {options.seed}",
@@ -135,19 +137,19 @@ def _with_events(whole: pd.DataFrame, table: Table, design: Problem, studies: li
     return pd.concat(parts, ignore_index=True)
 
 
-def _notes(source: ModelSource, design: Records, failed: int, replicates: int) -> list[str]:
-    covariates, notes = source.covariates, all_worded(design.table.notes)
+def _notes(source: ModelSource, design: Records, failed: int, replicates: int) -> list[Note]:
+    covariates, notes = source.covariates, []
     for column in covariates.read_by(source.model.roots()):
         values = covariates.values_in(design, column)
         for value in values if covariates.is_categorical(column) else dict.fromkeys(values[:1] + values[-1:]):
             notes += covariates.extrapolation(column, value)
     if source.fitted.problem.records.dosed.any() and not design.dosed.any():
-        notes.append("WARNING: the design gives no dose. Doses go in a column named AMT.")
+        notes.append(Note("simulation.no_dose"))
     own = source.result.distribution.estimates[: len(source.estimates)]
     if doubtful := [estimate.name for estimate in own if estimate.reason != Reason.ok]:
-        notes.append(f"The run has no valid estimate of {listing(doubtful)}. All data sets take the same value.")
+        notes.append(Note("simulation.no_estimate", names=doubtful))
     if failed:
-        notes.append(f"In {counted(failed, 'simulation')}, a subject could not be solved. Its values are left empty.")
+        notes.append(Note("simulation.unsolved", failed=failed))
     if not replicates:
-        notes.append("The run has no valid replicate, so the data sets do not carry the uncertainty of the estimates.")
+        notes.append(Note("simulation.no_uncertainty"))
     return notes + source.population_notes()

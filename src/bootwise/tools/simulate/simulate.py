@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
+from bootwise.report.notes import all_worded
 from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.pool import Pool
 from bootwise.core.progress import progress_bar
@@ -66,7 +68,7 @@ def simulate(result: Outcome, options: Simulate) -> FollowUp:
     about = Section(
         f"Simulation from {result.description['title']}",
         _facts(source, regimens, groups, options) | wording.interval_fact(source, entries),
-        notes=notes,
+        notes=all_worded(notes),
         figures=course_figures(source, quantities, courses, titles),
     )
     sections = [_section(source, quantities, k, entries, titles) for k in range(len(quantities.listed))]
@@ -82,7 +84,7 @@ def simulate(result: Outcome, options: Simulate) -> FollowUp:
         "simulate",
         about.heading,
         content,
-        [about, *sections, *(forest.sections() if forest else ()), Section("On the intervals", notes=remarks)],
+        [about, *sections, *(forest.sections() if forest else ()), Section("On the intervals", notes=all_worded(remarks))],
         result.numbering(options.show_labels),
         {name: table for name, table in tables.items() if len(table)},
         wording.methods_text(source, sentences, named),
@@ -153,13 +155,13 @@ def _entries(
     return list(map(wording.entry, keys, found.rows(source.rule)))
 
 
-def _notes(quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any, Any]) -> list[str]:
+def _notes(quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any, Any]) -> list[Note]:
     notes = []
     readings = sorted({measure.start for measure in quantities.measures if measure.kind == "at" and measure.start})
     if times := [f"{time:g}" for time in readings if any(time in r.times_until(2 * time) for r in regimens)]:
-        notes.append(f"A dose falls at time {listing(times)}, and at() gives the value just before it.")
+        notes.append(Note("simulation.read_before_dose", times=times))
     if small := [level for level, rows in parts.items() if level is not None and len(rows) < 5]:
-        notes.append(f"Fewer than five of the study's subjects stand behind the group {listing(small)}.")
+        notes.append(Note("simulation.small_groups", groups=small))
     return notes
 
 
