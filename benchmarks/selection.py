@@ -22,9 +22,8 @@ import pandas as pd
 import bootwise as bw
 from bootwise.pk.selection.frequencies import baseline
 from bootwise.pk.selection.stepwise import State, Stepwise, Tests
-from bootwise.resampling.capabilities import Modelled, Selecting
 from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import Reference, student
@@ -78,9 +77,9 @@ class LeastSquares:
         return Stepwise(self, TESTS, [2] * len(COLUMNS), none, {none: self.fit(none)}).run()
 
 
-class RegressionFit(Selecting, Modelled):
+class RegressionFit(Fitted):
     def __init__(self, columns: np.ndarray) -> None:
-        self.columns, whole, self.fit = columns, LeastSquares(columns, np.ones(len(columns))), {}
+        self.columns, whole = columns, LeastSquares(columns, np.ones(len(columns)))
         self.state = state = whole.search().state
         values, names = whole.fit(state).values, ["mu", *(f"level~{column}" for column in COLUMNS)]
         self.estimates, self.included = [Estimate("mu", values[0])], [None]
@@ -100,9 +99,6 @@ class RegressionFit(Selecting, Modelled):
 
     def references(self, run: Distribution) -> list[Reference | None]:
         return self.included + [None] * len(self.included)
-
-    def selection(self, ledger: Ledger) -> dict[str, object]:
-        return {}
 
 
 @dataclass(frozen=True)

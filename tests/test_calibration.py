@@ -61,7 +61,7 @@ def test_each_study_has_the_objectives_of_fits_from_scratch(small, large, limit)
     models = model(small), model(large, slope=True)
     smaller, larger = (fitted(data, each).analysis.fitted for each in models)
     responses = smaller.simulate("parametric", Streams(1, range(4)))
-    found = larger.paired_with(smaller)(responses)
+    found = larger.likelihood.paired_with(smaller.likelihood)(responses)
     for i, (y, censored) in enumerate(responses):
         again = DESIGN.assign(DV=np.exp(y) if small == "lognormal" else y, CENS=censored.astype(int))
         assert [each.ofv[i] for each in found] == approx([bw.fit(again, each).ofv for each in models], abs=0.01)

@@ -8,6 +8,7 @@ from pytest import approx
 from scipy import optimize, stats
 
 from bootwise.core.streams import Streams
+from bootwise.nlme.estimation.fit import fit_near
 from bootwise.nlme.estimation.optimum import evaluate_at
 
 DECAY = "f = top * exp(eta) * exp(-k * exp(kappa) * TIME)\nDV ~ normal(f, sqrt(add^2 + (prop * f)^2))"
@@ -86,4 +87,4 @@ def test_simulations_follow_the_truncated_distribution_and_refit_as_new_data(sch
     assert (side * drawn[:, 0]).min() >= 0 and stats.ks_2samp(drawn[:, 0].ravel(), y).statistic < 0.025
     cold = fitted(data.assign(DV=drawn[0, 0]), model).fit["ofv"]
     assert fit.refitter.refit(np.ones((1, 20)), drawn[:1]).ofv[0] == approx(cold, abs=1e-3)
-    assert fit.with_responses(drawn[0]).optimum.point.ofv == approx(cold, abs=1e-3)
+    assert fit_near(fit.found, drawn[0]).optimum.point.ofv == approx(cold, abs=1e-3)

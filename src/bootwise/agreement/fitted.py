@@ -18,9 +18,9 @@ from bootwise.agreement.moments import measure_all, series_of
 from bootwise.agreement.references import LIMITS, Feature, Jackknifed, exponential, spread_of, textbook_interval
 from bootwise.core.errors import counted, listing
 from bootwise.core.reasons import Reason
-from bootwise.resampling.capabilities import Described, Illustrated
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.jackknife import jackknife_of
+from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings, Row
 from bootwise.resampling.intervals.estimate import Estimate
@@ -32,13 +32,13 @@ _OF_SINGLE_DIFFERENCES = (Metric.sd_difference, *LIMITS)
 _BAND_POINTS = 41
 
 
-class AgreementFit(Described, Illustrated):
+class AgreementFit(Fitted):
     """The metrics of one study: a result for each metric of each feature.
 
     With `usual`, a pair whose differences change with the level gains the coefficients of the limits that follow it.
     """
 
-    views_follow_rule = True
+    has_figures = views_follow_rule = True
 
     def __init__(self, study: Measurements, metrics: list[Metric], log: bool, deming: Deming, usual: bool) -> None:
         self.study, self.metrics, self.log, self.series = study, metrics, log, series_of(study.measured)

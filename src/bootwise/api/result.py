@@ -8,7 +8,6 @@ import pandas as pd
 
 from bootwise.core.errors import InputError
 from bootwise.core.options import Place
-from bootwise.resampling.capabilities import Illustrated
 from bootwise.runs.folders.folder import RunFolder, Start
 from bootwise.runs.results.outcome import Outcome, RuleKeywords
 from bootwise.runs.results.saving import finish, summarise_again
@@ -41,8 +40,7 @@ class Result(Outcome, Tools):
         return self._pk_table("individuals")
 
     def _pk_table(self, name: str) -> pd.DataFrame:
-        fitted = self.analysis.fitted if self.has_fit else None
-        tables = fitted.tables(self.findings()) if isinstance(fitted, Illustrated) else {}
+        tables = self.analysis.fitted.tables(self.findings()) if self.has_fit else {}
         if name not in tables:
             raise InputError(f"Only the result of a PK model has `{name}`. For a curve's values, use predict().")
         return tables[name]

@@ -1,6 +1,5 @@
 """A fitted curve, as the bootstrap sees it."""
 
-import copy
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,33 +24,25 @@ from bootwise.curves.figures import (
 )
 from bootwise.curves.layout import CurveLayout
 from bootwise.curves.least_squares import LeastSquares
-from bootwise.curves.likelihood import NestedCurves, axis_of
+from bootwise.curves.likelihood import CurveLikelihood
 from bootwise.curves.linear import Linearised, band_table, curves_at
 from bootwise.curves.readings import Readings, result_names
 from bootwise.curves.references import Profiles
 from bootwise.curves.saved import SavedCurve
-from bootwise.curves.search import CurveSolution, best_fit, upright
+from bootwise.curves.search import CurveSolution, upright
 from bootwise.curves.shapes import Opaque
 from bootwise.curves.summary import CurveSummary, Wording, limit_note, summary_of
 from bootwise.curves.unknowns import Unknowns
 from bootwise.curves.weights import GIVING_UP, WeightRule, refitted, settled
 from bootwise.expressions.nodes import Node
-from bootwise.resampling.capabilities import (
-    Banded,
-    Described,
-    Illustrated,
-    Noisy,
-    Scheduled,
-    SimulatesStudies,
-    SumOfSquares,
-)
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
-from bootwise.resampling.intervals import likelihood
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.likelihood import SumOfSquares
 from bootwise.resampling.intervals.methods import NESTED
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import FLAGS, Ledger
@@ -61,21 +52,11 @@ _TOLERANCE = 1e-7
 _AMPLE_BATCH = 64
 
 
-class CurveFit(
-    Described,
-    SumOfSquares,
-    SimulatesStudies,
-    Noisy,
-    Illustrated,
-    Banded,
-    Scheduled,
-    likelihood.Profiled,
-    likelihood.Nesting,
-):
+class CurveFit(Fitted):
     """A curve at its least-squares fit. Every replicate starts from there. Any unknowns follow the parameters."""
 
     fit: CurveSummary
-    views_follow_rule = True
+    has_figures = views_follow_rule = True
 
     def __init__(
         self,
@@ -89,7 +70,7 @@ class CurveFit(
     ) -> None:
         self.problem, self.solution, self.design, self.layout = problem, solution, design, layout
         self.wording, self.weighting, self.unknowns, self.shape = wording, weighting, unknowns, problem.shape
-        self.responses, self.weights, self.freedom = problem.responses, problem.weights, problem.freedom
+        self.responses = problem.responses
         self.parameters, self.holds_gil = len(solution.x), isinstance(problem.shape, Opaque)
         self.least_batch = 1 if self.holds_gil else _AMPLE_BATCH
         self.curve, jacobian = problem.linearised(solution.x)
@@ -103,13 +84,12 @@ class CurveFit(
         self.readings: Readings | None = None
         self.estimates = self._decompose(jacobian * self.roots[:, None])
         self.profiles = self.linear and Profiles(self.linear, solution)
+        # The model's covariance follows the spread of the residuals, which an outlier would inflate.
+        self.influence_covariance = self.covariance
+        self.likelihood = own = CurveLikelihood(problem, solution, self.covariance, weighting.follows_fit)
+        self.squares = SumOfSquares(problem.weights, problem.freedom, own.rss_under)
         if unknowns is not None:
             self.estimates += self._read(unknowns)
-
-    @property
-    def influence_covariance(self) -> np.ndarray | None:
-        """The model's covariance follows the spread of the residuals, which an outlier would inflate."""
-        return None if self.covariance is None else self.covariance[: self.parameters, : self.parameters]
 
     def to_save(self) -> SavedCurve:
         weights = self.problem.weights if self.weighting.follows_fit else None
@@ -147,13 +127,6 @@ class CurveFit(
     def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
         return ledger if self.readings is None else self.readings.extended(ledger, streams)
 
-    def measured_again(self, streams: Streams) -> "CurveFit":
-        again = copy.copy(self)
-        if self.unknowns is not None and self.readings is not None:
-            samples = self.unknowns.samples.assign(response=self.readings.measured(streams)[0])
-            again.unknowns = replace(self.unknowns, samples=samples)
-        return again
-
     def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
         design, residuals = self.design, self.problem.responses - self.curve
         if scheme == "wild":
@@ -169,32 +142,17 @@ class CurveFit(
         dependent = self.design.blocks < len(self.curve)
         return "The curve does not say how the rows of one unit go together." if dependent else None
 
-    def with_responses(self, responses: np.ndarray) -> "CurveFit | None":
-        problem = self.problem.with_responses(responses)
+    def simulated_study(self, streams: Streams) -> "CurveFit | None":
+        problem, unknowns = self.problem.with_responses(self.simulate("parametric", streams)[0]), self.unknowns
+        if unknowns is not None and self.readings is not None:
+            measured = self.readings.measured(streams.of("own errors"))[0]
+            unknowns = replace(unknowns, samples=unknowns.samples.assign(response=measured))
         fits = problem.solve(self.solution.x[None], 1e-12, 3000)
         try:
             found = settled(problem, self.weighting, CurveSolution(fits.x[0], fits.rss[0], fits.reasons[0]))
-            return CurveFit(*found, self.design, self.layout, self.wording, self.weighting, self.unknowns)
+            return CurveFit(*found, self.design, self.layout, self.wording, self.weighting, unknowns)
         except InputError:
             return None
-
-    def rss_under(self, weights: np.ndarray) -> float:
-        if np.array_equal(weights, self.weights):
-            return self.solution.rss
-        return best_fit(replace(self.problem, weights=weights), self.solution.x).rss
-
-    @property
-    def holdable(self) -> list[str]:
-        return list(self.shape.parameters)
-
-    def axis(self, k: int) -> likelihood.Axis:
-        se = math.nan if self.covariance is None else math.sqrt(self.covariance[k, k])
-        return axis_of(self.problem, self.solution, k, se)
-
-    def paired_with(self, smaller: "CurveFit") -> likelihood.PairOfFits:
-        if self.weighting.follows_fit or smaller.weighting.follows_fit:
-            raise InputError("Weights that follow the fit do not minimise an objective. Leave out --calibrate.")
-        return NestedCurves(smaller.problem, smaller.solution.x, self.problem, self.solution.x)
 
     def companions(self, values: np.ndarray) -> np.ndarray:
         return curves_at(self.shape, values, self.layout.points)

@@ -1,15 +1,17 @@
 """A curve's held fits, and its fits beside a smaller curve."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.curves.least_squares import LeastSquares
 from bootwise.curves.marquardt import Fits
 from bootwise.curves.search import CurveSolution, best_fit
-from bootwise.resampling.intervals.likelihood import Axis, Held, Objectives
+from bootwise.resampling.intervals.likelihood import Axis, Held, Likelihood, Objectives, PairOfFits
 
 _TOLERANCE, _STEPS = 1e-10, 3000
 _FAR, _SETTLED = 100, 1e-4
@@ -55,25 +57,48 @@ def _best(each: Objectives) -> Objectives:
     return Objectives.lowest(*map(Objectives, each.ofv[:, None], each.reasons[:, None]))
 
 
-def axis_of(problem: LeastSquares, solution: CurveSolution, k: int, se: float) -> Axis:
-    """Give parameter k as something to hold."""
-    pinned, least = np.arange(len(solution.x)) == k, objective(problem, solution.rss)
+@dataclass(frozen=True, eq=False)
+class CurveLikelihood(Likelihood):
+    problem: LeastSquares
+    solution: CurveSolution
+    covariance: np.ndarray | None
+    reweighted: bool
+    """Whether the weights follow the fit."""
 
-    def hold(value: float, near: Held | None) -> Held:
-        """Start from the other fit as it is, and also with the linear parameters solved for, or the path continued."""
-        x = solution.x if near is None else near.values
-        starts = [np.where(pinned, value, x)]
-        starts.append(problem.solve(starts[0][None], 1e-3, 8, pinned=pinned | ~problem.shape.linear()).x[0])
-        if x[k] != solution.x[k]:
-            onward = solution.x + (x - solution.x) * (value - solution.x[k]) / (x[k] - solution.x[k])
-            starts.append(np.where(pinned, value, onward))
-        fits = problem.solve(np.array(starts), _TOLERANCE, _STEPS, pinned=pinned)
-        each = _objectives(problem, _ends(fits), solution.x, pinned)
-        best = _best(each)
-        rise = float(np.nan_to_num(best.ofv[0] - least, nan=np.inf, posinf=np.inf))
-        return Held(rise, bool(best.reasons[0] == Reason.ok), fits.x[np.argmax(each.ofv == best.ofv[0])])
+    @property
+    def holdable(self) -> Sequence[str]:
+        return self.problem.shape.parameters
 
-    return Axis(float(solution.x[k]), se, float(problem.lower[k]), float(problem.upper[k]), hold)
+    def axis(self, k: int) -> Axis:
+        problem, solution = self.problem, self.solution
+        pinned, least = np.arange(len(solution.x)) == k, objective(problem, solution.rss)
+
+        def hold(value: float, near: Held | None) -> Held:
+            """Start from the other fit as it is, and with the linear parameters solved for, or the path continued."""
+            x = solution.x if near is None else near.values
+            starts = [np.where(pinned, value, x)]
+            starts.append(problem.solve(starts[0][None], 1e-3, 8, pinned=pinned | ~problem.shape.linear()).x[0])
+            if x[k] != solution.x[k]:
+                onward = solution.x + (x - solution.x) * (value - solution.x[k]) / (x[k] - solution.x[k])
+                starts.append(np.where(pinned, value, onward))
+            fits = problem.solve(np.array(starts), _TOLERANCE, _STEPS, pinned=pinned)
+            each = _objectives(problem, _ends(fits), solution.x, pinned)
+            best = _best(each)
+            rise = float(np.nan_to_num(best.ofv[0] - least, nan=np.inf, posinf=np.inf))
+            return Held(rise, bool(best.reasons[0] == Reason.ok), fits.x[np.argmax(each.ofv == best.ofv[0])])
+
+        se = math.nan if self.covariance is None else math.sqrt(self.covariance[k, k])
+        return Axis(float(solution.x[k]), se, float(problem.lower[k]), float(problem.upper[k]), hold)
+
+    def paired_with(self, smaller: "CurveLikelihood") -> PairOfFits:
+        if self.reweighted or smaller.reweighted:
+            raise InputError("Weights that follow the fit do not minimise an objective. Leave out --calibrate.")
+        return NestedCurves(smaller.problem, smaller.solution.x, self.problem, self.solution.x)
+
+    def rss_under(self, weights: np.ndarray) -> float:
+        if np.array_equal(weights, self.problem.weights):
+            return self.solution.rss
+        return best_fit(replace(self.problem, weights=weights), self.solution.x).rss
 
 
 @dataclass(frozen=True, eq=False)

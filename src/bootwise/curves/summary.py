@@ -19,7 +19,7 @@ from bootwise.curves.shapes import MAX_PARAMETERS
 from bootwise.curves.unknowns import Unknowns
 from bootwise.curves.weights import WeightRule
 from bootwise.expressions.nodes import ONE
-from bootwise.resampling.capabilities import FitSummary
+from bootwise.resampling.estimator import FitSummary
 from bootwise.resampling.intervals.likelihood import f_test
 
 _MISFIT = (

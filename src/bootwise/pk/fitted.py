@@ -13,11 +13,9 @@ from bootwise.core.reasons import Reason
 from bootwise.core.saved import Saved
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import Node
-from bootwise.nlme.engine.timetable import Redrawn
 from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fit import Fit, fit_near, improved
-from bootwise.nlme.estimation.nested_starts import Embedding, borrowed_starts
 from bootwise.nlme.estimation.refits import Refitter
 from bootwise.nlme.estimation.saved import SavedFit, SavedOptimum
 from bootwise.nlme.model.coordinates import Entry
@@ -27,7 +25,7 @@ from bootwise.pk import priors
 from bootwise.pk.checks.npde import npde_check
 from bootwise.pk.checks.plotted import plotted_checks
 from bootwise.pk.checks.suite import Suite
-from bootwise.pk.likelihood import NestedModels, axis_of
+from bootwise.pk.likelihood import PKLikelihood
 from bootwise.pk.notes import boundary_notes, fit_notes
 from bootwise.pk.observations import prediction_table
 from bootwise.pk.plots.goodness import goodness_of_fit
@@ -35,18 +33,7 @@ from bootwise.pk.plots.sheet import Sheet
 from bootwise.pk.residuals import Residuals
 from bootwise.pk.spreads import formula_reference, is_negligible, spreads, value_reference
 from bootwise.pk.summary import PKSummary, facts_of, procedure_of, summary_of
-from bootwise.resampling.capabilities import (
-    Checkable,
-    CheckRequest,
-    Described,
-    Illustrated,
-    Improvable,
-    Measured,
-    Noisy,
-    SimulatesStudies,
-    Values,
-)
-from bootwise.resampling.checking import Check
+from bootwise.resampling.checking import Check, CheckRequest
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Fitted
@@ -54,12 +41,10 @@ from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
-from bootwise.resampling.intervals.likelihood import Axis, Nesting, PairOfFits, Profiled
+from bootwise.resampling.intervals.likelihood import Values
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.ledger import FLAGS, Ledger
-
-_SECOND_LOOKS = 6
 
 
 class SavedPKFit(Saved):
@@ -75,14 +60,14 @@ class SavedPKFit(Saved):
     notes: list[str]
 
 
-class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Measured, Noisy, Profiled, Nesting):
+class PKFit(Fitted):
     """`profiled` says whether the spreads' limits are wanted, which take a few more fits each.
 
     `simulated` says whether the replicates are simulated studies. `saved` is what a run folder kept with `found`.
     """
 
     fit: PKSummary
-    given_units: Mapping[str, str] = {}
+    has_figures = True
 
     def __init__(
         self,
@@ -98,6 +83,9 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         self.design = design
         self.subject_unit = design.row_unit[found.problem.records.first]
         self.subject_stratum = design.stratum_labels[design.block_stratum[design.unit_block[self.subject_unit]]]
+        model, columns = found.problem.model, found.problem.records.table.names
+        names = ["TIME", "DV", *found.problem.endpoints, *model.variables, *(part.name for part in model.compartments)]
+        self.measured_names = list(filter(None, dict.fromkeys([*names, *columns])))
         self._adopt(found, saved)
         if saved is None:
             self._describe()
@@ -123,6 +111,8 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
             start = found.optimum if saved.refit_start is None else saved.refit_start.restored(found.problem)
         self.spreads = own
         self.estimates, self.refitter = self._estimates(own), Refitter(found.problem, start)
+        self.influence_covariance = self.model_covariance
+        self.likelihood = PKLikelihood(found, self.refitter, self.model_covariance)
 
     def _describe(self) -> None:
         self.fit, self.procedure = (
@@ -166,17 +156,6 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
     def reference_of(self, formula: Node, parts: Mapping[Node, int], run: Distribution) -> Reference | None:
         return formula_reference(self.problem, self.spreads, formula, parts, run)
 
-    def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
-        """The priors were drawn before the refits, so their errors are there already."""
-        return ledger
-
-    def measured_again(self, streams: Streams) -> "PKFit":
-        if not self.problem.priors:
-            return self
-        other, (drawn,) = copy.copy(self), priors.simulated(self.found, streams)
-        other.found = replace(self.found, problem=self.problem.with_priors(drawn))
-        return other
-
     def simulate(self, scheme: str, streams: Streams) -> np.ndarray:
         space, natural = self.refitter.space, self.optimum.point.natural
         if scheme == "parametric":
@@ -186,21 +165,17 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
     def simulation_obstacle(self) -> str | None:
         return simulation_obstacle(self.problem)
 
-    def with_responses(self, responses: np.ndarray | Redrawn | None) -> "PKFit | None":
-        found, study = None if responses is None else fit_near(self.found, responses), copy.copy(self)
+    def simulated_study(self, streams: Streams) -> "PKFit | None":
+        truth, responses, study = self.found, self.simulate("parametric", streams)[0], copy.copy(self)
+        if self.problem.priors:
+            (drawn,) = priors.simulated(truth, streams.of("own errors"))
+            truth = replace(truth, problem=self.problem.with_priors(drawn))
+        found = None if responses is None else fit_near(truth, responses)
         if found is None:
             return None
         study.profiled = True
         study._adopt(found)
         return study
-
-    def axis(self, k: int) -> Axis:
-        variance = np.nan if self.model_covariance is None else self.model_covariance[k, k]
-        return axis_of(self.found, self.refitter.optimum, k, float(variance**0.5) if variance > 0 else np.nan)
-
-    def paired_with(self, smaller: "PKFit") -> PairOfFits:
-        embedding = Embedding.of(self.problem, self.optimum.point, smaller.problem.layout, smaller.optimum.point)
-        return NestedModels(smaller.refitter, self.refitter, embedding)
 
     def checks(self, request: CheckRequest) -> list[Check]:
         sheet = self._sheet()
@@ -209,33 +184,6 @@ class PKFit(Described, Improvable, SimulatesStudies, Checkable, Illustrated, Mea
         ).run()
         npde = npde_check(sheet, request.seed, request.simulations)
         return [*suite, npde, *plotted_checks(sheet, request.where)]
-
-    def measured_names(self) -> list[str]:
-        model, columns = self.problem.model, self.problem.records.table.names
-        names = ["TIME", "DV", *self.problem.endpoints, *model.variables, *(part.name for part in model.compartments)]
-        return list(filter(None, dict.fromkeys([*names, *columns])))
-
-    def with_units(self, units: Mapping[str, str]) -> "PKFit":
-        other = copy.copy(self)
-        other.given_units = units
-        return other
-
-    def promising_starts(self, ledger: Ledger) -> list[Values]:
-        """The replicates that ended farthest away are the likeliest to have found another minimum."""
-        names = self.problem.layout.names
-        values = ledger.values[ledger.statuses() == Reason.ok, : len(names)]
-        values = values[np.isfinite(values).all(axis=1)]
-        if not len(values):
-            return []
-        departures = np.abs(values - [estimate.value for estimate in self.estimates])
-        with np.errstate(all="ignore"):
-            far = np.nan_to_num(departures / np.quantile(departures, 0.7, axis=0)).max(axis=1)
-        return [dict(zip(names, row)) for row in values[np.argsort(-far, kind="stable")[:_SECOND_LOOKS]].tolist()]
-
-    def starts_from(self, other: Fitted) -> list[Values]:
-        if not isinstance(other, PKFit) or self.found.evaluated:
-            return []
-        return [*borrowed_starts(self.problem, self.optimum.point, other.problem.layout, other.optimum.point)]
 
     def improved(self, starts: Sequence[Values]) -> "PKFit | None":
         found, better = improved(self.found, starts), copy.copy(self)

@@ -9,26 +9,63 @@ from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.held_fits import Holder
-from bootwise.nlme.estimation.nested_starts import Embedding
-from bootwise.nlme.estimation.optimum import Optimum
+from bootwise.nlme.estimation.nested_starts import Embedding, borrowed_starts
 from bootwise.nlme.estimation.refits import Refitter
 from bootwise.nlme.model.coordinates import Entry
-from bootwise.resampling.intervals.likelihood import Axis, Held, Objectives
+from bootwise.resampling.intervals.likelihood import Axis, Held, Likelihood, Objectives, PairOfFits, Values
+from bootwise.resampling.ledger import Ledger
+
+_SECOND_LOOKS = 6
 
 
-def axis_of(found: Fit, start: Optimum, k: int, se: float) -> Axis:
-    """Give result k as something to hold. `start` is the optimum, with any residual error moved off zero."""
-    layout, holder = found.problem.layout, Holder(found.problem, start)
-    item = layout.items[k]
+@dataclass(frozen=True, eq=False)
+class PKLikelihood(Likelihood):
+    found: Fit
+    refitter: Refitter
+    """It starts from the optimum, with any residual error moved off zero."""
+    covariance: np.ndarray | None
 
-    def hold(value: float, near: Held | None) -> Held:
-        point, converged = holder.fit(k, value, start.point if near is None else near.state)
+    @property
+    def holdable(self) -> list[str]:
+        return self.found.problem.layout.names
+
+    def axis(self, k: int) -> Axis:
+        found, start = self.found, self.refitter.optimum
+        layout, holder = found.problem.layout, Holder(found.problem, start)
+        item, variance = layout.items[k], np.nan if self.covariance is None else self.covariance[k, k]
+        se = float(variance**0.5) if variance > 0 else np.nan
+
+        def hold(value: float, near: Held | None) -> Held:
+            point, converged = holder.fit(k, value, start.point if near is None else near.state)
+            with np.errstate(all="ignore"):
+                return Held(point.ofv - found.optimum.point.ofv, converged, layout.results(point.natural), point)
+
+        if isinstance(item, Entry):
+            return Axis(found.estimates[item.name], se, 0.0 if item.row == item.column else -np.inf, np.inf, hold)
+        return Axis(found.estimates[item.name], se, item.lower, item.upper, hold)
+
+    def paired_with(self, smaller: "PKLikelihood") -> PairOfFits:
+        ours, theirs = self.found, smaller.found
+        embedding = Embedding.of(ours.problem, ours.optimum.point, theirs.problem.layout, theirs.optimum.point)
+        return NestedModels(smaller.refitter, self.refitter, embedding)
+
+    def promising_starts(self, ledger: Ledger) -> list[Values]:
+        """The replicates that ended farthest away are the likeliest to have found another minimum."""
+        names = self.holdable
+        values = ledger.values[ledger.statuses() == Reason.ok, : len(names)]
+        values = values[np.isfinite(values).all(axis=1)]
+        if not len(values):
+            return []
+        departures = np.abs(values - list(self.found.estimates.values()))
         with np.errstate(all="ignore"):
-            return Held(point.ofv - found.optimum.point.ofv, converged, layout.results(point.natural), point)
+            far = np.nan_to_num(departures / np.quantile(departures, 0.7, axis=0)).max(axis=1)
+        return [dict(zip(names, row)) for row in values[np.argsort(-far, kind="stable")[:_SECOND_LOOKS]].tolist()]
 
-    if isinstance(item, Entry):
-        return Axis(found.estimates[item.name], se, 0.0 if item.row == item.column else -np.inf, np.inf, hold)
-    return Axis(found.estimates[item.name], se, item.lower, item.upper, hold)
+    def starts_from(self, other: Likelihood | None) -> list[Values]:
+        if not isinstance(other, PKLikelihood) or self.found.evaluated:
+            return []
+        ours, theirs = self.found, other.found
+        return [*borrowed_starts(ours.problem, ours.optimum.point, theirs.problem.layout, theirs.optimum.point)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,6 @@ from bootwise.nlme.formats.text import ModelText
 from bootwise.pk.fitted import PKFit, SavedPKFit
 from bootwise.pk.psn import bootstrap_results, included_individuals, raw_results
 from bootwise.pk.stream_tables import table_files, table_notes
-from bootwise.resampling.capabilities import Exporting
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.schemes import Scheme
 from bootwise.resampling.intervals.distribution import Distribution
@@ -23,7 +22,7 @@ _AGREEMENT = 0.05
 """NONMEM prints six digits of each estimate, and solves equations to its own tolerance."""
 
 
-class StreamFit(PKFit, Exporting):
+class StreamFit(PKFit):
     def __init__(
         self,
         found: Fit,

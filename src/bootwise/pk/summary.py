@@ -10,7 +10,7 @@ from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.model.edits import held_values
 from bootwise.pk import priors
-from bootwise.resampling.capabilities import FitSummary
+from bootwise.resampling.estimator import FitSummary
 
 METHOD_NAMES = {"fo": "FO", "foce": "FOCE", "focei": "FOCE-I", "laplace": "Laplace", "imp": "importance sampling"}
 

@@ -20,10 +20,9 @@ from bootwise.regression.likelihood import Likelihood
 from bootwise.regression.newton import LINEAR, POISSON, TOLERANCE, products
 from bootwise.regression.references import LocalFit
 from bootwise.regression.validation import Validation
-from bootwise.resampling.capabilities import Described, FitSummary, Illustrated, Modelled
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.drawing.schemes import Simulates
+from bootwise.resampling.estimator import FitSummary, Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Distribution, Findings
@@ -31,7 +30,6 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.propagation import by_covariance
 from bootwise.resampling.intervals.reference import ONE_UNIT, Reference
 from bootwise.resampling.ledger import Ledger
-from bootwise.resampling.validating import Validated
 
 _OVERDISPERSED = 1.5
 
@@ -43,11 +41,11 @@ class RegressionSummary(FitSummary):
     degrees_of_freedom: int
 
 
-class RegressionFit(Described, Modelled, Illustrated, Validated, Simulates):
+class RegressionFit(Fitted):
     """The coefficients, and then any odds or rate ratios. Every replicate starts from this fit."""
 
     fit: RegressionSummary
-    corrects_for_leverage = True
+    has_figures = corrects_for_leverage = True
 
     def __init__(self, problem: Likelihood, design: Design, title: str, response: str, validate: bool) -> None:
         self.problem, self.title, self.response = problem, title, response
@@ -64,12 +62,8 @@ class RegressionFit(Described, Modelled, Illustrated, Validated, Simulates):
         self.rest, self.errors = rest, self._errors(rest)
         self.parameters = self.rank if self.errors is None else max(len(self.errors.point) - self.errors.absorbed, 1)
         self.notes = self._notes(y, eta, validate)
-
-    @property
-    def influence_covariance(self) -> np.ndarray | None:
-        """That of the coefficients alone, since the ratios only repeat them."""
-        count = len(self.problem.back)
-        return None if self.covariance is None else self.covariance[:count, :count]
+        if self.validator is not None and self.errors is not None:
+            self.scores = list(self.refit(Draws.original(design)).extras)
 
     def refit(self, draws: Draws) -> Ledger:
         """Rows that the original fit predicts perfectly are so in every resample, and are left out of each."""
@@ -144,8 +138,9 @@ class RegressionFit(Described, Modelled, Illustrated, Validated, Simulates):
         assert self.errors is not None
         return np.ascontiguousarray(self.errors.problem.back.T)
 
-    def validation(self, ledger: Ledger) -> dict[str, Any] | None:
-        return None if self.validator is None else self.validator.summary(ledger)
+    def summary_entries(self, ledger: Ledger) -> dict[str, dict[str, Any]]:
+        found = None if self.validator is None else self.validator.summary(ledger)
+        return {} if found is None else {"validation": found}
 
     def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
         ledger = findings.distribution.ledger
@@ -172,6 +167,7 @@ class RegressionFit(Described, Modelled, Illustrated, Validated, Simulates):
             root[reasons != Reason.ok] = np.nan
             root = np.vstack([root, root[self.ratios] * values[count:, None]])
             self.covariance, errors = root @ root.T, np.linalg.norm(root, axis=1)
+            self.influence_covariance = self.covariance[:count, :count]  # the ratios only repeat the coefficients
         freedom = [self.freedom] if family.code == LINEAR else []
         found = [
             Estimate(name, value, reason, asymptotic=Asymptotic.wald(value, se, freedom))

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.errors import counted, listing
 from bootwise.report.notes import all_worded
 from bootwise.resampling.intervals.distribution import NOT_BOOTSTRAPPED
+from bootwise.resampling.subgroups.fits import MOST_SHOWN, GroupedFit
 
 
 def names_by_group(levels: Iterable[str], names: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -43,6 +45,21 @@ def group_table(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, Any]]
         )
     numbers, about = (pd.DataFrame(part) for part in zip(*table))
     return pd.concat([pd.DataFrame({groups["column"]: groups["levels"]}), numbers, about], axis=1)
+
+
+def notes_of_groups(fitted: GroupedFit) -> list[str]:
+    """Give each note once, with the groups that it is about. Many notes on many groups are only counted."""
+    split, about = fitted.split, dict[str, list[str]]()
+    for group in split.groups:
+        for note in all_worded(group.fitted.notes):
+            about.setdefault(note, []).append(f"{split.column} {group.level}")
+    notes = [note if len(who) == len(split.levels) else f"{listing(who, 4)}: {note}" for note, who in about.items()]
+    if len(split.groups) > MOST_SHOWN and len(notes) > MOST_SHOWN // 2:
+        count = sum(bool(group.fitted.notes) for group in split.groups)
+        notes = [f"There are notes on the fits of {counted(count, 'group')}, in groups.csv."]
+    if len(split.groups) > MOST_SHOWN and fitted.has_figures:
+        notes.append(f"Only the first {MOST_SHOWN} groups have figures of their own. Choose others with --where.")
+    return notes
 
 
 def has_estimate(row: Mapping[str, Any]) -> bool:

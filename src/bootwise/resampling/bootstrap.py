@@ -10,12 +10,11 @@ from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
 from bootwise.core.streams import Streams
-from bootwise.resampling.capabilities import Banded, Modelled, Noisy, Selecting, scheduling
 from bootwise.resampling.derived import Derived
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.jackknife import Deletions, Jackknife
-from bootwise.resampling.drawing.schemes import Scheme, Simulates
+from bootwise.resampling.drawing.schemes import Scheme
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
@@ -99,11 +98,17 @@ class Bootstrap:
         if self.possible and self.method == "studentized":
             errors = self._nested.standard_errors(self._whole)
         ledger = ledger.excluding(self.exclude)
-        parameters = self.fitted.parameters if isinstance(self.fitted, Modelled) else 1
         found = Distribution(
-            self.estimates, ledger, jackknife, self.scheme.name, sizes, parameters, errors, reasons=self.reasons
+            self.estimates,
+            ledger,
+            jackknife,
+            self.scheme.name,
+            sizes,
+            self.fitted.parameters,
+            errors,
+            reasons=self.reasons,
         )
-        if self.scheme.name == "wild" and isinstance(self.fitted, Simulates):
+        if self.scheme.name == "wild":
             found = replace(found, unbiased=self.fitted.corrects_for_leverage)
         return self.referenced(found)
 
@@ -118,7 +123,7 @@ class Bootstrap:
         own_errors = Streams(self.scheme.seed, replicates, "own errors")
         draws = replace(self.scheme.draw(replicates, self.fitted), own_errors=own_errors)
         own = self.fitted.refit(draws)
-        if self.noisy and isinstance(self.fitted, Noisy):
+        if self.noisy:
             own = self.fitted.with_own_errors(own, own_errors)
         ledger = self._completed(own)
         if self.method in NESTED:
@@ -150,7 +155,7 @@ class Bootstrap:
 
     def _accompanied(self, values: np.ndarray) -> np.ndarray:
         """Add the points of the estimator's bands, if it has any, to rows of results."""
-        return np.hstack([values, self.fitted.companions(values) if isinstance(self.fitted, Banded) else values[:, :0]])
+        return np.hstack([values, self.fitted.companions(values)])
 
     def _within(self, draw: Draws, replicate: int) -> np.ndarray:
         """Refit within one replicate, to give its standard errors or its ranks."""
@@ -170,14 +175,9 @@ class Bootstrap:
 
     def _leave_out(self, deletions: range) -> Ledger:
         draws = Draws(self.design, given_counts=self.deletions.applied(self._whole, deletions))
-        if isinstance(self.fitted, Selecting):
-            return self._completed(self.fitted.refit_as_chosen(draws))
-        return self._refit(draws)
+        return self._completed(self.fitted.refit_as_chosen(draws))
 
-    def _refit(
-        self,
-        draws: Draws,
-    ) -> Ledger:
+    def _refit(self, draws: Draws) -> Ledger:
         return self._completed(self.fitted.refit(draws))
 
     def _completed(self, own: Ledger) -> Ledger:
@@ -187,8 +187,8 @@ class Bootstrap:
 
     @property
     def _least_batch(self) -> int:
-        return 1 if self.method in NESTED else scheduling(self.fitted).least_batch
+        return 1 if self.method in NESTED else self.fitted.least_batch
 
     @property
     def _largest_batch(self) -> int:
-        return max(1, scheduling(self.fitted).batch_cells // (len(self.design.row_unit) + 2 * len(self.runnable)))
+        return max(1, self.fitted.batch_cells // (len(self.design.row_unit) + 2 * len(self.runnable)))

@@ -24,6 +24,19 @@ _FINITE_SPREAD = "Where some replicates are infinite, the standard error here is
 
 
 @dataclass(frozen=True)
+class CheckRequest:
+    """A finished bootstrap, and the user's options for checking its model."""
+
+    distribution: Distribution
+    seed: int
+    simulations: int
+    statistics: Sequence[str]
+    """What the user wants compared between the data and the simulations, in the estimator's own notation."""
+    where: str | None
+    """The run's choice of rows, which any advice to leave out more must keep."""
+
+
+@dataclass(frozen=True)
 class Check:
     """What one check found, for people and for JSON."""
 

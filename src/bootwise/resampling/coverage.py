@@ -9,7 +9,6 @@ from bootwise.core.pool import Threads
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.resampling.bootstrap import Bootstrap
-from bootwise.resampling.capabilities import Noisy, SimulatesStudies
 from bootwise.resampling.intervals.methods import NESTED, Method, Rule
 
 ASYMPTOTIC = "asymptotic"
@@ -36,13 +35,8 @@ class Studies:
 
     def _study(self, streams: Streams) -> tuple[int, np.ndarray]:
         truth = self.bootstrap
-        assert isinstance(truth.fitted, SimulatesStudies)
         limits = np.full((len(self.methods) + 1, len(truth.estimates), 2), np.nan)
-        source = (
-            truth.fitted.measured_again(streams.of("own errors")) if isinstance(truth.fitted, Noisy) else truth.fitted
-        )
-        assert isinstance(source, SimulatesStudies)
-        fitted = source.with_responses(truth.fitted.simulate("parametric", streams)[0])
+        fitted = truth.fitted.simulated_study(streams)
         if fitted is None:
             return Reason.non_finite, limits
         study = replace(truth, fitted=fitted, scheme=replace(truth.scheme, seed=int(streams.of("seed").raw(1)[0, 0])))

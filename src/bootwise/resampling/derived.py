@@ -12,7 +12,6 @@ from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
 from bootwise.expressions.parser import parse, split_definition
-from bootwise.resampling.capabilities import Modelled
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Distribution, Following
@@ -35,7 +34,7 @@ class Derived:
     def read(cls, texts: Sequence[str], fitted: Fitted) -> "Derived":
         """Parse and check the definitions, each of which may use the results, the fixed values and those before it."""
         names = [estimate.name for estimate in fitted.estimates]
-        fixed = fitted.fit.get("fixed", {}) if isinstance(fitted, Modelled) else {}
+        fixed = fitted.fit.get("fixed", {}) if fitted.fit else {}
         known = {name(key): number(value) for key, value in fixed.items()}
         definitions: dict[str, Node] = {}
         for text in texts:
@@ -57,8 +56,7 @@ class Derived:
         own = fitted.estimates
         values = np.array([[estimate.value for estimate in own]])
         ledger = self.extended(Ledger.of(values, np.array([estimate.reason for estimate in own])))
-        found = list(own)
-        covariance = fitted.covariance if isinstance(fitted, Modelled) else None
+        found, covariance = list(own), fitted.covariance
         for k, (target, node) in enumerate(self.definitions.items(), len(own)):
             used = [own[i] for i in self._used(node)]
             estimate = Estimate(

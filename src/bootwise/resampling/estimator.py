@@ -1,4 +1,4 @@
-"""All that the bootstrap asks of an estimator. What only some estimators do is in `capabilities.py`.
+"""All that the bootstrap asks of an estimator.
 
 An `Estimator` reads the data into a `Study`, and fits that. It gives a `Fitted`, which has `estimates` and `refit`.
 """
@@ -6,17 +6,24 @@ An `Estimator` reads the data into a `Study`, and fits that. It gives a `Fitted`
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NotRequired, Self, TypedDict
+
+import numpy as np
+import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.core.reasons import SHARED_REASONS, Reasons
 from bootwise.core.saved import Saved
+from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import Node
+from bootwise.resampling.checking import Check, CheckRequest
 from bootwise.resampling.drawing.design import Design, Grouping, form_design
 from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
-from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES, Scheme
+from bootwise.resampling.figures import Figure
+from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.likelihood import Likelihood, SumOfSquares, Values
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.saved_fits import EarlierFit
@@ -59,11 +66,83 @@ class Request:
         return Study(selection.table, form_design(selection.table, self.grouping), selection.left_out)
 
 
+class FitSummary(TypedDict):
+    """The entries of the summary's `fit` that runs and reports read. An estimator may add its own."""
+
+    method: str
+    ofv: float | None
+    """The objective function value: -2 log likelihood, but for a constant. None if it is undefined."""
+    converged: bool
+    convergence: str
+    """A sentence on what counts as converged."""
+    parameters: int
+    """How many values were estimated, for AIC and BIC."""
+    observations: int
+    observations_sha256: str
+    """Two fits can be compared only if they have this, and the method, in common."""
+    fixed: NotRequired[dict[str, float]]
+    """The parameters that were held, which derived quantities may use."""
+    evaluated_only: NotRequired[bool]
+    prior_sha256: NotRequired[str]
+    """Present if the objective includes a prior. Fits can be compared only if they have it in common."""
+    groups: NotRequired[list[dict[str, Any]]]
+    """With --by, each group's own summary and its `level`."""
+
+
 class Fitted(ABC):
-    """An estimator with its original data. It can be pickled, and `refit` can run in many threads at once."""
+    """An estimator with its original data. It can be pickled, and `refit` can run in many threads at once.
+
+    It needs only `estimates` and `refit`. The defaults of the rest add nothing to a run.
+    """
 
     estimates: list[Estimate]
     """The results on the original data."""
+
+    title: str = ""
+    procedure: str = ""
+    """A sentence on what was estimated and how, for the methods paragraph."""
+    facts: Mapping[str, str] = {}
+    """Lines about the fit, by their headings."""
+    notes: Sequence[Any] = ()
+    """What the reader should be warned of."""
+    coding: str = ""
+    """What its results' names leave unsaid, such as a reference level. The groups of --by must agree in it."""
+
+    fit: FitSummary | None = None
+    """For a model that minimises an objective, the summary's `fit`."""
+    parameters: int = 1
+    """The degrees of freedom that the fit takes from the units."""
+    covariance: np.ndarray | None = None
+    """The estimates' asymptotic covariance."""
+    model_covariance: np.ndarray | None = None
+    """Their covariance if the model is right."""
+    influence_covariance: np.ndarray | None = None
+    """The yardstick for Cook's distance, which should be one that no single unit can inflate."""
+    responses: np.ndarray | None = None
+    """Each row's response, if `observations_sha256` is of these. A fit by groups then compares with one of all."""
+    likelihood: Likelihood | None = None
+    """What `profile`, `compare` and the search for a better optimum work on."""
+    squares: SumOfSquares | None = None
+    """What an F test works on."""
+
+    holds_gil: bool = False
+    """Whether `refit` runs Python code, and so needs processes in place of threads."""
+    batch_cells: int = 400_000
+    """Replicates times rows in one call of `refit`: few enough for their weights to stay in the cache."""
+    least_batch: int = 1
+    """The fewest replicates that are worth a call of `refit`, where the call itself is costly."""
+    corrects_for_leverage: bool = False
+    """Whether its wild residuals are enlarged by what the fit took from them."""
+    scores: Sequence[str] = ()
+    """The ledger's extras that each group of --by needs for itself."""
+
+    has_figures: bool = False
+    views_follow_rule: bool = False
+    """Whether its figures and tables show intervals. If not, a saved run keeps its figures, and needs no fit."""
+    measured_names: Sequence[str] = ()
+    """What can have a unit of measurement in its figures, besides the results."""
+    given_units: Mapping[str, str] = {}
+    """The user's units, which the run sets."""
 
     @abstractmethod
     def refit(self, draws: Draws) -> Ledger:
@@ -71,6 +150,30 @@ class Fitted(ABC):
 
         A row must depend on its own draw alone, since batches are sized by the clock.
         """
+
+    def refit_as_chosen(self, draws: Draws) -> Ledger:
+        """Refit for the jackknife. A model that is chosen from the data is kept, since a flip has no influence."""
+        return self.refit(draws)
+
+    def with_own_errors(self, ledger: Ledger, streams: Streams) -> Ledger:
+        """Make afresh in each replicate the measurements that `noisy` results rest on, such as an unknown's wells."""
+        return ledger
+
+    def simulate(self, scheme: str, streams: Streams) -> Any:
+        """Give new responses for each replicate. They come back to `refit` as the draws' `responses`."""
+        raise NotImplementedError(f"an estimator with the {scheme} scheme must simulate")
+
+    def simulation_obstacle(self) -> str | None:
+        """Say in a sentence why whole studies cannot be simulated from this fit, or give None if they can."""
+        return "This analysis has no model to simulate from."
+
+    def simulated_study(self, streams: Streams) -> "Fitted | None":
+        """Simulate one whole study and fit it. Give None if its objective is undefined."""
+        raise NotImplementedError("an estimator with no obstacle to simulation must simulate")
+
+    def improved(self, starts: Sequence[Values]) -> "Fitted | None":
+        """Give the fit at a better optimum, if any of these starts leads to one. The same starts give the same fit."""
+        return None
 
     def references(self, run: Distribution) -> Sequence[Reference | None]:
         """Give what theory says of each of `estimates`, once the replicates and the jackknife are made.
@@ -86,6 +189,41 @@ class Fitted(ABC):
     def to_save(self) -> Saved | None:
         """Give what its search found, for `Estimator.restore`. One that has a single optimum need save nothing."""
         return None
+
+    def summary_entries(self, ledger: Ledger) -> dict[str, dict[str, Any]]:
+        """Give its own entries of the summary, such as `validation` or `selection`."""
+        return {}
+
+    def figures(self, findings: Findings) -> list[Figure]:
+        return []
+
+    def figures_of_groups(self, column: str, groups: Mapping[str, tuple[Any, Findings]]) -> list[Figure]:
+        """Give any figures that show all the groups of --by together. Each has a fit of this kind, by its level."""
+        return []
+
+    def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
+        """Give the tables for the run folder, by file name without its ending."""
+        return {}
+
+    def brief_tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
+        """Give the tables for one of a great many groups, which may be shorter."""
+        return self.tables(findings)
+
+    def exports(self, distribution: Distribution, scheme: Scheme) -> dict[str, str]:
+        """Give the text of each file for other programs, by its name in the run folder."""
+        return {}
+
+    def checks(self, request: CheckRequest) -> list[Check]:
+        """Check its model against the data. Influence and sensitivity to the seed are added for every estimator."""
+        return []
+
+    def companions(self, values: np.ndarray) -> np.ndarray:
+        """Give a curve at its usual points, for each row of results. Nested intervals cover these columns too."""
+        return values[:, :0]
+
+    def predict(self, findings: Findings, new: Any) -> pd.DataFrame:
+        """Give a curve and its bands at the user's new points."""
+        raise InputError("Only a curve has bands to predict. Use table() for this result.")
 
 
 class Estimator(ABC):
@@ -148,7 +286,7 @@ class Estimator(ABC):
 
     @property
     def schemes(self) -> Sequence[str]:
-        """The schemes that it allows. For one that draws no units, its fit must inherit `Simulates`."""
+        """The schemes that it allows. For one that draws no units, its fit must `simulate`."""
         return DRAWING_SCHEMES
 
     @property

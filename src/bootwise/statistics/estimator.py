@@ -12,10 +12,9 @@ from bootwise.core.reasons import Reason
 from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
 from bootwise.expressions.nodes import ONE, Node, walk, words_in
 from bootwise.expressions.parser import split_definition
-from bootwise.resampling.capabilities import Described, Scheduled
 from bootwise.resampling.drawing.design import ROW, Grouping
 from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import Reference
@@ -93,7 +92,7 @@ class Statistics(Estimator):
         return formulas
 
 
-class StatisticsFit(Described, Scheduled):
+class StatisticsFit(Fitted):
     """The statistics of one study. They are computed from the weights, so no row is copied."""
 
     batch_cells = 1_600_000

@@ -15,10 +15,8 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
-from bootwise.resampling.capabilities import Described, Scheduled
 from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.drawing.schemes import Simulates
-from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import UNPAIRED, Reference
@@ -76,7 +74,7 @@ class PythonFunction(Estimator):
         return FunctionFit(self, study.sampler)
 
 
-class FunctionFit(Described, Simulates, Scheduled):
+class FunctionFit(Fitted):
     """A user's function with its data. An exception that it raises spoils that replicate alone."""
 
     holds_gil = True

@@ -20,10 +20,10 @@ from bootwise.pk.selection.original import OriginalSearch
 from bootwise.pk.selection.saved import Included, SavedSearch
 from bootwise.pk.selection.stepwise import Stepwise
 from bootwise.pk.selection.wording import factors, procedure_of, relation_words
-from bootwise.resampling.capabilities import Described, Exporting, Illustrated, Modelled, Scheduled, Selecting
 from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.drawing.schemes import Scheme
+from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
@@ -34,12 +34,14 @@ NAIVE = "naive:"
 _COUNTS = ("tried", "retried", "failed")
 
 
-class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Scheduled):
+class SearchFit(Fitted):
     """Its results are the base model's, then every effect that could be chosen, then the final model's alone.
 
     `scheme` is None if there will be no replicates, and the results are then the final model's. The ledger's `choice`
     has a character for each relation: its place among its forms, or a letter for that place if it is undecided.
     """
+
+    has_figures = True
 
     def __init__(
         self,
@@ -97,11 +99,11 @@ class SearchFit(Described, Modelled, Selecting, Illustrated, Exporting, Schedule
         values[:, columns], reasons[:, columns] = naive.values, naive.reasons
         return Ledger.of(np.hstack([values, naive.values]), np.hstack([reasons, naive.reasons]), naive.flags)
 
-    def selection(self, ledger: Ledger) -> dict[str, Any]:
+    def summary_entries(self, ledger: Ledger) -> dict[str, dict[str, Any]]:
         found = {"first_ofv": self.original.start.ofv, "steps": self.original.steps()}
         found |= {"final": self.original.final_names, "inclusion": {}, "searches": 0}
         ledger = ledger[ledger.statuses() == Reason.ok]
-        return found | self._frequencies(ledger) if len(ledger) else found
+        return {"selection": found | self._frequencies(ledger) if len(ledger) else found}
 
     def figures(self, findings: Findings) -> list[Figure]:
         return self.chosen.figures(findings)

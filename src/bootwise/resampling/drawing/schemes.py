@@ -1,6 +1,5 @@
 """The schemes: from a replicate's number to its draw."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -18,17 +17,6 @@ DRAWING_SCHEMES = ("case", "balanced", "bayesian", "two-stage")
 _FEISTEL_ROUNDS = 8
 
 
-class Simulates(ABC):
-    """A fit that can make new responses, for the schemes that draw no units."""
-
-    corrects_for_leverage: bool = False
-    """Whether its wild residuals are enlarged by what the fit took from them."""
-
-    @abstractmethod
-    def simulate(self, scheme: str, streams: Streams) -> Any:
-        """Give new responses for each replicate. They come back to `refit` as the draws' `responses`."""
-
-
 @dataclass(frozen=True, eq=False)
 class Scheme:
     """How a run draws. A replicate's draw follows from this and from its number alone."""
@@ -40,7 +28,7 @@ class Scheme:
     given: np.ndarray | None = None
     """The blocks that each replicate holds, where --resamples lists them."""
 
-    def draw(self, replicates: range, fitted: object) -> Draws:
+    def draw(self, replicates: range, fitted: Any) -> Draws:
         """Draw these replicates. `fitted` is used only by a scheme that simulates."""
         design, streams = self.design, Streams(self.seed, replicates)
         if self.given is not None:
@@ -55,7 +43,6 @@ class Scheme:
             return _bayesian(design, streams)
         if self.name == "two-stage":
             return _two_stage(design, streams)
-        assert isinstance(fitted, Simulates), f"an estimator with the {self.name} scheme must simulate"
         return Draws.original(design, len(replicates), fitted.simulate(self.name, streams.of(self.name)))
 
     def _balanced(self, replicates: range) -> Draws:

@@ -1,7 +1,7 @@
 """What a model offers for questions about its likelihood: fits with one value held, and fits of simulated studies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,10 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, fdtrc
 
 from bootwise.core.reasons import Reason
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.ledger import Ledger
 
+Values = Mapping[str, float]
+"""A value for each of an estimator's own results, by name."""
 ROUNDING = 0.01
 """Objectives that differ by less than this are the same."""
 
@@ -57,21 +59,6 @@ class Axis:
     """Fits the rest at this value, starting from another held fit or else from the original one."""
 
 
-class Profiled(ABC):
-    """Each of its estimates can be held while the others are fitted again."""
-
-    estimates: list[Estimate]
-
-    @property
-    def holdable(self) -> list[str]:
-        """The names of the estimates that can be held, which come before any others."""
-        return [estimate.name for estimate in self.estimates]
-
-    @abstractmethod
-    def axis(self, k: int) -> Axis:
-        """Give estimate k, for use by one thread."""
-
-
 @dataclass(frozen=True, eq=False)
 class Objectives:
     """A fit of each of some studies: its objective on the scale of the data, and why it is invalid if it is."""
@@ -93,9 +80,37 @@ PairOfFits = Callable[[np.ndarray], tuple[Objectives, Objectives]]
 """Fits a smaller model and then a larger to studies that the smaller simulated. Each depends on its own study alone."""
 
 
-class Nesting(ABC):
-    """It can be tested against a smaller model of its own kind, on simulated studies."""
+class Likelihood(ABC):
+    """A model's objective about its fit."""
+
+    @property
+    @abstractmethod
+    def holdable(self) -> Sequence[str]:
+        """The names of the estimates that can be held while the others are fitted again. They come before the rest."""
+
+    @abstractmethod
+    def axis(self, k: int) -> Axis:
+        """Give estimate k, for use by one thread."""
 
     @abstractmethod
     def paired_with(self, smaller: Any) -> PairOfFits:
-        """Give what fits both. This model must also start from the smaller one's solution of each study."""
+        """Give what fits a smaller model of its kind and this one, which also starts from the smaller's solution."""
+
+    def promising_starts(self, ledger: Ledger) -> list[Values]:
+        """Where there may be several minima, choose the replicates' values likeliest to lead to a better one."""
+        return []
+
+    def starts_from(self, other: "Likelihood | None") -> list[Values]:
+        """Give values for this model that follow from the fit of a larger or smaller one."""
+        return []
+
+
+@dataclass(frozen=True, eq=False)
+class SumOfSquares:
+    """A weighted least-squares fit, within which a smaller model has an F test."""
+
+    weights: np.ndarray
+    freedom: int
+    """The residual degrees of freedom."""
+    rss_under: Callable[[np.ndarray], float]
+    """Gives the least residual sum of squares that it can have with these weights."""

@@ -11,7 +11,6 @@ from bootwise.core.errors import InputError
 from bootwise.core.pool import Pool
 from bootwise.expressions.nodes import leaves
 from bootwise.resampling.bootstrap import Bootstrap
-from bootwise.resampling.capabilities import Modelled
 from bootwise.resampling.derived import Derived
 from bootwise.resampling.drawing.jackknife import Deletions, Jackknife, jackknife_of
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES, Scheme
@@ -23,7 +22,7 @@ from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.nested import MAX_INNER_DELETIONS
-from bootwise.resampling.subgroups.fits import GroupedCurves, GroupedFit
+from bootwise.resampling.subgroups.fits import GroupedFit
 from bootwise.resampling.subgroups.splitting import Split
 
 _MOST_CELLS = 1_000_000
@@ -72,9 +71,7 @@ class GroupedBootstrap(Bootstrap):
         whole = super().run(pool, done, keep)
         subgroups, start = [], len(self.estimates)
         for number, (group, results, alone) in enumerate(zip(self.fitted.groups, self._results, self._alone)):
-            width = 0
-            if isinstance(self.fitted, GroupedCurves):
-                width = self.fitted.companions_of(number, self.fitted.original.values).shape[1]
+            width = group.fitted.companions(self.fitted.original.values[:, self.fitted.results(number)]).shape[1]
             subgroups.append(
                 Subgroup(
                     group.level,
@@ -82,7 +79,7 @@ class GroupedBootstrap(Bootstrap):
                     len(group.fitted.estimates),
                     (start, start + width),
                     alone.design.strata.sizes.tolist(),
-                    group.fitted.parameters if isinstance(group.fitted, Modelled) else 1,
+                    group.fitted.parameters,
                     _jackknife(alone, self.possible and group.runnable),
                 )
             )
@@ -161,7 +158,7 @@ class GroupedBootstrap(Bootstrap):
         usual = []
         for number in self._owners[contrast.name]:
             model, own = self.fitted.groups[number].fitted, slopes[self.fitted.results(number)]
-            if number < 0 or not isinstance(model, Modelled):
+            if number < 0:
                 return contrast
             used = np.flatnonzero(own)
             first, square = model.estimates[used[0] if len(used) else 0], np.ix_(used, used)

@@ -11,7 +11,6 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.groups import Groups
 from bootwise.core.reasons import Reason
-from bootwise.resampling.capabilities import Described
 from bootwise.resampling.drawing.design import Design, form_design, in_stretches
 from bootwise.resampling.drawing.draws import Copies, Draws
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
@@ -166,7 +165,7 @@ def split(estimator: Estimator, request: Request) -> Split:
 
 def _coded_otherwise(fits: dict[str, tuple[Study, Fitted]]) -> dict[str, str]:
     """Find the groups in which a result's name would mean something other than it does for most rows."""
-    codings = {level: fit.coding for level, (_, fit) in fits.items() if isinstance(fit, Described)}
+    codings = {level: fit.coding for level, (_, fit) in fits.items()}
     rows = Counter[str]()
     for level, coding in codings.items():
         rows[coding] += len(fits[level][0].table)

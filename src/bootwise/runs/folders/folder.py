@@ -22,8 +22,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from bootwise.core.errors import InputError, Unfinished, located
 from bootwise.core.shell import quoted
-from bootwise.resampling.capabilities import Values
 from bootwise.resampling.estimator import Estimator
+from bootwise.resampling.intervals.likelihood import Values
 from bootwise.runs.folders.additions import DEFAULT_HOME, claimed_for
 from bootwise.runs.folders.checksums import CHECKSUMS, checksum
 from bootwise.runs.folders.enclosure import Enclosure, is_partial

@@ -10,7 +10,6 @@ import numpy as np
 from bootwise.core.errors import InputError, located
 from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
-from bootwise.resampling.capabilities import scheduling
 from bootwise.resampling.intervals.monte_carlo import permutation_test
 from bootwise.runs.permuting.arrangements import Arrangements
 from bootwise.runs.permuting.rearranging import Afresh, ByWeights
@@ -46,7 +45,7 @@ class Permutation:
         )
         names = [estimate.name for estimate in analysis.bootstrap.estimates]
         cells = len(study.table) * min(len(arrangements.examples), STACKED_ROWS // len(study.table) + FEW_VALUES)
-        batch = max(1, scheduling(analysis.fitted).batch_cells // (cells + len(names)))
+        batch = max(1, analysis.fitted.batch_cells // (cells + len(names)))
         results = _quickest(analysis, arrangements)
         tested = analysis.bootstrap.runnable & _concerned(analysis, column, names)
         observed = np.where(tested, results(arrangements.observed[None])[0], np.nan)

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.resampling.bootstrap import Bootstrap
-from bootwise.resampling.capabilities import Improvable, Measured, Values, scheduling
 from bootwise.resampling.derived import Derived
 from bootwise.resampling.drawing.resamples import read_resamples
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES, Scheme
 from bootwise.resampling.estimator import Fitted, Request, Study
 from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.likelihood import Values
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.saved_fits import EarlierFit
 from bootwise.resampling.subgroups import bootstrap as grouped
-from bootwise.resampling.subgroups.fits import joined
+from bootwise.resampling.subgroups.fits import GroupedFit
 from bootwise.resampling.subgroups.splitting import split
 from bootwise.runs.planning.dependence import check_dependence, with_block_length
 from bootwise.runs.planning.plan import Plan
@@ -49,19 +49,18 @@ class Analysis:
     @property
     def holds_gil(self) -> bool:
         """Whether its refits need processes in place of threads."""
-        return scheduling(self.fitted).holds_gil
+        return self.fitted.holds_gil
 
     def promising_starts(self, ledger: Ledger) -> list[Values]:
         """Choose the replicates' values to try on the original data, if the estimator has a use for any."""
-        return self.fitted.promising_starts(ledger) if isinstance(self.fitted, Improvable) else []
+        return self.fitted.likelihood.promising_starts(ledger) if self.fitted.likelihood else []
 
     def improved(self, starts: Sequence[Values]) -> "Analysis | None":
         """The analysis at a better optimum, if one of these replicates' values leads to one."""
-        if not starts or not isinstance(self.fitted, Improvable):
-            return None
-        better = self.fitted.improved(starts)
+        better = self.fitted.improved(starts) if starts else None
         if better is None:
             return None
+        assert self.fitted.fit and better.fit
         note = (
             f"A replicate's estimates led the original data from an objective of {self.fitted.fit['ofv']:.3f} to "
             f"{better.fit['ofv']:.3f}. Every replicate was fitted again from that better optimum."
@@ -94,10 +93,8 @@ def prepare(plan: Plan, earlier: EarlierFit | None = None) -> Analysis:
     if groups is None:
         fitted = estimator.fit(study) if earlier is None else estimator.restore(study, earlier)
     else:
-        fitted = joined(groups, settings.exclude)
-    measured = []
-    if isinstance(fitted, Measured):
-        measured, fitted = fitted.measured_names(), fitted.with_units(settings.unit_of)
+        fitted = GroupedFit(groups, settings.exclude)
+    fitted.given_units, measured = settings.unit_of, list(fitted.measured_names)
     if settings.scheme is None and settings.interval == DEFAULT and given is None and not settings.block:
         name = estimator.default_scheme(fitted) if groups is None else grouped.default_scheme(estimator, groups)
     scheme = Scheme(name, study.design, settings.seed or 0, replicates, given)

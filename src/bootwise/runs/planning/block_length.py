@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bootwise.core.streams import Streams
-from bootwise.resampling.capabilities import scheduling
 from bootwise.resampling.drawing.design import FEWEST_STRETCHES, Design
 from bootwise.resampling.drawing.series import as_draws, series_of
 from bootwise.resampling.estimator import Fitted
@@ -79,6 +78,6 @@ def _length_for_order(fitted: Fitted, design: Design, errors: np.ndarray) -> int
 
 
 def _left_out(fitted: Fitted, design: Design, units: np.ndarray, cuts: list[slice]) -> np.ndarray:
-    step = max(1, scheduling(fitted).batch_cells // len(design.row_unit))
+    step = max(1, fitted.batch_cells // len(design.row_unit))
     batches = ([np.delete(units, cut) for cut in cuts[first : first + step]] for first in range(0, len(cuts), step))
     return np.vstack([fitted.refit(as_draws(design, batch)).valid_values() for batch in batches])

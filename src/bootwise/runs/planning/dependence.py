@@ -5,7 +5,7 @@ from dataclasses import replace
 from bootwise.core.errors import InputError
 from bootwise.resampling.drawing.design import ROW, Design
 from bootwise.resampling.estimator import Fitted, Request
-from bootwise.resampling.subgroups.fits import joined
+from bootwise.resampling.subgroups.fits import GroupedFit
 from bootwise.resampling.subgroups.splitting import split
 from bootwise.runs.planning.block_length import suggest_length
 from bootwise.runs.planning.plan import Plan
@@ -64,7 +64,7 @@ def with_block_length(plan: Plan) -> Plan:
         found = suggest_length(plan.estimator.fit(study), study.design)
     else:
         groups = split(plan.estimator, request)
-        found = suggest_length(joined(groups, ()), groups.study.design)
+        found = suggest_length(GroupedFit(groups, ()), groups.study.design)
     if found is None:
         raise InputError(
             "--block auto finds no length: leaving out a unit either changes no result or gives invalid ones. Check "

@@ -10,8 +10,8 @@ import pandas as pd
 from bootwise.core.errors import listing
 from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
+from bootwise.report.by_group import notes_of_groups
 from bootwise.report.notes import worded
-from bootwise.resampling.capabilities import Described, Selecting, fit_summary
 from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.drawing.series import series_of
 from bootwise.resampling.estimator import Fitted
@@ -19,7 +19,6 @@ from bootwise.resampling.failures import failure_patterns
 from bootwise.resampling.intervals.distribution import Distribution, Findings, Row
 from bootwise.resampling.ledger import failure_counts
 from bootwise.resampling.subgroups.fits import GroupedFit
-from bootwise.resampling.validating import validation_part
 from bootwise.runs.planning.analysis import Analysis
 from bootwise.runs.planning.dependence import block_notes
 from bootwise.runs.planning.nulls import Null
@@ -36,7 +35,6 @@ def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping
     """All of the summary that does not depend on the rule for intervals."""
     fitted, ledger = analysis.fitted, distribution.ledger
     failed = failure_counts(ledger.statuses(), distribution.reasons)
-    fit = fit_summary(fitted)
     counts = {
         "requested": analysis.plan.settings.replicates,
         "attempted": len(ledger),
@@ -52,15 +50,14 @@ def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping
         "design": _design(analysis),
         **_groups(analysis),
         "replicates": counts,
-        **({} if fit is None else {"fit": fit}),
-        **({"selection": fitted.selection(ledger)} if isinstance(fitted, Selecting) else {}),
-        **validation_part(fitted, ledger),
+        **({} if fitted.fit is None else {"fit": fitted.fit}),
+        **fitted.summary_entries(ledger),
         "failure_patterns": failure_patterns(analysis.bootstrap, distribution, analysis.study.table),
         "history": [],
         "provenance": provenance,
         "notes": [
             *analysis.study.table.notes,
-            *(fitted.notes if isinstance(fitted, Described) else ()),
+            *(notes_of_groups(fitted) if isinstance(fitted, GroupedFit) else fitted.notes),
             *analysis.notes,
             *_design_notes(analysis),
             *(block_notes(fitted, analysis.study.design) if len(ledger) else ()),
@@ -72,7 +69,7 @@ def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping
 
 def _words(fitted: Fitted) -> dict[str, Any]:
     """An estimator with no words of its own is described by the names of its results."""
-    if isinstance(fitted, Described):
+    if fitted.title:
         return {"title": fitted.title, "procedure": fitted.procedure, "facts": fitted.facts}
     names = [estimate.name for estimate in fitted.estimates]
     procedure = f"The analysis estimated {listing(names, 8)}."
@@ -84,7 +81,8 @@ def _groups(analysis: Analysis) -> dict[str, Any]:
     if by is None:
         return {}
     if isinstance(fitted, GroupedFit):
-        return {"groups": {"column": table.column(by), "levels": fitted.split.levels, "notes": fitted.group_notes}}
+        notes = {group.level: group.fitted.notes for group in fitted.groups if group.fitted.notes}
+        return {"groups": {"column": table.column(by), "levels": fitted.split.levels, "notes": notes}}
     return {"groups": {"column": table.column(by), "levels": sorted(set(table.labels(by)), key=natural), "notes": {}}}
 
 

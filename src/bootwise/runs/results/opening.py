@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from bootwise.core.errors import InputError, listing
-from bootwise.resampling.capabilities import FitSummary, fit_summary
+from bootwise.resampling.estimator import FitSummary
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.runs.folders import format_1, format_2
@@ -105,7 +105,7 @@ class _SavedAnalysis:
         with folder.reading(f"{SUMMARY} or {ESTIMATES}"):
             analysis = prepare(plan, format_2.reported(folder, self.description, self.estimates))
         saved: FitSummary | None = self.description.get("fit")
-        then, now = (fit.get("ofv") if fit else None for fit in (saved, fit_summary(analysis.fitted)))
+        then, now = (fit.get("ofv") if fit else None for fit in (saved, analysis.fitted.fit))
         if then is not None and now is not None and abs(now - then) > _SAME_OBJECTIVE:
             log.warning(
                 "This release gives an objective of %.3f, but %s was saved at %.3f. Run its plan again.",

@@ -21,7 +21,6 @@ from bootwise.report.sections import Section
 from bootwise.report.selection import selection_figures, selection_sections
 from bootwise.report.subgroups import forest
 from bootwise.report.view import overview
-from bootwise.resampling.capabilities import Banded, Illustrated
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.runs.folders.storage import replicates_frame
@@ -186,10 +185,7 @@ class Outcome(Shown):
 
     def predict(self, new: Any, **rule: Unpack[RuleKeywords]) -> pd.DataFrame:
         """Give the fit and its bands at new values of the predictors: a sequence, a mapping of columns or a table."""
-        fitted, findings = self.analysis.fitted, self.findings(**rule)
-        if not isinstance(fitted, Banded):
-            raise InputError("Only a curve has bands to predict. Use table() for this result.")
-        return fitted.predict(findings, new)
+        return self.analysis.fitted.predict(self.findings(**rule), new)
 
     def findings(self, **rule: Unpack[RuleKeywords]) -> Findings:
         chosen = self.settings.under(rule).rule
@@ -197,10 +193,7 @@ class Outcome(Shown):
 
     def figures(self, **rule: Unpack[RuleKeywords]) -> list[Figure]:
         findings = self.findings(**rule)
-        own = self.saved_figures
-        if own is None:
-            fitted = self.analysis.fitted
-            own = fitted.figures(findings) if isinstance(fitted, Illustrated) else []
+        own = self.analysis.fitted.figures(findings) if self.saved_figures is None else self.saved_figures
         shared = [*histograms(findings), *failure_figures(self.distribution, self.description["failure_patterns"])]
         shared += selection_figures(self.description)
         return sorted([*forest(findings, self.settings.by), *shared, *own], key=lambda figure: not figure.leading)

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bootwise.resampling.capabilities import Exporting, Illustrated
-from bootwise.resampling.estimator import Fitted
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.checksums import checksum_file
 from bootwise.runs.folders.fit_files import fit_files
@@ -26,11 +24,10 @@ def finish(result: Saved, folder: RunFolder, report: bool) -> Saved:
     description = {**result.description, "history": audit.history(folder.path, line)}
     result = replace(result, description=description, folder=folder.path)
     stored = distribution_files(result.distribution) | label_files(result.labels) | fit_files(result.analysis)
-    if not _views_follow_rule(fitted):
-        stored |= figure_files(fitted.figures(result.findings()) if isinstance(fitted, Illustrated) else [])
+    if not fitted.views_follow_rule:
+        stored |= figure_files(fitted.figures(result.findings()))
     folder.write(stored)
-    if isinstance(fitted, Exporting):
-        folder.write(fitted.exports(result.distribution, result.analysis.bootstrap.scheme))
+    folder.write(fitted.exports(result.distribution, result.analysis.bootstrap.scheme))
     files = _summary_files(result, report, with_tables=True)
     folder.write(checksum_file(stored | {START: folder.read(START), SUMMARY: files[SUMMARY]}) | files)
     audit.append(folder.path, line)
@@ -44,7 +41,7 @@ def summarise_again(result: Saved, run: Path, rule: Mapping[str, Any]) -> Saved:
     line = audit.entry("summarised", run, record, settings.model_dump())
     description = {**result.description, "history": audit.history(run, line, first)}
     again = replace(result, description=description, settings=settings)
-    follows = again.saved_figures is None and _views_follow_rule(again.analysis.fitted)
+    follows = again.saved_figures is None and again.analysis.fitted.views_follow_rule
     files = _summary_files(again, report=True, with_tables=follows)
     folder = RunFolder(run).addition("reports/report")
     folder.write(files)
@@ -52,15 +49,10 @@ def summarise_again(result: Saved, run: Path, rule: Mapping[str, Any]) -> Saved:
     return replace(again, page=folder.path / "report.html")
 
 
-def _views_follow_rule(fitted: Fitted) -> bool:
-    return isinstance(fitted, Illustrated) and fitted.views_follow_rule
-
-
 def _summary_files(result: Outcome, report: bool, with_tables: bool) -> dict[str, str | bytes]:
     """summary.json comes last, since it marks a run as finished."""
     summary, numbering = result.summary(), result.numbering()
-    fitted = result.analysis.fitted if with_tables else None
-    tables = fitted.tables(result.findings()) if isinstance(fitted, Illustrated) else {}
+    tables = result.analysis.fitted.tables(result.findings()) if with_tables else {}
     tables = tables | ({"units": key_table(result.labels)} if result.numbering(False).columns else {})
     tables |= {"groups": result.groups()} if "groups" in summary else {}
     files: dict[str, str | bytes] = {f"{name}.csv": csv_text(table) for name, table in tables.items()}

@@ -8,8 +8,7 @@ from bootwise.core.progress import progress_bar
 from bootwise.core.streams import Streams
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
-from bootwise.resampling.capabilities import Checkable, CheckRequest, Modelled
-from bootwise.resampling.checking import Check, exclusion, how_to_exclude, influence, seed_sensitivity
+from bootwise.resampling.checking import Check, CheckRequest, exclusion, how_to_exclude, influence, seed_sensitivity
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
 from bootwise.tools.check import Checks
@@ -23,8 +22,7 @@ def check(result: Outcome, options: Checks) -> Supplement:
     """Run the estimator's own checks, and then those of influence and of the seed."""
     distribution = result.distribution
     request = CheckRequest(distribution, options.chosen_seed, options.simulations, options.ppc, result.settings.where)
-    fitted = result.analysis.fitted if result.has_fit else None
-    checks = fitted.checks(request) if isinstance(fitted, Checkable) else []
+    checks = result.analysis.fitted.checks(request) if result.has_fit else []
     if options.ppc and not checks:
         raise InputError("--ppc is for PK models. Leave it out.")
     if len(distribution.jackknife.values):
@@ -50,8 +48,7 @@ def _influence(result: Outcome) -> Check:
     design, labels = result.description["design"], result.distribution.jackknife.labels
     column = "stretch" if "block" in design else design["cluster"] or design["unit"]
     grouped = len(labels) < sum(size for size in result.distribution.stratum_sizes if size > 1)
-    fitted = result.analysis.fitted if result.has_fit else None
-    covariance = fitted.influence_covariance if isinstance(fitted, Modelled) else None
+    covariance = result.analysis.fitted.influence_covariance if result.has_fit else None
     found, flagged = influence(result.distribution, covariance, "random" if grouped else column)
     if grouped or not flagged or design.keys() & {"block", "samples"} or column == "row" and not result.has_fit:
         return found

@@ -13,9 +13,8 @@ from bootwise.core import shell
 from bootwise.core.errors import InputError
 from bootwise.core.options import Place
 from bootwise.report.sections import Grid, Section
-from bootwise.resampling.capabilities import FitSummary, Improvable, SumOfSquares, Values, fit_summary
-from bootwise.resampling.estimator import Fitted
-from bootwise.resampling.intervals.likelihood import ROUNDING
+from bootwise.resampling.estimator import FitSummary, Fitted
+from bootwise.resampling.intervals.likelihood import ROUNDING, Values
 from bootwise.tools.compare import Compare
 from bootwise.tools.compare.nested_tests import (
     SIZE,
@@ -78,8 +77,8 @@ class _Candidate:
     @property
     def size(self) -> int:
         """Count what a nested test counts. For least squares, that leaves out the residual variances."""
-        if isinstance(self.fitted, SumOfSquares):
-            return self.fit["observations"] - self.fitted.freedom
+        if self.fitted and self.fitted.squares:
+            return self.fit["observations"] - self.fitted.squares.freedom
         return self.fit["parameters"]
 
 
@@ -122,7 +121,7 @@ def compare(runs: Sequence[Run | Place], options: Compare) -> FollowUp:
     ]
     if nested:
         notes.append(about_p(fits[0], bool(options.calibrate)))
-        if isinstance(fits[0], SumOfSquares) and any(map(_has_dependent_rows, summaries)):
+        if fits[0].squares and any(map(_has_dependent_rows, summaries)):
             notes.append(_DEPENDENT)
     if "prior_sha256" in candidates[0].fit:
         notes.append(
@@ -208,15 +207,14 @@ def _at_best_optima(fitted: list[Fitted], saved: Sequence[_Candidate]) -> list[_
     waiting = list(pairs)
     while waiting:
         lender, borrower = waiting.pop(0)
-        if not isinstance(model := fitted[borrower], Improvable):
-            continue
-        starts = model.starts_from(fitted[lender])
+        model = fitted[borrower]
+        starts = model.likelihood and model.likelihood.starts_from(fitted[lender].likelihood)
         if starts and (better := model.improved(starts)):
             fitted[borrower] = better
             waiting += [pair for pair in pairs if pair[0] == borrower and pair not in waiting]
     found = [replace(candidate, fitted=each) for candidate, each in zip(saved, fitted)]
     for i, each in enumerate(fitted):
-        fit = fit_summary(each)
+        fit = each.fit
         if fit is not None and fit["ofv"] is not None and fit["ofv"] < saved[i].ofv - ROUNDING:
             start = {estimate.name: estimate.value for estimate in each.estimates}
             found[i] = replace(found[i], fit=fit, ofv=fit["ofv"], better_start=start)

@@ -12,9 +12,8 @@ from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
-from bootwise.resampling.capabilities import SimulatesStudies, SumOfSquares, scheduling
 from bootwise.resampling.estimator import Fitted
-from bootwise.resampling.intervals.likelihood import ROUNDING, Nesting, PairOfFits, f_test, likelihood_ratio_p
+from bootwise.resampling.intervals.likelihood import ROUNDING, PairOfFits, f_test, likelihood_ratio_p
 from bootwise.resampling.intervals.monte_carlo import monte_carlo_p
 from bootwise.runs.planning.machine import Machine
 
@@ -31,7 +30,7 @@ _TIE = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class _Studies:
-    truth: SimulatesStudies
+    truth: Fitted
     fit_both: PairOfFits
     seed: int
 
@@ -44,7 +43,7 @@ class _Studies:
 
 def refuse_unsimulated(name: str, fitted: Fitted) -> None:
     """Refuse a model that cannot be simulated, or fitted to other responses."""
-    if not isinstance(fitted, SimulatesStudies) or not isinstance(fitted, Nesting):
+    if fitted.likelihood is None:
         raise InputError(f"{name} has no model to simulate from. Leave out --calibrate.")
     if obstacle := fitted.simulation_obstacle():
         raise InputError(f"{name}: {obstacle} Leave out --calibrate.")
@@ -52,9 +51,9 @@ def refuse_unsimulated(name: str, fitted: Fitted) -> None:
 
 def calibrated(smaller: Fitted, larger: Fitted, fall: float, count: int, seed: int, machine: Machine) -> dict[str, Any]:
     """Give the entries that the larger model's test gains, from `count` studies."""
-    assert isinstance(smaller, SimulatesStudies) and isinstance(larger, Nesting)
-    studies, outcomes = _Studies(smaller, larger.paired_with(smaller), seed), []
-    holds_gil = scheduling(smaller).holds_gil or scheduling(larger).holds_gil
+    assert larger.likelihood is not None
+    studies, outcomes = _Studies(smaller, larger.likelihood.paired_with(smaller.likelihood), seed), []
+    holds_gil = smaller.holds_gil or larger.holds_gil
     with machine.pool(holds_gil) as pool, progress_bar("Studies", count) as advance:
         for batch in in_batches(studies.run, range(count), pool, 50):
             outcomes += batch
@@ -110,20 +109,20 @@ def calibration_notes(name: str, test: dict[str, Any]) -> list[str]:
 
 def nested_test(smaller: Fitted, larger: Fitted, fall: float, extra: int) -> tuple[dict[str, Any], list[str]]:
     """Give the test's entry, and notes with fields for the models' names. `extra` counts the further parameters."""
-    test = {"fall": fall, "df": extra}
-    if not isinstance(smaller, SumOfSquares) or not isinstance(larger, SumOfSquares):
+    test, small, large = {"fall": fall, "df": extra}, smaller.squares, larger.squares
+    if small is None or large is None:
         p = likelihood_ratio_p(fall, extra)
         return test | {"method": "likelihood ratio", "p": p}, [_WORSE] if fall < -ROUNDING else []
-    restricted, full = smaller.rss_under(larger.weights), larger.rss_under(larger.weights)
-    f, p = f_test(restricted, full, extra, larger.freedom)
-    notes = [_WORSE] if restricted < full * (1 - ROUNDING / larger.freedom) else []
-    notes += [] if np.allclose(smaller.weights, larger.weights, atol=0) else [_REWEIGHTED]
-    return test | {"method": "F", "f": f, "residual_df": larger.freedom, "p": p}, notes
+    restricted, full = small.rss_under(large.weights), large.rss_under(large.weights)
+    f, p = f_test(restricted, full, extra, large.freedom)
+    notes = [_WORSE] if restricted < full * (1 - ROUNDING / large.freedom) else []
+    notes += [] if np.allclose(small.weights, large.weights, atol=0) else [_REWEIGHTED]
+    return test | {"method": "F", "f": f, "residual_df": large.freedom, "p": p}, notes
 
 
 def about_p(fitted: Fitted, calibrated: bool) -> str:
     """Say what p is, and when it misleads."""
-    if isinstance(fitted, SumOfSquares):
+    if fitted.squares:
         return (
             "p is the extra-sum-of-squares F test against the next smaller model. It takes one residual variance for "
             "all the rows, after any weights, and is approximate for a curve that is not linear in its parameters."

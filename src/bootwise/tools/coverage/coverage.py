@@ -10,7 +10,6 @@ from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.report.numbers import ABSENT, percent
 from bootwise.report.sections import Grid, Section
-from bootwise.resampling.capabilities import SimulatesStudies
 from bootwise.resampling.coverage import ASYMPTOTIC, Studies
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.runs.results.outcome import Outcome
@@ -24,8 +23,6 @@ def coverage(result: Outcome, options: Coverage) -> Supplement:
     """Simulate studies from the fit, and report how often each kind of interval holds the truth."""
     bootstrap = result.analysis.bootstrap
     settings = result.settings.under({"interval": options.interval, "level": options.level})
-    if not isinstance(bootstrap.fitted, SimulatesStudies):
-        raise InputError(f"This analysis has no model to simulate from. {_WHO_HAS}")
     if obstacle := bootstrap.fitted.simulation_obstacle():
         raise InputError(f"{obstacle} {_WHO_HAS}")
     scheme = replace(bootstrap.scheme, replicates=options.replicates or settings.replicates or 399, given=None)

@@ -18,9 +18,8 @@ from bootwise.core.progress import progress_bar
 from bootwise.report.numbers import ABSENT, percent, rounded, span
 from bootwise.report.references import method_name
 from bootwise.report.sections import Grid, Section
-from bootwise.resampling.capabilities import fit_summary
 from bootwise.resampling.figures import Figure, Layer, Panel, Role
-from bootwise.resampling.intervals.likelihood import Profiled, critical_rise
+from bootwise.resampling.intervals.likelihood import Likelihood, critical_rise
 from bootwise.resampling.intervals.profile import Side, find_limit
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tools.follow_up import FollowUp
@@ -35,12 +34,12 @@ _PANELS = 12
 class _Searches:
     """Two numbered tasks for each chosen estimate: its lower side, and then its upper."""
 
-    fitted: Profiled
+    likelihood: Likelihood
     chosen: list[int]
     critical: float
 
     def run(self, numbers: range) -> list[Side]:
-        return [find_limit(self.fitted.axis(self.chosen[n // 2]), 2 * (n % 2) - 1, self.critical) for n in numbers]
+        return [find_limit(self.likelihood.axis(self.chosen[n // 2]), 2 * (n % 2) - 1, self.critical) for n in numbers]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +129,7 @@ class _Profile:
 def profile(result: Outcome, options: Profiles) -> FollowUp:
     """Hold each chosen estimate at other values, fit the rest, and find where the objective has risen enough."""
     fitted = result.analysis.fitted if result.has_fit else None
-    if not isinstance(fitted, Profiled) or (fit := fit_summary(fitted)) is None:
+    if fitted is None or fitted.likelihood is None or (fit := fitted.fit) is None:
         raise InputError(
             "This analysis has no likelihood to profile. Only fitted PK models, and curves that are one fit, have one."
             " Choose one group with --where."
@@ -138,8 +137,8 @@ def profile(result: Outcome, options: Profiles) -> FollowUp:
     if not fit["converged"] or fit["ofv"] is None:
         raise InputError("A profile starts from a minimum of the objective, and this run has none. Fit the model.")
     findings = result.findings(side="both", level=options.level, interval=options.interval)
-    names, level = fitted.holdable, findings.rule.level
-    searches = _Searches(fitted, _chosen(options.of, names), critical_rise(level))
+    names, level = list(fitted.likelihood.holdable), findings.rule.level
+    searches = _Searches(fitted.likelihood, _chosen(options.of, names), critical_rise(level))
     tasks, sides = range(2 * len(searches.chosen)), []
     with options.machine.pool(result.analysis.holds_gil) as pool, progress_bar("Limits", len(tasks)) as advance:
         for batch in in_batches(searches.run, tasks, pool, 1):
