@@ -11,7 +11,7 @@ from pytest import approx
 from scipy import optimize
 
 import bootwise as bw
-from bootwise.nlme.estimation import exploring
+from bootwise.nlme.estimation import multistart
 from bootwise.nlme.estimation.optimum import evaluate_at, with_best_modes
 from bootwise.runs import execution
 
@@ -81,7 +81,7 @@ def test_of_two_modes_the_broad_one_that_holds_more_probability_wins():
 def trapped(monkeypatch, tmp_path):
     """A fit that stays at the peak near m = -1, with replicates of which one lies in the other basin."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(exploring, "lowest_near", lambda problem, optimum: optimum)
+    monkeypatch.setattr(multistart, "lowest_near", lambda problem, optimum: optimum)
     y = np.random.default_rng(1).normal(0, 3, 12)
     return pd.DataFrame({"ID": range(12), "X": [1, -1] * 6, "DV": y - y.mean() + 1.2})
 

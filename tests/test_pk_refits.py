@@ -121,7 +121,7 @@ def second_order():
 def test_a_loosened_solver_changes_the_way_to_a_minimum_but_not_the_minimum(second_order):
     fit, weights = second_order
     loosened, exact = (Refitter(fit.problem, fit.optimum) for _ in range(2))
-    exact._prepared()[0].descent.rough_fall = np.inf
+    exact._prepared()[0].shortcuts.rough_fall = np.inf
     found, expected = loosened.refit(weights), exact.refit(weights)
     assert not np.array_equal(found.values, expected.values)
     assert found.values == approx(expected.values, rel=2e-3)

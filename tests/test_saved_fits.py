@@ -16,7 +16,7 @@ import bootwise as bw
 from bootwise.core.errors import InputError
 from bootwise.curves.estimator import Curve
 from bootwise.curves.groups import SharedParameters
-from bootwise.nlme.estimation import exploring, optimum
+from bootwise.nlme.estimation import multistart, optimum
 from bootwise.pk.selection.original import OriginalSearch
 from bootwise.runs import execution
 from bootwise.runs.folders.checksums import CHECKSUMS, checksum
@@ -124,7 +124,7 @@ def test_an_opened_run_has_the_fit_that_made_its_replicates_to_the_last_bit(name
     made = run(name, tmp_path / "run")
     with monkeypatch.context() as patch:
         forbid_searches(patch)
-        patch.setattr(fitting, "_descend", forbidden)
+        patch.setattr(optimum, "descending", forbidden)
         loaded = bw.load(tmp_path / "run")
         opened, first = loaded.analysis, made.analysis
     for ours, theirs in zip(opened.estimates, first.estimates, strict=True):
@@ -183,9 +183,9 @@ def test_a_better_optimiser_does_not_move_a_saved_run(tmp_path, monkeypatch):
     data = {"ID": range(12), "DV": y - y.mean() + 1.2}
     model = pk_model("DV ~ normal(m^3 - 3 * m - 2 + eta, 2)", {"m": -1.2}, "eta = { start = 0.1, fixed = true }")
     with monkeypatch.context() as patch:
-        patch.setattr(exploring, "lowest_near", lambda problem, optimum: optimum)
+        patch.setattr(multistart, "lowest_near", lambda problem, optimum: optimum)
         bw.bootstrap(data, model, replicates=0, out=tmp_path / "run", report=False)
-    monkeypatch.setattr(exploring, "lowest_near", lambda problem, optimum: from_two(problem))
+    monkeypatch.setattr(multistart, "lowest_near", lambda problem, optimum: from_two(problem))
 
     def from_two(problem):
         space = optimum.Workspace(problem, optimum.Coordinates.of(problem.layout))

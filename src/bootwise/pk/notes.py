@@ -13,8 +13,8 @@ from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.accuracy import AGREEMENT, allowed_error
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.estimation.hopping import MATERIAL, corner_parameters, visits_in_a_second
-from bootwise.nlme.estimation.optimum import Optimum, mode_starts, with_best_modes
+from bootwise.nlme.estimation.optimum import Optimum, with_best_modes
+from bootwise.nlme.estimation.strategy import FULL, MATERIAL, visits_in_a_second
 
 _SECONDS_FOR_MODES = 5
 
@@ -76,7 +76,7 @@ def _solver_notes(problem: Problem, difference: float | None) -> list[str]:
 def _mode_notes(problem: Problem, optimum: Optimum) -> list[str]:
     """An evaluation seeks the modes from zero alone, as NONMEM does. Where it is quick, others are sought too."""
     space, point = Workspace(problem, optimum.point.coordinates), optimum.point
-    visits = 10 * problem.subjects * len(mode_starts(problem.effects))
+    visits = 10 * problem.subjects * len(FULL.mode_starts(problem.effects))
     if visits > _SECONDS_FOR_MODES * visits_in_a_second(space):
         return []
     fall = point.ofv - with_best_modes(space, point).ofv
@@ -111,7 +111,7 @@ def _search_notes(problem: Problem, optimum: Optimum, rescaled: bool) -> list[st
         )
     if (
         cornered := (optimum.point.modes["usable"] == 0).reshape(problem.subjects, -1).any(axis=1)
-    ).any() and corner_parameters(problem):
+    ).any() and problem.corner_parameters:
         notes.append(
             f"The mode of ID {listing(problem.records.subject_labels[cornered])} lies on a corner, as when a "
             "subject's lag equals a sampling time. The objective jumps there, so it is uncertain by a few units "

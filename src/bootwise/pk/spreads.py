@@ -17,7 +17,8 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.estimation.held_fits import moved
-from bootwise.nlme.estimation.optimum import Optimum, evaluate_at, held_fit, positive_definite, subject_hessians
+from bootwise.nlme.estimation.optimum import Optimum, descend, evaluate_at, positive_definite, subject_hessians
+from bootwise.nlme.estimation.strategy import PLAIN
 from bootwise.nlme.model.coordinates import Entry
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.influence import by_jackknife
@@ -148,7 +149,7 @@ class SpreadProfile:
         if start.failed_subject is not None:
             return np.inf
         hessian = positive_definite(self.start.hessian)
-        return held_fit(self.space, start, held, hessian).ofv - self.optimum.point.ofv
+        return descend(self.space, start, PLAIN, hessian, held).point.ofv - self.optimum.point.ofv
 
     def _moved(self, k: int, value: float) -> tuple[np.ndarray, np.ndarray]:
         return moved(self.diagnostics.problem.layout, self.start.point.natural, k, value)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bootwise.core.errors import InputError
 from bootwise.expressions.evaluation import evaluate_by_row
-from bootwise.expressions.nodes import leaves
+from bootwise.expressions.nodes import COMPARISONS, depending, leaves, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS, infusions, response_limits
 from bootwise.nlme.data.outcomes import families_of, hazard_compartments
 from bootwise.nlme.data.records import Records, earlier_in_group
@@ -87,6 +87,18 @@ class Problem:
         """The parameters that are mu-referenced. There are none without interaction, where θ acts also at η = 0."""
         roots = self.model.replacing(self.layout.inputs()).roots()
         return find_ties(roots, self.layout.thetas, self.effects) if self.method.interaction else {}
+
+    @cached_property
+    def corner_parameters(self) -> list[int]:
+        """The parameters that move the start or end of a dose, or the point at which a test turns.
+
+        Tests on amounts are left out: nearly all of them only guard a logarithm, and they depend on every parameter.
+        """
+        model = self.model.replacing(self.layout.inputs())
+        on_amounts = depending(model.roots(), lambda node: node.op == "amount")
+        tests = [n for n in walk(model.roots()) if n.op in (*COMPARISONS, "min", "max", "abs") and n not in on_amounts]
+        timings = [node for part in model.compartments for node in (part.lag, part.duration, part.rate)]
+        return [k for k in leaves(timings + tests, "natural") if k < len(self.layout.parameters)]
 
     @cached_property
     def only_observed(self) -> set[int]:

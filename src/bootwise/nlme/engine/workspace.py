@@ -13,6 +13,7 @@ from bootwise.nlme.engine.optimiser.cliffs import Cliffs
 from bootwise.nlme.engine.optimiser.descent import Descent
 from bootwise.nlme.engine.optimiser.objective import SLOTS, ModeMemory, Objective, evaluate_objective
 from bootwise.nlme.engine.optimiser.search import Search, minimise
+from bootwise.nlme.engine.optimiser.shortcuts import Shortcuts
 from bootwise.nlme.engine.optimiser.sliding import Slide, slide
 from bootwise.nlme.engine.optimiser.total import Total, penalty_arrays
 from bootwise.nlme.engine.subject.correlation import new_groups
@@ -171,19 +172,10 @@ class Workspace(Dynamics):
     @cached_property
     def descent(self) -> Descent:
         coordinates, size = self.coordinates, len(self.coordinates.scale)
-        cliffs = Cliffs(
-            objective=self.objective,
-            evaluate=evaluate_objective.address,
-            hessian=np.zeros((size, size)),
-            scores=np.zeros_like(self.objective.scores),
-            **named_zeros(("subject_ofv", "jumps"), self.problem.subjects),
-            **named_zeros(("x", "beyond", "offset"), size),
-        )
         return Descent(
-            cliffs=cliffs,
             tolerance=self.problem.tolerance,
-            x=cliffs.x,
-            initial_hessian=cliffs.hessian,
+            subject_ofv=np.zeros(self.problem.subjects),
+            scores=np.zeros_like(self.objective.scores),
             objective=self.objective,
             evaluate=evaluate_objective.address,
             lower=coordinates.x(coordinates.lower),
@@ -191,9 +183,15 @@ class Workspace(Dynamics):
             curved=self.total.curved,
             through_zero=coordinates.through_zero.astype(np.int64),
             held=np.zeros(size, np.int64),
-            **named_zeros(("gradient", "step", "origin", "change", "hessian_step"), size),
-            **named_zeros(("hessian", "matrix", "cholesky"), size, size),
+            **named_zeros(("x", "gradient", "step", "origin", "change", "hessian_step"), size),
+            **named_zeros(("initial_hessian", "hessian", "matrix", "cholesky"), size, size),
         )
+
+    @cached_property
+    def shortcuts(self) -> Shortcuts:
+        vectors, jumps = named_zeros(("beyond", "offset"), len(self.descent.x)), np.zeros(self.problem.subjects)
+        cliffs = Cliffs(objective=self.objective, descent=self.descent, jumps=jumps, **vectors)
+        return Shortcuts(descent=self.descent, cliffs=cliffs)
 
     @property
     def visits(self) -> int:
@@ -204,7 +202,9 @@ class Workspace(Dynamics):
         """With `sliding` it follows cliffs, for which its Hessian must be measured away from any."""
         vectors = named_zeros(("across", "inside", "normal", "start", "axis"), len(self.descent.x))
         return Search(
-            sliding=Slide(descent=self.descent, cliffs=self.descent.cliffs, **vectors),
+            sliding=Slide(descent=self.descent, cliffs=self.shortcuts.cliffs, **vectors),
+            shortcuts=self.shortcuts,
+            cliffs=self.shortcuts.cliffs,
             slide=slide.address if sliding else 0,
             descent=self.descent,
             objective=self.objective,

@@ -14,8 +14,8 @@ from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.accuracy import sampling_error, verified
 from bootwise.nlme.estimation.diagnostics import Diagnostics
-from bootwise.nlme.estimation.hopping import lower_from
 from bootwise.nlme.estimation.mixtures import probabilities, share_parameters
+from bootwise.nlme.estimation.multistart import lower_from
 from bootwise.nlme.estimation.optimum import Optimum, converge, evaluate_at
 from bootwise.nlme.estimation.original import original_fit
 from bootwise.nlme.estimation.uncertainty import Curvature, Sensitivity

@@ -13,7 +13,8 @@ import numpy as np
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.optimum import Optimum, Point, evaluate_at, positive_definite, settled_held_fit
+from bootwise.nlme.estimation.optimum import Optimum, Point, descend, evaluate_at, positive_definite
+from bootwise.nlme.estimation.strategy import FULL, PLAIN, ROUNDS
 from bootwise.nlme.model.coordinates import Entry, Layout
 
 _UNDEFINED = 1e6
@@ -104,8 +105,12 @@ class Holder:
             point, settled = self._constrained(k, value, point)
             if point.failed_subject is not None:
                 return point, False
-        point, reason = settled_held_fit(self.space, point, held, self.hessian)
-        return point, settled and reason == Reason.ok
+        point = descend(self.space, point, PLAIN, self.hessian, held).point
+        for _ in range(ROUNDS):
+            before, (point, reason, _) = point, descend(self.space, point, FULL, held=held)
+            if before.ofv - point.ofv < 1e-3:
+                return point, settled and reason == Reason.ok
+        return point, False
 
     def _constrained(self, k: int, value: float, start: Point) -> tuple[Point, bool]:
         """Minimise where result k has the value, in steps that the optimum's Hessian makes about equally costly."""

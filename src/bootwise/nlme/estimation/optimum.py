@@ -1,6 +1,7 @@
 """The objective at a point, and the descent from there to an optimum with its curvature."""
 
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from bootwise.nlme.engine.optimiser.search import minimise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watch import descending, run
 from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.estimation.strategy import FULL, ROUNDS, Strategy
 from bootwise.nlme.model.coordinates import Coordinates
 
-_ROUNDS = 8
 _MEMORY = tuple(field.name for field in fields(ModeMemory))
 
 
@@ -115,7 +116,7 @@ def with_best_modes(space: Workspace, point: Point, other: Point | None = None) 
     objective, improved = space.objective, 0
     remember_modes(space, point)
     objective.x[:], objective.reading, objective.writing = point.x, 0, 1
-    for mode_start in mode_starts(space.problem.effects):
+    for mode_start in FULL.mode_starts(space.problem.effects):
         objective.mode_start[:] = mode_start
         run(evaluate_objective, space, objective, CHECK)
         improved += objective.improved
@@ -135,9 +136,9 @@ def converge(problem: Problem, point: Point) -> Optimum:
     if point.problem.priors != problem.priors or not np.array_equal(point.problem.weights, problem.weights):
         point = evaluate_at(space, point.x, point)
     guess, failures, visits, flat = _outer_product_hessian(point), 0, 0, False
-    for _ in range(_ROUNDS):
+    for _ in range(ROUNDS):
         before = point.ofv
-        point, reason, stalled = _descend(space, point, positive_definite(guess), mode_starts(problem.effects))
+        point, reason, stalled = descend(space, point, FULL, positive_definite(guess))
         # A descent that cannot leave the edge of a flat mode has failed for that reason.
         flat = reason == Reason.flat_mode or flat and reason != Reason.ok
         reason = Reason.flat_mode if flat else reason
@@ -151,45 +152,37 @@ def converge(problem: Problem, point: Point) -> Optimum:
     return Optimum(point, hessians, reason or Reason.not_converged, stalled, visits + space.visits)
 
 
-def descend_from(
-    space: Workspace, point: Point, hessian: np.ndarray, starts: np.ndarray, budget: int
-) -> tuple[Point, int]:
-    """One descent of at most `budget` evaluations, with the modes sought again from each of the `starts`."""
-    return _descend(space, point, hessian, starts, budget)[:2]
+class Ending(NamedTuple):
+    """Where a descent ended, why, and whether it stalled."""
+
+    point: Point
+    reason: int
+    stalled: bool = False
 
 
-def quick_fit(space: Workspace, point: Point, held: np.ndarray) -> tuple[Point, int]:
-    """Fit with no Hessian measured. The coordinates `held` are freed only when the others have settled."""
-    point = held_fit(space, point, held, _outer_product_hessian(point))
-    return _descend(space, point, _outer_product_hessian(point), mode_starts(space.problem.effects)[:1])[:2]
-
-
-def held_fit(space: Workspace, point: Point, held: np.ndarray, hessian: np.ndarray) -> Point:
-    """One descent, in which the coordinates `held` stay where they are."""
-    return _descend_held(space, point, held, hessian, mode_starts(space.problem.effects)[:0])[0]
-
-
-def settled_held_fit(space: Workspace, point: Point, held: np.ndarray, hessian: np.ndarray) -> tuple[Point, int]:
-    """Descend with the coordinates `held`, and again with the curvature found there, until a descent gains nothing."""
-    starts = mode_starts(space.problem.effects)
-    point = _descend_held(space, point, held, hessian, starts[:0])[0]
-    for _ in range(_ROUNDS):
-        before = point.ofv
-        point, reason = _descend_held(space, point, held, _outer_product_hessian(point), starts)
-        if before - point.ofv < 1e-3:
-            return point, reason
-    return point, Reason.not_converged
-
-
-def _descend_held(
-    space: Workspace, point: Point, held: np.ndarray, hessian: np.ndarray, starts: np.ndarray
-) -> tuple[Point, int]:
-    descent = space.descent
+def descend(
+    space: Workspace,
+    point: Point,
+    strategy: Strategy,
+    hessian: np.ndarray | None = None,
+    held: np.ndarray | None = None,
+) -> Ending:
+    """One descent, in which the coordinates `held` stay. With no `hessian`, it starts with one from the scores."""
+    descent, search = space.descent, space.search(strategy.mode_starts(space.problem.effects))
+    remember_modes(space, point)
+    descent.x[:], descent.gradient[:] = point.x, point.gradient
+    descent.initial_hessian[:] = _outer_product_hessian(point) if hessian is None else hessian
+    descent.ofv, descent.budget, space.objective.reading = point.ofv, strategy.budget(len(point.x)), 0
     bounds = descent.lower.copy(), descent.upper.copy()
-    descent.lower[held] = descent.upper[held] = point.x[held]
-    ended = _descend(space, point, hessian, starts)[:2]
+    if held is not None:
+        descent.lower[held] = descent.upper[held] = point.x[held]
+    with descending(space):
+        run(minimise, space, search, 0)
     descent.lower[:], descent.upper[:] = bounds
-    return ended
+    ended = evaluate_at(space, descent.x, _point(space, descent.x, space.objective.reading))
+    if ended.failed_subject is not None:
+        return Ending(point, Reason.not_converged)
+    return Ending(ended, search.reason, bool(search.stalled))
 
 
 def _outer_product_hessian(point: Point) -> np.ndarray:
@@ -220,27 +213,6 @@ def positive_definite(hessian: np.ndarray) -> np.ndarray:
     curvatures, directions = np.linalg.eigh(hessian / np.outer(scale, scale))
     floor = np.where(curvatures > 1e-7, 0, 1e-2)
     return np.asarray((directions * np.maximum(np.abs(curvatures), floor)) @ directions.T * np.outer(scale, scale))
-
-
-def _descend(
-    space: Workspace, point: Point, guess: np.ndarray, starts: np.ndarray, budget: int = 0
-) -> tuple[Point, int, bool]:
-    """Run the engine's search, and give where it ended, why, and whether it stalled."""
-    descent, search = space.descent, space.search(starts)
-    remember_modes(space, point)
-    descent.x[:], descent.gradient[:], descent.initial_hessian[:] = point.x, point.gradient, guess
-    descent.ofv, descent.budget, space.objective.reading = point.ofv, budget or 300 + 30 * len(point.x), 0
-    with descending(space):
-        run(minimise, space, search, 0)
-    ended = evaluate_at(space, descent.x, _point(space, descent.x, space.objective.reading))
-    if ended.failed_subject is not None:
-        return point, Reason.not_converged, False
-    return ended, search.reason, bool(search.stalled)
-
-
-def mode_starts(effects: int) -> np.ndarray:
-    """Where each subject's mode is sought again: from zero, and from two standard deviations out along each effect."""
-    return np.vstack([np.zeros(effects), 2 * np.eye(effects), -2 * np.eye(effects)])
 
 
 def _recentred(space: Workspace, point: Point) -> tuple[Workspace, Point]:

@@ -14,15 +14,12 @@ from bootwise.nlme.engine.watch import Watch, sharing_cores, watching
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.accuracy import Verified, marginal_fit, verified, with_enough_points, with_enough_steps
 from bootwise.nlme.estimation.data_scale import on_the_datas_scale
-from bootwise.nlme.estimation.exploring import best_fit
-from bootwise.nlme.estimation.hopping import FLIP_FLOP, MATERIAL, flip_flops, visits_in_a_second
 from bootwise.nlme.estimation.mixtures import refuse_impossible_shares
+from bootwise.nlme.estimation.multistart import best_fit, displaces
 from bootwise.nlme.estimation.optimum import Optimum, evaluate_at
 from bootwise.nlme.estimation.starts import FlatStart, starting_point
+from bootwise.nlme.estimation.strategy import QUICK_SECONDS, visits_in_a_second
 from bootwise.nlme.model.coordinates import Coordinates
-
-_QUICK = 0.1
-"""A fit of under these seconds is quick. One from starts of the wrong size can take thirty times as long."""
 
 
 def original_fit(given: Problem, evaluate: bool, time_limit: float | None = None) -> Verified:
@@ -87,9 +84,8 @@ def _from_either_scale(given: Problem) -> tuple[Problem, Optimum]:
         return problem, optimum
     space, failed = Workspace(given, Coordinates.of(given.layout)), optimum.reason != Reason.ok
     start = evaluate_at(space, space.coordinates.x(given.layout.start()))
-    if start.failed_subject is None and (failed or optimum.visits < _QUICK * visits_in_a_second(space)):
+    if start.failed_subject is None and (failed or optimum.visits < QUICK_SECONDS * visits_in_a_second(space)):
         other = best_fit(given, start)
-        margin = FLIP_FLOP if flip_flops(space, other.point) else MATERIAL
-        if other.reason == Reason.ok and other.point.ofv < optimum.point.ofv + (MATERIAL if failed else -margin):
+        if other.reason == Reason.ok and displaces(space, other.point, optimum.point, not failed):
             return given, other
     return problem, optimum

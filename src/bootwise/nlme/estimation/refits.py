@@ -11,13 +11,14 @@ from bootwise.compiled.structs import PerThread
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.objective import ROUGH, SLOTS
 from bootwise.nlme.engine.optimiser.search import Batch, Original, Search, refit
+from bootwise.nlme.engine.optimiser.shortcuts import screen
 from bootwise.nlme.engine.optimiser.total import centres
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watch import run
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.hopping import corner_parameters
 from bootwise.nlme.estimation.mixtures import are_swapped, probabilities
 from bootwise.nlme.estimation.optimum import Optimum, evaluate_at, positive_definite, remember_modes
+from bootwise.nlme.estimation.strategy import REFIT
 from bootwise.nlme.estimation.surrogates import Forecaster, learn
 from bootwise.nlme.model.priors import Prior
 
@@ -154,7 +155,7 @@ class Refitter:
     def _forecaster(self) -> Forecaster | None:
         """It pays only where the equations are integrated, and a polynomial cannot follow a corner."""
         problem, optimum = self.problem, self.optimum
-        smooth = optimum.reason == Reason.ok and not optimum.stalled and not corner_parameters(problem)
+        smooth = optimum.reason == Reason.ok and not optimum.stalled and not problem.corner_parameters
         wanted = smooth and not problem.program.linear and 0 < len(optimum.point.x) <= _MOST_FORECAST
         return learn(optimum) if wanted else None
 
@@ -169,13 +170,13 @@ class Refitter:
                 hessians=np.ascontiguousarray(self.optimum.hessians),
                 hessian=np.ascontiguousarray(positive_definite(self.optimum.hessian)),
                 restarts=np.array([(point.x + start) / 2, start]),
+                budget=REFIT.budget(len(start)),
             )
             # Looking for cliffs costs more than it saves if the equations are solved exactly, or nothing has a corner.
-            sliding = not (self.optimum.stalled or self.problem.program.linear) and bool(
-                corner_parameters(self.problem)
-            )
-            own.search = self.space.search(np.zeros((1, self.problem.effects)), sliding)
-            self.space.descent.rough_fall = self._rough_fall()
+            sliding = not (self.optimum.stalled or self.problem.program.linear) and bool(self.problem.corner_parameters)
+            own.search = self.space.search(REFIT.mode_starts(self.problem.effects), sliding)
+            self.space.descent.screen, self.space.descent.shortcuts = screen.address, self.space.shortcuts.address
+            self.space.shortcuts.rough_fall = self._rough_fall()
         remember_modes(self.space, point)
         return own.search, own.original
 

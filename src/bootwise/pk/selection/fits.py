@@ -7,17 +7,17 @@ import numpy as np
 
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.hopping import corner_parameters, lowest_near
+from bootwise.nlme.estimation.multistart import lowest_near
 from bootwise.nlme.estimation.optimum import (
     Optimum,
     Point,
     converge,
-    descend_from,
+    descend,
     evaluate_at,
-    mode_starts,
     positive_definite,
     with_best_modes,
 )
+from bootwise.nlme.estimation.strategy import FULL, QUICK
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.nlme.model.priors import Prior
 from bootwise.pk.selection.candidates import Candidate, Candidates
@@ -85,12 +85,11 @@ class WeightedFitter:
         point = evaluate_at(space, np.clip(space.coordinates.x(natural), space.descent.lower, space.descent.upper))
         if point.failed_subject is not None:
             return None
-        if thorough or self.careful and corner_parameters(problem):
+        if thorough or self.careful and problem.corner_parameters:
             optimum = lowest_near(problem, converge(problem, with_best_modes(space, point)))
             return CandidateFit.at(candidate, optimum) if optimum.reason == Reason.ok else None
         guess = _hessian(space, point, candidate, parent)
-        starts = mode_starts(problem.effects)[: None if self.careful else 1]
-        point, reason = descend_from(space, point, guess, starts, budget=0)
+        point, reason, _ = descend(space, point, FULL if self.careful else QUICK, guess)
         return CandidateFit(candidate, point, space.descent.hessian.copy()) if reason == Reason.ok else None
 
     def _start(self, state: State, candidate: Candidate, parent: CandidateFit) -> np.ndarray:

@@ -8,10 +8,10 @@ import math
 
 from bootwise.compiled.kernels import call, kernel
 from bootwise.compiled.matrices import copy, dot
-from bootwise.compiled.structs import Floats, Floats2, Struct
+from bootwise.compiled.structs import Floats, Struct
+from bootwise.nlme.engine.optimiser.descent import LEAST_JUMP, Descent
 from bootwise.nlme.engine.optimiser.objective import PROBE, Objective, is_at_corner
 
-LEAST_JUMP = 0.01
 _NEAR = 0.25
 """A squared distance, in standard errors."""
 
@@ -20,14 +20,8 @@ class Cliffs(Struct):
     """What is known of the cliffs near the best point so far. Only refits look for them."""
 
     objective: Objective
-    evaluate: int
-    x: Floats
-    hessian: Floats2
-    """These three are the descent's `evaluate`, `x` and `initial_hessian`."""
+    descent: Descent
     sought: bool = False
-    subject_ofv: Floats
-    scores: Floats2
-    """These two are each subject's part and its gradient, at x."""
     jumps: Floats
     """How far each subject's weighted part was last seen to jump, or 0."""
     subject: int = -1
@@ -35,8 +29,6 @@ class Cliffs(Struct):
     """These two are the subject that last jumped, or -1, and the point at which it did."""
     suspect: int = -1
     """The subject that did most to spoil the last point that was no better, or -1."""
-    met: int = 0
-    """How many jumps have been seen."""
     probes: int = 0
     """How often a subject has been solved alone."""
     offset: Floats
@@ -44,27 +36,19 @@ class Cliffs(Struct):
 
 
 @kernel
-def keep_parts(cliffs: Cliffs, subject_ofv: Floats, scores: Floats2) -> None:
-    """Take these as the subjects' parts and scores at x."""
-    copy(subject_ofv, cliffs.subject_ofv)
-    for subject in range(len(subject_ofv)):
-        copy(scores[subject], cliffs.scores[subject])
-
-
-@kernel
 def squared_length(cliffs: Cliffs, step: Floats) -> float:
     """In standard errors. It is also what curvature is expected to add to the objective over the step."""
     total = 0.0
     for k in range(len(step)):
-        total += 0.5 * step[k] * dot(step, cliffs.hessian[k])
+        total += 0.5 * step[k] * dot(step, cliffs.descent.initial_hessian[k])
     return total
 
 
 @kernel
 def measure_offset(cliffs: Cliffs) -> float:
     """Set `offset` for `objective.x`, and give its squared length."""
-    for k in range(len(cliffs.x)):
-        cliffs.offset[k] = cliffs.objective.x[k] - cliffs.x[k]
+    for k in range(len(cliffs.descent.x)):
+        cliffs.offset[k] = cliffs.objective.x[k] - cliffs.descent.x[k]
     return squared_length(cliffs, cliffs.offset)
 
 
@@ -73,7 +57,7 @@ def probe(cliffs: Cliffs, subject: int) -> float:
     """Solve one subject at `objective.x`, and give how far its weighted part lies above its tangent at x."""
     o = cliffs.objective
     o.probed, o.writing = subject, 2 if o.reading == 1 else 1
-    call(cliffs.evaluate, o, PROBE)
+    call(cliffs.descent.evaluate, o, PROBE)
     cliffs.probes += 1
     return _excess(cliffs, subject)
 
@@ -112,7 +96,7 @@ def look_for_jump(cliffs: Cliffs) -> None:
 
 
 @kernel
-def watch_suspect(cliffs: Cliffs, gradient: Floats) -> float:
+def watch_suspect(cliffs: Cliffs) -> float:
     """Let a VALUE end at the `suspect`, if it rises by far more than the others' tangents can make up for.
 
     Gives the rise in the objective that is then exceeded.
@@ -120,15 +104,15 @@ def watch_suspect(cliffs: Cliffs, gradient: Floats) -> float:
     o, subject, rise = cliffs.objective, cliffs.suspect, LEAST_JUMP + measure_offset(cliffs)
     o.probed, o.ceiling = max(subject, 0), math.inf
     if subject >= 0 and not cliffs.sought:
-        tangent = cliffs.subject_ofv[subject] + dot(cliffs.offset, cliffs.scores[subject])
-        o.ceiling = tangent + (rise - dot(cliffs.offset, gradient)) / o.weights[subject]
+        tangent = cliffs.descent.subject_ofv[subject] + dot(cliffs.offset, cliffs.descent.scores[subject])
+        o.ceiling = tangent + (rise - dot(cliffs.offset, cliffs.descent.gradient)) / o.weights[subject]
     return rise
 
 
 @kernel
 def _excess(cliffs: Cliffs, subject: int) -> float:
     o = cliffs.objective
-    tangent = cliffs.subject_ofv[subject] + dot(cliffs.offset, cliffs.scores[subject])
+    tangent = cliffs.descent.subject_ofv[subject] + dot(cliffs.offset, cliffs.descent.scores[subject])
     return o.weights[subject] * (o.subject_ofv[subject] - tangent)
 
 
@@ -137,6 +121,7 @@ def _note(cliffs: Cliffs, subject: int, excess: float, curved: float) -> bool:
     """Remember a jump, if the excess is far more than curvature explains."""
     if not LEAST_JUMP + 4 * curved < excess < math.inf:
         return False
-    cliffs.jumps[subject], cliffs.subject, cliffs.met = excess, subject, cliffs.met + 1
+    cliffs.jumps[subject], cliffs.subject = excess, subject
+    cliffs.descent.jumps += 1
     copy(cliffs.objective.x, cliffs.beyond)
     return True

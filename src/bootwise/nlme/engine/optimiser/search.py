@@ -6,18 +6,20 @@ from bootwise.compiled.kernels import Routine, call, kernel
 from bootwise.compiled.matrices import copy, factorise, fill
 from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints, Struct
 from bootwise.core.reasons import Reason
-from bootwise.nlme.engine.optimiser.cliffs import keep_parts
+from bootwise.nlme.engine.optimiser.cliffs import Cliffs
 from bootwise.nlme.engine.optimiser.descent import (
     Descent,
     accept,
     descend,
     evaluate_here,
+    keep_parts,
     newton_step,
     standard_error,
-    try_near_cliffs,
     try_point,
+    try_step,
 )
 from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, ROUGH, WARM, Objective
+from bootwise.nlme.engine.optimiser.shortcuts import Shortcuts, approach
 from bootwise.nlme.engine.optimiser.sliding import Slide
 from bootwise.nlme.engine.optimiser.total import add_subject, begin_total
 from bootwise.nlme.model.methods import CONDITIONAL, LAPLACIAN
@@ -43,6 +45,8 @@ class Search(Struct):
     reason: int = 0
     stalled: bool = False
     """Whether it ended because no step helped, though a fall was still predicted."""
+    shortcuts: Shortcuts
+    cliffs: Cliffs
     sliding: Slide
     minimise: int
     slide: int
@@ -60,6 +64,8 @@ class Original(Struct):
     """The Hessian of the whole objective, made positive definite."""
     restarts: Floats2
     """Where to start again, from cold, when the warm start fails."""
+    budget: int
+    """The most evaluations in each attempt."""
 
 
 class Batch(Struct):
@@ -90,9 +96,11 @@ def minimise(search: Search, cold: int) -> None:
         search.reason = d.objective.failure
         return
     for _ in range(_ROUNDS):
-        before, met = d.ofv, d.cliffs.met
+        before, jumps = d.ofv, d.jumps
         search.sliding.settled = False
-        descend(d)
+        for k in range(len(d.x)):
+            copy(d.initial_hessian[k], d.hessian[k])
+        descend(d, approach(search.shortcuts) if search.shortcuts.rough else 0)
         if _has_flat_mode(search):
             search.reason = Reason.flat_mode.value
             return
@@ -101,9 +109,9 @@ def minimise(search: Search, cold: int) -> None:
         predicted_fall = newton_step(d, d.initial_hessian)
         search.stalled = not (d.fall <= d.tolerance and predicted_fall < max(1e-3, 30 * d.tolerance))
         if search.stalled:
-            if _goes_on(search, before, d.cliffs.met > met) or _poll(d):
+            if _goes_on(search, before, d.jumps > jumps) or _poll(d):
                 continue
-            if not (predicted_fall < 1e3 or d.cliffs.subject >= 0 and _fall_of_smooth_parts(d) < 1e3):
+            if not (predicted_fall < 1e3 or search.cliffs.subject >= 0 and _fall_of_smooth_parts(search.cliffs) < 1e3):
                 return
         if not _leave_boundaries(d) and not _find_better_modes(search):
             search.reason = _OK if d.ofv < math.inf else _NOT_CONVERGED
@@ -128,14 +136,14 @@ def refit(search: Search, original: Original, batch: Batch) -> None:
                 copy(batch.modes[row, i], o.total.mode[i])
         _start_warm(d, original, len(batch.responses) == 0)
         if len(batch.forecasts):
-            _try_forecast(d, batch.forecasts[row], batch.hessians[row])
+            _try_forecast(search.shortcuts, batch.forecasts[row], batch.hessians[row])
         ceiling, too_high, restarts = math.inf, False, len(original.restarts)
         for attempt in range(restarts + 2):
             if attempt > restarts and not too_high:
                 break
             if attempt:
                 copy(original.restarts[attempt - 1] if attempt <= restarts else batch.x[row], d.x)
-            d.budget, batch.restarted[row] = 200 + 20 * len(d.x), attempt
+            d.budget, batch.restarted[row] = original.budget, attempt
             _minimise_refit(search, attempt + len(batch.responses), attempt == 0 and search.slide != 0)
             if attempt == 0 and search.reason == _NOT_CONVERGED:
                 ceiling = d.ofv + _WELL_ABOVE
@@ -156,9 +164,9 @@ def _minimise_refit(search: Search, cold: int, following: bool) -> None:
     Its shortcuts can stop short where cliffs lie close together. So unless a slide settled, or no fall is predicted,
     each coordinate is tried without them, and if that helps the search goes on so.
     """
-    d, cliffs = search.descent, search.descent.cliffs
-    d.refitting, d.wary, cliffs.sought, cliffs.subject, search.sliding.settled = True, following, following, -1, False
-    d.rough, d.misses, cliffs.suspect = d.rough_fall < math.inf and not cold, 0, -1
+    d, cliffs, shortcuts = search.descent, search.cliffs, search.shortcuts
+    d.wary, cliffs.sought, cliffs.subject, search.sliding.settled = following, following, -1, False
+    shortcuts.rough, shortcuts.misses, cliffs.suspect = shortcuts.rough_fall < math.inf and not cold, 0, -1
     fill(cliffs.jumps, 0.0)
     call(search.minimise, search, cold)
     d.wary = cliffs.sought = False
@@ -184,13 +192,13 @@ def _goes_on(search: Search, before: float, at_cliff: bool) -> bool:
 
 
 @kernel
-def _fall_of_smooth_parts(d: Descent) -> float:
+def _fall_of_smooth_parts(cliffs: Cliffs) -> float:
     """The predicted fall without the subjects that jump, since a score grows without limit as its mode vanishes."""
-    cliffs = d.cliffs
+    d = cliffs.descent
     copy(d.gradient, d.change)
     for subject in range(len(cliffs.jumps)):
         for k in range(len(d.x) if cliffs.jumps[subject] else 0):
-            d.gradient[k] -= d.objective.weights[subject] * cliffs.scores[subject, k]
+            d.gradient[k] -= d.objective.weights[subject] * d.scores[subject, k]
     fall = newton_step(d, d.initial_hessian)
     copy(d.change, d.gradient)
     return fall
@@ -213,7 +221,7 @@ def _start_warm(d: Descent, original: Original, same_responses: bool) -> None:
                     d.hessian[i, j] += weight * original.hessians[subject, i, j]
     d.ofv, o.reading = total.ofv, 0
     copy(total.gradient, d.gradient)
-    keep_parts(d.cliffs, original.subject_ofv, original.scores)
+    keep_parts(d, original.subject_ofv, original.scores)
     for quarters in range(4 if same_responses else 0, -1, -1):
         for i in range(size):
             for j in range(size):
@@ -224,13 +232,13 @@ def _start_warm(d: Descent, original: Original, same_responses: bool) -> None:
 
 
 @kernel
-def _try_forecast(d: Descent, x: Floats, hessian: Floats2) -> None:
+def _try_forecast(shortcuts: Shortcuts, x: Floats, hessian: Floats2) -> None:
     """Start from x in place of the original fit, if the objective is lower there."""
-    o = d.objective
+    d, o = shortcuts.descent, shortcuts.descent.objective
     if math.isnan(x[0]):
         return
     copy(x, o.x)
-    d.refitting, o.looseness = True, ROUGH if d.rough_fall < math.inf else 1.0
+    o.looseness = ROUGH if shortcuts.rough_fall < math.inf else 1.0
     if try_point(d, WARM, 1.0) < d.ofv:
         accept(d)
         for k in range(len(x)):
@@ -255,7 +263,7 @@ def _try_along(d: Descent, k: int, position: float, polling: bool) -> float:
     """The objective with coordinate k moved to a position, or as near it as the bounds allow."""
     copy(d.x, d.objective.x)
     d.objective.x[k] = min(max(position, d.lower[k]), d.upper[k])
-    return try_near_cliffs(d, 0.0, True) if polling else try_point(d, WARM, 0.0)
+    return try_step(d, 0.0, True) if polling else try_point(d, WARM, 0.0)
 
 
 @kernel
