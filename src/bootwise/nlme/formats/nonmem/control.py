@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.expressions.algebra import build
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import ONE, ZERO, Node, depending, leaves, name, number, substitute, walk
@@ -128,13 +129,10 @@ class ControlStream:
             )
         return records
 
-    def notes(self, records: Records) -> list[str]:
+    def notes(self, records: Records) -> list[Note]:
         notes = borrowed(self.model, records, self.carried) + late_doses(self.model, records)
         if self.estimation.steps:
-            notes.append(
-                f"The method and the objective are those of $ESTIMATION record {self.estimation.steps}, the last "
-                "that fits. The later ones only evaluate its estimates."
-            )
+            notes.append(Note("formats.last_fit", record=self.estimation.steps))
         return notes
 
 

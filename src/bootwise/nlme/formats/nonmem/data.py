@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted, suggestion
+from bootwise.core.errors import InputError, suggestion
+from bootwise.core.notes import Note
 from bootwise.nlme.data.clock import DATE_ORDERS
 from bootwise.nlme.data.records import LEVEL_TWO, SUBJECT, StreamTable
 from bootwise.nlme.formats.nonmem.reserved import ITEMS
@@ -160,7 +161,7 @@ class DataRules:
             read[item + AS_WRITTEN], read[item] = read[item], _column(read[item][1], self.null, outputs)
         nulls = {name: lines[np.isin(cells[:, i], _NULLS)] for name, i in places.items() if name not in _RESERVED}
         notes = [
-            f"{name} is empty in {counted(len(nulls[name]), 'row')}, which NONMEM reads as {self.null}."
+            Note("formats.empty_cells", column=name, rows=len(nulls[name]), null=self.null)
             for name in covariates
             if len(nulls.get(name, ()))
         ]

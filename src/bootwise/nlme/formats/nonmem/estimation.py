@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from bootwise.core.notes import Note
 from bootwise.nlme.formats.nonmem.stream import Record, RecordOption, Stream, abbreviated
 from bootwise.nlme.model.methods import Method
 
@@ -89,16 +90,11 @@ class Estimation:
         return self.expectation_only or self.chains if self.foreign or self.algorithm else self.no_evaluations
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """Say how the stream's own algorithm is answered."""
         if self.algorithm == "ITS":
-            own = "Laplace's method" if self.laplace else "FOCE-I"
-            return [f"The stream asks for ITS, which only approximates the optimum of {own}. That is used instead."]
-        note = (
-            f"The stream asks for {self.algorithm}, which maximises the marginal likelihood by random sampling. Method "
-            "imp is the same estimator by another route, with fixed points, so it agrees to within NONMEM's own noise."
-        )
-        return [note] if self.algorithm else []
+            return [Note("formats.its", laplace=self.laplace)]
+        return [Note("formats.sampling", algorithm=self.algorithm)] if self.algorithm else []
 
     def record(self, method: Method) -> str:
         """A record that fits the same likelihood by this method."""

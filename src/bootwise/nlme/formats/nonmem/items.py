@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import listing
+from bootwise.core.notes import Note
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import ZERO, Node, depending, leaves, walk
 from bootwise.nlme.data.clock import DATE_ORDERS
@@ -66,7 +66,7 @@ def _new_times(records: Records) -> np.ndarray:
     return np.asarray(records.first | records.resets | (records.time != np.roll(records.time, 1)))
 
 
-def borrowed(model: Model, records: Records, places: Mapping[str, str]) -> list[str]:
+def borrowed(model: Model, records: Records, places: Mapping[str, str]) -> list[Note]:
     """Warnings of the carried variables that a subject reads before it has assigned them.
 
     NONMEM then has whatever its last call left, which can be another subject's value. `places` is in their order.
@@ -97,15 +97,12 @@ def borrowed(model: Model, records: Records, places: Mapping[str, str]) -> list[
                 "where NEWIND.NE.2.",
             )
         if wrong.any():
-            notes.append(
-                f"WARNING: {key} ({place}) is used at {records.table.place(int(wrong.argmax()))}, before that subject "
-                "has given it a value. It is 0 here, but NONMEM keeps what its last call left, even from another "
-                f"subject, so its results can differ. Assign {key} where NEWIND.NE.2."
-            )
+            row = records.table.place(int(wrong.argmax()))
+            notes.append(Note("formats.borrowed", variable=key, place=place, row=row))
     return notes
 
 
-def late_doses(model: Model, records: Records) -> list[str]:
+def late_doses(model: Model, records: Records) -> list[Note]:
     """Warnings of the doses that enter after their record, when F or D is computed from another record's columns."""
     notes, dosed = [], np.flatnonzero(records.dosed)
     for i, part in enumerate(model.compartments):
@@ -116,11 +113,8 @@ def late_doses(model: Model, records: Records) -> list[str]:
         if own := [
             used.removesuffix(AS_WRITTEN) for used in leaves(roots, "name") if _lost_after(records, used, dosed[late])
         ]:
-            notes.append(
-                f"WARNING: F{i + 1}, R{i + 1} or D{i + 1} reads {listing(own)}. As in NONMEM, a lagged or additional "
-                f"dose, such as that of {records.table.place(int(dosed[late.argmax()]))}, takes it from the next "
-                "record, where it is not the dose's. Keep it in a variable, as in IF (AMT.GT.0) DOSE = AMT."
-            )
+            row = records.table.place(int(dosed[late.argmax()]))
+            notes.append(Note("formats.late_dose", compartment=i + 1, columns=own, row=row))
     return notes
 
 
