@@ -1,6 +1,7 @@
 """What a stream's run writes for xpose and PsN, and what it reads from NONMEM's printed output."""
 
 import csv
+import re
 import shutil
 from pathlib import Path
 
@@ -124,6 +125,12 @@ def test_the_printed_output_gives_the_starts_and_can_be_the_model(cli, model, of
     assert "objective 116.80" in done.out and ("WARNING" in done.out) == warned
     Path("run1.ext").write_text("")
     assert bw.PKModel.read(model).nonmem_output.path.name == "run1.ext"
+
+
+def test_a_listing_with_no_theta_gives_its_variances():
+    printed = re.sub(r" THETA - VECTOR.*\n.*\n.*\n", "", listing(BOLUS, 1.0, [], [[0.25], [0, 0.5]], [[2]]))
+    found = NonmemResult.read(memory_file(printed), 1)
+    assert found.estimates == {"OMEGA(1,1)": 0.25, "OMEGA(2,1)": 0, "OMEGA(2,2)": 0.5, "SIGMA(1,1)": 2}
 
 
 def test_a_matrix_that_rounding_made_indefinite_still_gives_starts():

@@ -215,3 +215,42 @@ def test_a_value_that_nonmem_would_take_from_another_subject_gets_a_warning():
     assert "LAST (run.mod, line 6) is used at" in notes("") and "LAST" not in notes("IF (NEWIND.NE.2) LAST = 0")
     with pytest.raises(bw.InputError, match="first subject alone"):
         fitted(memory_file("1 0\n2 0"), model("$PRED\nIF (NEWIND.EQ.0) C = 2\nY = THETA(1)*C + EPS(1)", "DV"))
+
+
+@pytest.mark.parametrize("omega", ["", "$OMEGA 0 FIX"])
+def test_a_likelihood_with_no_random_effect_needs_no_method(omega):
+    fit = run("$PRED\nY = THETA(1)**DV*EXP(-THETA(1))", "DV", "1;4;2", f"$THETA (0,1)\n{omega}\n$EST METHOD=0 LIKE")
+    assert fit.found.estimates["THETA1"] == approx(7 / 3, rel=1e-4)
+    assert fit.fit["ofv"] == approx(14 - 14 * np.log(7 / 3))
+
+
+@pytest.mark.parametrize("option", ['IGNORE="', "IGNORE='\"'", 'IGN=" IGNORE=(X.EQ."9")', "IGNORE='"])
+def test_a_quotation_mark_can_be_what_ignore_names(option):
+    data = memory_file(("'" if option.endswith("='") else '"') + 'ID","X","DV"\n1,2,0\n1,3,0\n')
+    found = fitted(data, model("$PRED\nY = THETA(1)*X + EPS(1)", "X DV", data=option))
+    assert found.diagnostics.predictions.PRED.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("option", ["SUBROUTINES=D", "SUBROUTINES=DOUBLE", "SUB=DP", "SUBROUTINES D", "DP"])
+def test_double_precision_is_no_subroutine_of_the_users(option):
+    code = BOLUS.format("", "").replace("ADVAN1", f"ADVAN1 {option}")
+    assert predicted(code, "TIME AMT DV", "0 10 0;1 0 0") == approx([10 * np.exp(-0.1)])
+    assert predicted(f"$SUB {option}\n$PRED\nY = THETA(1) + EPS(1)", "DV", "0") == [1]
+    with pytest.raises(bw.InputError, match="subroutine of your own"):
+        model(code.replace(option, "SUBROUTINES=mine.f90"), "TIME AMT DV")
+
+
+@pytest.mark.parametrize(
+    "options, said",
+    [
+        ("ADVAN6 TOL=3", True),
+        ("ADVAN13 TOL 4", True),
+        ("ADVAN6 TOL3", True),
+        ("ADVAN9\n$TOL NRD(1)=3", True),
+        ("ADVAN13 TOL=6 ATOL=3", False),
+    ],
+)
+def test_a_loose_tolerance_is_noted(options, said):
+    code = f"$SUB {options}\n$MODEL COMP=(BODY)\n$PK\nK = THETA(1)\n$DES\nDADT(1) = -K*A(1)\n$ERROR\nY = F + EPS(1)"
+    result = bw.bootstrap(memory_file("1 0 10 0\n1 1 0 3"), model(code, "TIME AMT DV"), replicates=0)
+    assert ("TOL=9" in str(result)) == said

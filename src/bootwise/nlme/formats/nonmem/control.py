@@ -25,7 +25,7 @@ from bootwise.nlme.formats.nonmem.data import DataRules
 from bootwise.nlme.formats.nonmem.estimation import Estimation
 from bootwise.nlme.formats.nonmem.fortran import Statement, statements
 from bootwise.nlme.formats.nonmem.items import COUNTERS, Obstacle, borrowed, late_doses, supply, with_repeats
-from bootwise.nlme.formats.nonmem.library import Library
+from bootwise.nlme.formats.nonmem.library import Library, refuse_subroutine
 from bootwise.nlme.formats.nonmem.observation import LIMITS, covariance, eps, is_random, limited, linearised
 from bootwise.nlme.formats.nonmem.predpp import OF_THE_DOSE, Predpp
 from bootwise.nlme.formats.nonmem.priors import OwnValues, read_priors
@@ -33,9 +33,12 @@ from bootwise.nlme.formats.nonmem.stream import Stream
 from bootwise.nlme.formats.nonmem.tables import Tabled
 from bootwise.nlme.model.definition import SUBPOPULATION, Matrix, Model, Observation, eta, theta
 from bootwise.nlme.model.limits import MAX_SUBPOPULATIONS
+from bootwise.nlme.model.methods import Method
 from bootwise.tables.files import InputFile
 from bootwise.tables.selection import Selection
 
+_LOOSE = 4
+"""At this TOL or under, the error of NONMEM's solver can show in its objective."""
 _WHILE_FITTING = {"ICALL": number(2), "NPDE_MODE": ZERO, "COMACT": ZERO, "PRED_IGNORE_DATA_TEST": ZERO, "IPROB": ONE}
 _LIKELIEST = Node("trunc", SUBPOPULATION)
 """MIXEST. Tables are computed in each subject's likeliest subpopulation, so there it is MIXNUM."""
@@ -57,6 +60,8 @@ class ControlStream:
     tabled: Tabled
     replacements: dict[str, str]
     """The abbreviations that its code may use."""
+    digits: int | None
+    """Its TOL."""
 
     @classmethod
     def read(cls, file: InputFile) -> "ControlStream":
@@ -85,10 +90,15 @@ class ControlStream:
         tabled = Tabled(stream, code, model, early, initial, data.items, abbreviations.replacements)
         model, carried = _observed(model, code, estimation, initial, LEVEL_TWO in data.items)
         refuse_likeliest(model, stream)
-        if not estimation.method.conditional and estimation.interaction and is_random(model.observation.variance):
+        has_effects = any(block.start.any() or not block.fixed for block in model.omega)
+        if model.method is Method.FO and model.observation.kind is not ZERO and not has_effects:
+            # With no random effect there is nothing to approximate, and every method gives the likelihood itself.
+            model = replace(model, method=Method.LAPLACE)
+        elif not estimation.method.conditional and estimation.interaction and is_random(model.observation.variance):
             estimation.foreign = estimation.foreign or replace(estimation.interaction, key="METHOD=0 INTERACTION")
         ignored, replacements = ignored_rows(code, early), abbreviations.replacements
-        return cls(model, data, estimation, matrix, ignored, obstacles, repeats, carried, tabled, replacements)
+        digits = library.digits if library else None
+        return cls(model, data, estimation, matrix, ignored, obstacles, repeats, carried, tabled, replacements, digits)
 
     @property
     def dialect(self) -> Dialect:
@@ -133,6 +143,8 @@ class ControlStream:
         notes = borrowed(self.model, records, self.carried) + late_doses(self.model, records)
         if self.estimation.steps:
             notes.append(Note("formats.last_fit", record=self.estimation.steps))
+        if self.digits is not None and self.digits <= _LOOSE:
+            notes.append(Note("formats.loose_tolerance", digits=self.digits))
         return notes
 
 
@@ -164,8 +176,8 @@ def _given(model: Model, data: DataRules) -> dict[str, Node]:
 def _blocks(stream: Stream, library: Library | None, replacements: dict[str, str]) -> dict[str, list[Statement]]:
     """The statements of each record that holds code."""
     needed = ["PRED"] if library is None else ["PK", *(["DES"] if library.differential else []), "ERROR"]
-    if library is None and (option := next(stream.joined("SUBROUTINES").options(), None)):
-        raise option.refuse("SUBROUTINES", "Write a subroutine of your own as abbreviated code.")
+    for option in stream.joined("SUBROUTINES").options() if library is None else ():
+        refuse_subroutine(option)
     for i, label in enumerate(library.names if library else (), 1):
         replacements = replacements | {f"{array}({label})": f"{array}({i})" for array in ("A", "DADT", "A_0")}
     records = [*map(stream.needed, needed), stream.joined("INFN")]

@@ -49,6 +49,8 @@ _TEXT_TESTS = {"": True, "=": True, "==": True, ".EQ.": True, "/=": False, ".NE.
 _NUMBER_TESTS = {".EQN.": "eq", ".NEN.": "ne", ".GT.": "gt", ".GE.": "ge", ".LT.": "lt", ".LE.": "le"}
 _NUMBER_TESTS |= {">": "gt", ">=": "ge", "<": "lt", "<=": "le"}
 _NUMBER = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[EeDd]([+-]?[0-9]+)|([+-][0-9]+))?")
+_LONE_QUOTE = re.compile(r"""(?i)(\bIGN\w*\s*=\s*)(["'])(?=[\s,]|$)(?!.\2)""")
+"""As in IGNORE=", where the mark is the character itself and opens no text."""
 _NULLS = ("", ".", "+", "-")
 
 
@@ -179,6 +181,7 @@ class DataRules:
         return table
 
     def _read_data(self, record: Record) -> None:
+        record = record.rewritten(lambda code: _LONE_QUOTE.sub(lambda match: match[1] + repr(match[2]), code))
         text = "\n".join(line.code for line in record.lines)
         match = re.match(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,]+))""", text)
         if match is None:

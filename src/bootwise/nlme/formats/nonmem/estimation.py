@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from bootwise.core.notes import Note
-from bootwise.nlme.formats.nonmem.stream import Record, RecordOption, Stream, abbreviated
+from bootwise.nlme.formats.nonmem.stream import RecordOption, Stream, abbreviated
 from bootwise.nlme.model.methods import Method
 
 _SETTINGS = ("METHOD", "MAXEVALS", "INTERACTION", "LAPLACIAN", "LAPLACE", "LIKELIHOOD", "PREDICTION", "FILE", "EONLY")
@@ -24,6 +24,8 @@ KAPPA MADAPT MAPCOV MAPINTER MAPITER MAPITERS MASSRESET MUM NBURN NITER NSAMPLE 
 PSAMPLE_M1 PSAMPLE_M2 PSAMPLE_M3 PSCALE_MAX PSCALE_MIN RANMETHOD SEED SELECT STDOBJ THIN"""
 _HARMLESS = f"{_SEARCH} {_OUTPUT} {_SAMPLING}".split()
 """The options that only tune NONMEM's search, its output or its sampling."""
+_FORMAT = re.compile(r"(?i)\b(FORM\w*|DELIM)\s*=\s*\S+")
+"""A format can begin with a comma, which elsewhere parts two options."""
 _OFF_AT_ZERO = ("OLKJDF", "SLKJDF", "OVARF", "SVARF", "TTDF", "TPU", "BOOTDATA", "LEVWT", "LEVCENTER")
 
 
@@ -54,7 +56,7 @@ class Estimation:
         steps = [cls()]
         for record in stream.all("ESTIMATION"):
             steps.append(replace(steps[-1]))
-            options = list(_without_format(record).options())
+            options = list(record.rewritten(lambda code: _FORMAT.sub("", code)).options())
             for at, option in enumerate(options):
                 following = options[at + 1].key if at + 1 < len(options) else ""
                 steps[-1]._take(option, (option.value or following).upper(), options[at - 1] if at else None)
@@ -146,9 +148,3 @@ def _harmless(option: RecordOption, value: str) -> bool:
     return bool(
         option.means(*_HARMLESS) or option.key.startswith("NUTS_") or option.key in _OFF_AT_ZERO and value == "0"
     )
-
-
-def _without_format(record: Record) -> Record:
-    """A format can begin with a comma, which elsewhere parts two options."""
-    pattern = re.compile(r"(?i)\b(FORM\w*|DELIM)\s*=\s*\S+")
-    return Record(record.name, [replace(line, code=pattern.sub("", line.code)) for line in record.lines])

@@ -10,13 +10,14 @@ from bootwise.expressions.algebra import build, total
 from bootwise.expressions.nodes import ONE, ZERO, Node, leaves, name, number, substitute
 from bootwise.expressions.parser import parse
 from bootwise.nlme.formats.nonmem.code import INITIALISING, Code
-from bootwise.nlme.formats.nonmem.stream import Record, Stream, abbreviated
+from bootwise.nlme.formats.nonmem.stream import Record, RecordOption, Stream, abbreviated
 from bootwise.nlme.model.definition import Compartment, amount
 from bootwise.nlme.model.limits import MAX_COMPARTMENTS
 
 OBSERVING = build("==", name("EVID"), ZERO)
 _PERIPHERALS = {1: 0, 2: 0, 10: 0, 3: 1, 4: 1, 11: 2, 12: 2}
 _ORAL, _GENERAL_LINEAR, _DIFFERENTIAL = (2, 4, 12), (5, 7), (6, 8, 9, 13, 14, 15)
+_TOLERANCE = re.compile(r"(?i)\b(?:TOL|NRD(?:\s*\(\s*[1-9][0-9]*\s*\))?)\s*=?\s*([0-9]{1,2})\b")
 _SUM, _PAIRS = "(ALPHA + BETA + GAMMA)", "(ALPHA * BETA + ALPHA * GAMMA + BETA * GAMMA)"
 _TRANSLATIONS = {
     (0, 1): {"out": "K"},
@@ -49,6 +50,13 @@ _TRANSLATIONS = {
 """By the number of peripheral compartments and the TRANS: the rate constants. c, p and r are compartments' numbers."""
 
 
+def refuse_subroutine(option: RecordOption) -> None:
+    """Refuse an option of $SUBROUTINES, unless it only says how precisely NONMEM is to compute."""
+    precision = option.means("SUBROUTINES") and (option.value or "D").upper() in ("D", "DP", "DOUBLE")
+    if not precision and not re.fullmatch(r"(SS)?A?TOLC?[0-9]*|SS[0-9]*|DP?|DOUBLE|[0-9]+", option.key):
+        raise option.refuse("SUBROUTINES", "Write a subroutine of your own as abbreviated code.")
+
+
 @dataclass
 class Library:
     place: str
@@ -58,6 +66,8 @@ class Library:
     dosed: int = 0
     observed: int = 0
     off: set[int] = field(default_factory=set)
+    digits: int | None = None
+    """TOL: the fewest digits that NONMEM's solver is asked for, where it has equations to integrate."""
 
     @classmethod
     def read(cls, stream: Stream) -> "Library":
@@ -68,8 +78,8 @@ class Library:
             word = option.key + given if given.isdigit() and option.key in ("ADVAN", "TRANS") else given
             if match := re.fullmatch(r"(ADVAN|TRANS?)([0-9]{1,2})", word):
                 setattr(library, "advan" if match[1] == "ADVAN" else "trans", int(match[2]))
-            elif not re.fullmatch(r"(SS)?A?TOLC?[0-9]*|SS[0-9]*|DP|DOUBLE|[0-9]+", option.key):
-                raise option.refuse("SUBROUTINES", "Write a subroutine of your own as abbreviated code.")
+            else:
+                refuse_subroutine(option)
         if library.advan in _PERIPHERALS:
             oral = library.advan in _ORAL
             peripherals = [f"PERIPH{i + 1}" for i in range(_PERIPHERALS[library.advan])]
@@ -80,6 +90,9 @@ class Library:
             raise InputError(
                 f"{record.place}: ADVAN{library.advan or ''} in $SUBROUTINES is not supported. Use ADVAN13 with $DES."
             )
+        if library.differential or library.advan == 10:
+            text = " ".join(line.code for line in [*record.lines, *stream.joined("TOL").lines])
+            library.digits = min(map(int, _TOLERANCE.findall(text)), default=None)
         return library
 
     @property

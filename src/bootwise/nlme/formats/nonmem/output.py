@@ -132,7 +132,8 @@ def last_estimation(text: str, steps: int) -> tuple[str, dict[str, float], float
 def _estimates(text: str) -> dict[str, float]:
     """A row of a matrix can run over several lines, so values are placed by counting. Dots stand for a zero."""
     found: dict[str, float] = {}
-    headings = list(_HEADING.finditer(text, max(text.find("THETA - VECTOR"), 0)))
+    first = next((heading for heading in _HEADING.finditer(text) if heading[1] or heading[2]), None)
+    headings = list(_HEADING.finditer(text, first.start())) if first else []
     for heading, end in zip(headings, [*(other.start() for other in headings[1:]), len(text)]):
         kind = heading[1] or heading[2]
         if kind is None or heading[3] == "CORR" or f"{kind}1" in found or f"{kind}(1,1)" in found:

@@ -1,7 +1,7 @@
 """A control stream as records, and a record's options."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from bootwise.core.errors import InputError
@@ -77,6 +77,10 @@ class Record:
         text = "\n".join(line.code for line in self.lines)
         codes = (re.sub(".", " ", text[:length]) + text[length:]).split("\n")
         return Record(self.name, [replace(line, code=code) for line, code in zip(self.lines, codes)])
+
+    def rewritten(self, change: Callable[[str], str]) -> "Record":
+        """With the code of each line changed."""
+        return Record(self.name, [replace(line, code=change(line.code)) for line in self.lines])
 
     def options(self) -> Iterator[RecordOption]:
         text = "\n".join(line.code.rstrip().removesuffix("&") for line in self.lines)

@@ -162,8 +162,7 @@ def _without_formats(record: Record, table: TableRequest) -> Record:
     def joined(match: re.Match[str]) -> str:
         return match[0] if (match[3] or "").upper() == "FILE" else f'{match[2] or match[3]}="{match[1] or match[4]}"'
 
-    codes = [_SYNONYM.sub(joined, _FORMAT.sub("", line.code)) for line in record.lines]
-    return Record(record.name, [replace(line, code=code) for line, code in zip(record.lines, codes)])
+    return record.rewritten(lambda code: _SYNONYM.sub(joined, _FORMAT.sub("", code)))
 
 
 def _read_options(table: TableRequest, record: Record, vocabulary: Vocabulary, synonyms: dict[str, str]) -> None:
