@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.errors import InputError, listing, suggestion
 from bootwise.core.notes import Note
-from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.expressions.evaluation import columns_read
 from bootwise.expressions.nodes import ZERO, Node, leaves, name, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS

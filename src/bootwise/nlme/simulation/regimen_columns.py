@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.errors import InputError
 from bootwise.core.notes import Note
-from bootwise.core.errors import InputError, listing
 from bootwise.expressions.algebra import build
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
 from bootwise.expressions.parser import parse

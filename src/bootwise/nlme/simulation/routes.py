@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bootwise.core.notes import Note
 from bootwise.core.errors import InputError, listing, suggestion
+from bootwise.core.notes import Note
 from bootwise.expressions.nodes import ONE
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import Model

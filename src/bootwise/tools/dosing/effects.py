@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.notes import Note
-from bootwise.report.notes import all_worded
 from bootwise.core.pool import Pool
 from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.trial import quantity_values
+from bootwise.report.notes import all_worded
 from bootwise.report.numbers import ABSENT
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bootwise.core.notes import Note
 from bootwise.core.errors import InputError, counted, located
 from bootwise.core.keywords import named
+from bootwise.core.notes import Note
 from bootwise.core.pool import Pool
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason

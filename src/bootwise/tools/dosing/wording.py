@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bootwise.core.notes import Note
 from bootwise.core.errors import listing
+from bootwise.core.notes import Note
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.report.methods import bootstrap_sentences, interval_sentences

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bootwise.report.notes import all_worded
 from bootwise.core.errors import InputError
 from bootwise.core.keywords import named_lists
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
+from bootwise.report.notes import all_worded
 from bootwise.report.sections import Section
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tools.dosing import wording

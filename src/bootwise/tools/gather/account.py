@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bootwise.core.errors import counted
 from bootwise.core.notes import Note
-from bootwise.report.notes import all_worded
-from bootwise.core.errors import counted, listing
 from bootwise.report.methods import methods_paragraph
+from bootwise.report.notes import all_worded
 from bootwise.report.numbering import Numbering
 from bootwise.report.page import Chapter, Part
 from bootwise.report.run_page import found

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from bootwise.core.errors import InputError
 from bootwise.core.notes import Note
 from bootwise.report.notes import all_worded
-from bootwise.core.errors import InputError, listing
 from bootwise.report.run_page import run_sections, summary_sections
 from bootwise.report.sections import Section, Summary
 from bootwise.runs.folders.folder import SUMMARY, UNREADABLE, RunFolder

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from bootwise.core.notes import Note
-from bootwise.report.notes import all_worded
 from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.core.options import Place
+from bootwise.report.notes import all_worded
 from bootwise.report.page import Chapter, gathered_page
 from bootwise.report.sections import Section
 from bootwise.tools.follow_up import FollowUp

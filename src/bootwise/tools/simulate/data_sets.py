@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bootwise.core.errors import InputError, counted
 from bootwise.core.notes import Note
-from bootwise.report.notes import all_worded
-from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import Reason

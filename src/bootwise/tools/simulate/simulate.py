@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.errors import InputError, counted
 from bootwise.core.notes import Note
-from bootwise.report.notes import all_worded
-from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.pool import Pool
 from bootwise.core.progress import progress_bar
 from bootwise.nlme.simulation.covariates import MAX_GROUPS
@@ -17,6 +16,7 @@ from bootwise.nlme.simulation.quantities import Quantities
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
 from bootwise.nlme.simulation.trial import VirtualSubjects
 from bootwise.pk.endpoints import with_unit
+from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
@@ -84,7 +84,12 @@ def simulate(result: Outcome, options: Simulate) -> FollowUp:
         "simulate",
         about.heading,
         content,
-        [about, *sections, *(forest.sections() if forest else ()), Section("On the intervals", notes=all_worded(remarks))],
+        [
+            about,
+            *sections,
+            *(forest.sections() if forest else ()),
+            Section("On the intervals", notes=all_worded(remarks)),
+        ],
         result.numbering(options.show_labels),
         {name: table for name, table in tables.items() if len(table)},
         wording.methods_text(source, sentences, named),
