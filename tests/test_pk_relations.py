@@ -252,7 +252,8 @@ CL:WT-5=0.5
 
 def test_a_scm_file_is_followed():
     scm = read_scm(memory_file(SCM, "here/search.scm"))
-    assert scm.model.as_posix() == "here/runs/base.mod" and scm.tests == dict.fromkeys(("CL", "V"), ("WT", "SEX"))
+    assert scm.model.as_posix() == "here/runs/base.mod"
+    assert list(scm.states) == [("CL", "WT"), ("CL", "SEX"), ("V", "WT"), ("V", "SEX")]
     assert (scm.direction, scm.p_forward, scm.p_backward, scm.parallel_states) == ("both", 0.1, 0.001, False)
     assert scm.states["V", "WT"] == ("power", "hockey-stick") and scm.states["V", "SEX"] == ("categorical",)
     assert scm.included == {("CL", "WT"): "power", ("CL", "SEX"): "categorical"}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import listing
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.model.priors import Prior
@@ -150,13 +151,12 @@ class SearchFit(Fitted):
                     self.included[name] = student(
                         *fitted[name], freedom, (parameter.lower, parameter.upper), "included"
                     )
-                note = "No model with this effect gave it a standard error, so its interval may be too narrow."
                 found[name] = replace(
                     found[name],
                     label=None,
                     selectable=searched,
                     bounds=(parameter.lower, parameter.upper),
-                    notes=[*found[name].notes, *([note] if unknown else [])],
+                    notes=[*found[name].notes, *([Note("selection.no_error")] if unknown else [])],
                 )
         naive = [replace(e, name=NAIVE + name, naive_of=name) for name, e in final.items()]
         return [*found.values(), *naive] if self.scheme else [found[name] for name in found if name in final]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bootwise.core.errors import InputError, listing
+from bootwise.core.errors import InputError
 from bootwise.core.notes import Note
 from bootwise.core.progress import showing
 from bootwise.core.shell import quoted
@@ -79,16 +79,16 @@ class OriginalSearch:
             for step in self.search.steps
         ]
 
-    def notes(self) -> list[Note | str]:
-        steps = enumerate(self.search.steps, 1)
-        failed = [f"{self._name(trial)} in step {k}" for k, step in steps for trial in step.trials if trial.failed]
-        undecided = [self.candidates.ladders[k].name for k in sorted(self.search.undecided())]
-        warning = (
-            f"WARNING: some candidates failed at a second attempt too: {listing(failed, 12)}. A failed candidate was "
-            "not tested, which is not to say that it is not significant."
-        )
-        if undecided:
-            warning += f" So the search did not decide on {listing(undecided, 12)}."
+    def notes(self) -> list[Note]:
+        failed = [
+            Note("selection.in_step", candidate=self._name(trial), step=number)
+            for number, step in enumerate(self.search.steps, 1)
+            for trial in step.trials
+            if trial.failed
+        ]
+        names = [self.candidates.ladders[k].name for k in sorted(self.search.undecided())]
+        undecided = [Note("selection.undecided", relations=names)] if names else []
+        warning = Note("selection.failed", candidates=failed, undecided=undecided)
         own = (note for ladder in self.candidates.ladders for relation in ladder.relations for note in relation.notes)
         return [*([warning] if failed else []), *dict.fromkeys(own)]
 

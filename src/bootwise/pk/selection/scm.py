@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from bootwise.core.errors import InputError, counted, located, suggestion
+from bootwise.core.notes import Note
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node, leaves, name
 from bootwise.expressions.parser import parse
@@ -79,8 +80,6 @@ class Scm:
     """Names are in capitals. Make each relation with `relation`, which applies the file's starts and bounds."""
 
     model: Path
-    tests: Mapping[str, tuple[str, ...]]
-    """The columns to try on each variable."""
     categorical: tuple[str, ...]
     states: Mapping[tuple[str, str], tuple[Form, ...]]
     """By variable and column, the forms in the order in which they are tried. Before them all comes no relation."""
@@ -93,7 +92,7 @@ class Scm:
     """Whether a step tries every later form, or every earlier one, and not only the next."""
     missing_data_token: float
     settings: tuple[Setting, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def relation(self, text: ModelText, records: Records, variable: str, column: str, form: str | None) -> Relation:
         categorical = column.upper() in self.categorical
@@ -147,7 +146,6 @@ def read_scm(file: InputFile) -> Scm:
     p_value = _number(options.get("p_value"), p_forward if chosen == "both" else _LEVEL, 0, 1)
     return Scm(
         model=file.path.parent / os.path.expanduser(options["model"].value.strip("\"'").replace("\\", "/")),
-        tests={variable: tuple(c for v, c in states if v == variable) for variable, _ in states},
         categorical=tuple(dict.fromkeys(column for _, column in states if kinds[column] == "categorical")),
         states=states,
         included=included,
@@ -272,7 +270,7 @@ def _number(entry: _Entry | None, default: float, least: float, most: float) -> 
     return value
 
 
-def _time_notes(entry: _Entry | None, states: Mapping[tuple[str, str], tuple[Form, ...]]) -> tuple[str, ...]:
+def _time_notes(entry: _Entry | None, states: Mapping[tuple[str, str], tuple[Form, ...]]) -> tuple[Note, ...]:
     """PsN weights such a column's median by time, which matters where the median is a hockey-stick's bend."""
     if entry is None:
         return ()
@@ -281,7 +279,7 @@ def _time_notes(entry: _Entry | None, states: Mapping[tuple[str, str], tuple[For
             f"{entry.place}: time_varying is not supported with state 3, whose bend it moves. Remove the line: a "
             "covariate may change over time without it."
         )
-    return (f"time_varying does not move the centre of {', '.join(entry.words)}, which is the median over subjects.",)
+    return (Note("selection.time_varying", columns=entry.words),)
 
 
 def _settings(entry: _Entry, states: Mapping[tuple[str, str], tuple[Form, ...]]) -> Iterator[Setting]:
