@@ -28,9 +28,9 @@ from pk_studies import DESIGNS, write_study
 
 import bootwise as bw
 from bootwise.core.streams import Streams
-from bootwise.resampling.drawing.design import Grouping
-from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Request
+from bootwise.resampling.sampling.design import Grouping
+from bootwise.resampling.sampling.draws import Draws
 from bootwise.tables.source import Source
 
 HERE = Path(__file__).resolve().parent

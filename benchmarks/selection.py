@@ -22,12 +22,12 @@ import pandas as pd
 import bootwise as bw
 from bootwise.pk.selection.frequencies import baseline
 from bootwise.pk.selection.stepwise import State, Stepwise, Tests
-from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import Reference, student
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.draws import Draws
 
 COLUMNS = ["A", "B", "C", "D"]
 TESTS = Tests({"forward": 0.05, "backward": 0.01})

@@ -13,9 +13,9 @@ from scoring import COLUMNS, covered, scored, student
 
 from bootwise.core.pool import Threads
 from bootwise.resampling.intervals.methods import Rule
-from bootwise.runs.planning.analysis import prepare
-from bootwise.runs.planning.block_length import LENGTHENING, optimal_length
-from bootwise.runs.planning.plan import Plan
+from bootwise.runs.plans.analysis import prepare
+from bootwise.runs.plans.dependence import LENGTHENING, optimal_length
+from bootwise.runs.plans.plan import Plan
 from bootwise.statistics.estimator import Statistics
 
 CASES = {"choosing": [(0.4, 80), (0.7, 150)], "reporting": [(0.3, 200), (0.6, 100), (0.6, 400), (0.9, 100), (0.9, 400)]}

@@ -11,10 +11,10 @@ from bootwise.core.reasons import Reason
 from bootwise.resampling.consequences import Consequence, extended
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import Rule
-from bootwise.resampling.intervals.mover import Scale, carried
+from bootwise.resampling.intervals.propagation import Scale, carried
 from bootwise.resampling.intervals.reference import student
 from bootwise.resampling.ledger import Ledger
-from bootwise.runs.planning.machine import Machine
+from bootwise.runs.plans.machine import Machine
 
 MODEL = '''
 model = """

@@ -9,8 +9,8 @@ import pytest
 from helpers import EXAMPLES
 
 from bootwise.cli.registry import QUESTIONS
-from bootwise.resampling.drawing.schemes import SchemeName
 from bootwise.resampling.intervals.methods import Method
+from bootwise.resampling.sampling.schemes import SchemeName
 from bootwise.statistics.summaries import SUMMARIES
 
 ENTRIES = {entry.name: entry for entries in QUESTIONS.values() for entry in entries}

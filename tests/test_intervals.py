@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import Rule, interval
 from bootwise.resampling.intervals.sample import Sample, quantiles
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.jackknife import Jackknife
 
 X = np.random.default_rng(0).lognormal(size=20)
 

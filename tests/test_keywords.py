@@ -13,8 +13,8 @@ from typer.main import get_command
 
 import bootwise as bw
 from bootwise.cli.registry import QUESTIONS, application
-from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
-from bootwise.runs.planning.settings import Settings
+from bootwise.runs.plans.estimators import ESTIMATORS, estimator_class
+from bootwise.runs.plans.settings import Settings
 from bootwise.runs.results.outcome import RuleKeywords
 
 COMMANDS = get_command(application([entry.name for entries in QUESTIONS.values() for entry in entries])).commands

@@ -168,7 +168,7 @@ def test_the_smoother_is_weighted_least_squares():
 
 
 def test_each_check_saves_its_own_residuals(run, monkeypatch):
-    monkeypatch.setattr("bootwise.report.drawing.as_svg", lambda figure: b"")
+    monkeypatch.setattr("bootwise.report.plots.as_svg", lambda figure: b"")
     for seed in (1, 1, 2):
         run.check(seed=seed, simulations=40).save(run.folder)
     first, same, other = (pd.read_csv(run.folder / f"checks/residuals{end}.csv") for end in ("", "-2", "-3"))

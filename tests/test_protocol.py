@@ -8,11 +8,11 @@ import pytest
 
 import bootwise as bw
 from bootwise.core.reasons import SHARED_REASONS, Cause, Reason
-from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Estimator, Fitted
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
-from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
+from bootwise.resampling.sampling.draws import Draws
+from bootwise.runs.plans.estimators import ESTIMATORS, estimator_class
 
 TOO_LARGE = 200
 DATA = pd.DataFrame({"y": np.random.default_rng(1).normal(10, 2, 30).round(3)})

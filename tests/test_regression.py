@@ -11,7 +11,7 @@ from scipy import optimize, special, stats
 
 import bootwise as bw
 from bootwise.core.reasons import Reason
-from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.sampling.draws import Draws
 
 MEANS = {"linear": lambda eta: eta, "logistic": special.expit, "poisson": np.exp}
 

@@ -8,7 +8,7 @@ from scipy import signal, stats
 
 import bootwise as bw
 from bootwise.core.errors import InputError
-from bootwise.runs.planning.block_length import optimal_length
+from bootwise.runs.plans.dependence import optimal_length
 
 RNG = np.random.default_rng(1)
 X, Y = RNG.lognormal(size=7), RNG.normal(size=12)

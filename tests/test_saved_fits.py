@@ -19,8 +19,8 @@ from bootwise.curves.groups import SharedParameters
 from bootwise.nlme.estimation import multistart, optimum
 from bootwise.pk.selection.original import OriginalSearch
 from bootwise.runs import execution
-from bootwise.runs.folders.checksums import CHECKSUMS, checksum
-from bootwise.runs.results import opening
+from bootwise.runs.folders.folder import CHECKSUMS, checksum
+from bootwise.runs.results import saved as saved_runs
 
 LEVEL = "DV ~ normal(mu + eta, s)"
 X = np.tile([0.5, 1, 2, 4, 8, 16], 2)
@@ -308,7 +308,7 @@ def test_a_folder_of_each_format_opens_at_its_saved_estimates(sample, monkeypatc
 @pytest.mark.parametrize("name", [name for name in ANALYSES if name != "no plateau"])
 def test_the_reported_estimates_alone_give_the_fit(name, tmp_path, monkeypatch, caplog):
     made = run(name, tmp_path / "run", replicates=0).analysis.fitted
-    monkeypatch.setattr(opening, "has_fit_files", lambda folder: False)
+    monkeypatch.setattr(saved_runs, "has_fit_files", lambda folder: False)
     forbid_searches(monkeypatch)
     opened = bw.load(tmp_path / "run").analysis.fitted
     for ours, theirs in zip(opened.estimates, made.estimates, strict=True):
@@ -324,7 +324,7 @@ def test_modes_that_a_search_from_zero_misses_come_from_the_table_or_from_other_
     data = {"ID": range(6), "DV": [-0.5, 0.3, 0.1, -0.2, 0.4, 16.0]}
     model = pk_model("DV ~ normal(m + eta^4, 0.5)", {"m": 0.1}, "eta = { start = 1, fixed = true }")
     ofv = bw.bootstrap(data, model, replicates=0, out=tmp_path / "run", report=False).summary()["fit"]["ofv"]
-    monkeypatch.setattr(opening, "has_fit_files", lambda folder: False)
+    monkeypatch.setattr(saved_runs, "has_fit_files", lambda folder: False)
     with monkeypatch.context() as patch:
         patch.setattr("bootwise.pk.reported.with_best_modes", forbidden)
         assert bw.load(tmp_path / "run").analysis.fitted.fit["ofv"] == approx(ofv, abs=1e-6)

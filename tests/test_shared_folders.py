@@ -14,9 +14,8 @@ from helpers import EXAMPLES, contents, wait_for
 
 import bootwise as bw
 from bootwise.runs.folders import audit
-from bootwise.runs.folders.enclosure import Enclosure
+from bootwise.runs.folders.enclosure import Enclosure, locked
 from bootwise.runs.folders.folder import RunFolder
-from bootwise.runs.folders.locking import locked
 
 
 @pytest.fixture

@@ -17,10 +17,9 @@ from helpers import EXAMPLES, memory_file, wait_for
 
 import bootwise as bw
 from bootwise.compiled.halting import run_haltable
-from bootwise.core import cores, shell
+from bootwise.core import pool, shell
 from bootwise.core.cluster import packed
-from bootwise.core.pool import Threads
-from bootwise.core.waiting import awaited
+from bootwise.core.pool import Threads, awaited
 
 
 def test_redirected_output_keeps_every_character(tmp_path):
@@ -117,7 +116,7 @@ def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, groups, file
     for name, text in ({f"sys/fs/cgroup/{name}": files[name] for name in files} | {"proc/self/cgroup": groups}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    quotas = cores.cpu_quotas(tmp_path)
-    monkeypatch.setattr(cores, "cpu_quotas", lambda root: quotas)
+    quotas = pool.cpu_quotas(tmp_path)
+    monkeypatch.setattr(pool, "cpu_quotas", lambda root: quotas)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64), raising=False)
-    assert cores.available_cores() == expected
+    assert pool.available_cores() == expected

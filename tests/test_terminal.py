@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from bootwise.report.columns import blocks
+from bootwise.report.terminal import blocks
 
 HEADER = ["Result", "Estimate", "95% interval", "Asymptotic"]
 ROWS = [["compound_12:bottom", "3.12", "-6.76 to 8.86", "-0.309 to 6.55"], ["ratio", "1.5", "1.2 to 1.9", "–"]]

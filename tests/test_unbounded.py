@@ -11,11 +11,11 @@ from scipy import stats
 
 import bootwise as bw
 from bootwise.core.reasons import Reason
-from bootwise.report.drawing import draw
 from bootwise.report.methods import methods_paragraph
+from bootwise.report.plots import draw
 from bootwise.report.references import REFERENCES
 from bootwise.report.view import intervals
-from bootwise.resampling.checking import seed_sensitivity
+from bootwise.resampling.checks import seed_sensitivity
 from bootwise.resampling.coverage import _median_widths
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.reference import WITHHELD, Kind

@@ -18,8 +18,6 @@ from bootwise.agreement.moments import measure_all, series_of
 from bootwise.agreement.references import LIMITS, Feature, Jackknifed, exponential, spread_of, textbook_interval
 from bootwise.core.errors import counted, listing
 from bootwise.core.reasons import Reason
-from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.drawing.jackknife import jackknife_of
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings, Row
@@ -27,6 +25,8 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.draws import Draws
+from bootwise.resampling.sampling.jackknife import jackknife_of
 
 _OF_SINGLE_DIFFERENCES = (Metric.sd_difference, *LIMITS)
 _BAND_POINTS = 41

@@ -9,9 +9,9 @@ import pandas as pd
 
 from bootwise.agreement.comparison import SD_PER_DEPARTURE
 from bootwise.agreement.metrics import Z
-from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.reference import student
+from bootwise.resampling.sampling.jackknife import Jackknife
 
 EVEN_SPREAD = ("trend", "trend_intercept", "residual_sd")
 CHANGING_SPREAD = ("trend", "trend_intercept", "sd_trend", "sd_intercept")

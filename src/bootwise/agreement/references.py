@@ -9,13 +9,13 @@ import numpy as np
 from bootwise.agreement.metrics import AVERAGES, PASSING_BABLOK, REPEATABILITY, Metric, Moments, Z, mean_squares
 from bootwise.expressions.nodes import Node, name
 from bootwise.expressions.parser import parse
-from bootwise.resampling.drawing.jackknife import Jackknife
-from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.resampling.intervals.estimate import Asymptotic
 from bootwise.resampling.intervals.influence import by_jackknife
 from bootwise.resampling.intervals.propagation import correlation_of, propagated
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.spreads import Spread
+from bootwise.resampling.sampling.jackknife import Jackknife
 
 LIMITS = {Metric.lower_limit: -Z, Metric.upper_limit: Z}
 _LIMITS = {metric: parse(f"bias + {z} * sd") for metric, z in LIMITS.items()}

@@ -9,15 +9,16 @@ from bootwise.api.result import Result
 from bootwise.core.errors import InputError
 from bootwise.core.options import Option, Place, public, taking
 from bootwise.resampling.estimator import Estimator
-from bootwise.runs import replaying, resuming
 from bootwise.runs.execution import Output, execute
 from bootwise.runs.folders.folder import RunFolder
-from bootwise.runs.planning.machine import Machine
-from bootwise.runs.planning.plan import Plan
-from bootwise.runs.planning.settings import Settings
-from bootwise.runs.results.opening import opened
+from bootwise.runs.plans.machine import Machine
+from bootwise.runs.plans.plan import Plan
+from bootwise.runs.plans.settings import Settings
+from bootwise.runs.replay import replayed
 from bootwise.runs.results.outcome import Outcome
+from bootwise.runs.results.saved import opened
 from bootwise.runs.results.supplement import Supplement
+from bootwise.runs.resume import complete, extend
 from bootwise.statistics.estimator import Statistics
 from bootwise.statistics.functions import PythonFunction
 from bootwise.tables.files import InputFile
@@ -100,7 +101,7 @@ def replay(
         print(bw.replay("pheno").summary()["outcome"])
     """
     machine, saved = Machine(workers, scheduler, client), RunFolder.open(folder)
-    return replaying.replay(saved, _saved_plan(saved, data, statistic, simulate), machine)
+    return replayed(saved, _saved_plan(saved, data, statistic, simulate), machine)
 
 
 @public
@@ -126,12 +127,12 @@ def resume(
     plan = _saved_plan(saved, data, statistic, simulate)
     if replicates is not None:
         output = Output(out, saved.start().report if report is None else report)
-        return Result.of(resuming.extend(saved, plan, machine, replicates, output))
+        return Result.of(extend(saved, plan, machine, replicates, output))
     if report is not None:
         raise InputError("An interrupted run is finished as it began. Leave out --no-report, or give a larger -B too.")
     if out is not None:
         raise InputError("An interrupted run is finished in its own folder. Leave out --out, or give a larger -B too.")
-    return Result.of(resuming.complete(saved, plan, machine))
+    return Result.of(complete(saved, plan, machine))
 
 
 def _saved_plan(folder: RunFolder, data: Any, statistic: Statistic | None, simulate: Simulator) -> Plan:

@@ -64,9 +64,9 @@ class ModelFit(FitTools):
     def outcome(self) -> "Outcome":
         """This fit as a run with no replicates, which is what a tool works on."""
         from bootwise.runs.execution import execute
-        from bootwise.runs.planning.machine import Machine
-        from bootwise.runs.planning.plan import Plan
-        from bootwise.runs.planning.settings import Settings
+        from bootwise.runs.plans.machine import Machine
+        from bootwise.runs.plans.plan import Plan
+        from bootwise.runs.plans.settings import Settings
 
         self._refuse_weighted()
         model = _AlreadyFitted(

@@ -10,7 +10,7 @@ from bootwise.core.errors import InputError
 from bootwise.core.options import Place
 from bootwise.runs.folders.folder import RunFolder, Start
 from bootwise.runs.results.outcome import Outcome, RuleKeywords
-from bootwise.runs.results.saving import finish, summarise_again
+from bootwise.runs.results.saved import finish, summarise_again
 from bootwise.tools.registry import Tools
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from bootwise.cli.loading import load_libraries
+from bootwise.cli.command import load_libraries
 from bootwise.cli.options import (
     ANALYSIS,
     MACHINE,
@@ -19,7 +19,7 @@ from bootwise.cli.options import (
     sharing,
     take,
 )
-from bootwise.cli.presenting import present_run
+from bootwise.cli.output import present_run
 from bootwise.core.errors import InputError
 from bootwise.core.keywords import named_numbers
 from bootwise.core.shell import quoted
@@ -132,7 +132,7 @@ def run(plan: Annotated[Path, Argument(help="A plan.toml.")], **options: Any) ->
     """Run an analysis that was written down beforehand."""
     from bootwise.api.analyses import run_plan
     from bootwise.runs.execution import Output
-    from bootwise.runs.planning.machine import Machine
+    from bootwise.runs.plans.machine import Machine
 
     output = Output(options["out"], not options["no_report"])
     present_run(run_plan(plan, Machine(**take(options, MACHINE)), output), options["json"])
@@ -140,8 +140,8 @@ def run(plan: Annotated[Path, Argument(help="A plan.toml.")], **options: Any) ->
 
 def analyse(data: Path | None, estimator: "Estimator", options: dict[str, Any]) -> None:
     from bootwise.runs.execution import Output, execute
-    from bootwise.runs.planning.machine import Machine
-    from bootwise.runs.planning.plan import Plan
+    from bootwise.runs.plans.machine import Machine
+    from bootwise.runs.plans.plan import Plan
 
     machine, output = Machine(**take(options, MACHINE)), take(options, OUTPUT)
     plan = Plan.of(data, estimator, options)

@@ -1,17 +1,30 @@
-"""How every command reads its words."""
+"""How every command reads its words, lays out its help, and loads its libraries."""
 
+import gc
 import glob
 import os
+import re
+import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import wraps
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
-from bootwise.cli.help import write_example_and_options
 from bootwise.core.errors import InputError
+from bootwise.core.options import DRAWN, OWN, READING, REPORTED, RUNNING
+from bootwise.core.shell import continuation
+
+_HEADINGS = ("Arguments", OWN, DRAWN, REPORTED, READING, RUNNING)
+_NAME_WIDTH = 12
+_CLOSING = (
+    "The examples run in this order, in a folder that holds bootwise's examples/. pheno and search are the run "
+    "folders that pk and covariates write. For a command's options, use bootwise COMMAND --help."
+)
+_RUNNER = "bootwise.runs.execution"
 
 
 class Command(TyperCommand):
@@ -53,3 +66,62 @@ def _matches(value: Any) -> list[Any]:
     if not isinstance(value, Path) or os.path.exists(value):
         return [value]
     return sorted(map(Path, glob.glob(str(value)))) or [value]
+
+
+class Questions(TyperGroup):
+    """Lists the commands under the question that each answers."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        asked = None
+        for name, command in self.commands.items():
+            if (question := vars(command)["rich_help_panel"]) != asked:
+                formatter.write(f"\n{question}\n")
+                asked = question
+            formatter.write(f"  {name:<{_NAME_WIDTH}}{command.short_help}\n")
+            formatter.write(_example(str(command.epilog), _NAME_WIDTH + 4, formatter.width))
+        _write_options(self, ctx, formatter, OWN)
+        formatter.write_paragraph()
+        formatter.write_text(_CLOSING)
+
+
+def write_example_and_options(command: Any, ctx: Any, formatter: Any) -> None:
+    """Write what follows a command's description. Its example is its `epilog`."""
+    with formatter.section("Example"):
+        formatter.write(_example(command.epilog, 2, formatter.width))
+    _write_options(command, ctx, formatter, RUNNING)
+
+
+def _write_options(command: Any, ctx: Any, formatter: Any, heading_of_help: str) -> None:
+    rows: dict[str, list[tuple[str, str]]] = {heading: [] for heading in _HEADINGS}
+    for parameter in command.get_params(ctx):
+        own = "Arguments" if parameter.param_type_name == "argument" else OWN
+        heading = heading_of_help if "--help" in parameter.opts else parameter.rich_help_panel or own
+        rows[heading].append(parameter.get_help_record(ctx))
+    for heading, listed in rows.items():
+        if listed:
+            with formatter.section(heading):
+                formatter.write_dl(listed, col_max=24)
+
+
+def _example(text: str, indent: int, width: int) -> str:
+    """Break a long command before an option, as a shell would continue it."""
+    first, *options = re.split(r" (?=--?[A-Za-z])", text)
+    lines = [" " * indent + first]
+    for words in options:
+        if len(f"{lines[-1]} {words} \\") <= width + 2:
+            lines[-1] += f" {words}"
+        else:
+            lines.append(" " * (indent + 2) + words)
+    return f" {continuation()}\n".join(lines) + "\n"
+
+
+def load_libraries() -> None:
+    """Import what every analysis needs. It lives until the end, so the garbage collector is kept from scanning it."""
+    if _RUNNER in sys.modules:
+        return
+    gc.disable()
+    try:
+        import_module(_RUNNER)
+        gc.freeze()
+    finally:
+        gc.enable()

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import typer
 
 from bootwise.cli import agree, analyses, covariates, regress, saved_runs
-from bootwise.cli.command import Command, from_home
-from bootwise.cli.help import Questions
+from bootwise.cli.command import Command, Questions, from_home
 from bootwise.cli.tools import command_of
 from bootwise.tools.registry import TOOLS
 from bootwise.tools.tool import DOSES, PAPER, PARAMETERS, TRUST, Tool
 
 
-class Entry(NamedTuple):
+class Listed(NamedTuple):
     source: Callable[..., None] | type[Tool[Any]]
     summary: str
     """One line of at most 64 characters, for `bootwise --help`."""
@@ -29,14 +28,14 @@ class Entry(NamedTuple):
         return command_of(self.source) if isinstance(self.source, type) else self.source
 
 
-def _tools(question: str) -> list[Entry]:
-    return [Entry(tool, tool.summary, tool.example) for tool in TOOLS.values() if tool.question == question]
+def _tools(question: str) -> list[Listed]:
+    return [Listed(tool, tool.summary, tool.example) for tool in TOOLS.values() if tool.question == question]
 
 
 QUESTIONS = {
     PARAMETERS: [
-        Entry(analyses.new, "Write a commented model file to start from.", "my-model --oral --compartments 2"),
-        Entry(
+        Listed(analyses.new, "Write a commented model file to start from.", "my-model --oral --compartments 2"),
+        Listed(
             analyses.pk,
             "Fit a population PK model, and bootstrap its subjects.",
             "examples/phenobarbital.toml -B 199 --out pheno",
@@ -44,7 +43,7 @@ QUESTIONS = {
         *_tools(PARAMETERS),
     ],
     DOSES: [
-        Entry(
+        Listed(
             covariates.covariates,
             "Choose covariates stepwise, and see how stable the choice is.",
             'examples/phenobarbital.toml --test "cl ~ APGR" -B 40 --out search',
@@ -53,10 +52,10 @@ QUESTIONS = {
     ],
     TRUST: _tools(TRUST),
     "How certain is a statistic, a regression, a curve or an agreement?": [
-        Entry(analyses.stat, "Bootstrap any statistic.", 'examples/trial.csv --of "median(y)" --by arm'),
-        Entry(regress.regress, "Bootstrap a linear, logistic or Poisson regression.", 'examples/trial.csv "y ~ arm"'),
-        Entry(analyses.curve, "Fit a curve, with its bands.", 'examples/growth.csv "y ~ a * x^2 + b"'),
-        Entry(
+        Listed(analyses.stat, "Bootstrap any statistic.", 'examples/trial.csv --of "median(y)" --by arm'),
+        Listed(regress.regress, "Bootstrap a linear, logistic or Poisson regression.", 'examples/trial.csv "y ~ arm"'),
+        Listed(analyses.curve, "Fit a curve, with its bands.", 'examples/growth.csv "y ~ a * x^2 + b"'),
+        Listed(
             agree.agree,
             "Measure agreement between methods, raters or occasions.",
             "examples/retest.csv --pair scan1 scan2",
@@ -64,16 +63,16 @@ QUESTIONS = {
     ],
     PAPER: [
         *_tools(PAPER),
-        Entry(
+        Listed(
             saved_runs.report,
             "Summarise a run with another interval or level, with no refit.",
             "pheno --interval percentile --level 0.9",
         ),
     ],
     "How do I repeat a run, or go on with one?": [
-        Entry(saved_runs.replay, "Run again from the folder alone, and compare the results.", "pheno"),
-        Entry(saved_runs.resume, "Finish an interrupted run, or extend a finished one.", "pheno -B 299 --out longer"),
-        Entry(analyses.run, "Run an analysis that a plan file describes.", "pheno/plan.toml --no-report"),
+        Listed(saved_runs.replay, "Run again from the folder alone, and compare the results.", "pheno"),
+        Listed(saved_runs.resume, "Finish an interrupted run, or extend a finished one.", "pheno -B 299 --out longer"),
+        Listed(analyses.run, "Run an analysis that a plan file describes.", "pheno/plan.toml --no-report"),
     ],
 }
 

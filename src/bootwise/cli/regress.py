@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from bootwise.cli.analyses import analyse, analysis
-from bootwise.cli.loading import load_libraries
+from bootwise.cli.command import load_libraries
 from bootwise.cli.options import Categorical, DataFile
 
 

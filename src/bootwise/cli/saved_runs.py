@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from bootwise.cli.options import MACHINE, RULE, Json, NoReport, Run, sharing
-from bootwise.cli.presenting import present, present_run
+from bootwise.cli.output import present, present_run
 
 
 @sharing(RULE)

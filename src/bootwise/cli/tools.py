@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from bootwise.cli.options import Command, Json, Run, options_of, sharing
-from bootwise.cli.presenting import present_saved
+from bootwise.cli.output import present_saved
 from bootwise.tools.tool import Tool, outcome_of
 
 

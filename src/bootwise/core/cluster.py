@@ -18,8 +18,7 @@ from distributed import Client, KilledWorker
 
 from bootwise.core.build import build
 from bootwise.core.errors import InputError, Unfinished
-from bootwise.core.pool import Submit
-from bootwise.core.waiting import awaited
+from bootwise.core.pool import Submit, awaited
 
 _ROUNDS = 5
 """Dask gives a task up after it has lost a few workers. Where workers expire, that is no fault of the task's."""

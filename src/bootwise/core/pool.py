@@ -1,19 +1,20 @@
 """Run numbered tasks in batches, on threads, processes or a cluster, and hand back their results in order."""
 
+import math
+import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from pathlib import Path, PurePosixPath
 from typing import Any, Protocol, TypeVar
 
 from bootwise.compiled.halting import halt_all
-from bootwise.core.cores import available_cores
-from bootwise.core.waiting import awaited
 
 Output = TypeVar("Output")
 Submit = Callable[[range], Callable[[], Any]]
@@ -22,6 +23,47 @@ Submit = Callable[[range], Callable[[], Any]]
 _WORTH_THREADS = 0.05
 """Threads are started only when more than this many seconds of work are left."""
 _BETWEEN_HALTS = 0.01
+_QUOTA_FILES = {"": ("cpu.max",), "cpu": ("cpu.cfs_quota_us", "cpu.cfs_period_us")}
+"""What holds a quota and its period, by folder, in versions 2 and 1 of Linux's control groups."""
+_PAUSE = 0.1
+"""Seconds for which Ctrl-C may go unheard."""
+
+
+def awaited(future: Any) -> Any:
+    """Give the result of a future, local or Dask's. On Windows, a wait with no time limit does not hear Ctrl-C."""
+    if not future.done():
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        while not (done.wait(_PAUSE) or future.done()):
+            pass
+    return future.result()
+
+
+def available_cores() -> int:
+    """Count the cores that this process may use. A container sees all of its host's, and is held to a quota."""
+    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([seen, *cpu_quotas(Path("/"))])
+
+
+@cache
+def cpu_quotas(root: Path) -> list[int]:
+    """The whole cores allowed by this process's control group, and by each above it."""
+    try:
+        memberships = [line.split(":", 2) for line in (root / "proc/self/cgroup").read_text("utf-8").splitlines()]
+    except OSError:
+        return []
+    quotas = []
+    for _, controllers, name in memberships:
+        group = PurePosixPath(name.lstrip("/"))
+        for controller in _QUOTA_FILES.keys() & controllers.split(","):
+            for level in (group, *group.parents):
+                folder = root / "sys/fs/cgroup" / controller / level
+                with suppress(OSError, ValueError):  # No quota is written as "max", or has no file.
+                    words = " ".join((folder / file).read_text("utf-8") for file in _QUOTA_FILES[controller]).split()
+                    quota, period = map(int, words)
+                    if quota > 0:
+                        quotas.append(math.ceil(quota / period))
+    return quotas
 
 
 class Pool(Protocol):

@@ -11,8 +11,7 @@ from typing import Any
 from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.backend.reduction import dumps
 
-from bootwise.core.pool import Submit
-from bootwise.core.waiting import awaited
+from bootwise.core.pool import Submit, awaited
 
 _WORTH_STARTING = 3.0
 """Seconds of work left. Each process takes about a second to import its libraries."""

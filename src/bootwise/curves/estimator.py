@@ -24,8 +24,8 @@ from bootwise.curves.weights import WeightRule, best_settled
 from bootwise.expressions.evaluation import columns_read, refuse_absent_texts
 from bootwise.expressions.nodes import ONE, Node, leaves, name
 from bootwise.expressions.parser import parse
-from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
+from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
 from bootwise.resampling.saved_fits import EarlierFit
 from bootwise.resampling.user_code import describe_function
 from bootwise.tables.files import InputFile

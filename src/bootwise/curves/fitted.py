@@ -35,17 +35,16 @@ from bootwise.curves.summary import CurveSummary, Wording, limit_note, summary_o
 from bootwise.curves.unknowns import Unknowns
 from bootwise.curves.weights import GIVING_UP, WeightRule, refitted, settled
 from bootwise.expressions.nodes import Node
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
-from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Distribution, Findings
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.estimate import Asymptotic, Estimate
 from bootwise.resampling.intervals.likelihood import SumOfSquares
 from bootwise.resampling.intervals.methods import NESTED
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import FLAGS, Ledger
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.draws import Draws
 
 _TOLERANCE = 1e-7
 """A replicate's squared distance from its minimum, in standard errors, from which one last step is taken unchecked."""

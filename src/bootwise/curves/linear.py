@@ -14,9 +14,9 @@ from bootwise.curves.least_squares import LeastSquares
 from bootwise.curves.scatter import Blocked, Independent, Scatter
 from bootwise.curves.shapes import Shape
 from bootwise.curves.weights import WeightRule
-from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.intervals.bands import Stretch, band
 from bootwise.resampling.intervals.distribution import Distribution, Findings
+from bootwise.resampling.sampling.design import Design
 from bootwise.tables.frames import frame_table
 
 _CHUNK = 500

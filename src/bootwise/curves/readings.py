@@ -16,9 +16,8 @@ from bootwise.curves.layout import spans_decades
 from bootwise.curves.linear import Linearised
 from bootwise.curves.shapes import Shape
 from bootwise.curves.unknowns import Unknowns
-from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Findings
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.estimate import Asymptotic, Estimate
 from bootwise.resampling.intervals.reference import BOTH_SIDES, Reference, around, pivots_at
 from bootwise.resampling.ledger import Ledger
 

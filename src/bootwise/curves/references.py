@@ -12,7 +12,7 @@ from bootwise.curves.search import CurveSolution
 from bootwise.expressions.nodes import Node
 from bootwise.resampling.intervals.propagation import by_covariance, evaluated
 from bootwise.resampling.intervals.reference import BOTH_SIDES, Reference, around, pivots_at
-from bootwise.resampling.intervals.traces import Parameter, Trace, traced
+from bootwise.resampling.intervals.traces import Trace, Traced, traced
 
 _TOLERANCE, _STEPS = 1e-5, 60
 
@@ -40,7 +40,7 @@ class Profiles:
                     bounds = [max(bounds[0], 0), bounds[1]] if x[k] > 0 else [bounds[0], min(bounds[1], 0)]
                 own = linear.spread * float(np.linalg.norm(linear.directions[k]))
                 scale, count = (errors[k] / own, freedom[k]) if errors[k] * own > 0 else (1, linear.problem.freedom)
-                parameters.append(Parameter(k, usual @ usual[k] / size, float(scale), float(count), bounds))
+                parameters.append(Traced(k, usual @ usual[k] / size, float(scale), float(count), bounds))
         return {trace.parameter.place: trace for trace in traced(x, parameters, self._held)}
 
     def references(self) -> list[Reference | None]:

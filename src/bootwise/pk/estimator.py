@@ -28,9 +28,9 @@ from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.fitted import PKFit, SavedPKFit
 from bootwise.pk.reported import reported_fit
 from bootwise.pk.stream_fit import StreamFit
-from bootwise.resampling.drawing.design import ROW, Grouping, form_design
-from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.sampling.design import ROW, Grouping, form_design
+from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
 from bootwise.resampling.saved_fits import EarlierFit, ReportedFit
 from bootwise.tables.files import InputFile
 from bootwise.tables.source import Source

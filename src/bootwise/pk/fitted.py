@@ -33,18 +33,17 @@ from bootwise.pk.plots.sheet import Sheet
 from bootwise.pk.residuals import Residuals
 from bootwise.pk.spreads import formula_reference, is_negligible, spreads, value_reference
 from bootwise.pk.summary import PKSummary, facts_of, procedure_of, summary_of
-from bootwise.resampling.checking import Check, CheckRequest
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.checks import Check, CheckRequest
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
-from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Distribution, Findings
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.estimate import Asymptotic, Estimate
 from bootwise.resampling.intervals.likelihood import Values
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.ledger import FLAGS, Ledger
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.draws import Draws
 
 
 class SavedPKFit(Saved):

@@ -7,7 +7,7 @@ from bootwise.core.streams import Streams
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.refits import DrawnPriors
 from bootwise.nlme.model.priors import drawn_priors
-from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.sampling.draws import Draws
 
 _NOTABLE, _DOMINANT = 0.1, 0.9
 """Shares of a result's variance. At the first, the prior makes its interval about 5% wider."""

@@ -11,11 +11,11 @@ from bootwise.nlme.formats.nonmem.priors import OwnValues
 from bootwise.nlme.formats.nonmem.stream import Stream
 from bootwise.nlme.formats.nonmem.values import psn_label
 from bootwise.pk.summary import PKSummary
-from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.methods import Method, Rule, interval
 from bootwise.resampling.intervals.sample import Sample, quantiles
 from bootwise.resampling.ledger import FLAGS
+from bootwise.resampling.sampling.draws import Draws
 from bootwise.tables.output import defused
 
 _PERCENTILES = (0.05, 0.5, 2.5, 5, 95, 97.5, 99.5, 99.95)

@@ -12,9 +12,9 @@ from bootwise.nlme.formats.text import ModelText
 from bootwise.pk.fitted import PKFit, SavedPKFit
 from bootwise.pk.psn import bootstrap_results, included_individuals, raw_results
 from bootwise.pk.stream_tables import table_files, table_notes
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.schemes import Scheme
 from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.schemes import Scheme
 from bootwise.tables.output import csv_text
 from bootwise.tables.source import Source
 

@@ -14,8 +14,8 @@ from bootwise.regression.fitted import RegressionFit
 from bootwise.regression.formula import ModelFormula
 from bootwise.regression.likelihood import FAMILIES, Likelihood
 from bootwise.regression.model_matrix import Category, ModelMatrix, finite
-from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
+from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
 from bootwise.tables.numbers import MISSING
 from bootwise.tables.table import Table
 

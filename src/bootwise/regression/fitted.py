@@ -20,16 +20,15 @@ from bootwise.regression.likelihood import Likelihood
 from bootwise.regression.newton import LINEAR, POISSON, TOLERANCE, products
 from bootwise.regression.references import LocalFit
 from bootwise.regression.validation import Validation
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import FitSummary, Fitted
 from bootwise.resampling.figures import Figure
-from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Distribution, Findings
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.estimate import Asymptotic, Estimate
 from bootwise.resampling.intervals.propagation import by_covariance
 from bootwise.resampling.intervals.reference import ONE_UNIT, Reference
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.draws import Draws
 
 _OVERDISPERSED = 1.5
 

@@ -10,7 +10,7 @@ from bootwise.regression.likelihood import Likelihood
 from bootwise.regression.newton import LINEAR, LOGISTIC
 from bootwise.resampling.intervals.reference import ONE_UNIT, Reference, student
 from bootwise.resampling.intervals.sandwich import Sandwich
-from bootwise.resampling.intervals.traces import Parameter, traced
+from bootwise.resampling.intervals.traces import Traced, traced
 
 _NEGLIGIBLE = 1e-8
 _CELLS = 2_000_000
@@ -111,7 +111,7 @@ class LocalFit:
             usual = float(np.linalg.norm(direction))
             if own is not None and own is not ONE_UNIT and (se := own.values[2] - own.values[1]) > 1e-6 * usual:
                 slopes = self._extended(self._whitened[1] @ direction / usual)
-                parameters.append(Parameter(k, slopes, se / usual, own.freedom))
+                parameters.append(Traced(k, slopes, se / usual, own.freedom))
                 places.append(place)
         for place, trace in zip(places, traced(self._extended(self.point), parameters, self._held)):
             found[place] = trace.reference()

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import ABSENT
 from bootwise.report.sections import Summary
-from bootwise.report.view import all_notes
-from bootwise.report.withholding import page_row, without_failed_fits
+from bootwise.report.view import all_notes, page_row, without_failed_fits
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 
-ABSENT = "–"
+ABSENT, NO_ESTIMATE = "–", "no estimate"
 
 
 def rounded(number: float | None, uncertainty: float | None = None) -> str:

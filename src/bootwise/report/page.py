@@ -30,7 +30,7 @@ class Chapter:
 
 def page_files(title: str, sections: Sequence[Section], name: str, numbering: Numbering) -> dict[str, str | bytes]:
     """The page, and each figure as a file too, by their paths."""
-    from bootwise.report.drawing import as_svg
+    from bootwise.report.plots import as_svg
 
     title, sections = numbering.text(title), list(map(numbering.section, sections))
     drawn = {figure.name: as_svg(figure) for section in sections for figure in section.figures}
@@ -57,7 +57,7 @@ def gathered_page(title: str, opening: Sequence[Section], chapters: Sequence[Cha
 
 def _image(figure: Figure) -> str:
     """A figure that was read from a folder may hold anything. One that cannot be drawn gives no text."""
-    from bootwise.report.drawing import as_svg
+    from bootwise.report.plots import as_svg
 
     try:
         return base64.b64encode(as_svg(figure)).decode()

@@ -13,12 +13,14 @@ from bootwise.report.view import (
     all_notes,
     attempts,
     group_grid,
+    has_any_estimate,
     headline_facts,
+    page_row,
     read,
     units_as_drawn,
     with_infinities,
+    without_failed_fits,
 )
-from bootwise.report.withholding import has_any_estimate, page_row, without_failed_fits
 from bootwise.resampling.figures import Figure
 
 _HEADLINE, _MOST_ROWS, _MOST_RUNS = 24, 6000, 20

@@ -1,16 +1,17 @@
 """A run's overview: the lines above its table, a row for each result, and its notes."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from bootwise.core.errors import counted, listing
 from bootwise.report.by_group import has_estimate, names_by_group, tally_of_groups
 from bootwise.report.failures import pattern_notes
-from bootwise.report.numbers import percent, rounded, span, two_digits
+from bootwise.report.numbers import NO_ESTIMATE, percent, rounded, span, two_digits
 from bootwise.report.p_values import p_cells, p_facts
 from bootwise.report.references import method_name, referenced, split_method
 from bootwise.report.sections import Grid, Section, Summary
-from bootwise.report.validation import validation_facts
 
 _MOST_ACROSS = 5
 _SCHEMES = {
@@ -31,6 +32,9 @@ _CHOICES = {
     "exclude": "gate (--exclude)",
     "method": "estimation method",
 }
+_FAILED = "NOT converged"
+_OBJECTIVE = re.compile(r" \(objective function value [^()]*\)")
+_NAMES = {"auc": "AUC", "r2": "R²", "slope": "Calibration slope"}
 
 
 def overview(summary: Summary, most: int = 40) -> Section:
@@ -211,3 +215,48 @@ def _history_notes(history: Sequence[Summary]) -> list[str]:
 
 def _tally(counts: Mapping[str, int], form: str) -> str:
     return form.format(", ".join(f"{count:,} {name}" for name, count in counts.items())) if counts else ""
+
+
+def has_any_estimate(summary: Summary) -> bool:
+    return any(map(has_estimate, summary["estimates"].values()))
+
+
+def without_failed_fits(summary: Summary) -> Summary:
+    """Take out each invalid estimate, and what describes a fit that did not converge, for a page or a table.
+
+    The terminal and summary.json keep them, since they help to find better starts.
+    """
+    blank: Summary = {"estimate": None, "cv_percent": None, "asymptotic": None, "infinite": {}}
+    estimates = {name: row if has_estimate(row) else row | blank for name, row in summary["estimates"].items()}
+    facts = {heading: _FAILED if _FAILED in text else text for heading, text in summary["facts"].items()}
+    shown = {**summary, "estimates": estimates, "facts": facts}
+    if facts.get("Fit") == _FAILED:
+        shown["facts"] = {heading: text for heading, text in facts.items() if heading not in ("Shrinkage", "Factors")}
+        shown["fit"] = {**summary.get("fit", {}), "shrinkage": {}, "condition_number": None}
+        shown["procedure"] = _OBJECTIVE.sub("", summary["procedure"])
+    return shown
+
+
+def page_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
+    """One result's cells, from a summary that is `without_failed_fits`."""
+    cells = result_row(name, row, summary)
+    return (
+        cells if has_estimate(row) else dict.fromkeys(cells, "") | {"Result": cells["Result"], "Estimate": NO_ESTIMATE}
+    )
+
+
+def validation_facts(summary: Mapping[str, Any]) -> dict[str, str]:
+    """Give a line for each measure in the summary's `validation`. A group's measures are named `LEVEL:NAME`."""
+    facts, attempted = {}, summary["replicates"]["attempted"]
+    for key, entry in summary.get("validation", {}).items():
+        text = "undefined" if entry["apparent"] is None else f"{entry['apparent']:.3f} apparent"
+        if entry["corrected"] is not None:
+            text += f", {entry['corrected']:.3f} corrected for optimism"
+        if lost := attempted - entry["valid"]:
+            text += (
+                f". This leaves out {lost:,} of {attempted:,} replicates, whose models had no finite prediction for "
+                "some row, so it may still be optimistic."
+            )
+        group, colon, measure = key.rpartition(":")
+        facts[group + colon + _NAMES[measure]] = text
+    return facts

@@ -10,15 +10,15 @@ from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import Reason
 from bootwise.resampling.bootstrap import Bootstrap
-from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.intervals.distribution import Distribution, Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.influence import by_jackknife, by_replicates
 from bootwise.resampling.intervals.methods import DEFAULT, Method, Rule, interval
-from bootwise.resampling.intervals.mover import Scale, carried
+from bootwise.resampling.intervals.propagation import Scale, carried
 from bootwise.resampling.intervals.reference import ANYWHERE, Reference
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.draws import Draws
+from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
 
 _RANKED, _PRECISION = 200, 1e-5
 """The replicates whose ranks are compared, and the relative error that a numerical method may leave in each."""

@@ -13,9 +13,8 @@ from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node, leaves, name, number, substitute
 from bootwise.expressions.parser import parse, split_definition
 from bootwise.resampling.estimator import Fitted
-from bootwise.resampling.intervals.asymptotic import Asymptotic
 from bootwise.resampling.intervals.distribution import Distribution, Following
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.estimate import Asymptotic, Estimate
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
 

@@ -16,16 +16,16 @@ from bootwise.core.reasons import SHARED_REASONS, Reasons
 from bootwise.core.saved import Saved
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import Node
-from bootwise.resampling.checking import Check, CheckRequest
-from bootwise.resampling.drawing.design import Design, Grouping, form_design
-from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES, Scheme
+from bootwise.resampling.checks import Check, CheckRequest
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.likelihood import Likelihood, SumOfSquares, Values
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.design import Design, Grouping, form_design
+from bootwise.resampling.sampling.draws import Draws
+from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES, Scheme
 from bootwise.resampling.saved_fits import EarlierFit
 from bootwise.tables.files import InputFile
 from bootwise.tables.selection import Selection, names_in
@@ -234,7 +234,7 @@ class Estimator(ABC):
     """
 
     kind: ClassVar[str]
-    """The name of its table in plan.toml, and its key in `runs/planning/estimators.py`."""
+    """The name of its table in plan.toml, and its key in `runs/plans/estimators.py`."""
     reasons: ClassVar[Reasons] = SHARED_REASONS
     """Why its results can be invalid. Add its own to the shared ones, under numbers up to 255 that never change."""
     scheme_hints: ClassVar[Mapping[str, str]] = {}

@@ -7,9 +7,9 @@ from scipy.special import bdtr, bdtrc
 
 from bootwise.core.reasons import Reason
 from bootwise.resampling.bootstrap import Bootstrap
-from bootwise.resampling.drawing.design import ROW
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.design import ROW
 from bootwise.tables.table import Table
 
 SIGNIFICANCE = 0.01

@@ -15,15 +15,15 @@ from bootwise.resampling.ledger import Ledger
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.blocks import Blocks, remove_blocks
 from bootwise.runs.folders.folder import RunFolder, Start, refuse_occupied, resuming
-from bootwise.runs.permuting.permutation import Permutation
-from bootwise.runs.planning.analysis import Analysis, prepare
-from bootwise.runs.planning.machine import Machine
-from bootwise.runs.planning.nulls import nulls_of
-from bootwise.runs.planning.plan import Plan, of_function
+from bootwise.runs.permutations.permutation import Permutation
+from bootwise.runs.plans.analysis import Analysis, prepare
+from bootwise.runs.plans.machine import Machine
+from bootwise.runs.plans.plan import Plan, of_function
+from bootwise.runs.plans.settings import nulls_of
 from bootwise.runs.records.provenance import now, provenance
 from bootwise.runs.records.summary import describe, plain
 from bootwise.runs.results.outcome import Kept, Outcome
-from bootwise.runs.results.saving import finish
+from bootwise.runs.results.saved import finish
 
 
 @dataclass(frozen=True)

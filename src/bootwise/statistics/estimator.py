@@ -12,13 +12,13 @@ from bootwise.core.reasons import Reason
 from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
 from bootwise.expressions.nodes import ONE, Node, walk, words_in
 from bootwise.expressions.parser import split_definition
-from bootwise.resampling.drawing.design import ROW, Grouping
-from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.design import ROW, Grouping
+from bootwise.resampling.sampling.draws import Draws
 from bootwise.statistics.codings import with_categories_numbered
 from bootwise.statistics.columns import Values
 from bootwise.statistics.extremes import cautions, possible_range

@@ -15,12 +15,12 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
-from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import UNPAIRED, Reference
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.draws import Draws
 from bootwise.resampling.user_code import describe_function
 from bootwise.statistics.opaque import Probes, Variant, with_unseen_events
 from bootwise.statistics.samples import Resampler, study_of_samples

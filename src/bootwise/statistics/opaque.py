@@ -14,14 +14,14 @@ import numpy as np
 from scipy.special import betainc, ndtr
 
 from bootwise.core.streams import Streams
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.drawing.jackknife import MAX_DELETIONS, Deletions
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.reference import BOTH_SIDES, Reference, around
 from bootwise.resampling.intervals.sample import quantiles
 from bootwise.resampling.intervals.spreads import Spread
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.draws import Draws
+from bootwise.resampling.sampling.jackknife import MAX_DELETIONS, Deletions
 from bootwise.statistics.binomial import order_statistics, proportion
 
 Variant = tuple[Fitted, np.ndarray]

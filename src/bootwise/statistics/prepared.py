@@ -9,9 +9,9 @@ import numpy as np
 from bootwise.core.reasons import Reason
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.draws import Draws, UnitSums
 from bootwise.resampling.estimator import Study
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.draws import Draws, UnitSums
 from bootwise.statistics.codings import refuse_miscoded
 from bootwise.statistics.columns import Column, Values
 from bootwise.statistics.formulas import Call

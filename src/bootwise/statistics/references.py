@@ -9,11 +9,11 @@ import numpy as np
 
 from bootwise.expressions.evaluation import columns_read, evaluate_by_row
 from bootwise.expressions.nodes import COMPARISONS, Node, substitute, walk
-from bootwise.resampling.drawing.jackknife import Jackknife, jackknife_of
 from bootwise.resampling.intervals.influence import by_jackknife
 from bootwise.resampling.intervals.propagation import correlation_of, propagated
 from bootwise.resampling.intervals.reference import Bounds, Link, Reference
 from bootwise.resampling.intervals.spreads import Spread
+from bootwise.resampling.sampling.jackknife import Jackknife, jackknife_of
 from bootwise.statistics.binomial import kaplan_meier, order_statistics, proportion, survival_median
 from bootwise.statistics.columns import Column
 from bootwise.statistics.extremes import with_one_exception

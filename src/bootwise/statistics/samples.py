@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, listing
-from bootwise.resampling.drawing.design import ROW, Design, Grouping, form_design
-from bootwise.resampling.drawing.draws import Copies
 from bootwise.resampling.estimator import Request, Study
+from bootwise.resampling.sampling.design import ROW, Design, Grouping, form_design
+from bootwise.resampling.sampling.draws import Copies
 from bootwise.statistics.formulas import Call, own_columns
 from bootwise.tables.frames import is_polars, is_samples, sample_names
 from bootwise.tables.source import Source

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.core.reasons import Reason
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.draws import Draws, UnitSums
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.draws import Draws, UnitSums
 from bootwise.statistics.clinical import kappa, median_survival, roc_auc, survival, weighted_kappa
 from bootwise.statistics.columns import Column, Values, midranks, products, window_means
 

@@ -7,8 +7,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.report.sections import Section
-from bootwise.runs.folders.additions import claimed_for
-from bootwise.runs.folders.enclosure import Enclosure
+from bootwise.runs.folders.enclosure import Enclosure, claimed_for
 from bootwise.runs.folders.folder import RunFolder, json_text
 from bootwise.runs.folders.pages import Page
 from bootwise.runs.results.supplement import Supplement

@@ -30,7 +30,7 @@ from bootwise.core.options import Option, P, Place, R, declared, public
 from bootwise.tools.options import Client, Scheduler, Seed, Workers
 
 if TYPE_CHECKING:
-    from bootwise.runs.planning.machine import Machine
+    from bootwise.runs.plans.machine import Machine
     from bootwise.runs.results.outcome import Outcome
     from bootwise.tables.documents import Schema
 
@@ -129,7 +129,7 @@ class Tool(Generic[R]):
 
     @property
     def machine(self) -> "Machine":
-        from bootwise.runs.planning.machine import Machine
+        from bootwise.runs.plans.machine import Machine
 
         return Machine(self.workers, self.scheduler, self.client)
 
@@ -172,8 +172,8 @@ def _is_absent(value: Any) -> bool:
 
 def outcome_of(run: Given) -> "Outcome":
     """Give the run that a result, a fit or a folder stands for."""
-    from bootwise.runs.results.opening import opened
     from bootwise.runs.results.outcome import Outcome
+    from bootwise.runs.results.saved import opened
 
     if isinstance(run, str | os.PathLike):
         return opened(Outcome, run)

@@ -15,7 +15,7 @@ from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.endpoints import Endpoint
 from bootwise.pk.plots.panels import Variable, quantile_panel, residual_panel
 from bootwise.pk.plots.sheet import Sheet, scale_notes
-from bootwise.resampling.checking import Check
+from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Figure
 
 _TITLE = "Normalised prediction distribution errors (NPDE)"

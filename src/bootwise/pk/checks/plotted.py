@@ -15,7 +15,7 @@ from bootwise.pk.plots.effects import (
 from bootwise.pk.plots.goodness import goodness_of_fit, residual_distributions
 from bootwise.pk.plots.individuals import SHOWN, individual_fits
 from bootwise.pk.plots.sheet import Sheet
-from bootwise.resampling.checking import Check, exclusion, how_to_exclude
+from bootwise.resampling.checks import Check, exclusion, how_to_exclude
 
 _OUTLYING = 4
 _SHRUNK = 0.3

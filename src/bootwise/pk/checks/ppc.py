@@ -16,9 +16,9 @@ from bootwise.nlme.model.definition import eta
 from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.words import in_words, positional
 from bootwise.pk.endpoints import Endpoint
-from bootwise.resampling.checking import Check
+from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Figure, Layer, Panel
-from bootwise.resampling.intervals.monte_carlo import monte_carlo_p
+from bootwise.resampling.intervals.p_values import monte_carlo_p
 
 _NUMBER = r"([0-9]*\.?[0-9]+)"
 _STATISTIC = re.compile(rf"auc\({_NUMBER},{_NUMBER}\)|conc\({_NUMBER}\)|cmax")

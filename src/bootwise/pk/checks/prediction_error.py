@@ -8,7 +8,7 @@ from bootwise.pk.checks.arrangement import Arrangement, Facet
 from bootwise.pk.checks.bands import Misses, SimulatedBand, paged, spread, x_scale
 from bootwise.pk.checks.simulated import Simulated
 from bootwise.pk.checks.words import positional
-from bootwise.resampling.checking import Check
+from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Layer, Panel
 
 _TITLE = "Prediction error"

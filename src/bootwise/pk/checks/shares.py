@@ -13,7 +13,7 @@ from bootwise.pk.checks.bands import Misses, SimulatedBand, paged, spread, x_sca
 from bootwise.pk.checks.simulated import Simulated
 from bootwise.pk.checks.words import in_words
 from bootwise.pk.endpoints import Endpoint
-from bootwise.resampling.checking import Check
+from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Layer, Panel
 
 TITLE = "Visual predictive check of the shares"

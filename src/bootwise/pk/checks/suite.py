@@ -23,7 +23,7 @@ from bootwise.pk.checks.prediction_error import prediction_error
 from bootwise.pk.checks.simulated import simulate_study, typical_predictions
 from bootwise.pk.checks.vpc import VisualChecks
 from bootwise.pk.checks.words import in_words
-from bootwise.resampling.checking import Check, CheckRequest
+from bootwise.resampling.checks import Check, CheckRequest
 from bootwise.resampling.figures import Figure, Layer, Panel
 
 _MOST_DOFV = 500

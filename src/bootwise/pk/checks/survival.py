@@ -16,7 +16,7 @@ from bootwise.nlme.simulation.events import EventLine, EventTimes, event_lines
 from bootwise.nlme.simulation.responses import Simulator
 from bootwise.pk.checks.arrangement import Abscissa, Arrangement, Bin, Facet
 from bootwise.pk.checks.bands import Misses, SimulatedBand, paged
-from bootwise.resampling.checking import Check
+from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Layer, Panel
 
 TITLE = "Visual predictive check of the events"

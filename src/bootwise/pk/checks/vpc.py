@@ -18,7 +18,7 @@ from bootwise.pk.checks.simulated import Simulated, simulate_study
 from bootwise.pk.checks.survival import EventCheck
 from bootwise.pk.checks.words import in_words, percentiles_in_words
 from bootwise.pk.endpoints import Endpoint
-from bootwise.resampling.checking import Check
+from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Layer, Panel
 
 _WIDE_RANGE = 20

@@ -12,8 +12,8 @@ from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.pk.endpoints import Endpoint, endpoints_of, with_unit
 from bootwise.pk.observations import placed_predictions
 from bootwise.pk.plots.panels import Variable, is_crowded
-from bootwise.resampling.drawing.design import Design
 from bootwise.resampling.figures import Figure, Panel
+from bootwise.resampling.sampling.design import Design
 from bootwise.tables.table import fold
 
 MOST_ENDPOINTS = 6

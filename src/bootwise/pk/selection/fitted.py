@@ -21,15 +21,15 @@ from bootwise.pk.selection.original import OriginalSearch
 from bootwise.pk.selection.saved import Included, SavedSearch
 from bootwise.pk.selection.stepwise import Stepwise
 from bootwise.pk.selection.wording import factors, procedure_of, relation_words
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.draws import Draws
-from bootwise.resampling.drawing.schemes import Scheme
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import Reference, student
 from bootwise.resampling.ledger import FLAGS, Ledger
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.draws import Draws
+from bootwise.resampling.sampling.schemes import Scheme
 
 NAIVE = "naive:"
 _COUNTS = ("tried", "retried", "failed")

@@ -10,18 +10,16 @@ import numpy as np
 from bootwise.core.errors import InputError, counted
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
 from bootwise.expressions.nodes import Node, leaves, name, substitute
-from bootwise.resampling.drawing.jackknife import Jackknife
-from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES
 from bootwise.resampling.intervals.estimate import Estimate
-from bootwise.resampling.intervals.expansion import expansion
-from bootwise.resampling.intervals.influence import by_jackknife, by_replicates
+from bootwise.resampling.intervals.influence import by_jackknife, by_replicates, expansion
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED, Interval, Rule, interval
 from bootwise.resampling.intervals.p_values import PValue, p_value
 from bootwise.resampling.intervals.propagation import correlation_of, image, propagated
 from bootwise.resampling.intervals.reference import OUTWARD, WITHHELD, Reference
 from bootwise.resampling.intervals.sample import FEW, Sample
-from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import Ledger, failure_counts
+from bootwise.resampling.sampling.jackknife import Jackknife
+from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
 
 NOT_BOOTSTRAPPED = "Not bootstrapped:"
 """Begins the note of a result whose original estimate is invalid."""
@@ -31,6 +29,22 @@ _UNEXPANDED = ("bca", "bc", "percentile", "basic", "normal")
 _ROUGHNESS = 1.1
 """The most by which a smooth result's jackknife is taken to exceed the replicates' standard error."""
 _EXPANDED = ("expanded-bca", "expanded-percentile")
+
+
+@dataclass(frozen=True, eq=False)
+class Subgroup:
+    """One group's results, with its own jackknife and degrees of freedom."""
+
+    level: str
+    results: Sequence[int]
+    """Their places among all the results: the estimator's own, and then those derived from this group alone."""
+    own: int
+    """How many are the estimator's own."""
+    companions: Sequence[int]
+    """Where its companion columns start and stop, in the arrays of a nested interval."""
+    stratum_sizes: Sequence[int]
+    parameters: int
+    jackknife: Jackknife
 
 
 class Following(NamedTuple):

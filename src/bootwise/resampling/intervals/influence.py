@@ -1,4 +1,4 @@
-"""The reference of a smooth statistic: Student's limits from the jackknife, with Welch's degrees of freedom."""
+"""What the units' influence says of a smooth statistic: Student's limits, and how far resamples understate it."""
 
 import math
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.intervals.reference import ANYWHERE, LINKS, Bounds, Link, Reference, student
 from bootwise.resampling.intervals.sample import FEW, Sample, quantiles
+from bootwise.resampling.sampling.jackknife import Jackknife
+from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
 
 _LONG_TAIL = 2.0
 """The skewness of the units' influence that shows a long tail."""
@@ -56,3 +57,31 @@ def welch_freedom(left_out: Jackknife, sizes: Sequence[int]) -> float:
     shares, freedom = variances[used] / variances.sum(), np.maximum(units[used] - 1, 1)
     extra = 2 * max(1 - 2 / len(shares), 0)
     return float(min(1 / (shares**2 / (freedom + extra)).sum() - extra, freedom.sum()))
+
+
+def expansion(
+    scheme: str, stratum_sizes: Sequence[int], parameters: int, jackknife: Jackknife, result: int
+) -> tuple[float, float]:
+    """Give n / d and the degrees of freedom d, for one column of the jackknife.
+
+    Only strata that move the result count, by their shares if unequal.
+    """
+    sizes = np.array(stratum_sizes)
+    n = sizes.sum()
+    if scheme not in DRAWING_SCHEMES:
+        freedom = max(n - parameters, 1)
+        already_unbiased = parameters > 1 and scheme != "wild"
+        return 1.0 if already_unbiased else n / freedom, freedom
+    left = max(n - parameters, 1)
+    if len(sizes) == 1:
+        return n / left, left
+    shares = np.zeros(len(sizes))
+    known = jackknife.stratum_variances[:, result]
+    shares[: len(known)] = known
+    shares = shares / shares.sum() if 0 < shares.sum() < np.inf else (sizes > 1) * sizes / n
+    sizes, shares = sizes[shares > 1e-12], shares[shares > 1e-12] / shares.sum()
+    if np.ptp(sizes) == 0:
+        inflation, freedom = sizes[0] / (sizes[0] - 1), (sizes - 1).sum()
+    else:
+        inflation, freedom = 1 / (shares * (sizes - 1) / sizes).sum(), 1 / (shares**2 / (sizes - 1)).sum()
+    return max(inflation, n / left), min(freedom, left)

@@ -1,9 +1,9 @@
-"""A p-value as the level at which a result's own interval just reaches the null value."""
+"""P-values: the level at which a result's interval just reaches the null value, or its rank among simulated values."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -37,7 +37,7 @@ def p_value(
     cross the null value twice. The crossing that is given is always one that agrees with `excluded`.
     """
     theory = reference is not None and reference.values[0] < reference.values[-1]
-    search, alpha = _Search(interval, rule, null, replicates), 1 - rule.level
+    search, alpha = _Inversion(interval, rule, null, replicates), 1 - rule.level
     widest = -FARTHEST if theory else float(ndtri(1 / (replicates + 1)))
     narrowest = 0.0 if rule.side == "both" else -widest
     found = search.between(widest, narrowest)
@@ -49,7 +49,7 @@ def p_value(
 
 
 @dataclass
-class _Search:
+class _Inversion:
     """Levels are given by z, the normal deviate of one tail, in which a limit is nearly a straight line."""
 
     interval: Callable[[Rule], Interval]
@@ -133,3 +133,25 @@ def _crossing(gap: Callable[[float], float], low: float, high: float) -> float:
         else:
             low, below, above, last = z, value, above / 2 if last < 0 else above, -1
     return (low + high) / 2
+
+
+def monte_carlo_p(as_extreme: int, simulations: int) -> float:
+    """Give the p-value of one tail. The observed value counts as one more simulation, so this is never 0."""
+    return (as_extreme + 1) / (simulations + 1)
+
+
+def permutation_test(observed: float, values: np.ndarray, exact: bool) -> dict[str, Any]:
+    """Double the smaller tail. The data's own arrangement is always counted, so the p-value is never 0."""
+    defined = values[~np.isnan(values)]
+    found = {"p": math.nan, "monte_carlo_error": math.nan, "undefined": len(values) - len(defined), "constant": False}
+    if math.isnan(observed):
+        return found | {"undefined": 0}
+    if not len(defined):
+        return found
+    finite = defined[np.isfinite(defined)]
+    spread = float(np.ptp(np.quantile(finite, [0.1, 0.9]))) if len(finite) else 0.0
+    slack = 1e-13 * abs(observed) + 1e-7 * spread if math.isfinite(observed) else 0.0
+    counts = [int((defined <= observed + slack).sum()), int((defined >= observed - slack).sum())]
+    tail = max(min(counts), 1) / len(defined) if exact else monte_carlo_p(min(counts), len(defined))
+    error = 0.0 if exact else 2 * math.sqrt(tail * (1 - tail) / len(defined))
+    return found | {"p": min(2 * tail, 1.0), "monte_carlo_error": error, "constant": min(counts) == len(defined)}

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri, lambertw, ndtr
 
-from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.intervals.reference import BOTH_SIDES, DEVIATES, SKEW_WEIGHT, Reference, around
 from bootwise.resampling.intervals.sample import FEW
+from bootwise.resampling.sampling.jackknife import Jackknife
 
 PRIOR_UNITS = 30
 """Normal theory counts for as much as this many units of data."""

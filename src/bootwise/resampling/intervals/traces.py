@@ -23,7 +23,7 @@ _USUAL = np.array([1.959964])
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Traced:
     """What is known of one parameter beforehand."""
 
     place: int
@@ -39,7 +39,7 @@ class Parameter:
 class Trace:
     """One parameter's profile: the solutions, in order, and the pivot at each."""
 
-    parameter: Parameter
+    parameter: Traced
     pivots: np.ndarray
     points: np.ndarray
     open_ended: Sequence[bool]
@@ -58,7 +58,7 @@ class Trace:
         return Reference("profile", *table, own.freedom, bounds=own.bounds)
 
 
-def traced(estimates: np.ndarray, parameters: Sequence[Parameter], hold: Hold) -> list[Trace]:
+def traced(estimates: np.ndarray, parameters: Sequence[Traced], hold: Hold) -> list[Trace]:
     """Follow each parameter downward and upward from the estimates."""
     sides = [_Side(estimates, parameter, sign) for parameter in parameters for sign in (-1, 1)]
     walks = [(side, side.walk()) for side in sides]
@@ -80,7 +80,7 @@ def traced(estimates: np.ndarray, parameters: Sequence[Parameter], hold: Hold) -
 class _Side:
     """The readings on one side of one parameter, in order of their distances from the estimate."""
 
-    def __init__(self, estimates: np.ndarray, parameter: Parameter, sign: int) -> None:
+    def __init__(self, estimates: np.ndarray, parameter: Traced, sign: int) -> None:
         self.parameter, self.sign, self.centre = parameter, sign, float(estimates[parameter.place])
         self.room = abs(parameter.bounds[sign > 0] - self.centre)
         self.distances, self.roots, self.points = [0.0], [0.0], [estimates]

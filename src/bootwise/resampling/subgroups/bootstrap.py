@@ -10,25 +10,22 @@ import numpy as np
 from bootwise.core.errors import InputError
 from bootwise.core.pool import Pool
 from bootwise.expressions.nodes import leaves
-from bootwise.resampling.bootstrap import Bootstrap
+from bootwise.resampling.bootstrap import MAX_INNER_DELETIONS, Bootstrap
 from bootwise.resampling.derived import Derived
-from bootwise.resampling.drawing.jackknife import Deletions, Jackknife, jackknife_of
-from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES, Scheme
 from bootwise.resampling.estimator import Estimator
-from bootwise.resampling.intervals.asymptotic import Asymptotic
-from bootwise.resampling.intervals.distribution import Distribution, Following
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.distribution import Distribution, Following, Subgroup
+from bootwise.resampling.intervals.estimate import Asymptotic, Estimate
 from bootwise.resampling.intervals.reference import Reference
-from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import Ledger
-from bootwise.resampling.nested import MAX_INNER_DELETIONS
+from bootwise.resampling.sampling.jackknife import Deletions, Jackknife, jackknife_of
+from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES, Scheme
 from bootwise.resampling.subgroups.fits import GroupedFit
-from bootwise.resampling.subgroups.splitting import Split
+from bootwise.resampling.subgroups.groups import GroupedStudy
 
 _MOST_CELLS = 1_000_000
 
 
-def default_scheme(estimator: Estimator, split: Split) -> str:
+def default_scheme(estimator: Estimator, split: GroupedStudy) -> str:
     """A run has one scheme. It is the one that most groups would choose alone.
 
     New responses would lose the groups' pairing, so there Dirichlet weights keep the design instead.
@@ -40,7 +37,7 @@ def default_scheme(estimator: Estimator, split: Split) -> str:
     return "bayesian" if split.paired and chosen not in DRAWING_SCHEMES else chosen
 
 
-def check_scheme(split: Split, scheme: str) -> None:
+def check_scheme(split: GroupedStudy, scheme: str) -> None:
     """Refuse a scheme that would lose the groups' pairing."""
     if split.paired and scheme not in DRAWING_SCHEMES:
         raise InputError(

@@ -13,15 +13,15 @@ import pandas as pd
 from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
-from bootwise.resampling.drawing.draws import Draws
 from bootwise.resampling.estimator import FitSummary, Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.likelihood import SumOfSquares
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.draws import Draws
 from bootwise.resampling.saved_fits import REFUSED, SavedGroups
-from bootwise.resampling.subgroups.splitting import Group, Split
+from bootwise.resampling.subgroups.groups import Group, GroupedStudy
 from bootwise.tables.frames import as_frame, frame_table
 
 MOST_SHOWN = 8
@@ -34,7 +34,7 @@ _MOST_BATCH_CELLS, _AMPLE_BATCH = 20_000_000, 200
 class GroupedFit(Fitted):
     """Each group is refitted on its own share of a draw."""
 
-    def __init__(self, split: Split, exclude: Sequence[str]) -> None:
+    def __init__(self, split: GroupedStudy, exclude: Sequence[str]) -> None:
         self.split, self.groups, self.exclude = split, list(split.groups), exclude
         self.estimates, self.starts = [], list[int]()
         by_level = {group.level: group for group in self.groups}
@@ -204,7 +204,7 @@ class GroupedFit(Fitted):
         ]
 
 
-def _summed(split: Split) -> FitSummary:
+def _summed(split: GroupedStudy) -> FitSummary:
     """The objective and the count of parameters are the sums of the groups'."""
     responses, digest, fits = np.zeros(len(split.study.table)), hashlib.sha256(), []
     for group in split.groups:
@@ -232,7 +232,7 @@ def _rss_under(squares: Sequence[tuple[np.ndarray, SumOfSquares]], weights: np.n
     return sum(own.rss_under(weights[rows]) for rows, own in squares)
 
 
-def _facts(split: Split) -> dict[str, str]:
+def _facts(split: GroupedStudy) -> dict[str, str]:
     """Give what the groups have in common once, and the rest group by group."""
     column, groups = split.column, split.groups
     sizes = listing((f"{column} {group.level} ({counted(len(group.rows), 'row')})" for group in groups), 8)

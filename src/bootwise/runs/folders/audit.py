@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bootwise.core.errors import InputError
-from bootwise.runs.folders.enclosure import Enclosure
-from bootwise.runs.folders.locking import locked
+from bootwise.runs.folders.enclosure import Enclosure, locked
 from bootwise.runs.records.provenance import Provenance, estimator_sha256, now
 from bootwise.runs.records.summary import plain
 

@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bootwise.resampling.ledger import Ledger
-from bootwise.runs.folders.checksums import checksum
-from bootwise.runs.folders.fit_files import FIT, FIT_ARRAYS, fit_files
-from bootwise.runs.folders.folder import UNREADABLE, RunFolder, Start
-from bootwise.runs.planning.analysis import Analysis
+from bootwise.runs.folders.folder import UNREADABLE, RunFolder, Start, checksum
+from bootwise.runs.folders.storage import FIT, FIT_ARRAYS, fit_files
+from bootwise.runs.plans.analysis import Analysis
 
 FOLDER = "state/blocks"
 _SECONDS = 0.5

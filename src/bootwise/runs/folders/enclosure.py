@@ -3,15 +3,27 @@
 A folder may come from anyone. So no name that it holds, and no link in it, may lead a read or a write outside it.
 """
 
+import errno
+import logging
 import os
 import shutil
-from collections.abc import Callable, Mapping
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
-from bootwise.core.errors import InputError
+from bootwise.core.errors import InputError, Unfinished
 from bootwise.tables.output import write_atomically
+
+DEFAULT_HOME = Path("bootwise-runs")
+Claimed = TypeVar("Claimed")
+_TAKEN = (errno.EACCES, errno.EAGAIN)
+_PAUSE = 0.02
 
 
 @dataclass(frozen=True)
@@ -93,3 +105,69 @@ class Enclosure:
 def is_partial(name: str) -> bool:
     """Whether a file is what a kill left of an atomic write."""
     return PurePosixPath(name).match(".*.partial")
+
+
+def claimed_for(run: Enclosure, claim: Callable[[Enclosure], Claimed]) -> tuple[Enclosure, Claimed]:
+    """Make a claim in the run's folder or, if that is read-only, in a new one. Gives it, and what the claim gave."""
+    try:
+        return run, claim(run)
+    except OSError as error:
+        refusal = f"Cannot add to {run.path}: {error.strerror}."
+    for new_folder in (_in_working_folder, _temporary):
+        try:
+            home = Enclosure(new_folder(f"{run.path.resolve().name}-additions"))
+            claimed = claim(home)
+        except OSError:
+            continue
+        logging.getLogger("bootwise").warning("%s This goes in %s, where gather does not look.", refusal, home.path)
+        return home, claimed
+    raise Unfinished(f"{refusal} No other folder could be written either. Free some space, or check the permissions.")
+
+
+def _in_working_folder(stem: str) -> Path:
+    """It is new each time, since two runs may have one name, and each has its own key to the units."""
+    return DEFAULT_HOME / Enclosure(DEFAULT_HOME).claim(stem)
+
+
+def _temporary(stem: str) -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"bootwise-{stem}-"))
+
+
+@contextmanager
+def locked(descriptor: int, on_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Wait until no other command holds this open file. It can still be read. A disk with no locks is used without.
+
+    The system lets go of a lock when its process ends, however it ends.
+    """
+    if _is_taken(descriptor):
+        on_waiting()
+        while _is_taken(descriptor):
+            time.sleep(_PAUSE)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            _set_lock(descriptor, False)
+
+
+def _is_taken(descriptor: int) -> bool:
+    try:
+        _set_lock(descriptor, True)
+    except OSError as error:
+        return error.errno in _TAKEN
+    return False
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _set_lock(descriptor: int, held: bool) -> None:
+        """Windows bars readers from what is locked, so this is one byte far past the end."""
+        os.lseek(descriptor, 2**31 - 2, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if held else msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _set_lock(descriptor: int, held: bool) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN)

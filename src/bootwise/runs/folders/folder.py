@@ -24,11 +24,8 @@ from bootwise.core.errors import InputError, Unfinished, located
 from bootwise.core.shell import quoted
 from bootwise.resampling.estimator import Estimator
 from bootwise.resampling.intervals.likelihood import Values
-from bootwise.runs.folders.additions import DEFAULT_HOME, claimed_for
-from bootwise.runs.folders.checksums import CHECKSUMS, checksum
-from bootwise.runs.folders.enclosure import Enclosure, is_partial
-from bootwise.runs.folders.locking import locked
-from bootwise.runs.planning.plan import Plan, refuse_newer
+from bootwise.runs.folders.enclosure import DEFAULT_HOME, Enclosure, claimed_for, is_partial, locked
+from bootwise.runs.plans.plan import Plan, refuse_newer
 
 START, SUMMARY, PLAN = "state/start.json", "summary.json", "plan.toml"
 _MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, RuntimeError)
@@ -36,6 +33,32 @@ UNREADABLE = (*_MALFORMED, SyntaxError, csv.Error, TokenError, zipfile.BadZipFil
 """What the readers of JSON, CSV and NumPy's files, and the code that follows them, raise for a damaged file."""
 _SETTLING_SECONDS = 2
 """A folder with no plan that has been still for this long is not one that another run is making."""
+CHECKSUMS = "state/checksums.json"
+
+
+def checksum(name: str, content: str | bytes) -> str:
+    """Hash one file, to show an accident or an edit. It is no defence against forgery.
+
+    JSON is hashed by what it says, and a table whatever its line endings, which version control may change.
+    """
+    content = content.encode() if isinstance(content, str) else content
+    if name.endswith(".json"):
+        content = json.dumps(_timeless(json.loads(content))).encode()
+    elif name.endswith(".csv"):
+        content = content.replace(b"\r\n", b"\n")
+    return hashlib.sha256(content).hexdigest()
+
+
+def checksum_file(files: Mapping[str, str | bytes]) -> dict[str, str]:
+    """Give the file that lists the hashes of these files, by its name."""
+    return {CHECKSUMS: json.dumps({name: checksum(name, content) for name, content in files.items()}, indent=2) + "\n"}
+
+
+def _timeless(content: Any) -> Any:
+    """Leave out the times of the run, so that the same run has the same hashes."""
+    if not isinstance(content, dict) or not isinstance(record := content.get("provenance"), dict):
+        return content
+    return content | {"provenance": record | {key: type(record.get(key)).__name__ for key in ("started", "finished")}}
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ from bootwise.runs.folders.storage import (
     shown_jackknife,
     shown_replicates,
 )
-from bootwise.runs.planning.settings import Settings
+from bootwise.runs.plans.settings import Settings
 from bootwise.runs.records.labels import Labels, identifies, identifying_labels
 from bootwise.runs.records.provenance import changed_files, changed_plan
 from bootwise.runs.records.summary import summarise

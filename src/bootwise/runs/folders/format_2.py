@@ -21,7 +21,7 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, Rule
 from bootwise.resampling.saved_fits import ReportedFit
 from bootwise.runs.folders.folder import UNREADABLE, RunFolder
-from bootwise.runs.planning.analysis import Analysis
+from bootwise.runs.plans.analysis import Analysis
 
 _UNREAD = ("is_difference", "shortfall", "spread", "pooled", "included", "monotone_of", "censored", "reading")
 """What an estimate used to record for the default interval."""

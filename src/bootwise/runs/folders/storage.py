@@ -1,7 +1,8 @@
-"""A distribution as files, and back.
+"""A distribution and its fit as files, and back.
 
 replicates.csv and jackknife.csv are for people, who may do as they like with them. `state/` holds the same values, and
-the rest of what an interval needs. Nothing is pickled, so opening a run cannot run code.
+the rest of what an interval needs. state/fit.json holds whatever the estimator saves, and says where its arrays lie in
+state/fit.npy. Nothing is pickled, so opening a run cannot run code.
 """
 
 import csv
@@ -10,7 +11,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -20,17 +21,18 @@ from pydantic import TypeAdapter
 
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
 from bootwise.expressions.nodes import flattened, rebuilt
-from bootwise.resampling.drawing.jackknife import Jackknife
 from bootwise.resampling.figures import Figure
-from bootwise.resampling.intervals.asymptotic import Asymptotic
-from bootwise.resampling.intervals.distribution import Distribution, Following
-from bootwise.resampling.intervals.estimate import Estimate
+from bootwise.resampling.intervals.distribution import Distribution, Following, Subgroup
+from bootwise.resampling.intervals.estimate import Asymptotic, Estimate
 from bootwise.resampling.intervals.reference import Reference
-from bootwise.resampling.intervals.subgroup import Subgroup
 from bootwise.resampling.ledger import FLAGS, Ledger
+from bootwise.resampling.sampling.jackknife import Jackknife
+from bootwise.resampling.saved_fits import StoredFit
 from bootwise.runs.folders import format_2
 from bootwise.runs.folders.folder import SUMMARY, RunFolder
-from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
+from bootwise.runs.plans.analysis import Analysis, prepare
+from bootwise.runs.plans.estimators import ESTIMATORS, estimator_class
+from bootwise.runs.plans.plan import Plan
 from bootwise.runs.records.labels import Labels
 from bootwise.runs.records.summary import plain
 from bootwise.tables.files import InputFile
@@ -41,6 +43,7 @@ REPLICATES, JACKKNIFE = "replicates.csv", "jackknife.csv"
 ESTIMATES, LEDGER = "state/estimates.json", "state/ledger.npz"
 _FIGURES, _LABELS = "state/figures.json", "state/labels.json"
 _VALUES, _WIDE_VALUES, _LEFT_OUT = "state/replicates.npy", "replicates.npy", "state/jackknife.npy"
+FIT, FIT_ARRAYS = "state/fit.json", "state/fit.npy"
 
 
 def replicates_frame(distribution: Distribution, values: bool = True) -> pd.DataFrame:
@@ -284,3 +287,57 @@ def _estimate(value: float | str | None, asymptotic: Any, bounds: Any = (None, N
         bounds=[None if end is None else float(end) for end in bounds],
         **rest,
     )
+
+
+def fit_files(analysis: Analysis) -> dict[str, bytes]:
+    """Give the files by name. There are none for an estimator that needs no search."""
+    saved = analysis.fitted.to_save()
+    if saved is None:
+        return {}
+    numbers = _Numbers()
+    content = numbers.packed({"fit": saved.model_dump(), "notes": analysis.notes})
+    arrays = np.concatenate([np.zeros(0), *numbers.arrays]).astype("<f8")
+    return {FIT_ARRAYS: _npy_bytes(arrays), FIT: json.dumps(content, allow_nan=False).encode()}
+
+
+def has_fit_files(folder: RunFolder) -> bool:
+    """Whether a finished run saved its fit. One that has lost the files is damaged, and did."""
+    return not {FIT, FIT_ARRAYS}.isdisjoint(folder.checksums or ())
+
+
+def restored(folder: RunFolder, plan: Plan, read: Callable[[str], bytes]) -> Analysis:
+    """The plan's analysis at the fit in the folder. `read` gives a file, once it is known to be as it was saved."""
+    with folder.reading(FIT_ARRAYS):
+        numbers = np.load(io.BytesIO(read(FIT_ARRAYS)), allow_pickle=False).astype(float, casting="equiv")
+    with folder.reading(FIT):
+        content = json.loads(read(FIT), object_hook=lambda entry: _unpacked(entry, numbers))
+        notes = TypeAdapter(list[str]).validate_python(content["notes"])
+        analysis = prepare(plan, StoredFit(content["fit"]))
+    return replace(analysis, improvements=folder.start().improvements, notes=notes)
+
+
+class _Numbers:
+    """Takes the arrays out of what is saved, and leaves strict JSON."""
+
+    def __init__(self) -> None:
+        self.arrays: list[np.ndarray] = []
+        self.count = 0
+
+    def packed(self, content: Any) -> Any:
+        if isinstance(content, np.ndarray):
+            self.arrays.append(content.ravel())
+            self.count += content.size
+            return {"$start": self.count - content.size, "$shape": content.shape}
+        if isinstance(content, Mapping):
+            return {key: self.packed(item) for key, item in content.items()}
+        if isinstance(content, Sequence) and not isinstance(content, str):
+            return [self.packed(item) for item in content]
+        content = content.item() if isinstance(content, np.generic) else content
+        return {"$number": str(content)} if isinstance(content, float) and not math.isfinite(content) else content
+
+
+def _unpacked(entry: dict[str, Any], numbers: np.ndarray) -> Any:
+    if entry.keys() == {"$start", "$shape"}:
+        start, shape = entry["$start"], entry["$shape"]
+        return numbers[start : start + math.prod(shape)].reshape(shape).copy()
+    return float(entry["$number"]) if entry.keys() == {"$number"} else entry

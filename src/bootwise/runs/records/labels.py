@@ -11,9 +11,9 @@ import pandas as pd
 
 from bootwise.core.errors import InputError
 from bootwise.report.numbering import RARE, UNKNOWNS, aliases
-from bootwise.resampling.drawing.design import ROW
 from bootwise.resampling.estimator import Study
-from bootwise.runs.planning.plan import Plan
+from bootwise.resampling.sampling.design import ROW
+from bootwise.runs.plans.plan import Plan
 from bootwise.tables.numbers import MISSING, read_number
 from bootwise.tables.source import Source
 from bootwise.tables.table import CENSORED, Table

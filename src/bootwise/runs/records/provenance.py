@@ -11,9 +11,9 @@ from llvmlite.binding import get_host_cpu_name
 
 from bootwise.core.build import code_sha256, release
 from bootwise.core.streams import GENERATOR
-from bootwise.runs.planning.analysis import Analysis
-from bootwise.runs.planning.plan import Plan
-from bootwise.runs.planning.settings import Settings
+from bootwise.runs.plans.analysis import Analysis
+from bootwise.runs.plans.plan import Plan
+from bootwise.runs.plans.settings import Settings
 from bootwise.runs.records.summary import plain
 
 Provenance = Mapping[str, Any]

@@ -1,1 +1,1 @@
-"""`Result`, and what can be done with one: saving, loading, checks and coverage."""
+"""A finished run and the findings about it, as they are shown, saved and opened."""

@@ -12,23 +12,21 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
-from bootwise.report.by_group import group_table
+from bootwise.report.by_group import forest, group_table
 from bootwise.report.failures import failure_figures
 from bootwise.report.histograms import histograms
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbering import Numbering
 from bootwise.report.sections import Section
 from bootwise.report.selection import selection_figures, selection_sections
-from bootwise.report.subgroups import forest
 from bootwise.report.view import overview
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.runs.folders.storage import replicates_frame
-from bootwise.runs.planning.analysis import Analysis
-from bootwise.runs.planning.settings import Settings
+from bootwise.runs.plans.analysis import Analysis
+from bootwise.runs.plans.settings import Settings
 from bootwise.runs.records.labels import Labels, identifying_labels
-from bootwise.runs.records.summary import NUMBERS, summarise
-from bootwise.runs.records.testing import TEST_COLUMNS, tested
+from bootwise.runs.records.summary import NUMBERS, TEST_COLUMNS, summarise, tested
 from bootwise.runs.results.supplement import Shown, plotted
 
 _COLUMNS = [*NUMBERS, "method", "valid", "status"]

@@ -12,8 +12,7 @@ from bootwise.core.symbols import encodable
 from bootwise.report.numbering import Numbering
 from bootwise.report.sections import Section
 from bootwise.resampling.figures import Figure
-from bootwise.runs.folders.additions import claimed_for
-from bootwise.runs.folders.enclosure import Enclosure
+from bootwise.runs.folders.enclosure import Enclosure, claimed_for
 from bootwise.runs.folders.folder import RunFolder, json_text
 from bootwise.runs.folders.pages import Page
 from bootwise.runs.records.labels import key_table
@@ -44,7 +43,7 @@ class Shown:
 
 def plotted(figures: Sequence[Figure], name: str | None, numbering: Numbering) -> Any:
     """Draw the figure of this name, or the first, with the units numbered."""
-    from bootwise.report.drawing import draw
+    from bootwise.report.plots import draw
 
     named = {figure.name: figure for figure in figures}
     chosen = name or next(iter(named), "")

@@ -8,7 +8,7 @@ from bootwise.core.progress import progress_bar
 from bootwise.core.streams import Streams
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
-from bootwise.resampling.checking import Check, CheckRequest, exclusion, how_to_exclude, influence, seed_sensitivity
+from bootwise.resampling.checks import Check, CheckRequest, exclusion, how_to_exclude, influence, seed_sensitivity
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
 from bootwise.tools.check import Checks

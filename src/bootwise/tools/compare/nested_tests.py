@@ -14,8 +14,8 @@ from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.likelihood import ROUNDING, PairOfFits, f_test, likelihood_ratio_p
-from bootwise.resampling.intervals.monte_carlo import monte_carlo_p
-from bootwise.runs.planning.machine import Machine
+from bootwise.resampling.intervals.p_values import monte_carlo_p
+from bootwise.runs.plans.machine import Machine
 
 _WORSE = (
     "{larger} fits worse than {smaller}, which a model that contains it cannot do at its optimum. Either they are not "

@@ -15,12 +15,12 @@ from bootwise.report.numbering import Numbering
 from bootwise.report.page import Chapter, Part
 from bootwise.report.run_page import found
 from bootwise.report.sections import Grid, Section, Summary
-from bootwise.report.withholding import without_failed_fits
+from bootwise.report.view import without_failed_fits
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.folder import SUMMARY, RunFolder
 from bootwise.runs.records.provenance import Provenance
-from bootwise.runs.results.opening import opened
 from bootwise.runs.results.outcome import Outcome
+from bootwise.runs.results.saved import opened
 from bootwise.tools.gather.additions import Addition, additions, omissions, own_sections
 
 _MOST_EVENTS = 200

@@ -18,8 +18,7 @@ from bootwise.report.manuscript import Manuscript
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import ABSENT, percent, rounded
 from bootwise.report.sections import Summary
-from bootwise.report.view import all_notes, with_infinities
-from bootwise.report.withholding import NO_ESTIMATE, page_row, without_failed_fits
+from bootwise.report.view import NO_ESTIMATE, all_notes, page_row, with_infinities, without_failed_fits
 from bootwise.resampling.consequences import Consequence, extended
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger

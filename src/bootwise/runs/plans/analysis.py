@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from bootwise.core.errors import InputError, suggestion
 from bootwise.resampling.bootstrap import Bootstrap
 from bootwise.resampling.derived import Derived
-from bootwise.resampling.drawing.resamples import read_resamples
-from bootwise.resampling.drawing.schemes import DRAWING_SCHEMES, Scheme
 from bootwise.resampling.estimator import Fitted, Request, Study
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.likelihood import Values
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.sampling.resamples import read_resamples
+from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES, Scheme
 from bootwise.resampling.saved_fits import EarlierFit
 from bootwise.resampling.subgroups import bootstrap as grouped
 from bootwise.resampling.subgroups.fits import GroupedFit
-from bootwise.resampling.subgroups.splitting import split
-from bootwise.runs.planning.dependence import check_dependence, with_block_length
-from bootwise.runs.planning.plan import Plan
-from bootwise.runs.planning.settings import Settings
+from bootwise.resampling.subgroups.groups import split
+from bootwise.runs.plans.dependence import check_dependence, with_block_length
+from bootwise.runs.plans.plan import Plan
+from bootwise.runs.plans.settings import Settings
 
 MAX_CELLS = 100_000_000
 """The most values that a run may hold: its replicates times its results."""

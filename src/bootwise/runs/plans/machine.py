@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from bootwise.core.cores import available_cores
 from bootwise.core.errors import InputError
-from bootwise.core.pool import Pool, Threads
+from bootwise.core.pool import Pool, Threads, available_cores
 
 
 @dataclass(frozen=True)

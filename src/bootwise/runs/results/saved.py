@@ -1,33 +1,47 @@
-"""Open a saved run."""
+"""Save a result in its folder, add later summaries to it, and open it again."""
 
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from bootwise.core.errors import InputError, listing
 from bootwise.resampling.estimator import FitSummary
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
-from bootwise.runs.folders import format_1, format_2
-from bootwise.runs.folders.fit_files import has_fit_files, restored
-from bootwise.runs.folders.folder import PLAN, START, SUMMARY, RunFolder
-from bootwise.runs.folders.storage import ESTIMATES, JACKKNIFE, REPLICATES, read_distribution, read_figures, read_labels
-from bootwise.runs.planning.analysis import Analysis, prepare
-from bootwise.runs.planning.plan import FORMAT, Plan, of_function
-from bootwise.runs.planning.settings import Settings
-from bootwise.runs.records.labels import Labels
+from bootwise.runs.folders import audit, format_1, format_2
+from bootwise.runs.folders.folder import PLAN, START, SUMMARY, RunFolder, checksum_file, json_text
+from bootwise.runs.folders.storage import (
+    ESTIMATES,
+    JACKKNIFE,
+    REPLICATES,
+    distribution_files,
+    figure_files,
+    fit_files,
+    has_fit_files,
+    label_files,
+    read_distribution,
+    read_figures,
+    read_labels,
+    restored,
+)
+from bootwise.runs.plans.analysis import Analysis, prepare
+from bootwise.runs.plans.plan import FORMAT, Plan, of_function
+from bootwise.runs.plans.settings import Settings
+from bootwise.runs.records.labels import Labels, key_table
 from bootwise.runs.records.provenance import Provenance, changed_files, changed_plan
 from bootwise.runs.results.outcome import Outcome
+from bootwise.tables.output import csv_text
 
-Opened = TypeVar("Opened", bound=Outcome)
+AnyOutcome = TypeVar("AnyOutcome", bound=Outcome)
 _SAME_OBJECTIVE = 0.01
 log = logging.getLogger("bootwise")
 
 
-def opened(kind: type[Opened], path: str | os.PathLike[str]) -> Opened:
+def opened(kind: type[AnyOutcome], path: str | os.PathLike[str]) -> AnyOutcome:
     """Open a finished run folder. Nothing is fitted again, and no stored code is run."""
     folder = RunFolder.open(path)
     summary, distribution = folder.summary(), saved_distribution(folder)
@@ -112,3 +126,51 @@ class _SavedAnalysis:
                 *(now, folder.path, then),
             )
         return analysis
+
+
+def finish(result: AnyOutcome, folder: RunFolder, report: bool) -> AnyOutcome:
+    """Write all that a run leaves. Gives the result as it was saved, with its folder and its history."""
+    fitted, record = result.analysis.fitted, result.description["provenance"]
+    line = audit.entry("finished", folder.path, record)
+    description = {**result.description, "history": audit.history(folder.path, line)}
+    result = replace(result, description=description, folder=folder.path)
+    stored = distribution_files(result.distribution) | label_files(result.labels) | fit_files(result.analysis)
+    if not fitted.views_follow_rule:
+        stored |= figure_files(fitted.figures(result.findings()))
+    folder.write(stored)
+    folder.write(fitted.exports(result.distribution, result.analysis.bootstrap.scheme))
+    files = _summary_files(result, report, with_tables=True)
+    folder.write(checksum_file(stored | {START: folder.read(START), SUMMARY: files[SUMMARY]}) | files)
+    audit.append(folder.path, line)
+    return result
+
+
+def summarise_again(result: AnyOutcome, run: Path, rule: Mapping[str, Any]) -> AnyOutcome:
+    """Write a new summary under reports/, which leaves the first as it is."""
+    settings, record = result.settings.under(rule), result.description["provenance"]
+    first = audit.entry("finished", run, record) | {"time": record["finished"]}
+    line = audit.entry("summarised", run, record, settings.model_dump())
+    description = {**result.description, "history": audit.history(run, line, first)}
+    again = replace(result, description=description, settings=settings)
+    follows = again.saved_figures is None and again.analysis.fitted.views_follow_rule
+    files = _summary_files(again, report=True, with_tables=follows)
+    folder = RunFolder(run).addition("reports/report")
+    folder.write(files)
+    audit.append(run, line)
+    return replace(again, page=folder.path / "report.html")
+
+
+def _summary_files(result: Outcome, report: bool, with_tables: bool) -> dict[str, str | bytes]:
+    """summary.json comes last, since it marks a run as finished."""
+    summary, numbering = result.summary(), result.numbering()
+    tables = result.analysis.fitted.tables(result.findings()) if with_tables else {}
+    tables = tables | ({"units": key_table(result.labels)} if result.numbering(False).columns else {})
+    tables |= {"groups": result.groups()} if "groups" in summary else {}
+    files: dict[str, str | bytes] = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
+    if report:
+        from bootwise.report.page import page_files
+        from bootwise.report.run_page import run_sections
+
+        sections = run_sections(numbering.summary(summary), result.figures(), result.distribution.reasons)
+        files |= page_files(summary["title"], sections, "report.html", numbering)
+    return files | {SUMMARY: json_text(summary)}

@@ -11,8 +11,8 @@ import tomli_w
 
 from bootwise.core.errors import InputError, listing, located
 from bootwise.resampling.estimator import Estimator
-from bootwise.runs.planning.estimators import ESTIMATORS, estimator_class
-from bootwise.runs.planning.settings import Settings
+from bootwise.runs.plans.estimators import ESTIMATORS, estimator_class
+from bootwise.runs.plans.settings import Settings
 from bootwise.tables.documents import built, checked, read_toml
 from bootwise.tables.files import InputFile
 from bootwise.tables.frames import is_samples

@@ -14,15 +14,15 @@ from bootwise.resampling.ledger import Ledger
 from bootwise.runs.execution import Output, begin, carry_on
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.blocks import read_blocks, remove_blocks
-from bootwise.runs.folders.fit_files import FIT, has_fit_files, restored
 from bootwise.runs.folders.folder import START, RunFolder, Start, refuse_occupied
-from bootwise.runs.permuting.permutation import Permutation
-from bootwise.runs.planning.analysis import Analysis, prepare
-from bootwise.runs.planning.machine import Machine
-from bootwise.runs.planning.plan import Plan
+from bootwise.runs.folders.storage import FIT, has_fit_files, restored
+from bootwise.runs.permutations.permutation import Permutation
+from bootwise.runs.plans.analysis import Analysis, prepare
+from bootwise.runs.plans.machine import Machine
+from bootwise.runs.plans.plan import Plan
 from bootwise.runs.records.provenance import Provenance, changed_software, provenance
-from bootwise.runs.results.opening import opened, unchanged
 from bootwise.runs.results.outcome import Outcome
+from bootwise.runs.results.saved import opened, unchanged
 
 log = logging.getLogger("bootwise")
 

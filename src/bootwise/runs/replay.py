@@ -16,12 +16,12 @@ from bootwise.runs.execution import begin
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.folder import SUMMARY, RunFolder
 from bootwise.runs.folders.storage import JACKKNIFE, REPLICATES, shown_jackknife, shown_replicates
-from bootwise.runs.planning.analysis import prepare
-from bootwise.runs.planning.machine import Machine
-from bootwise.runs.planning.plan import Plan
+from bootwise.runs.plans.analysis import prepare
+from bootwise.runs.plans.machine import Machine
+from bootwise.runs.plans.plan import Plan
 from bootwise.runs.records.provenance import changed_files, changed_settings, changed_software
 from bootwise.runs.records.summary import NUMBERS
-from bootwise.runs.results.opening import saved_distribution
+from bootwise.runs.results.saved import saved_distribution
 from bootwise.runs.results.supplement import Supplement
 
 ROUNDING = 0.01
@@ -35,7 +35,7 @@ _VERDICTS = {
 }
 
 
-def replay(folder: RunFolder, plan: Plan, machine: Machine) -> Supplement:
+def replayed(folder: RunFolder, plan: Plan, machine: Machine) -> Supplement:
     """Run the plan again, and say how it differs.
 
     A change that an edited input causes is never put down to rounding.

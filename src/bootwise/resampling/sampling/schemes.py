@@ -1,15 +1,16 @@
 """The schemes: from a replicate's number to its draw."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from bootwise.compiled.kernels import entry, kernel
+from bootwise.core.groups import Groups
 from bootwise.core.streams import Streams, mix
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.draws import Copies, Draws
-from bootwise.resampling.drawing.series import circular_blocks
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.draws import Copies, Draws
 
 SchemeName = Literal["case", "balanced", "bayesian", "two-stage", "parametric", "residual", "wild"]
 DRAWING_SCHEMES = ("case", "balanced", "bayesian", "two-stage")
@@ -101,3 +102,32 @@ def _shuffled(index: int, total: int, half: int, keys: np.ndarray) -> int:
         index = left << half | right
         if index < total:
             return index
+
+
+def series_of(design: Design) -> Groups:
+    """Give the units of each stratum, in the order of the data."""
+    return Groups.of(design.block_stratum[design.unit_block])
+
+
+def circular_blocks(design: Design, streams: Streams, within: np.ndarray | None = None) -> Draws:
+    """Join blocks that start anywhere and wrap round the end, and cut the last so that each series keeps its size.
+
+    This is Politis and Romano's (1992) scheme. Each stratum is a series of its own. `within` lists the units of a
+    replicate, to draw from in place of the original series.
+    """
+    series, length = series_of(design), design.grouping.block or 1
+    counts = -(-series.sizes // length)
+    stratum = np.repeat(np.arange(len(counts)), series.sizes)
+    first, size = series.starts[stratum], series.sizes[stratum]
+    block, step = np.divmod(np.arange(design.units) - first, length)
+    block += (np.cumsum(counts) - counts)[stratum]
+    places = streams.integers(series.sizes.repeat(counts), int(counts.sum())).take(block, axis=1) + step
+    places += np.where(places >= size, first - size, first)
+    return as_draws(design, list((series.members if within is None else within)[places]))
+
+
+def as_draws(design: Design, replicates: Sequence[np.ndarray]) -> Draws:
+    """Give the draws that hold these units, in this order."""
+    weights = np.array([np.bincount(units, minlength=design.units) for units in replicates])
+    copies = [Copies(units, design.unit_block[units]) for units in replicates]
+    return Draws(design, given_weights=weights, given_copies=copies)

@@ -8,8 +8,8 @@ import numpy as np
 
 from bootwise.core.groups import Groups
 from bootwise.core.streams import Streams
-from bootwise.resampling.drawing.design import Design
-from bootwise.resampling.drawing.draws import Draws
+from bootwise.resampling.sampling.design import Design
+from bootwise.resampling.sampling.draws import Draws
 
 MAX_DELETIONS = 1000
 _CELLS = 400_000

@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 from bootwise.core.errors import InputError
 from bootwise.core.streams import Streams
-from bootwise.resampling.drawing.design import ROW, Design
+from bootwise.resampling.sampling.design import ROW, Design
 from bootwise.tables.table import Table
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.groups import Groups
 from bootwise.core.reasons import Reason
-from bootwise.resampling.drawing.design import Design, form_design, in_stretches
-from bootwise.resampling.drawing.draws import Copies, Draws
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
+from bootwise.resampling.sampling.design import Design, form_design, in_stretches
+from bootwise.resampling.sampling.draws import Copies, Draws
 from bootwise.tables.selection import Selection
 from bootwise.tables.table import natural
 
@@ -62,7 +62,7 @@ class Group:
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class GroupedStudy:
     """The whole study, and its groups."""
 
     column: str
@@ -109,7 +109,7 @@ class _GroupRequest(Request):
         return self.rows.of(self.number, wanted)
 
 
-def split(estimator: Estimator, request: Request) -> Split:
+def split(estimator: Estimator, request: Request) -> GroupedStudy:
     """Fit every group, or take its fit from a saved run.
 
     One that the estimator refuses is set aside, unless a row is at fault or all are refused.
@@ -160,7 +160,7 @@ def split(estimator: Estimator, request: Request) -> Split:
             f"With --block, groups of {column} that share units must each have them all, in one order. Keep the units "
             "that every group has, with --where."
         )
-    return Split(column, whole, rows.levels, groups, refused, paired)
+    return GroupedStudy(column, whole, rows.levels, groups, refused, paired)
 
 
 def _coded_otherwise(fits: dict[str, tuple[Study, Fitted]]) -> dict[str, str]:

@@ -54,7 +54,8 @@ class Design:
     """Which rows are drawn together.
 
     A *block* is what is drawn at the top level: a cluster if there are clusters, and otherwise a unit.
-    In a series it is a stretch of consecutive units, as `series.py` explains.
+    A series is cut into *stretches* of about a circular block's length, which do not overlap. They stand where clusters
+    would, so the jackknife leaves out a stretch, and the degrees of freedom count stretches.
     """
 
     grouping: Grouping

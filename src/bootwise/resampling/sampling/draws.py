@@ -10,7 +10,7 @@ import numpy as np
 
 from bootwise.compiled.kernels import entry
 from bootwise.core.streams import Streams
-from bootwise.resampling.drawing.design import Design
+from bootwise.resampling.sampling.design import Design
 
 _CACHED_BLOCKS = 200_000
 """Beyond this many, their sums do not fit the processor's cache, and are quicker to read in order than as picked."""

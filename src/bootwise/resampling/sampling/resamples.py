@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from bootwise.core.errors import InputError, counted, listing, located
-from bootwise.resampling.drawing.design import Design
+from bootwise.resampling.sampling.design import Design
 from bootwise.tables.files import InputFile
 from bootwise.tables.numbers import read_number
 
