@@ -73,7 +73,7 @@ def test_of_two_modes_the_broad_one_that_holds_more_probability_wins():
     text = "DV ~ normal(0.1 * eta + 9 * max(0.15 - eta, 0)^2, sd)"
     fit = fitted({"ID": [1], "DV": [0.3]}, pk_model(text, {"sd": 0.1}, "eta = 1", evaluate=True))
     space = fit.refitter.space
-    assert fit.fit["ofv"] == approx(tall_share, abs=1e-3) and "better one" in fit.notes[0]
+    assert fit.fit["ofv"] == approx(tall_share, abs=1e-3) and fit.notes[0].code == "fit.better_modes"
     assert with_best_modes(space, evaluate_at(space, fit.optimum.point.x)).ofv == approx(broad_share, abs=1e-3)
 
 

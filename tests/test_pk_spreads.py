@@ -56,7 +56,7 @@ def test_a_variance_of_zero_has_an_upper_limit_and_a_note():
     row, s = result.table().loc["var(eta)"], result.table().estimate["s"]
     exact = np.var(np.linspace(-0.2, 0.2, 10)) * 10 / stats.chi2.ppf(0.025, 9) - s**2 / 30
     assert row.estimate == row.lower == 0 and exact < row.upper < 2 * exact
-    assert ["puts var(eta) at zero" in note for note in result.analysis.fitted.notes] == [True]
+    assert [(note.code, note["names"]) for note in result.analysis.fitted.notes] == [("fit.zero_spread", ("var(eta)",))]
 
 
 def test_a_residual_error_that_the_effects_absorb_has_an_upper_limit():

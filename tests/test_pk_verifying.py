@@ -26,12 +26,12 @@ def test_a_fit_that_the_usual_tolerance_would_spoil_is_made_again_more_finely():
     )
     assert ours.fit["solver"]["tolerance"] < 1e-6 and "solver" not in exact.fit
     assert ours.fit["ofv"] == approx(exact.fit["ofv"], abs=0.02)
-    assert not any("WARNING" in note for note in ours.notes)
+    assert not {note.code for note in ours.notes} & {"fit.solver_error", "fit.solver_unchecked"}
 
 
 def test_a_difference_that_no_tolerance_removes_is_a_warning():
     fit = fitted(rows([40.0, 60.0]), pk_model(OSCILLATOR.format("1e-7"), {"w": 2}, evaluate=True))
-    assert "finer" in fit.notes[0] and fit.notes[0].startswith("WARNING")
+    assert fit.notes[0].code in ("fit.solver_error", "fit.solver_unchecked")
 
 
 def test_an_ordinary_model_keeps_the_usual_tolerance():

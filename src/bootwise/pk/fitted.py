@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from bootwise.core.notes import Note
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
 from bootwise.core.saved import Saved
@@ -56,7 +57,7 @@ class SavedPKFit(Saved):
     summary: dict[str, Any]
     procedure: str
     facts: dict[str, str]
-    notes: list[str]
+    notes: list[Note | str]
 
 
 class PKFit(Fitted):
@@ -119,7 +120,7 @@ class PKFit(Fitted):
             procedure_of(self.found),
         )
         zero = [e.name for e, spread in zip(self.estimates, self.spreads) if is_negligible(e.value, spread)]
-        self.facts, self.notes = facts_of(self.fit), fit_notes(self.found) + boundary_notes(self.found, zero)
+        self.facts, self.notes = facts_of(self.fit), [*fit_notes(self.found), *boundary_notes(self.found, zero)]
         self.procedure += priors.procedure(self.found)
         drawn = dict.fromkeys(line.description() for line in self.simulator.lines if self.simulated)
         self.notes = [*self.notes, *drawn]

@@ -1,11 +1,11 @@
 """What a user is told of how a fit was reached, and of what makes its objective uncertain."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bootwise.core.errors import listing
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.search import FLAT
 from bootwise.nlme.engine.problem import Problem
@@ -20,123 +20,69 @@ _SECONDS_FOR_MODES = 5
 
 
 @np.errstate(all="ignore")
-def fit_notes(fit: Fit) -> list[str]:
-    point, names = fit.optimum.point, np.array(fit.problem.layout.names)
+def fit_notes(fit: Fit) -> list[Note]:
     problem, optimum = fit.problem, fit.optimum
-    notes = _mode_notes(problem, optimum) if fit.evaluated else _search_notes(problem, optimum, fit.rescaled)
-    limit = min(FLAT, point.flatness.max()) if optimum.reason == Reason.flat_mode else FLAT
-    notes = _solver_notes(problem, fit.solver_difference) + _sampling_notes(fit) + notes
-    if problem.method.laplacian and (flat := ~(point.flatness < limit)).any():
-        notes.append(
-            f"The mode of ID {listing(problem.records.subject_labels[flat])} is flat. Laplace's objective "
-            "falls without limit there, so this is no minimum. Use --method imp."
-        )
-    if not fit.evaluated and not np.ptp(measured := problem.measured):
-        notes.append(f"Every DV is {measured[0]:g}, so the data say little. Check the DV column and --where.")
+    own = _mode_notes(problem, optimum) if fit.evaluated else _search_notes(problem, optimum, fit.rescaled)
+    return [*_accuracy_notes(fit), *own, *_data_notes(fit)]
+
+
+def _data_notes(fit: Fit) -> Iterator[Note]:
+    problem, flatness = fit.problem, fit.optimum.point.flatness
+    limit = min(FLAT, flatness.max()) if fit.optimum.reason == Reason.flat_mode else FLAT
+    if problem.method.laplacian and (flat := ~(flatness < limit)).any():
+        yield Note("fit.flat_mode", subjects=problem.records.subject_labels[flat])
+    if not fit.evaluated and not np.ptp(problem.measured):
+        yield Note("fit.one_response", value=problem.measured[0])
     if fit.converged and problem.subjects == 1:
-        notes.append("One subject cannot show how subjects vary, so there is no asymptotic interval.")
+        yield Note("fit.one_subject")
     if fit.unidentified.any():
-        notes.append(
-            f"The model is not identified: other values of {', '.join(names[fit.unidentified])} fit the data "
-            "as well. Fix one of them, or simplify the model."
-        )
-    return notes
+        yield Note("fit.unidentified", names=np.array(problem.layout.names)[fit.unidentified])
 
 
-def _sampling_notes(fit: Fit) -> list[str]:
-    notes = []
+def _accuracy_notes(fit: Fit) -> Iterator[Note]:
+    tolerance, difference = fit.problem.solver.tolerance, fit.solver_difference or 0.0
+    if math.isnan(difference):
+        yield Note("fit.solver_unchecked")
+    elif difference > AGREEMENT:
+        yield Note("fit.solver_error", tolerance=tolerance, difference=difference)
+    elif tolerance < SolverSettings().tolerance:
+        yield Note("fit.solver_tightened", tolerance=tolerance)
     if fit.left_laplace:
-        notes.append(
-            "Laplace's objective has no minimum for these data: it falls without limit as a subject's mode turns flat. "
-            "So the fit went on with --method imp, which takes the marginal likelihood that Laplace's method "
-            "approximates. Compare this objective only with others by imp."
-        )
+        yield Note("fit.left_laplace")
     if fit.ofv_error is not None and not fit.ofv_error <= allowed_error(fit.problem):
-        notes.append(
-            f"WARNING: even with the most points, the objective has an error of about {fit.ofv_error:.2g}. Do not rely "
-            "on a difference in objectives that is not several times that."
-        )
-    return notes
+        yield Note("fit.sampling_error", error=fit.ofv_error)
 
 
-def _solver_notes(problem: Problem, difference: float | None) -> list[str]:
-    tolerance = problem.solver.tolerance
-    if difference is not None and math.isnan(difference):
-        return ["WARNING: the equations could not be solved again more finely, so the solver's error is unchecked."]
-    if difference is not None and difference > AGREEMENT:
-        return [
-            f"WARNING: at a tolerance of {tolerance:g}, a finer solution of the equations still moves the objective by "
-            f"{difference:.3g}, so it is no more exact than that. Look for a jump at a test on an amount, or a "
-            "residual error near zero."
-        ]
-    tightened = f"The solver's tolerance was tightened to {tolerance:g}, since a finer solution changed the objective."
-    return [tightened] if tolerance < SolverSettings().tolerance else []
-
-
-def _mode_notes(problem: Problem, optimum: Optimum) -> list[str]:
+def _mode_notes(problem: Problem, optimum: Optimum) -> Iterator[Note]:
     """An evaluation seeks the modes from zero alone, as NONMEM does. Where it is quick, others are sought too."""
     space, point = Workspace(problem, optimum.point.coordinates), optimum.point
     visits = 10 * problem.subjects * len(FULL.mode_starts(problem.effects))
-    if visits > _SECONDS_FOR_MODES * visits_in_a_second(space):
-        return []
-    fall = point.ofv - with_best_modes(space, point).ofv
-    note = (
-        "Each subject's mode was sought from zero, as NONMEM seeks it. Some have a better one, which a fit would "
-        f"use, and with those the objective is {fall:.3f} lower."
-    )
-    return [note] if fall > MATERIAL else []
+    quick = visits <= _SECONDS_FOR_MODES * visits_in_a_second(space)
+    if quick and (fall := point.ofv - with_best_modes(space, point).ofv) > MATERIAL:
+        yield Note("fit.better_modes", fall=fall)
 
 
-def _search_notes(problem: Problem, optimum: Optimum, rescaled: bool) -> list[str]:
-    notes = []
+def _search_notes(problem: Problem, optimum: Optimum, rescaled: bool) -> Iterator[Note]:
     if optimum.out_of_time:
-        notes.append(
-            "The fit reached its time limit. The estimates are the best values so far, and not the optimum. Give them "
-            "with --start to go on from there, or raise --time-limit."
-        )
+        yield Note("fit.out_of_time")
     if rescaled:
-        notes.append(
-            "The starting values imply values or errors of another size than the data's, so they were rescaled. "
-            "Check that AMT and DV are in the units that the parameters assume."
-        )
+        yield Note("fit.rescaled")
     if (first := optimum.first) is not None:
         gap = first.point.ofv - optimum.point.ofv
-        ended = f"an objective {gap:+.2f} from this one" if first.reason == Reason.ok else "no convergence"
-        notes.append(f"The starting values led to {ended}. This fit came from a search of other starts.")
+        yield Note("fit.other_starts", gap=gap) if first.reason == Reason.ok else Note("fit.starts_failed")
     if optimum.flip_flop_lead > MATERIAL:
-        notes.append(
-            "A flip-flop solution, with absorption slower than elimination, has an objective "
-            f"{optimum.flip_flop_lead:.1f} lower. Oral data alone cannot settle which is right. To use it, start "
-            "close to it."
-        )
-    if (
-        cornered := (optimum.point.modes["usable"] == 0).reshape(problem.subjects, -1).any(axis=1)
-    ).any() and problem.corner_parameters:
-        notes.append(
-            f"The mode of ID {listing(problem.records.subject_labels[cornered])} lies on a corner, as when a "
-            "subject's lag equals a sampling time. The objective jumps there, so it is uncertain by a few units "
-            "and a fit may not converge. A lag with no random effect, or transit compartments, avoids this."
-        )
+        yield Note("fit.flip_flop", lead=optimum.flip_flop_lead)
+    cornered = (optimum.point.modes["usable"] == 0).reshape(problem.subjects, -1).any(axis=1)
+    if cornered.any() and problem.corner_parameters:
+        yield Note("fit.corner", subjects=problem.records.subject_labels[cornered])
     if optimum.reason == Reason.ok and optimum.stalled:
-        notes.append(
-            "The fit stalled: a fall in the objective is still predicted, but no step finds one, as at a corner "
-            "that a lag makes. The asymptotic intervals assume a smooth minimum, so prefer the bootstrap's."
-        )
-    return notes
+        yield Note("fit.stalled")
 
 
-def boundary_notes(fit: Fit, zero: Sequence[str]) -> list[str]:
+def boundary_notes(fit: Fit, zero: Sequence[str]) -> Iterator[Note]:
     """A spread that is `zero` still has its upper limit, from the profile. Nothing stands in for the rest."""
     bound = [name for name, on in zip(fit.estimates, fit.on_boundary) if on and name not in zero]
-    notes = []
     if zero:
-        notes.append(
-            f"The fit puts {listing(zero)} at zero, or next to it: the data cannot tell that variation from the rest. "
-            "That does not show that there is none. The default interval says how large it could be."
-        )
+        yield Note("fit.zero_spread", names=zero)
     if bound and not fit.evaluated:
-        notes.append(
-            f"The fit lies on a boundary in {listing(bound)}: a bound, a variance of zero, or a correlation of 1 or "
-            "-1. An interval for a value on a boundary may not have its stated coverage."
-        )
-    return notes
+        yield Note("fit.boundary", names=bound)

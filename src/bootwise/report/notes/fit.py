@@ -1,0 +1,42 @@
+"""The words for how a mixed-effects fit was reached, and for what makes its objective uncertain."""
+
+WORDS = {
+    "flat_mode": "The mode of ID {subjects:list} is flat. Laplace's objective falls without limit there, so this is no "
+    "minimum. Use --method imp.",
+    "one_response": "Every DV is {value:g}, so the data say little. Check the DV column and --where.",
+    "one_subject": "One subject cannot show how subjects vary, so there is no asymptotic interval.",
+    "unidentified": "The model is not identified: other values of {names:list all} fit the data as well. Fix one of "
+    "them, or simplify the model.",
+    "left_laplace": "Laplace's objective has no minimum for these data: it falls without limit as a subject's mode "
+    "turns flat. So the fit went on with --method imp, which takes the marginal likelihood that Laplace's method "
+    "approximates. Compare this objective only with others by imp.",
+    "sampling_error": "WARNING: even with the most points, the objective has an error of about {error:.2g}. Do not "
+    "rely on a difference in objectives that is not several times that.",
+    "solver_unchecked": "WARNING: the equations could not be solved again more finely, so the solver's error is "
+    "unchecked.",
+    "solver_error": "WARNING: at a tolerance of {tolerance:g}, a finer solution of the equations still moves the "
+    "objective by {difference:.3g}, so it is no more exact than that. Look for a jump at a test on an amount, or a "
+    "residual error near zero.",
+    "solver_tightened": "The solver's tolerance was tightened to {tolerance:g}, since a finer solution changed the "
+    "objective.",
+    "better_modes": "Each subject's mode was sought from zero, as NONMEM seeks it. Some have a better one, which a fit "
+    "would use, and with those the objective is {fall:.3f} lower.",
+    "out_of_time": "The fit reached its time limit. The estimates are the best values so far, and not the optimum. "
+    "Give them with --start to go on from there, or raise --time-limit.",
+    "rescaled": "The starting values imply values or errors of another size than the data's, so they were rescaled. "
+    "Check that AMT and DV are in the units that the parameters assume.",
+    "other_starts": "The starting values led to an objective {gap:+.2f} from this one. This fit came from a search of "
+    "other starts.",
+    "starts_failed": "The starting values led to no convergence. This fit came from a search of other starts.",
+    "flip_flop": "A flip-flop solution, with absorption slower than elimination, has an objective {lead:.1f} lower. "
+    "Oral data alone cannot settle which is right. To use it, start close to it.",
+    "corner": "The mode of ID {subjects:list} lies on a corner, as when a subject's lag equals a sampling time. The "
+    "objective jumps there, so it is uncertain by a few units and a fit may not converge. A lag with no random "
+    "effect, or transit compartments, avoids this.",
+    "stalled": "The fit stalled: a fall in the objective is still predicted, but no step finds one, as at a corner "
+    "that a lag makes. The asymptotic intervals assume a smooth minimum, so prefer the bootstrap's.",
+    "zero_spread": "The fit puts {names:list} at zero, or next to it: the data cannot tell that variation from the "
+    "rest. That does not show that there is none. The default interval says how large it could be.",
+    "boundary": "The fit lies on a boundary in {names:list}: a bound, a variance of zero, or a correlation of 1 or -1. "
+    "An interval for a value on a boundary may not have its stated coverage.",
+}
