@@ -14,22 +14,14 @@ import pandas as pd
 from scipy.special import stdtr
 
 from bootwise.agreement.metrics import PASSING_BABLOK, Metric
-from bootwise.agreement.passing_bablok import MOST_POINTS, passing_bablok, slopes_of
+from bootwise.agreement.passing_bablok import MOST_POINTS, Slopes, passing_bablok, slopes_of
 from bootwise.compiled.kernels import entry, inlined
 from bootwise.core.errors import InputError
 
 DemingWeights = Literal["auto", "equal", "cv"]
 _CLEARLY = 6.0
 """The fall in -2 log likelihood at which errors in proportion to the level are preferred: odds of 20 to 1."""
-LINES = (
-    Metric.trend,
-    Metric.trend_intercept,
-    Metric.residual_sd,
-    Metric.sd_trend,
-    Metric.sd_intercept,
-    Metric.deming_slope,
-    Metric.deming_intercept,
-)
+LINES = tuple(metric for metric in Metric if metric.of_line and metric not in PASSING_BABLOK)
 SD_PER_DEPARTURE = math.sqrt(math.pi / 2)
 """A normal distribution's SD, over its mean absolute departure."""
 _ROUNDING = 1e-15
@@ -93,16 +85,15 @@ class Comparison:
         """Whether a constant CV describes the distances from the line clearly better than a constant SD does."""
         objectives = []
         for sizes, proportional in ((np.ones(len(self.x)), False), (self.levels, True)):
-            slope, intercept = fit_lines(self.x, self.y, np.ones((1, len(self.x))), self.error_ratio, proportional)[
-                0, -2:
-            ]
+            lines = fit_lines(self.x, self.y, np.ones((1, len(self.x))), self.error_ratio, proportional)
+            slope, intercept = lines[0, -2:]
             distances = (self.y - intercept - slope * self.x) / np.sqrt(1 + self.error_ratio * slope**2)
             objectives.append(len(sizes) * np.log(np.mean((distances / sizes) ** 2)) + 2 * np.log(sizes).sum())
         return bool(objectives[1] < objectives[0] - _CLEARLY)
 
-    def sort_slopes(self) -> None:
-        """Prepare for Passing and Bablok's line."""
-        self._slopes = slopes_of(self.x, self.y)
+    @cached_property
+    def _slopes(self) -> Slopes:
+        return slopes_of(self.x, self.y)
 
     def measure(self, weights: np.ndarray, metrics: Collection[Metric], fractional: bool) -> dict[Metric, np.ndarray]:
         """Give at least these metrics for each row of weights, with NaN where they are undefined."""

@@ -89,10 +89,8 @@ class Agreement(Estimator):
         chosen += DEMING if (self.error_ratio or self.deming_weights) and not self.metrics else ()
         for metric in chosen:
             if metric not in possible:
-                two = (
-                    "two raters: give them as --pair" if self.raters else "two occasions: choose them with --occasions"
-                )
-                raise InputError(f"{metric.name} needs {two if metric.pairs_only and not pairs else '--log'}.")
+                two = "raters: give them as --pair" if self.raters else "occasions: choose them with --occasions"
+                raise InputError(f"{metric.name} needs {f'two {two}' if metric.pairs_only and not pairs else '--log'}.")
         chosen += [LOGARITHMS[metric] for metric in chosen if metric in LOGARITHMS]
         deming = Deming(self.error_ratio or 1.0, self.deming_weights or ("equal" if self.log else "auto"))
         return AgreementFit(study, list(dict.fromkeys(chosen)), self.log, deming, not self.metrics)

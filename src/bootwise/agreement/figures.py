@@ -50,11 +50,8 @@ class PairFigures:
         plain = {name: differences.mean() + side * Z * self.sd for name, side in SIDES.items()}
         values = self._shown(np.array([rows[name]["estimate"] if name in rows else plain[name] for name in SIDES]))
         margin = 0.5 if moving else 0.25
-        right = (
-            levels.max() * (levels.max() / levels.min()) ** margin
-            if self.log
-            else levels.max() + margin * np.ptp(levels)
-        )
+        low, high = levels.min(), levels.max()
+        right = high * (high / low) ** margin if self.log else high + margin * (high - low)
         for name, value in zip(SIDES, values.tolist()):
             if np.isfinite(value) and (name == "bias" or not self._constant):
                 text = f"{self._title(name)} {brief(value, np.ptp(values))}"

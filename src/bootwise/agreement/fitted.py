@@ -13,10 +13,10 @@ from bootwise.agreement.comparison import Comparison, Deming, refuse_too_many_sl
 from bootwise.agreement.figures import FittedLine, PairFigures, ranking_figure, raters_figure
 from bootwise.agreement.limits import CHANGING_SPREAD, EVEN_SPREAD, MovingLimits, RepeatedPairs, as_ratios, pointwise
 from bootwise.agreement.measurements import Measurements
-from bootwise.agreement.metrics import DEMING, LOGARITHMS, PASSING_BABLOK, Metric, Moments
-from bootwise.agreement.moments import measure_all, series_of
+from bootwise.agreement.metrics import DEMING, LOGARITHMS, PASSING_BABLOK, Metric, Moments, measure_all, series_of
 from bootwise.agreement.references import LIMITS, Feature, Jackknifed, exponential, spread_of, textbook_interval
 from bootwise.core.errors import counted, listing
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
@@ -79,10 +79,8 @@ class AgreementFit(Fitted):
             elif metric in LOGARITHMS:
                 with np.errstate(over="ignore"):
                     values[metric], reasons[metric] = np.exp(values[LOGARITHMS[metric]]), reasons[LOGARITHMS[metric]]
-        both = (
-            np.stack([part[m] for m in self.metrics], axis=2).reshape(len(weights), -1) for part in (values, reasons)
-        )
-        return Ledger.of(*both)
+        stacked = (np.stack([part[metric] for metric in self.metrics], axis=2) for part in (values, reasons))
+        return Ledger.of(*(part.reshape(len(weights), -1) for part in stacked))
 
     def references(self, run: Distribution) -> list[Reference | None]:
         differences, found = self._differences() if self._has(list(LIMITS)) else None, []
@@ -168,8 +166,6 @@ class AgreementFit(Fitted):
         comparisons = [Comparison(own, block, deming) for own in measured.transpose(2, 0, 1)]
         if self._has(PASSING_BABLOK):
             refuse_too_many_slopes(comparisons)
-            for comparison in comparisons:
-                comparison.sort_slopes()
         return comparisons
 
     def _moving_limits(self, form: Sequence[str]) -> MovingLimits | None:
@@ -184,7 +180,7 @@ class AgreementFit(Fitted):
         for feature, own in zip(self.study.features or [""], self._moments):
             found = {}
             lost = subjects - int(own.n)
-            gaps = [f"This feature is missing for {counted(lost, 'unit')}, which it leaves out."] if lost else []
+            gaps = [Note("agreement.missing", units=lost)] if lost else []
             for metric, name, (value, reason) in zip(self.metrics, self.names, results):
                 plain = Estimate(f"{feature}:{name}" if feature else name, value, reason, notes=gaps)
                 found[metric] = self._with_theory(plain, metric, own)
@@ -215,9 +211,8 @@ class AgreementFit(Fitted):
     def _moments(self) -> list[Moments]:
         """Each feature's sums of squares."""
         weights = np.ones((1, self.study.measured.shape[1]))
-        return [
-            Moments(*sums) for sums in measure_all(self.series, weights, np.zeros(0, dtype=int), False).last.tolist()
-        ]
+        sums = measure_all(self.series, weights, np.zeros(0, dtype=int), False).last
+        return list(map(Moments._make, sums.tolist()))
 
     def _describe(self, error_ratio: float) -> None:
         study, log, sides = self.study, self.log, self.study.occasions
@@ -251,7 +246,7 @@ class AgreementFit(Fitted):
             self.procedure += " Limits that follow the level were found by regression (Bland and Altman 1999)."
         self.facts, self.notes, self.coding = facts, self._notes(), f"the occasions {', '.join(sides)}"
 
-    def _notes(self) -> list[str]:
+    def _notes(self) -> list[Note]:
         study, pair, found = self.study, self.pair, []
         constant = any(Metric.bias <= metric <= Metric.trend for metric in self.metrics)
         if pair and constant and pair.changes and (limits := self._moving_limits(_form_for(pair))):
@@ -259,16 +254,16 @@ class AgreementFit(Fitted):
         if self._has(PASSING_BABLOK) and any(
             c.estimates(["deming_slope"])["deming_slope"] < 0 for c in self.comparisons
         ):
-            found.append(("In at least one feature: " if pair is None else "") + notes.FALLING)
-        if study.features is None and pair is None:
-            reasons = {f"missing {name}" for name in study.occasions}
-            found += notes.incomplete_note(sum(study.left_out.get(why, 0) for why in reasons), len(study.table))
+            found.append(Note("agreement.falling", features=pair is None))
+        lost = sum(study.left_out.get(f"missing {name}", 0) for name in study.occasions)
+        if study.features is None and pair is None and lost:
+            found.append(Note("agreement.unrated", lost=lost, rows=lost + len(study.table)))
         if any(metric.relative for metric in self.metrics):
-            found.append(notes.RANGE)
+            found.append(Note("agreement.range"))
         if not self.independent:
-            found.append(notes.DEPENDENT)
+            found.append(Note("agreement.dependent"))
         if len(study.features or ()) > 1:
-            found.append(notes.MANY)
+            found.append(Note("agreement.many"))
         return found
 
 

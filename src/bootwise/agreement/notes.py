@@ -6,47 +6,31 @@ import numpy as np
 
 from bootwise.agreement.comparison import Comparison, changes_in
 from bootwise.agreement.limits import SIDES, MovingLimits, RepeatedPairs, brief
-
-RANGE = (
-    "CCC and the ICCs depend on the range of the subjects: the same errors give a higher value in a more "
-    "varied group. The limits of agreement and the repeatability do not."
-)
-DEPENDENT = "Every pair counts equally. The textbook intervals need independent pairs, and are not given."
-MANY = "Each interval is for one feature. Among many, some will miss. features.csv ranks them all."
-FALLING = (
-    "One method falls as the other rises. Passing and Bablok's line assumes that they rise together: do not use it."
-)
+from bootwise.core.notes import Note
 
 
-def change_notes(pair: Comparison, limits: MovingLimits, names: Sequence[str], log: bool, given: bool) -> list[str]:
+def change_notes(pair: Comparison, limits: MovingLimits, names: Sequence[str], log: bool, given: bool) -> list[Note]:
     """Say what changes with the level, and what to do. `given` is whether the run has the limits that follow it."""
     changes, ends, notes = pair.changes, limits.ends, []
-    low, high = (f"at a {'geometric ' if log else ''}mean of {level}" for level in _shown(ends, log))
+    at = [Note("agreement.at_level", log=log, level=level) for level in _shown(ends, log)]
     if changes.bias:
         sizes = 100 * np.expm1(limits.at("bias", ends)) if log else limits.at("bias", ends)
-        first, last = (f"{brief(abs(size))}{'%' if log else ''} {'lower' if size < 0 else 'higher'}" for size in sizes)
-        notes.append(
-            f"The bias changes with the level ({_p(changes.p_bias)}): {names[1]} reads {first} than {names[0]} {low}, "
-            f"and {last} {high}."
-        )
+        reads = [Note("agreement.reads", size=brief(abs(size)), log=log, lower=size < 0) for size in sizes]
+        notes.append(Note("agreement.bias_changes", p=_p(changes.p_bias), names=names, reads=reads, at=at))
     if changes.spread:
-        first, last = ("near 0" if sd <= 0 else brief(sd) for sd in limits.sd(ends))
-        notes.append(
-            f"The spread changes with the level ({_p(changes.p_spread)}): the SD of the differences"
-            f"{' of logarithms' if log else ''} is {first} {low}, and {last} {high}."
-        )
-    what = "bias and one pair of limits do" if changes.bias else "pair of limits and one repeatability do"
-    where = (
-        "Use the limits that follow the level, which limits.csv and the Bland-Altman plot give with their intervals."
-    )
-    otherwise = "For limits that follow the level, analyse these two with --pair, and without --metric."
-    notes[-1] += f" So one {what} not hold over the whole range. {where if given else otherwise}"
+        sds = ["near 0" if sd <= 0 else brief(sd) for sd in limits.sd(ends)]
+        notes.append(Note("agreement.spread_changes", p=_p(changes.p_spread), log=log, sds=sds, at=at))
+    notes[-1] = Note("agreement.not_constant", finding=notes[-1], bias=changes.bias, given=given)
     if given and (limits.sd(ends) < 0).any():
-        notes.append(
-            "A straight line fits the spread badly: it falls below zero at one end of the range. No limits are given "
-            "there, and those nearby are too narrow."
-        )
-    return notes + _other_scale(pair, log)
+        notes.append(Note("agreement.negative_spread"))
+    if log or min(pair.x.min(), pair.y.min()) > 0:
+        convert = np.exp if log else np.log
+        other = changes_in(convert(pair.x), convert(pair.y), pair.block)
+        if not other:
+            notes.append(Note("agreement.try_other_scale", log=log))
+        elif not log and changes.spread and not other.spread:
+            notes.append(Note("agreement.even_on_logarithms"))
+    return notes
 
 
 def limit_facts(limits: MovingLimits, log: bool) -> dict[str, str]:
@@ -80,30 +64,6 @@ def error_fact(names: Sequence[str], ratio: float) -> str:
     if ratio == 1:
         return "the two methods' errors are taken to have equal variances"
     return f"the variance of the errors of {names[0]} is taken to be {ratio:g} times that of {names[1]}"
-
-
-def incomplete_note(lost: int, kept: int) -> list[str]:
-    """Warn of the rows that some rater did not rate."""
-    note = (
-        f"The ICCs need every rater's value, so {lost:,} of {lost + kept:,} rows are left out. If one rater lacks "
-        "many, leave that one out of --raters."
-    )
-    return [note] if lost else []
-
-
-def _other_scale(pair: Comparison, log: bool) -> list[str]:
-    """Advise the other scale, if the tests find less on it."""
-    if not log and min(pair.x.min(), pair.y.min()) <= 0:
-        return []
-    convert = np.exp if log else np.log
-    other = changes_in(convert(pair.x), convert(pair.y), pair.block)
-    if not other and log:
-        return ["Without logarithms, neither the bias nor the spread is seen to change. Try leaving out --log."]
-    if not other:
-        return ["On logarithms, neither the bias nor the spread is seen to change. Try --log, which gives ratios."]
-    if not log and pair.changes.spread and not other.spread:
-        return ["On logarithms the spread is not seen to change, though the bias is. Try --log, which gives ratios."]
-    return []
 
 
 def _shown(values: np.ndarray, log: bool) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +24,7 @@ _ENDLESS = 1e9
 """Degrees of freedom at which F(this, d) is d / χ²(d)."""
 
 
-@dataclass(frozen=True, eq=False)
-class Jackknifed:
+class Jackknifed(NamedTuple):
     """One result's estimate and its leave-one-out values."""
 
     value: float

@@ -12,8 +12,6 @@ from bootwise.resampling.figures import SERIES, Figure, Layer, Panel
 
 BUNDLE = 200
 _MOST_PAIRED = 5
-MOST_TOLD_APART = SERIES
-"""With more groups than this, their one figure has the curves alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +47,9 @@ def _common_axis(traces: Mapping[str, GroupCurve], predictor: str) -> PredictorA
 def group_figures(
     column: str, traces: Mapping[str, GroupCurve], predictor: str, response: str, level: float
 ) -> list[Figure]:
-    """Draw every group on one pair of axes."""
+    """Draw every group on one pair of axes. Where there are too many to tell apart, it has the curves alone."""
     axis, layers = _common_axis(traces, predictor), []
-    if len(traces) > MOST_TOLD_APART:
+    if len(traces) > SERIES:
         x, y = np.full((2, len(traces), max(len(trace.grid) for trace in traces.values())), np.nan)
         for row, trace in enumerate(traces.values()):
             x[row, : len(trace.grid)], y[row, : len(trace.grid)] = trace.grid, trace.curve["fit"]
@@ -98,32 +96,20 @@ def band_figures(trace: GroupCurve, predictor: str, response: str, bundle: np.nd
     fit = Layer("line", x, bands.fit, "fit", "Fit")
     layers = [Layer("band", x, [bands.lower, bands.upper], "fit", f"{level} pointwise: the curve at one x")]
     for side in ("lower", "upper"):
-        layers.append(
-            Layer("line", x, bands[f"simultaneous_{side}"], "interval", f"{level} simultaneous: the whole curve")
-        )
-        layers.append(
-            Layer("line", x, bands[f"prediction_{side}"], "second", f"{level} prediction: one new observation")
-        )
+        whole, new = bands[f"simultaneous_{side}"], bands[f"prediction_{side}"]
+        layers.append(Layer("line", x, whole, "interval", f"{level} simultaneous: the whole curve"))
+        layers.append(Layer("line", x, new, "second", f"{level} prediction: one new observation"))
     caption = (
         "The pointwise band is for the true curve at one x, chosen beforehand. The simultaneous band is for all of the "
         "curve at once. The prediction band is for one new observation, and takes its error as normal, with the spread "
         "that the weights or residuals imply. All three assume that the formula is right."
     )
-    figures = [
-        Figure(
-            "bands",
-            "Data, fit and bands",
-            caption,
-            [axis.panel(response, [*layers * bool(len(bundle)), fit, data])],
-            True,
-        )
-    ]
-    if len(bundle):
-        panel = axis.panel(response, [Layer("lines", x, bundle, "faint", "Replicates"), fit, data])
-        figures.append(
-            Figure("bundle", "The replicates' curves", f"The first {len(bundle)} valid ones.", [panel], True)
-        )
-    return figures
+    panel = axis.panel(response, [*layers, fit, data] if len(bundle) else [fit, data])
+    banded = Figure("bands", "Data, fit and bands", caption, [panel], True)
+    if not len(bundle):
+        return [banded]
+    panel = axis.panel(response, [Layer("lines", x, bundle, "faint", "Replicates"), fit, data])
+    return [banded, Figure("bundle", "The replicates' curves", f"The first {len(bundle)} valid ones.", [panel], True)]
 
 
 def residual_figure(
@@ -144,10 +130,7 @@ def pairs_figure(names: Sequence[str], values: np.ndarray, estimates: np.ndarray
     panels = []
     for i, j in combinations(range(min(len(names), _MOST_PAIRED)), 2) if len(values) else ():
         layers = [Layer("points", values[:2000, i], values[:2000, j], label="Replicates")]
-        panels.append(
-            Panel(
-                names[i], names[j], [*layers, Layer("points", estimates[[i]], estimates[[j]], "interval", "Estimate")]
-            )
-        )
+        layers.append(Layer("points", estimates[[i]], estimates[[j]], "interval", "Estimate"))
+        panels.append(Panel(names[i], names[j], layers))
     caption = "Parameters that lie along a narrow ridge can be traded for each other, so read their intervals together."
     return [Figure("pairs", "Pairs of parameters", caption, panels)] if panels else []

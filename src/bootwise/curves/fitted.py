@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, listing
+from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.curves.figures import (
     BUNDLE,
-    MOST_TOLD_APART,
     GroupCurve,
     band_figures,
     group_figures,
@@ -24,19 +24,18 @@ from bootwise.curves.figures import (
 )
 from bootwise.curves.layout import CurveLayout
 from bootwise.curves.least_squares import LeastSquares
-from bootwise.curves.likelihood import CurveLikelihood
+from bootwise.curves.likelihood import CurveLikelihood, Profiles
 from bootwise.curves.linear import Linearised, band_table, curves_at
 from bootwise.curves.readings import Readings, result_names
-from bootwise.curves.references import Profiles
 from bootwise.curves.saved import SavedCurve
 from bootwise.curves.search import CurveSolution, upright
 from bootwise.curves.shapes import Opaque
-from bootwise.curves.summary import CurveSummary, Wording, limit_note, summary_of
+from bootwise.curves.summary import CurveSummary, Wording, summary_of
 from bootwise.curves.unknowns import Unknowns
 from bootwise.curves.weights import GIVING_UP, WeightRule, refitted, settled
 from bootwise.expressions.nodes import Node
 from bootwise.resampling.estimator import Fitted
-from bootwise.resampling.figures import Figure
+from bootwise.resampling.figures import SERIES, Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Asymptotic, Estimate
 from bootwise.resampling.intervals.likelihood import SumOfSquares
@@ -92,7 +91,7 @@ class CurveFit(Fitted):
 
     def to_save(self) -> SavedCurve:
         weights = self.problem.weights if self.weighting.follows_fit else None
-        return SavedCurve.of(self.solution, weights, self.wording.set_aside)
+        return SavedCurve(**vars(self.solution), weights=weights, set_aside=list(self.wording.set_aside))
 
     def refit(self, draws: Draws) -> Ledger:
         problem, weights, flags = self.problem, draws.row_weights, np.zeros(len(draws), int)
@@ -178,7 +177,7 @@ class CurveFit(Fitted):
         layout, response, ledger = self.layout, self.wording.response, findings.distribution.ledger
         valid, found = ledger.values[ledger.joint_reasons(slice(self.parameters)) == Reason.ok], []
         if layout.lone and self.linear:
-            traces = self._traces(findings, banded=len(layout.rows) <= MOST_TOLD_APART)
+            traces = self._traces(findings, banded=len(layout.rows) <= SERIES)
             if layout.by:
                 found = group_figures(layout.by, traces, layout.lone, response, findings.rule.level)
             else:
@@ -189,14 +188,14 @@ class CurveFit(Fitted):
         residuals = (self.problem.responses - self.curve) * self.roots / (self.spread or 1)
         found.append(residual_figure(layout, response, self.problem.responses, self.curve, residuals))
         finite = ledger.values[~ledger.reasons[:, : self.parameters].any(axis=1)]
-        return found + (
-            pairs_figure(self.shape.parameters, finite, self.solution.x) if self.solution.limit is None else []
-        )
+        if self.solution.limit is None:
+            found += pairs_figure(self.shape.parameters, finite, self.solution.x)
+        return found
 
     def figures_of_groups(self, column: str, groups: Mapping[str, tuple[Any, Findings]]) -> list[Figure]:
         if self.layout.lone is None:
             return []
-        banded, level = len(groups) <= MOST_TOLD_APART, next(iter(groups.values()))[1].rule.level
+        banded, level = len(groups) <= SERIES, next(iter(groups.values()))[1].rule.level
         traces = {label: fit._traces(findings, banded)[""] for label, (fit, findings) in groups.items()}
         return group_figures(column, traces, self.layout.lone, self.wording.response, level)
 
@@ -223,15 +222,11 @@ class CurveFit(Fitted):
         """Set what follows from the weighted Jacobian, and give the parameters' estimates."""
         problem, x, reason = self.problem, self.solution.x, self.solution.reason
         on_bound, self.restarts = (x <= problem.lower) | (x >= problem.upper), np.empty((0, len(x)))
-        bounds = [
-            [end if math.isfinite(end) else None for end in ends]
-            for ends in zip(problem.lower.tolist(), problem.upper.tolist())
-        ]
+        ends = np.column_stack([problem.lower, problem.upper])
+        bounds, values = np.where(np.isfinite(ends), ends, np.array(None)).tolist(), self.solution.estimates.tolist()
         estimates = [
-            Estimate(name, value, reason, at_boundary=bound, bounds=ends)
-            for name, value, bound, ends in zip(
-                self.shape.parameters, self.solution.estimates.tolist(), on_bound.tolist(), bounds
-            )
+            Estimate(name, value, reason, at_boundary=bound, bounds=own)
+            for name, value, bound, own in zip(self.shape.parameters, values, on_bound.tolist(), bounds)
         ]
         if not np.isfinite(jacobian).all():
             return estimates
@@ -240,10 +235,7 @@ class CurveFit(Fitted):
         left, sizes, right = np.linalg.svd(jacobian[:, free] / np.where(lengths > 0, lengths, 1), full_matrices=False)
         if reason != Reason.ok:
             tangled = [self.shape.parameters[k] for k in free[np.abs(right[-1]) > 0.01]] if len(free) else []
-            self.notes = [
-                *self.notes,
-                f"The data say least about {listing(tangled)}. Fix or bound one, or give starts.",
-            ]
+            self.notes = [*self.notes, Note("curves.tangled", names=tangled)]
             return estimates
         directions = np.zeros((len(x), len(free)))
         directions[free] = right.T / sizes / lengths[:, None]
@@ -254,7 +246,8 @@ class CurveFit(Fitted):
             on_bound |= self.solution.runs != 0
             approaches = zip(x.tolist(), self.solution.limit.onward.tolist())
             estimates = [replace(e, approach=approach) for e, approach in zip(estimates, approaches)]
-            self.notes = [*self.notes, limit_note(np.array(self.shape.parameters)[self.solution.runs != 0])]
+            running = np.array(self.shape.parameters)[self.solution.runs != 0]
+            self.notes = [*self.notes, Note("curves.at_a_limit", names=running)]
         self.linear = Linearised(
             problem, x, self.curve, left, directions, self.design, self.weighting, self.layout, self.spread
         )

@@ -99,10 +99,8 @@ class CurveLayout:
 
     def new_points(self, new: Any) -> pd.DataFrame:
         """Read the user's points. Those that name no group are given for every group."""
-        own, frame = (
-            [n for n in self.predictors if n != self.by],
-            as_frame(np.atleast_1d(new) if np.isscalar(new) else new),
-        )
+        own = [name for name in self.predictors if name != self.by]
+        frame = as_frame(np.atleast_1d(new) if np.isscalar(new) else new)
         if not isinstance(new, Mapping) and not hasattr(new, "columns") and frame.shape[1] == len(own):
             frame = frame.set_axis(own, axis=1)
         if self.by is not None and self.by not in frame:

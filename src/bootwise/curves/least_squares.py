@@ -7,7 +7,7 @@ import numpy as np
 
 from bootwise.compiled.kernels import call_address
 from bootwise.compiled.structs import PerThread
-from bootwise.curves.marquardt import Fits, Solver, fit_all, jacobian_of, new_rows
+from bootwise.curves.marquardt import Fits, Solver, fit_all, new_rows
 from bootwise.curves.shapes import Bound, Shape
 from bootwise.tables.table import Table
 
@@ -18,10 +18,6 @@ class Ends(NamedTuple):
     x: np.ndarray
     rss: np.ndarray
     reasons: np.ndarray
-
-    @classmethod
-    def of(cls, fits: Fits) -> "Ends":
-        return cls(fits.x, fits.rss, fits.reasons)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +60,7 @@ class LeastSquares:
         responses: np.ndarray | None = None,
         pinned: np.ndarray | None = None,
         least_progress: float = 0.0,
-    ) -> Fits:
+    ) -> Ends:
         """Fit many times. `starts`, `weights` and `responses` have a row for each fit, or one that all share."""
         weights = self.weights[None] if weights is None else weights * self.weights
         responses = self.responses[None] if responses is None else responses
@@ -82,7 +78,7 @@ class LeastSquares:
         solver.tolerance, solver.most_steps = tolerance / max(self.freedom, 1), steps
         solver.least_progress = least_progress
         fit_all(solver, fits)
-        return fits
+        return Ends(fits.x, fits.rss, fits.reasons)
 
     def linearised(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The curve at every row, and its Jacobian."""
@@ -90,7 +86,7 @@ class LeastSquares:
         points = bound.points
         points.x[:], points.rows[:], points.count = x, np.arange(len(points.rows)), len(self.responses)
         call_address(bound.address, points)
-        return points.table.numbers[0, :, 0].copy(), jacobian_of(points.table, len(x))
+        return points.table.numbers[0, :, 0].copy(), np.hstack(points.table.numbers[:, :, 1:])[:, : len(x)].copy()
 
     def _solver(self) -> tuple[Bound, Solver]:
         if not hasattr(self._own, "solver"):
@@ -116,3 +112,10 @@ class LeastSquares:
             damped=np.zeros((size, size + 1)),
             step=np.zeros(size),
         )
+
+
+@np.errstate(all="ignore")
+def objective(problem: LeastSquares, rss: np.ndarray | float) -> np.ndarray:
+    """Minus twice the log likelihood, but for a constant, with the residual variance at its own best value."""
+    n = len(problem.responses)
+    return np.asarray(n * (np.log(rss / np.float64(n)) + 1) - np.log(problem.weights).sum())

@@ -1,28 +1,27 @@
-"""A curve's held fits, and its fits beside a smaller curve."""
+"""A curve's objective about its fit: the profiles that are its references, held fits, and fits of a smaller curve."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
-from bootwise.curves.least_squares import LeastSquares
-from bootwise.curves.marquardt import Fits
+from bootwise.curves.least_squares import LeastSquares, objective
+from bootwise.curves.linear import Linearised
 from bootwise.curves.search import CurveSolution, best_fit
+from bootwise.expressions.nodes import Node
 from bootwise.resampling.intervals.likelihood import Axis, Held, Likelihood, Objectives, PairOfFits
+from bootwise.resampling.intervals.propagation import by_covariance, evaluated
+from bootwise.resampling.intervals.reference import BOTH_SIDES, Reference, around, pivots_at
+from bootwise.resampling.intervals.traces import Trace, Traced, traced
 
 _TOLERANCE, _STEPS = 1e-10, 3000
 _FAR, _SETTLED = 100, 1e-4
 """A parameter has run off when its size has changed by this factor, and a fit has settled when it gains under this."""
-
-
-@np.errstate(all="ignore")
-def objective(problem: LeastSquares, rss: np.ndarray | float) -> np.ndarray:
-    """Minus twice the log likelihood, but for a constant, with the residual variance at its own best value."""
-    n = len(problem.responses)
-    return np.asarray(n * (np.log(rss / np.float64(n)) + 1) - np.log(problem.weights).sum())
+_TRACE_TOLERANCE, _TRACE_STEPS = 1e-5, 60
 
 
 def _objectives(
@@ -46,10 +45,6 @@ def _is_lowest(problem: LeastSquares, end: CurveSolution, usual: np.ndarray, pin
         return False
     onward = problem.solve(end.x[None], _TOLERANCE, _STEPS, pinned=pinned)
     return bool(objective(problem, end.rss) - objective(problem, onward.rss[0]) < _SETTLED)
-
-
-def _ends(fits: Fits) -> list[CurveSolution]:
-    return list(map(CurveSolution, fits.x, fits.rss, fits.reasons))
 
 
 def _best(each: Objectives) -> Objectives:
@@ -82,7 +77,7 @@ class CurveLikelihood(Likelihood):
                 onward = solution.x + (x - solution.x) * (value - solution.x[k]) / (x[k] - solution.x[k])
                 starts.append(np.where(pinned, value, onward))
             fits = problem.solve(np.array(starts), _TOLERANCE, _STEPS, pinned=pinned)
-            each = _objectives(problem, _ends(fits), solution.x, pinned)
+            each = _objectives(problem, list(map(CurveSolution, *fits)), solution.x, pinned)
             best = _best(each)
             rise = float(np.nan_to_num(best.ofv[0] - least, nan=np.inf, posinf=np.inf))
             return Held(rise, bool(best.reasons[0] == Reason.ok), fits.x[np.argmax(each.ofv == best.ofv[0])])
@@ -122,7 +117,9 @@ class NestedCurves:
         smaller, larger = self.smaller.with_responses(y), self.larger.with_responses(y)
         small = best_fit(smaller, self.smaller_start)
         borrowed = larger.solve(self._imitating(small.x)[None], _TOLERANCE, _STEPS)
-        large = _objectives(larger, [best_fit(larger, self.larger_start), *_ends(borrowed)], self.larger_start)
+        large = _objectives(
+            larger, [best_fit(larger, self.larger_start), *map(CurveSolution, *borrowed)], self.larger_start
+        )
         return _objectives(smaller, [small], self.smaller_start), _best(large)
 
     def _imitating(self, x: np.ndarray) -> np.ndarray:
@@ -132,3 +129,86 @@ class NestedCurves:
         starts = np.array([[lent.get(name, own) for name, own in zip(names, row)] for row in spare] + spare[:1])
         fits = self.larger.solve(starts, _TOLERANCE, 200, responses=self.smaller.linearised(x)[0][None])
         return np.asarray(fits.x[np.nan_to_num(fits.rss, nan=np.inf).argmin()])
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles:
+    """The sum of squares along each parameter. It is read where Student's limit would lie if the curve were linear.
+
+    With one spread for all the rows, that is the profile by F. Otherwise it has the errors of `linear`.
+    """
+
+    linear: Linearised
+    solution: CurveSolution
+
+    @cached_property
+    def traces(self) -> dict[int, Trace]:
+        linear, x = self.linear, self.linear.x
+        usual = linear.spread * linear.free_directions
+        errors, freedom = linear.errors(linear.directions)
+        parameters = []
+        for k, size in enumerate(np.linalg.norm(usual, axis=1).tolist()):
+            if 0 < size < math.inf:
+                bounds = [float(linear.problem.lower[k]), float(linear.problem.upper[k])]
+                if self.solution.runs[k]:
+                    bounds = [max(bounds[0], 0), bounds[1]] if x[k] > 0 else [bounds[0], min(bounds[1], 0)]
+                own = linear.spread * float(np.linalg.norm(linear.directions[k]))
+                scale, count = (errors[k] / own, freedom[k]) if errors[k] * own > 0 else (1, linear.problem.freedom)
+                parameters.append(Traced(k, usual @ usual[k] / size, float(scale), float(count), bounds))
+        return {trace.parameter.place: trace for trace in traced(x, parameters, self._held)}
+
+    def references(self) -> list[Reference | None]:
+        return [self.traces[k].reference() if k in self.traces else None for k in range(len(self.linear.x))]
+
+    @np.errstate(all="ignore")
+    def of_formula(
+        self, formula: Node, parts: Mapping[Node, int], values: np.ndarray, covariance: np.ndarray
+    ) -> Reference:
+        """Give the limits by the delta method, widened to hold the formula along each parameter's profile.
+
+        `values` and `covariance` are those of all the curve's results. One that cannot be negative moves by ratios.
+        """
+        size, used = len(self.linear.x), list(parts.values())
+        positive = [k >= size and values[k] > 0 or k < size and self._keeps_its_sign(k) for k in used]
+        freedom = min(
+            (self.traces[k].parameter.freedom for k in used if k in self.traces), default=self.linear.problem.freedom
+        )
+        found = by_covariance(
+            formula, list(parts), values[used], covariance[np.ix_(used, used)], freedom, "t", positive
+        )
+        if max(used) >= size:
+            return found
+        limits, centre = found.limits(BOTH_SIDES), float(found.at(np.zeros(1))[0])
+        for trace in (self.traces[k] for k in used if k in self.traces):
+            middle = int(np.abs(trace.pivots).argmin())
+            along, across = evaluated(
+                formula, {n: trace.points[[middle, *range(len(trace.points))], k] for n, k in parts.items()}
+            )
+            pivots, along = trace.table(along[1:], [_end(along[1:], side, centre) for side in (0, -1)])
+            wanted = pivots_at(BOTH_SIDES, trace.parameter.freedom)
+            reached = np.interp(wanted, pivots, along)
+            poles = np.abs(trace.pivots[across[1:]]).min(initial=math.inf) < np.abs(wanted)
+            lowest, highest = (pick(limits, pick(reached, reached[::-1])) for pick in (np.fmin, np.fmax))
+            limits = np.where(poles, np.sign(BOTH_SIDES) * math.inf, np.where(BOTH_SIDES < 0, lowest, highest))
+        return Reference("profile", *around(BOTH_SIDES, limits, (centre, centre)))
+
+    def _keeps_its_sign(self, k: int) -> bool:
+        return k in self.traces and bool(
+            (self.traces[k].points[:, k] * self.linear.x[k] > 0).all() and self.linear.x[k] > 0
+        )
+
+    @np.errstate(all="ignore")
+    def _held(self, places: np.ndarray, guesses: np.ndarray, nearest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each fit starts from its guess, and also from the nearest solution, in case the guess is out of bounds."""
+        problem, pinned = self.linear.problem, np.arange(len(self.linear.x)) == places[:, None]
+        starts = np.vstack([guesses, np.where(pinned, guesses, nearest)])
+        fits = problem.solve(starts, _TRACE_TOLERANCE, _TRACE_STEPS, pinned=np.vstack([pinned, pinned]))
+        rss = np.where(np.isnan(fits.rss), np.inf, fits.rss).reshape(2, -1)
+        best = rss.argmin(axis=0) * len(places) + np.arange(len(places))
+        return np.sqrt(np.maximum(fits.rss[best] - self.solution.rss, 0)) / self.linear.spread, fits.x[best]
+
+
+def _end(along: np.ndarray, side: int, centre: float) -> float:
+    """Where a function is heading at the open end of a profile: to infinity if its last step was its largest."""
+    last, before = along[side], along[1 if side == 0 else -2] if len(along) > 1 else centre
+    return math.copysign(math.inf, last - centre) if abs(last - before) > 0.05 * abs(last - centre) > 0 else float(last)

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from bootwise.compiled.jets import constant, revalued, seeded, squared, value
 from bootwise.compiled.kernels import Routine, call, inlined, kernel
 from bootwise.compiled.matrices import copy, dot, fill
@@ -32,11 +30,6 @@ def new_rows(rows: int, columns: int) -> Jacobian:
     turns = -(-columns // DIRECTIONS)
     table, sums = jets(turns, rows), jets(turns)
     return Jacobian(jets=table, numbers=table, sums=sums, sum_numbers=sums)
-
-
-def jacobian_of(rows: Jacobian, columns: int) -> np.ndarray:
-    """Copy the columns out, as a plain matrix."""
-    return np.hstack(rows.numbers[:, :, 1:])[:, :columns].copy()
 
 
 @inlined

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.curves.groups import within
@@ -208,7 +209,7 @@ class Readings:
         points = pd.DataFrame(({layout.by: self.unknowns.samples["level"]} if layout.by else {}) | {layout.lone: x})
         tangent, rows = linear.at(points), self.unknowns.samples["rows"].to_numpy()
         curve, freedom = linear.errors(tangent.directions)
-        own = tangent.noise * np.sqrt(linear.shared_noise + (1 - linear.shared_noise) / rows)
+        own = tangent.noise * np.sqrt(linear.noise_model.shared + (1 - linear.noise_model.shared) / rows)
         # Both errors rest on the same residuals, so their degrees of freedom do not add.
         share = np.nan_to_num(own**2 / (own**2 + curve**2))
         freedom = 1 / (share / tangent.noise_freedom + (1 - share) / freedom)
@@ -217,23 +218,14 @@ class Readings:
         discordant = (rows > 1) & (fdtrc(rows - 1, tangent.noise_freedom, scatter) < _DISCORDANT)
         return _Errors(tangent.jacobian, slopes, own, np.hypot(own, curve), usual, freedom, discordant)
 
-    def _notes(self, k: int) -> list[str]:
+    def _notes(self, k: int) -> list[Note]:
         (inverse, standards), x, notes = self._curve_of(k), self.x[k], []
         if math.isinf(x):
-            side, remedy = ("above", " Dilute it, and measure it again.") if x > 0 else ("below", "")
-            notes.append(
-                f"Its response is beyond the curve's range, so its {inverse.predictor} has no estimate, and is "
-                f"unbounded {side}.{remedy}"
-            )
+            notes.append(Note("curves.beyond_the_curve", predictor=inverse.predictor, above=x > 0))
         elif not standards.min() <= x <= standards.max():
-            notes.append(
-                f"It lies outside the standards ({standards.min():g} to {standards.max():g}), where no data show that "
-                "the formula holds. The interval does not allow for that."
-            )
+            notes.append(Note("curves.outside_the_standards", low=standards.min(), high=standards.max()))
         if self._errors.discordant[k]:
-            notes.append(
-                "Its rows differ far more than the standards' do, so its interval is too narrow. Check those rows."
-            )
+            notes.append(Note("curves.discordant_rows"))
         return notes
 
 

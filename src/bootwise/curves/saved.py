@@ -1,11 +1,10 @@
 """A curve's fit as a run folder keeps it, and the same fit again with no search."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.core.saved import ReasonCode, Saved, shaped
 from bootwise.curves.groups import SharedParameters
@@ -21,24 +20,12 @@ class SavedCurve(Saved):
     x: np.ndarray
     rss: float
     reason: ReasonCode
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     limit: tuple[np.ndarray, np.ndarray] | None
     weights: np.ndarray | None
     """Those that it ended on, if they follow the fit."""
     set_aside: list[str]
     """The groups that were left out of a joint fit."""
-
-    @classmethod
-    def of(cls, solution: CurveSolution, weights: np.ndarray | None, set_aside: Sequence[str]) -> Self:
-        return cls(
-            x=solution.x,
-            rss=solution.rss,
-            reason=int(solution.reason),
-            notes=solution.notes,
-            limit=solution.limit,
-            weights=weights,
-            set_aside=list(set_aside),
-        )
 
 
 def restored(problem: LeastSquares, weighting: WeightRule, earlier: EarlierFit) -> tuple[LeastSquares, CurveSolution]:

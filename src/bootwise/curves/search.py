@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtri
 
+from bootwise.core.notes import Note
 from bootwise.core.pool import Threads, cores_for_one_fit, in_batches
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
@@ -50,7 +51,7 @@ class CurveSolution:
     x: np.ndarray
     rss: float
     reason: int
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     limit: Limit | None = None
 
     @property
@@ -90,14 +91,10 @@ def best_fit(problem: LeastSquares, given: np.ndarray) -> CurveSolution:
     plausible = best.rss * (1 + len(given) / freedom * fdtri(len(given), freedom, 0.95))
     notes = []
     if known.any() and not any(solution in tied for solution in own):
-        ended = f"stopped at a residual sum of squares of {own[0].rss:.5g}" if own else "gave no finite fit"
-        notes.append(f"The given starting values {ended}. A search found a better fit, which is used.")
+        ended = Note("curves.stopped_at", rss=own[0].rss) if own else Note("curves.no_finite_fit")
+        notes.append(Note("curves.poor_starts", ended=ended))
     elif others := [s.rss for s in found if s.reason == Reason.ok and best.rss + 10 * margin < s.rss < plausible]:
-        notes.append(
-            f"Another start found a different optimum, with a residual sum of squares of {min(others):.5g} against "
-            f"{best.rss:.5g}. The data cannot rule it out. The better is used, and every replicate starts from it, so "
-            "the intervals may not allow for the other."
-        )
+        notes.append(Note("curves.other_optimum", other=min(others), best=best.rss))
     return CurveSolution(best.x, best.rss, best.reason, tuple(notes))
 
 
@@ -127,7 +124,7 @@ def _from_each(
     """Fit from many starts, on several cores if there is enough work. No fit depends on another."""
 
     def solve(batch: range) -> Ends:
-        return Ends.of(problem.solve(starts[batch.start : batch.stop], tolerance, steps, pinned=pinned))
+        return problem.solve(starts[batch.start : batch.stop], tolerance, steps, pinned=pinned)
 
     cores = 1 if isinstance(problem.shape, Opaque) else cores_for_one_fit()
     least = len(starts) if cores == 1 else max(_BATCH_CELLS // (len(problem.responses) * steps), 1)
@@ -170,8 +167,7 @@ def upright(problem: LeastSquares, x: np.ndarray, ran_off: np.ndarray) -> None:
 
 
 def _polish(problem: LeastSquares, starts: np.ndarray) -> list[CurveSolution]:
-    fits = problem.solve(starts, 1e-18, 3000)
-    return [CurveSolution(x, rss, reason) for x, rss, reason in zip(fits.x, fits.rss, fits.reasons) if np.isfinite(rss)]
+    return [end for end in map(CurveSolution, *problem.solve(starts, 1e-18, 3000)) if np.isfinite(end.rss)]
 
 
 def _candidates(problem: LeastSquares, nonlinear: np.ndarray) -> np.ndarray:
@@ -258,11 +254,11 @@ def _path(
 
 @np.errstate(all="ignore")
 def carried_on(
-    ends: Ends, start: np.ndarray, solve: Callable[[np.ndarray, np.ndarray, np.ndarray], Ends]
+    ends: Ends, start: np.ndarray, numbers: np.ndarray, solve: Callable[[np.ndarray, np.ndarray, np.ndarray], Ends]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Carry each fit that gave up far along its way from `start`, and keep it there if it is no worse.
 
-    `solve` takes starts, the rows that they are for, and what each holds. `ends` is changed. Give the parameter at
+    `solve` takes starts, their `numbers` and what each holds. `ends` is changed. Give the parameter at
     which each such fit is held, and all that ran off with it.
     """
     moves, (held, ran_off) = np.log(ends.x / start), np.zeros((2, *ends.x.shape), bool)
@@ -271,7 +267,7 @@ def carried_on(
     if len(rows):
         sizes = np.abs(moves[rows])
         leaders = np.arange(len(start)) == sizes.argmax(axis=1)[:, None]
-        far = solve(ends.x[rows] * _FAR ** (moves[rows] / sizes.max(axis=1, keepdims=True)), rows, leaders)
+        far = solve(ends.x[rows] * _FAR ** (moves[rows] / sizes.max(axis=1, keepdims=True)), numbers[rows], leaders)
         kept = (far.reasons == Reason.ok) & (far.rss <= ends.rss[rows])
         rows = rows[kept]
         held[rows], ran_off[rows] = leaders[kept], np.abs(np.log(np.abs(far.x[kept] / ends.x[rows]))) > np.log(_FAR) / 4

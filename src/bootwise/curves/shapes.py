@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -38,8 +38,7 @@ def parameter(index: int) -> Node:
     return Node("parameter", value=index)
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(NamedTuple):
     """A shape at the rows of a table, ready for the solver. `owner` keeps the code at the address alive."""
 
     points: Points

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from bootwise.core.errors import counted, listing
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.curves.layout import CurveLayout
-from bootwise.curves.least_squares import LeastSquares
-from bootwise.curves.likelihood import objective
+from bootwise.curves.least_squares import LeastSquares, objective
 from bootwise.curves.named import CurveCall
 from bootwise.curves.search import CurveSolution
 from bootwise.curves.shapes import MAX_PARAMETERS
@@ -21,15 +21,6 @@ from bootwise.curves.weights import WeightRule
 from bootwise.expressions.nodes import ONE
 from bootwise.resampling.estimator import FitSummary
 from bootwise.resampling.intervals.likelihood import f_test
-
-_MISFIT = (
-    "The curve misses the means at each x by more than their replicates explain, so the formula may be wrong. A narrow "
-    "band does not show that it is right."
-)
-_UPSIDE_DOWN = (
-    "The fit has bottom above top, so the two have changed places and hill has the opposite sign. A falling curve has "
-    "a negative hill. Check any value that you fixed, bounded, shared or gave as a start."
-)
 
 
 class CurveSummary(FitSummary):
@@ -107,16 +98,13 @@ class Wording:
             facts["Lack of fit"] = f"F = {test['f']:.3g} on {test['df'][0]} and {test['df'][1]} df, p = {test['p']:.2g}"
         return {heading: text for heading, text in facts.items() if text}
 
-    def notes(self, fit: CurveSummary, layout: CurveLayout, values: Mapping[str, float]) -> list[str]:
+    def notes(self, fit: CurveSummary, layout: CurveLayout, values: Mapping[str, float]) -> list[Note]:
         """`values` are the fitted parameters, by name."""
-        notes = [_MISFIT] if fit["lack_of_fit"] is not None and fit["lack_of_fit"]["p"] < 0.01 else []
+        notes = [Note("curves.misfit")] if fit["lack_of_fit"] is not None and fit["lack_of_fit"]["p"] < 0.01 else []
         if fit["converged"] and self._upside_down(layout, {**self.fixed, **values}):
-            notes.append(_UPSIDE_DOWN)
+            notes.append(Note("curves.upside_down"))
         if self.set_aside:
-            notes.append(
-                f"Left out of the joint fit: {layout.by} {listing(self.set_aside, 12)}. The data do not determine "
-                "their own parameters, even with the shared ones known."
-            )
+            notes.append(Note("curves.set_aside", by=layout.by, levels=self.set_aside))
         return notes
 
     def _upside_down(self, layout: CurveLayout, values: Mapping[str, float]) -> bool:
@@ -129,15 +117,6 @@ class Wording:
     @property
     def _definitions(self) -> list[str]:
         return list(dict.fromkeys(f"{call.name}(x) = {call.curve.formula}" for call in self.calls))
-
-
-def limit_note(parameters: Sequence[str]) -> str:
-    """Say that these parameters ran off."""
-    return (
-        f"The fit is best in the limit of {listing(parameters)}, as when the data reach no plateau, so only one side "
-        "of each is known. The curve is well determined within the data. For finite values, widen the range of x, or "
-        "hold one with --fix."
-    )
 
 
 def _lack_of_fit(problem: LeastSquares, rss: float, layout: CurveLayout) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted, listing
+from bootwise.core.errors import InputError, listing
 from bootwise.core.notes import Note
 from bootwise.curves.formula import Formula
 from bootwise.curves.layout import CurveLayout
@@ -79,7 +79,7 @@ def _read(
     names = table.find(_SAMPLE)
     grouped = by and table.find(by)
     selection = selection.complete(columns_read([formula.response])[0])
-    kept, notes = selection.table, list(table.notes)
+    kept, notes = selection.table, list[Note | str](table.notes)
     for column in filter(None, (names, grouped)):
         if (blank := kept.labels(column) == "").any():
             raise InputError(f"{kept.place(int(blank.argmax()))}: {column} is empty. Fill it in, or remove the row.")
@@ -93,10 +93,10 @@ def _read(
     each = rows.groupby(["level", "sample"], sort=False)["response"]
     samples = pd.DataFrame({"response": each.mean(), "rows": each.size(), "squares": each.var(ddof=0) * each.size()})
     if selection.left_out:
-        why = listing(f"{count:,} ({reason})" for reason, count in selection.left_out.items())
-        notes.append(f"Of {counted(len(table), 'row')} of unknowns, these were left out: {why}.")
+        why = [f"{count:,} ({reason})" for reason, count in selection.left_out.items()]
+        notes.append(Note("curves.unknowns_left_out", rows=len(table), why=why))
     if not names:
-        notes.append(f"The unknowns have no column '{_SAMPLE}', so each row is a sample, and they are numbered.")
+        notes.append(Note("curves.unknowns_unnamed"))
     if by and not grouped:
-        notes.append(f"The unknowns have no column '{by}', so each is read from every group's curve.")
+        notes.append(Note("curves.unknowns_ungrouped", by=by))
     return Unknowns(samples.reset_index(), notes)

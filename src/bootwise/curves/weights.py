@@ -9,8 +9,7 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
 from bootwise.curves.layout import CurveLayout
-from bootwise.curves.least_squares import Ends, LeastSquares
-from bootwise.curves.likelihood import objective
+from bootwise.curves.least_squares import Ends, LeastSquares, objective
 from bootwise.curves.search import CurveSolution, at_limit, carried_on
 from bootwise.expressions.evaluation import Columns, evaluate
 from bootwise.expressions.nodes import Node, leaves, name, substitute, walk
@@ -120,13 +119,10 @@ def refitted(
 
     def solve(starts: np.ndarray, rows: np.ndarray, pinned: np.ndarray) -> Ends:
         own = None if responses is None else responses[rows]
-        return Ends.of(fit(starts, weights=drawn[rows] * ratios[rows], responses=own, pinned=pinned))
+        return fit(starts, weights=drawn[rows] * ratios[rows], responses=own, pinned=pinned)
 
-    def solve_active(starts: np.ndarray, rows: np.ndarray, pinned: np.ndarray) -> Ends:
-        return solve(starts, active[rows], pinned)
-
-    ends = Ends.of(fit(start[None], weights=weights, responses=responses))
-    held, ran_off = carried_on(ends, start, solve)
+    ends = fit(start[None], weights=weights, responses=responses)
+    held, ran_off = carried_on(ends, start, np.arange(size[0]), solve)
     active = np.flatnonzero(ends.reasons == Reason.ok)
     for turn in range(_ROUNDS if weighting.follows_fit else 0):
         wanted = weighting.of_rows(problem.table, problem.curves(ends.x[active])) / problem.weights
@@ -138,7 +134,7 @@ def refitted(
             break
         ratios[active] *= np.exp(change[moving] / 2 ** ((turn >= _UNDAMPED) + (turn >= _HALVED)))
         again = solve(ends.x[active], active, held[active])
-        newly = carried_on(again, start, solve_active)
+        newly = carried_on(again, start, active, solve)
         held[active], ran_off[active] = held[active] | newly[0], ran_off[active] | newly[1]
         ends.x[active], ends.rss[active], ends.reasons[active] = again
         active = active[again.reasons == Reason.ok]

@@ -12,7 +12,7 @@ from bootwise.expressions.evaluation import columns_read, refuse_absent_texts
 from bootwise.expressions.nodes import Node, leaves
 from bootwise.regression.fitted import RegressionFit
 from bootwise.regression.formula import ModelFormula
-from bootwise.regression.likelihood import FAMILIES, Likelihood
+from bootwise.regression.likelihood import FAMILIES, RegressionModel
 from bootwise.regression.model_matrix import Category, ModelMatrix, finite
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
@@ -121,7 +121,7 @@ class Regression(Estimator):
         matrix = ModelMatrix.of(study.formula, study.table, study.categories)
         if not matrix.columns.any():
             raise InputError("Every term is zero in every row, so there is nothing to estimate. Check the columns.")
-        problem = Likelihood.of(FAMILIES[self.family], matrix, y)
+        problem = RegressionModel.of(FAMILIES[self.family], matrix, y)
         return RegressionFit(problem, study.design, self.formula.strip(), response, self.validate)
 
     def _response(self, formula: ModelFormula, table: Table, labelled: bool) -> tuple[np.ndarray, str]:
@@ -138,10 +138,8 @@ class Regression(Estimator):
         y = finite(formula.response, text, table)
         wrong, remedy = np.zeros(len(y), bool), ""
         if self.family == "logistic":
-            wrong, remedy = (
-                (y != 0) & (y != 1),
-                f"0 or 1. Name the event on the left, as in {text} == {y.max():g} ~ ...",
-            )
+            wrong = (y != 0) & (y != 1)
+            remedy = f"0 or 1. Name the event on the left, as in {text} == {y.max():g} ~ ..."
         elif self.family == "poisson":
             wrong, remedy = (y < 0) | (y % 1 != 0), "a count. For a rate, give the count and add offset(log(time))."
         if wrong.any():

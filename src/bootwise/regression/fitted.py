@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import counted, listing
 from bootwise.core.groups import Groups
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import Node
-from bootwise.regression.likelihood import Likelihood
+from bootwise.regression.likelihood import RegressionModel
 from bootwise.regression.newton import LINEAR, POISSON, TOLERANCE, products
 from bootwise.regression.references import LocalFit
 from bootwise.regression.validation import Validation
@@ -46,7 +46,7 @@ class RegressionFit(Fitted):
     fit: RegressionSummary
     has_figures = corrects_for_leverage = True
 
-    def __init__(self, problem: Likelihood, design: Design, title: str, response: str, validate: bool) -> None:
+    def __init__(self, problem: RegressionModel, design: Design, title: str, response: str, validate: bool) -> None:
         self.problem, self.title, self.response = problem, title, response
         self.solution = solution = problem.carefully(np.ones(len(problem.y)))
         self.design, self.independent, self.rank = design, design.blocks == len(problem.y), len(problem.basis)
@@ -202,47 +202,33 @@ class RegressionFit(Fitted):
         against = ", ".join(f"{column} = {level}" for column, level in references.items())
         self.coding, self.responses = f"the reference levels {against}", y
         self.facts = facts | ({"Reference": against} if against else {})
-        self.procedure = (
-            f"The {family.title} {self.title} was fitted by {'least squares' if linear else 'maximum likelihood'}"
-            + (f", with the reference levels {against}." if against else ".")
-            + (
+        method = "least squares" if linear else "maximum likelihood"
+        self.procedure = f"The {family.title} {self.title} was fitted by {method}"
+        self.procedure += f", with the reference levels {against}." if against else "."
+        if self.validator is not None:
+            self.procedure += (
                 " Its performance was corrected for optimism by the bootstrap (Harrell, Lee and Mark 1996)."
-                if self.validator is not None
-                else ""
             )
-        )
 
-    def _notes(self, y: np.ndarray, eta: np.ndarray, validate: bool) -> list[str]:
+    def _notes(self, y: np.ndarray, eta: np.ndarray, validate: bool) -> list[Note]:
         problem, solution, notes = self.problem, self.solution, []
         names = np.array(problem.matrix.names)
         if problem.collinear.any():
-            notes.append(
-                f"The data cannot determine {listing(names[problem.collinear])}: the columns are collinear, or a "
-                "combination of levels has no rows. No value is given for those. Remove a term, or merge levels."
-            )
+            notes.append(Note("regression.collinear", names=names[problem.collinear]))
         if solution.separated.any():
             ends = [
-                f"{name} ({'either way' if np.isnan(value) else 'to +∞' if value > 0 else 'to -∞'})"
+                Note("regression.runs_off", name=name, either=np.isnan(value), sign="+" if value > 0 else "-")
                 for name, value, reason in zip(names, solution.coefficients, solution.reasons)
                 if np.isinf(value) or reason == Reason.separated
             ]
-            notes.append(
-                f"There is {'complete' if solution.separated.all() else 'quasi-complete'} separation: the model "
-                f"predicts {counted(int(solution.separated.sum()), 'row')} perfectly, so the likelihood keeps rising "
-                f"as these run off: {listing(ends)}. No value is given for those. Remove a term, or merge levels."
-            )
+            rows = solution.separated
+            notes.append(Note("regression.separated", complete=rows.all(), rows=rows.sum(), ends=ends))
         if validate and self.validator is None:
-            notes.append("The model has no finite fit, so it was not validated.")
+            notes.append(Note("regression.not_validated"))
         if not self.independent:
-            notes.append(
-                "The intervals allow for rows that are drawn together. The likelihood does not, so the p and AIC of "
-                "bootwise compare would mislead."
-            )
+            notes.append(Note("regression.dependent"))
         elif problem.family.code == POISSON and self.converged:
             dispersion = ((y - np.exp(eta)) ** 2 / np.exp(eta)).sum() / self.freedom
             if dispersion > _OVERDISPERSED:
-                notes.append(
-                    f"The counts vary {dispersion:.1f} times as much as Poisson counts do. The bootstrap's intervals "
-                    "allow for that. The asymptotic ones, and the p and AIC of bootwise compare, do not."
-                )
+                notes.append(Note("regression.overdispersed", times=dispersion))
         return notes

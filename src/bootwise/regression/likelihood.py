@@ -86,7 +86,7 @@ class Maximum(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class RegressionModel:
     """A model and its responses, in an orthonormal basis, so that the predictors' units and origins do not matter."""
 
     family: Family
@@ -100,7 +100,7 @@ class Likelihood:
     """Which coefficients the original data cannot tell apart."""
 
     @classmethod
-    def of(cls, family: Family, matrix: ModelMatrix, y: np.ndarray) -> "Likelihood":
+    def of(cls, family: Family, matrix: ModelMatrix, y: np.ndarray) -> "RegressionModel":
         lengths = np.linalg.norm(matrix.columns, axis=0)
         lengths[lengths == 0] = 1
         _, sizes, directions = np.linalg.svd(matrix.columns / lengths, full_matrices=False)
@@ -128,12 +128,12 @@ class Likelihood:
             code, self.basis, self.y, offset, weights, starts, held, np.empty((0, 0)), _HELD_STEPS, _HELD_PIVOT
         )
 
-    def without(self, rows: np.ndarray) -> "Likelihood":
+    def without(self, rows: np.ndarray) -> "RegressionModel":
         """Give the problem of the other rows. The coefficients that only these rows determine count as collinear."""
         matrix, kept = self.matrix, ~rows
         cells = [np.unique(cell[kept], return_inverse=True)[1] for cell in matrix.cells]
         matrix = replace(matrix, columns=matrix.columns[kept], offset=matrix.offset[kept], cells=cells)
-        return Likelihood.of(self.family, matrix, self.y[kept])
+        return RegressionModel.of(self.family, matrix, self.y[kept])
 
     def carefully(self, weights: np.ndarray) -> Maximum:
         """Set the separated rows aside, fit the rest, and see what that leaves of each coefficient."""

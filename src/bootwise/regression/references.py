@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bootwise.regression.likelihood import Likelihood
+from bootwise.regression.likelihood import RegressionModel
 from bootwise.regression.newton import LINEAR, LOGISTIC
 from bootwise.resampling.intervals.reference import ONE_UNIT, Reference, student
 from bootwise.resampling.intervals.sandwich import Sandwich
@@ -21,7 +21,7 @@ _CELLS = 2_000_000
 class LocalFit:
     """The fit near its maximum. A *contrast* is a row of weights on the coefficients."""
 
-    problem: Likelihood
+    problem: RegressionModel
     point: np.ndarray
     block: np.ndarray
     """Each row's unit, or cluster."""
@@ -131,6 +131,5 @@ class LocalFit:
         least = problem.family.deviances(problem.y, self.fitted).sum()
         parts = np.array_split(points, 1 + len(points) * len(problem.y) // _CELLS)
         rises = [problem.family.deviances(problem.y, part @ problem.basis + problem.matrix.offset) for part in parts]
-        return np.sqrt(np.maximum(np.concatenate([rise.sum(axis=1) for rise in rises]) - least, 0)), self._extended(
-            points
-        )
+        deviances = np.concatenate([rise.sum(axis=1) for rise in rises])
+        return np.sqrt(np.maximum(deviances - least, 0)), self._extended(points)

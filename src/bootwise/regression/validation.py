@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.compiled.kernels import entry
-from bootwise.regression.likelihood import Likelihood
+from bootwise.regression.likelihood import RegressionModel
 from bootwise.regression.newton import LOGISTIC
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.ledger import Ledger
@@ -17,7 +17,7 @@ _POINTS, _SPAN, _GROUPS = 25, 2 / 3, 10
 class Validation:
     """Scores a model's predictions: by AUC or R², by the calibration slope, and by the calibration curve."""
 
-    def __init__(self, problem: Likelihood, point: np.ndarray) -> None:
+    def __init__(self, problem: RegressionModel, point: np.ndarray) -> None:
         self.problem, self.everyone = problem, np.ones(len(problem.y))
         self.measures = ["auc" if problem.family.code == LOGISTIC else "r2", "slope"]
         self.keys = [f"optimism_{name}" for name in (*self.measures, *range(_POINTS))]

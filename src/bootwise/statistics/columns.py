@@ -116,3 +116,8 @@ def midranks(weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
         for i in range(len(levels)):
             out[row, i] = tally[levels[i]]
     return out
+
+
+def is_binary(values: np.ndarray) -> bool:
+    """Say whether every value is 0 or 1."""
+    return values.dtype.kind in "biuf" and bool(((values == 0) | (values == 1)).all())

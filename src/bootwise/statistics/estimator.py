@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bootwise.core.errors import InputError, counted, listing, located
+from bootwise.core.errors import InputError, listing, located
 from bootwise.core.keywords import listed
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absent_texts
 from bootwise.expressions.nodes import ONE, Node, walk, words_in
@@ -21,11 +22,10 @@ from bootwise.resampling.sampling.design import ROW, Grouping
 from bootwise.resampling.sampling.draws import Draws
 from bootwise.statistics.codings import with_categories_numbered
 from bootwise.statistics.columns import Values
-from bootwise.statistics.extremes import cautions, possible_range
-from bootwise.statistics.formulas import Call, call_of, columns_lacked, is_summary, lacking, parse_statistic, usable
+from bootwise.statistics.formulas import Call, call_of, gaps_of, is_summary, lacking, parse_statistic, usable
 from bootwise.statistics.functions import SCHEME_HINTS
 from bootwise.statistics.opaque import Probes
-from bootwise.statistics.prepared import Prepared
+from bootwise.statistics.prepared import Prepared, cautions, possible_range
 from bootwise.statistics.references import Operand, formula_reference, in_variances
 from bootwise.statistics.samples import study_of_calls
 from bootwise.statistics.summaries import SUMMARIES
@@ -163,29 +163,31 @@ class StatisticsFit(Fitted):
             found.append(formula_reference(formula, own, estimate.range))
         return found
 
-    def _notes(self, used: list[Node]) -> list[str]:
+    def _notes(self, used: list[Node]) -> list[Note]:
         notes = list(dict.fromkeys(filter(None, map(self._note_on_missing, used))))
         for prepared in (self.prepared[node] for node in used if node in self.prepared):
             if prepared.undefined_row is not None:
-                notes.append(f"{prepared.call.op}() is undefined at {self.table.place(prepared.undefined_row)}.")
+                notes.append(
+                    Note("statistics.undefined", op=prepared.call.op, place=self.table.place(prepared.undefined_row))
+                )
             elif prepared.kept.any():
                 notes += cautions(prepared.call, prepared.columns, prepared.value)
             if not len(prepared.columns[0].x) and prepared.call.test != ONE:
                 labels = columns_read([prepared.call.test])[1]
-                found = "".join(f" {n} holds: {listing(dict.fromkeys(self.table.labels(n)))}." for n in labels)
-                notes.append(f"No row passes the test of the subset in {prepared.call.op}().{found}")
+                found = [Note("statistics.holds", column=n, labels=dict.fromkeys(self.table.labels(n))) for n in labels]
+                notes.append(Note("statistics.empty_subset", op=prepared.call.op, columns=found))
         return notes
 
-    def _note_on_missing(self, node: Node) -> str | None:
+    def _note_on_missing(self, node: Node) -> Note | None:
         """Counts the rows that this summary goes without, though they stay in the study for another."""
         call, rows = self.calls[node], self.lacks[node]
         if rows.any() and not call.inner:
             rows = rows & (evaluate(call.test, self.table) != 0)
         if not rows.any() or self.study.design.grouping.independent:
             return None
-        columns = " or ".join(columns_lacked(call, self.table, rows))
-        used = f", and uses {len(self.prepared[node].columns[0].x):,}" if node in self.prepared else ""
-        return f"{call.op}() leaves out {counted(int(rows.sum()), 'row')} with no {columns}{used}."
+        columns = [column for column, gaps in gaps_of([call], self.table).items() if gaps[rows].any()]
+        used = Note("statistics.uses", rows=len(self.prepared[node].columns[0].x)) if node in self.prepared else ""
+        return Note("statistics.leaves_out", op=call.op, rows=rows.sum(), columns=columns, used=used)
 
 
 def _calls(formulas: dict[str, Node]) -> dict[Node, Call]:

@@ -77,7 +77,7 @@ def lacking(call: Call, table: Table) -> np.ndarray:
     Where there is a summary inside, the branch may differ by replicate, so a row needs every column.
     """
     roots = [call.test, *call.columns]
-    gaps = np.any([np.zeros(len(table), bool), *_gaps([call], table).values()], axis=0)
+    gaps = np.any([np.zeros(len(table), bool), *gaps_of([call], table).values()], axis=0)
     if call.inner or not gaps.any():
         return gaps
     values: dict[Node, np.ndarray] = {}
@@ -101,23 +101,13 @@ def usable(selection: Selection, calls: Collection[Call]) -> Selection:
     """Leave out the rows that no summary can use. Each is counted under the first column that it lacks."""
     unused = np.all([lacking(call, selection.table) for call in calls], axis=0)
     kept = np.ones(len(unused), bool)
-    for column, gaps in _gaps(calls, selection.table).items() if unused.any() else ():
+    for column, gaps in gaps_of(calls, selection.table).items() if unused.any() else ():
         selection = selection.without((unused & gaps)[kept], f"missing {column}")
         kept &= ~(unused & gaps)
     return selection
 
 
-def columns_lacked(call: Call, table: Table, rows: np.ndarray) -> list[str]:
-    """Name the summary's columns that have no value in some of these rows."""
-    return [column for column, gaps in _gaps([call], table).items() if gaps[rows].any()]
-
-
-def own_columns(call: Call, table: Table) -> dict[str, np.ndarray]:
-    """Give the columns that a summary reads row by row, each with the rows where it has no value."""
-    return _gaps([call], table)
-
-
-def _gaps(calls: Collection[Call], table: Table) -> dict[str, np.ndarray]:
+def gaps_of(calls: Collection[Call], table: Table) -> dict[str, np.ndarray]:
     """The rows with no value, by column. The columns of a summary inside another are its own affair."""
     numbers: list[str] = []
     labels: list[str] = []

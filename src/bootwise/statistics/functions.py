@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
@@ -86,9 +87,9 @@ class FunctionFit(Fitted):
         self.title = f"Bootstrap of {self.name}"
         self.procedure = f"The statistic was computed by the Python function '{self.name}'."
         try:
-            returned = self.function(*sampler.arguments(sampler.whole()))
+            returned = self._applied(sampler.whole())
         except Exception as error:
-            notes = [f"On the original data it raised {_described(error)}"]
+            notes = [Note("statistics.raised", error=_described(error))]
             self.estimates = [Estimate(self.name, math.nan, Reason.raised, notes=notes)]
             return
         values = _named(returned, self.name)
@@ -140,12 +141,16 @@ class FunctionFit(Fitted):
             reasons[row] = [Reason.missing_result if shifted or key not in found else Reason.ok for key in names]
         return Ledger.of(values, reasons, exception=np.array(exceptions))
 
+    def _applied(self, sample: Any, **weights: Any) -> Any:
+        """Each member of a tuple is an argument."""
+        return self.function(*(sample if isinstance(sample, tuple) else [sample]), **weights)
+
     def _call(self, draws: Draws, row: int) -> Any:
         sampler = self.sampler
         if draws.fractional:
-            return self.function(*sampler.arguments(sampler.whole()), weights=sampler.weights(draws.row_weights[row]))
+            return self._applied(sampler.whole(), weights=sampler.weights(draws.row_weights[row]))
         if draws.responses is None or self.simulator is None:
-            return self.function(*sampler.arguments(sampler.sample(draws.copies(row))))
+            return self._applied(sampler.sample(draws.copies(row)))
         simulated = self.simulator(self.sampler.whole(), np.random.Generator(np.random.SFC64(draws.responses[row])))
         copies = draws.copies(row)
         whole = len(copies.units) == draws.design.units

@@ -22,7 +22,7 @@ from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.sampling.design import Design
 from bootwise.resampling.sampling.draws import Draws
 from bootwise.resampling.sampling.jackknife import MAX_DELETIONS, Deletions
-from bootwise.statistics.binomial import order_statistics, proportion
+from bootwise.statistics.references import order_statistics, proportion
 
 Variant = tuple[Fitted, np.ndarray]
 """The study if one unit of a group with no events had had one, and that group's rows."""

@@ -15,7 +15,8 @@ from bootwise.core.errors import InputError, listing
 from bootwise.resampling.estimator import Request, Study
 from bootwise.resampling.sampling.design import ROW, Design, Grouping, form_design
 from bootwise.resampling.sampling.draws import Copies
-from bootwise.statistics.formulas import Call, own_columns
+from bootwise.statistics.columns import is_binary
+from bootwise.statistics.formulas import Call, gaps_of
 from bootwise.tables.frames import is_polars, is_samples, sample_names
 from bootwise.tables.source import Source
 from bootwise.tables.table import Table
@@ -28,7 +29,7 @@ class Resampler:
     """Every sample is a fresh copy, so a function that changes its argument harms nothing."""
 
     data: Any
-    """The rows that are analysed: an array, a dict of arrays, or a pandas or polars object."""
+    """The rows that are analysed: an array, a dict of arrays, a pandas or polars object, or a tuple of those."""
     design: Design
 
     @classmethod
@@ -37,12 +38,8 @@ class Resampler:
         if source.is_file:
             return cls(study.table.frame_for_python(study.design.grouping.columns), study.design)
         if is_samples(given):
-            return Pairs(take(tuple(map(as_given, given)), study.table.rows), study.design)
+            return cls(take(tuple(map(as_given, given)), study.table.rows), study.design)
         return cls(take(as_given(given), study.table.rows), study.design)
-
-    def arguments(self, sample: Any) -> tuple[Any, ...]:
-        """Give what the function is called with."""
-        return (sample,)
 
     def weights(self, row_weights: np.ndarray) -> Any:
         """Give the function's `weights` argument."""
@@ -91,19 +88,6 @@ class Resampler:
         return sample
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs(Resampler):
-    """The members of a tuple, whose rows are drawn together. Each is an argument of the function."""
-
-    def arguments(self, sample: Any) -> tuple[Any, ...]:
-        return tuple(sample)
-
-    def with_one_event(self) -> Iterator[tuple[Any, np.ndarray]]:
-        for k, member in enumerate(self.data):
-            for changed, group in data_with_one_event(member, self.design):
-                yield (*self.data[:k], changed, *self.data[k + 1 :]), group
-
-
 def as_given(data: Any) -> Any:
     """Make arrays of plain sequences, and leave a pandas or polars object as it is."""
     if isinstance(data, Mapping):
@@ -124,7 +108,7 @@ def take(data: Any, rows: np.ndarray) -> Any:
 
 def study_of_calls(table: Table, grouping: Grouping, calls: Collection[Call]) -> Study:
     """Make a sample of each column that the summaries read. One summary may read only one."""
-    read = [own_columns(call, table) for call in calls]
+    read = [gaps_of([call], table) for call in calls]
     for call, columns in zip(calls, read):
         if len(columns) > 1:
             raise InputError(
@@ -203,9 +187,6 @@ class IndependentSamples(Resampler):
         stratum, starts = self.design.block_stratum[copies.units], self.design.strata.starts
         return self._formed([take(own, copies.units[stratum == k] - starts[k]) for k, own in enumerate(self.data)])
 
-    def arguments(self, sample: Any) -> tuple[Any, ...]:
-        return tuple(sample) if isinstance(sample, tuple) else (sample,)
-
     def weights(self, row_weights: np.ndarray) -> Any:
         parts = np.split(row_weights.copy(), self.design.strata.starts[1:-1])
         return dict(zip(self.keys, parts)) if self.keys else tuple(parts)
@@ -235,20 +216,17 @@ class IndependentSamples(Resampler):
         return frame
 
 
-def is_binary(values: np.ndarray) -> bool:
-    """Say whether every value is 0 or 1."""
-    return values.dtype.kind in "biuf" and bool(((values == 0) | (values == 1)).all())
-
-
-def flipped(values: np.ndarray, group: np.ndarray, design: Design) -> np.ndarray:
-    """Give the values with the other outcome in the group's first unit, or cluster."""
-    block = design.unit_block[design.row_unit]
-    return np.where(group & (block == block[group.argmax()]), values == 0, values).astype(values.dtype)
-
-
 def data_with_one_event(data: Any, design: Design) -> Iterator[tuple[Any, np.ndarray]]:
-    """A copy for each such outcome and group, with the group's rows. A group is the study, or a column's level."""
-    columns = _columns(data)
+    """Where an outcome of 0 and 1 never varies in a group, give a copy with the other outcome in its first unit.
+
+    A group is the study, or a column's level. Its rows come with the copy.
+    """
+    if isinstance(data, tuple):
+        for k, member in enumerate(data):
+            for changed, group in data_with_one_event(member, design):
+                yield (*data[:k], changed, *data[k + 1 :]), group
+        return
+    columns, block = _columns(data), design.unit_block[design.row_unit]
     outcomes = [key for key, values in columns.items() if is_binary(values) and key not in design.grouping.columns]
     groups = [(None, np.ones(len(design.row_unit), bool))]
     for key, values in columns.items() if outcomes else ():
@@ -257,7 +235,8 @@ def data_with_one_event(data: Any, design: Design) -> Iterator[tuple[Any, np.nda
     for key in outcomes:
         for by, group in groups:
             if by != key and np.ptp(columns[key][group].astype(float)) == 0:
-                yield _replaced(data, key, flipped(columns[key], group, design)), group
+                values, first = columns[key], group & (block == block[group.argmax()])
+                yield _replaced(data, key, np.where(first, values == 0, values).astype(values.dtype)), group
 
 
 def _columns(data: Any) -> dict[Any, np.ndarray]:

@@ -7,31 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.core.reasons import Reason
-from bootwise.resampling.sampling.design import Design
-from bootwise.resampling.sampling.draws import Draws, UnitSums
 from bootwise.statistics.clinical import kappa, median_survival, roc_auc, survival, weighted_kappa
 from bootwise.statistics.columns import Column, Values, midranks, products, window_means
-
-
-@dataclass(frozen=True, eq=False)
-class Mean:
-    """A mean needs only each unit's count and sum, which are taken about the median so that nothing cancels."""
-
-    centre: float
-    sums: UnitSums
-    geometric: bool
-
-    @classmethod
-    def of(cls, design: Design, kept: np.ndarray, x: np.ndarray, geometric: bool) -> "Mean":
-        """x holds the values in the rows that are `kept`."""
-        values, shifted = np.log(x) if geometric else x, np.zeros(len(kept))
-        centre = float(np.median(values)) if values.all() else 0.0  # so that a mean of zeros is exactly zero
-        shifted[kept] = values - centre
-        return cls(centre, UnitSums.of(design, shifted), geometric)
-
-    def __call__(self, draws: Draws, n: np.ndarray) -> Values:
-        mean = self.centre + draws.totals(self.sums) / n
-        return np.exp(mean) if self.geometric else mean, np.where(n > 0, Reason.ok, Reason.empty_group)
 
 
 def var(weights: np.ndarray, column: Column) -> Values:
@@ -73,7 +50,7 @@ class Summary:
     """How one built-in statistic is computed, and what arguments it takes."""
 
     function: Callable[..., Values] | None = None
-    """None for a `Mean` or a sum, which need only each unit's totals."""
+    """None for a mean or a sum, which need only each unit's totals."""
     columns: int = 1
     largest_share: float | None = None
     """Where the last argument is a share or a time, its limit."""

@@ -1,0 +1,15 @@
+"""Notes on regressions."""
+
+WORDS = {
+    "collinear": "The data cannot determine {names:list}: the columns are collinear, or a combination of levels has no "
+    "rows. No value is given for those. Remove a term, or merge levels.",
+    "separated": "There is {complete:if complete|quasi-complete} separation: the model predicts {rows:count row} "
+    "perfectly, so the likelihood keeps rising as these run off: {ends:list}. No value is given for those. Remove a "
+    "term, or merge levels.",
+    "runs_off": "{name} ({either:if either way|to {sign}∞})",
+    "not_validated": "The model has no finite fit, so it was not validated.",
+    "dependent": "The intervals allow for rows that are drawn together. The likelihood does not, so the p and AIC of "
+    "bootwise compare would mislead.",
+    "overdispersed": "The counts vary {times:.1f} times as much as Poisson counts do. The bootstrap's intervals allow "
+    "for that. The asymptotic ones, and the p and AIC of bootwise compare, do not.",
+}
