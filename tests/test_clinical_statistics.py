@@ -10,6 +10,7 @@ from scipy import stats
 
 import bootwise as bw
 from bootwise.expressions.parser import FUNCTIONS
+from bootwise.report.notes import worded
 from bootwise.statistics.summaries import SUMMARIES
 
 
@@ -97,7 +98,7 @@ def test_a_curve_at_one_half_has_the_median_that_r_prints(event, expected):
 def test_a_median_that_is_not_reached_is_ranked():
     found = row({"t": np.arange(1, 41), "e": np.arange(40) < 18}, "median_survival(t, e)")
     assert (found["estimate"], found["unbounded"], found["valid"]) == (np.inf, ["upper"], 399)
-    assert 10 < found["lower"] <= 18 and "not reached" in found["notes"][0]
+    assert 10 < found["lower"] <= 18 and "not reached" in worded(found["notes"][0])
 
 
 def test_a_censored_median_is_not_taken_for_a_far_quantile():
@@ -112,7 +113,7 @@ def test_a_censored_median_is_not_taken_for_a_far_quantile():
 
 def test_survival_past_the_last_follow_up_is_unknown_unless_none_survived():
     found = row({"t": [1, 2, 3, 7], "e": [1, 1, 1, 0]}, "survival(t, e, 8)")
-    assert found["status"] == "not_run" and "Follow-up ends at 7" in found["notes"][-1]
+    assert found["status"] == "not_run" and "Follow-up ends at 7" in worded(found["notes"][-1])
     assert row({"t": [1, 2, 3, 7], "e": [1, 1, 0, 1]}, "survival(t, e, 8)")["estimate"] == 0
 
 
@@ -139,7 +140,7 @@ def test_a_perfect_result_does_not_pass_for_certainty(statistic, value, units):
     found = row({"x": np.arange(1, 61)}, statistic)
     assert found["estimate"] == value and 0 <= found["lower"] < found["upper"] <= 1
     assert found["upper"] - found["lower"] == approx(1 - 0.025 ** (1 / units), rel=0.35)
-    assert "not certainty" in found["notes"][0]
+    assert "not certainty" in worded(found["notes"][0])
 
 
 @pytest.mark.parametrize(
