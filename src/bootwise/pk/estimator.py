@@ -38,7 +38,7 @@ from bootwise.tables.table import Table
 
 
 @dataclass(frozen=True)
-class _Study(Study):
+class _ModelStudy(Study):
     simulates: bool
     drawn: bool
     source: Source
@@ -194,10 +194,10 @@ class PKModel(Estimator):
         if request.scheme == "residual" and families_of(self.form, records).any():
             raise InputError("Counts, scores and events have no residuals to draw. Use --scheme case or parametric.")
         simulates = request.scheme not in DRAWING_SCHEMES
-        return _Study(selection.table, design, selection.left_out, simulates, request.drawn, request.source)
+        return _ModelStudy(selection.table, design, selection.left_out, simulates, request.drawn, request.source)
 
     def fit(self, study: Study) -> PKFit:
-        assert isinstance(study, _Study)
+        assert isinstance(study, _ModelStudy)
         problem = self.problem(study.table)
         if not problem.layout.names and not self._evaluates:
             raise InputError(f"{self.model.path} fixes every value, so there is nothing to estimate. Give --evaluate.")
@@ -206,14 +206,14 @@ class PKModel(Estimator):
         return self._for_bootstrap(self.fitted(problem), study)
 
     def restore(self, study: Study, earlier: EarlierFit) -> PKFit:
-        assert isinstance(study, _Study)
+        assert isinstance(study, _ModelStudy)
         problem = self.problem(study.table)
         if isinstance(earlier, ReportedFit):
             return self._for_bootstrap(reported_fit(problem, problem.layout.names, earlier), study)
         saved = SavedPKFit.model_validate(earlier.content)
         return self._for_bootstrap(saved.fit.restored(problem), study, saved)
 
-    def _for_bootstrap(self, found: Fit, study: _Study, saved: SavedPKFit | None = None) -> PKFit:
+    def _for_bootstrap(self, found: Fit, study: _ModelStudy, saved: SavedPKFit | None = None) -> PKFit:
         if self.stream is None:
             return PKFit(found, study.design, self.matrix, study.drawn, study.simulates, saved)
         return StreamFit(

@@ -8,14 +8,13 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from bootwise.core.notes import Note
+from bootwise.core.notes import Note, verbatim
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
 from bootwise.core.saved import Saved
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.engine.watch import sharing_cores
-from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.fit import Fit, fit_near, improved
 from bootwise.nlme.estimation.refits import Refitter
 from bootwise.nlme.estimation.saved import SavedFit, SavedOptimum
@@ -23,8 +22,6 @@ from bootwise.nlme.model.coordinates import Entry
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
 from bootwise.pk import priors
-from bootwise.pk.checks.npde import npde_check
-from bootwise.pk.checks.plotted import plotted_checks
 from bootwise.pk.checks.suite import Suite
 from bootwise.pk.likelihood import PKLikelihood
 from bootwise.pk.notes import boundary_notes, fit_notes
@@ -57,7 +54,7 @@ class SavedPKFit(Saved):
     summary: dict[str, Any]
     procedure: str
     facts: dict[str, str]
-    notes: list[Note | str]
+    notes: list[Note]
 
 
 class PKFit(Fitted):
@@ -95,12 +92,8 @@ class PKFit(Fitted):
 
     @np.errstate(all="ignore")
     def _adopt(self, found: Fit, saved: SavedPKFit | None = None) -> None:
-        self.found, self.problem, self.optimum, self.diagnostics = (
-            found,
-            found.problem,
-            found.optimum,
-            found.diagnostics,
-        )
+        self.found, self.problem, self.optimum = found, found.problem, found.optimum
+        self.diagnostics = found.diagnostics
         self.simulator, self.residuals = Simulator(found.problem), Residuals(found.diagnostics)
         self.covariance, self.model_covariance = found.covariance(self.matrix), found.covariance("R")
         if saved is None:
@@ -115,15 +108,12 @@ class PKFit(Fitted):
         self.likelihood = PKLikelihood(found, self.refitter, self.model_covariance)
 
     def _describe(self) -> None:
-        self.fit, self.procedure = (
-            summary_of(self.found, self.matrix),
-            procedure_of(self.found),
-        )
+        self.fit, self.procedure = summary_of(self.found, self.matrix), procedure_of(self.found)
         zero = [e.name for e, spread in zip(self.estimates, self.spreads) if is_negligible(e.value, spread)]
         self.facts, self.notes = facts_of(self.fit), [*fit_notes(self.found), *boundary_notes(self.found, zero)]
         self.procedure += priors.procedure(self.found)
         drawn = dict.fromkeys(line.description() for line in self.simulator.lines if self.simulated)
-        self.notes = [*self.notes, *drawn]
+        self.notes = [*self.notes, *map(verbatim, drawn)]
 
     def to_save(self) -> SavedPKFit:
         start = self.refitter.optimum
@@ -178,12 +168,7 @@ class PKFit(Fitted):
         return study
 
     def checks(self, request: CheckRequest) -> list[Check]:
-        sheet = self._sheet()
-        suite = Suite(
-            self.diagnostics, Workspace(self.problem, self.optimum.point.coordinates), request, self.subject_stratum
-        ).run()
-        npde = npde_check(sheet, request.seed, request.simulations)
-        return [*suite, npde, *plotted_checks(sheet, request.where)]
+        return Suite(self._sheet(), request, self.subject_stratum).run()
 
     def improved(self, starts: Sequence[Values]) -> "PKFit | None":
         found, better = improved(self.found, starts), copy.copy(self)

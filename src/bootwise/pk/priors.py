@@ -3,6 +3,7 @@
 import hashlib
 
 from bootwise.core.errors import listing
+from bootwise.core.notes import Note
 from bootwise.core.streams import Streams
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.refits import DrawnPriors
@@ -51,10 +52,9 @@ def prior_sha256(fit: Fit) -> str:
     return hashlib.sha256(repr(sorted(map(repr, fit.problem.priors))).encode()).hexdigest()
 
 
-def result_notes(fit: Fit, k: int) -> list[str]:
+def result_notes(fit: Fit, k: int) -> list[Note]:
     """Say how far result k rests on a prior, and so on more than these data."""
     if not informs(fit, k):
         return []
-    if fit.prior_shares[k] >= _DOMINANT:
-        return ["It rests almost wholly on the prior, and the data say little of it."]
-    return [f"About {fit.prior_shares[k]:.0%} of its variance comes from the prior."]
+    share = fit.prior_shares[k]
+    return [Note("pk.all_prior") if share >= _DOMINANT else Note("pk.prior_share", share=share)]

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted
+from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.predictions import Linearisation
@@ -20,6 +21,7 @@ from bootwise.nlme.formats.nonmem.items import supply
 from bootwise.nlme.formats.nonmem.tables import Tabled
 from bootwise.nlme.simulation.npde import Discrepancies, discrepancies, simulate_uncensored
 from bootwise.nlme.simulation.responses import simulation_obstacle
+from bootwise.resampling.estimator import Exports
 
 NOTES = "tables_notes.txt"
 _RESERVED = re.compile(r"(?P<about>N?I?|CI?)(?P<kind>PRED|RES|WRES)(?P<interaction>I?)")
@@ -31,17 +33,17 @@ _SEED, _SIMULATIONS, _FEWEST = 11456, 300, 100
 """For NPDE: NONMEM's default seed and number, and how many of them must be solved."""
 
 
-def table_notes(tabled: Tabled) -> list[str]:
+def table_notes(tabled: Tabled) -> list[Note]:
     """What can be said before any table is computed."""
     if not tabled.requests:
         return []
     notes = [note for request in tabled.requests for note in request.notes]
     if lacking := [item for item in tabled.items if item not in tabled.model.variables and not _is_ours(tabled, item)]:
-        notes.append(f"$TABLE asks for {', '.join(lacking)}, which cannot be computed here. The tables have NaN there.")
+        notes.append(Note("pk.table_items", items=lacking))
     return notes
 
 
-def table_files(tabled: Tabled, diagnostics: Diagnostics, all_records: Callable[[], Records]) -> dict[str, str]:
+def table_files(tabled: Tabled, diagnostics: Diagnostics, all_records: Callable[[], Records]) -> Exports:
     """By path in the run folder. `all_records` has those that took no part in the fit too."""
     if not tabled.requests:
         return {}
@@ -50,7 +52,7 @@ def table_files(tabled: Tabled, diagnostics: Diagnostics, all_records: Callable[
         columns = _Columns(tabled, diagnostics, all_records())
         columns.of("PRED")
     except InputError as error:
-        notes.append(f"The tables hold only the records that took part in the fit. {error}")
+        notes.append(Note("pk.fitted_records", error=str(error)))
         columns = _Columns(tabled, diagnostics, diagnostics.problem.records)
     shown, values = columns.shown, {}
     for item in tabled.items:
@@ -58,15 +60,15 @@ def table_files(tabled: Tabled, diagnostics: Diagnostics, all_records: Callable[
             values[item] = columns.of(item)[shown]
         except InputError as error:
             values[item] = np.full(shown.sum(), np.nan)
-            notes.append(f"{item} could not be computed, and is NaN. {error}")
+            notes.append(Note("pk.item_failed", item=item, error=str(error)))
             continue
         if (item in tabled.model.variables or _is_ours(tabled, item)) and (count := (~np.isfinite(values[item])).sum()):
-            notes.append(f"{item} has no finite value on {counted(int(count), 'record')}, and is NaN there.")
+            notes.append(Note("pk.item_not_finite", item=item, records=count))
     files: dict[str, str] = {}
     for number, request in enumerate(tabled.requests, 1):
         path = f"tables/{request.file}"
         files[path] = files.get(path, "") + request.text(number, values, columns.records.subject[shown], path in files)
-    return files | ({NOTES: "".join(f"{note}\n" for note in notes)} if notes else {})
+    return {**files, NOTES: notes} if notes else files
 
 
 def _is_ours(tabled: Tabled, item: str) -> bool:

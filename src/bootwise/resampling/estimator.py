@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
+from bootwise.core.notes import Note
 from bootwise.core.reasons import SHARED_REASONS, Reasons
 from bootwise.core.saved import Saved
 from bootwise.core.streams import Streams
@@ -31,6 +32,9 @@ from bootwise.tables.files import InputFile
 from bootwise.tables.selection import Selection, names_in
 from bootwise.tables.source import Source
 from bootwise.tables.table import Table
+
+Exports = Mapping[str, str | list[Note]]
+"""The text of each file, or notes for it to list."""
 
 
 @dataclass(frozen=True)
@@ -209,7 +213,7 @@ class Fitted(ABC):
         """Give the tables for one of a great many groups, which may be shorter."""
         return self.tables(findings)
 
-    def exports(self, distribution: Distribution, scheme: Scheme) -> dict[str, str]:
+    def exports(self, distribution: Distribution, scheme: Scheme) -> Exports:
         """Give the text of each file for other programs, by its name in the run folder."""
         return {}
 

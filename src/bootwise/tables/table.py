@@ -55,7 +55,7 @@ class Table:
     row_word: str = "line"
     decimal: str | None = "."
     """The decimal mark that the rest of the file shows, if any."""
-    notes: list[Note | str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     typed: Callable[[int], np.ndarray] | None = None
     """A column's cells that are numbers already, with NaN for the rest. They do not show the text's decimal mark."""
     vetted: set[int] = field(default_factory=set)

@@ -33,7 +33,7 @@ def parse_text(text: str, source: str, wanted: Collection[str], decimal: str | N
     if header is None:
         raise InputError(f"{source} is empty. It needs a header and rows of data.")
     sample = [split(line, header.separator) for line in top[header.line + 1 :]]
-    start, notes = header.line + 1, list[Note | str]()
+    start, notes = header.line + 1, []
     if is_units_row(sample):
         notes.append(Note("tables.units_row", word="Line", line=start + 1, source=source))
         start, sample = start + 1, sample[1:]

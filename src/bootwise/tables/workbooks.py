@@ -171,7 +171,7 @@ def _read_sheet(book: Any, name: str, marks: Marks, wanted: Collection[str]) -> 
 
 
 def _table(rows: list[list[Any]], header: Header, hidden: set[int], source: str) -> Table:
-    start, notes = header.line + 1, list[Note | str]()
+    start, notes = header.line + 1, []
     if is_units_row([list(map(label, row)) for row in rows[start : start + 6]]):
         notes.append(Note("tables.units_row", word="Row", line=start + 1, source=source))
         start += 1

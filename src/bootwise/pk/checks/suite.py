@@ -14,15 +14,18 @@ from bootwise.core.streams import Streams
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics
-from bootwise.nlme.estimation.optimum import Point, evaluate_at
+from bootwise.nlme.estimation.optimum import evaluate_at
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.censoring import with_censoring
+from bootwise.pk.checks.npde import npde_check
+from bootwise.pk.checks.plotted import plotted_checks
 from bootwise.pk.checks.ppc import EndpointSamples, parsed, predictive_check, profiles_of
 from bootwise.pk.checks.prediction_error import prediction_error
 from bootwise.pk.checks.simulated import simulate_study, typical_predictions
 from bootwise.pk.checks.vpc import VisualChecks
 from bootwise.pk.checks.words import in_words
+from bootwise.pk.plots.sheet import Sheet
 from bootwise.resampling.checks import Check, CheckRequest
 from bootwise.resampling.figures import Figure, Layer, Panel
 
@@ -31,8 +34,7 @@ _MOST_DOFV = 500
 
 @dataclass(frozen=True, eq=False)
 class Suite:
-    diagnostics: Diagnostics
-    space: Workspace
+    sheet: Sheet
     request: CheckRequest
     subject_stratum: np.ndarray
     """Each subject's stratum, by its label."""
@@ -48,30 +50,31 @@ class Suite:
             )
         checks = [Check("vpc", "Predictive checks", None, obstacle)] if obstacle else self._simulated_checks()
         if len(valid):
-            checks.append(objective_check(self.space, self.diagnostics.point, self._naturals(valid[:_MOST_DOFV])))
+            checks.append(objective_check(self.sheet.diagnostics, self._naturals(valid[:_MOST_DOFV])))
         else:
             checks.append(self._skipped(can_simulate=not (obstacle or self._simulable.families.all())))
-        return checks
+        npde = npde_check(self.sheet, request.seed, request.simulations)
+        return [*checks, npde, *plotted_checks(self.sheet, request.where)]
 
     @cached_property
     def _valid_replicates(self) -> np.ndarray:
         """Whole vectors, which keep the parameters' correlations. One that is not identified has its last value."""
-        ledger, count = self.request.distribution.ledger, len(self.diagnostics.point.x)
+        ledger, count = self.request.distribution.ledger, len(self.sheet.diagnostics.point.x)
         whole = np.isin(ledger.reasons[:, :count], (Reason.ok, Reason.not_run)).all(axis=1)
         return np.asarray(ledger.values[whole & (ledger.statuses() == Reason.ok), :count])
 
     @cached_property
     def _simulable(self) -> Problem:
-        return with_censoring(self.diagnostics.problem, self.diagnostics.point.natural)
+        return with_censoring(self.sheet.problem, self.sheet.diagnostics.point.natural)
 
     def _naturals(self, values: np.ndarray) -> np.ndarray:
-        return np.array([self.diagnostics.problem.layout.natural(row) for row in values])
+        return np.array([self.sheet.problem.layout.natural(row) for row in values])
 
     def _simulated_checks(self) -> list[Check]:
         problem, request, valid = self._simulable, self.request, self._valid_replicates
-        typical = typical_predictions(problem, self.diagnostics.point.natural)
-        arrangement = Arrangement(problem, typical, self.subject_stratum)
-        measured, natural = arrangement.of("measured"), self.diagnostics.point.natural
+        natural = self.sheet.diagnostics.point.natural
+        arrangement = Arrangement(problem, typical_predictions(problem, natural), self.subject_stratum)
+        measured = arrangement.of("measured")
         if request.statistics and not measured.endpoints:
             raise InputError(
                 "The posterior predictive check takes statistics of a normal or lognormal DV, and this run has none. "
@@ -88,7 +91,7 @@ class Suite:
         simulated = simulate_study(self._simulable, self._naturals(valid[chosen]), request.seed, "ppc", Threads(1))
         for endpoint in sorted(arrangement.endpoints, key=lambda each: each.rows[0]):
             values, base = simulated.with_observed(endpoint.rows), endpoint.log_base
-            profiles = profiles_of(arrangement, endpoint, self.diagnostics.point.natural)
+            profiles = profiles_of(arrangement, endpoint, self.sheet.diagnostics.point.natural)
             endpoints.append(EndpointSamples(endpoint.label, profiles, base**values if base else values))
         logged = any(endpoint.log_base for endpoint in arrangement.endpoints)
         notes = [Note("pk_checks.logarithms_undone")] if logged else []
@@ -109,8 +112,9 @@ class Suite:
         return Check("skipped", "Skipped", list(names), verdict)
 
 
-def objective_check(space: Workspace, optimum: Point, naturals: np.ndarray) -> Check:
+def objective_check(diagnostics: Diagnostics, naturals: np.ndarray) -> Check:
     """If the replicates describe the uncertainty, it follows chi-square on the number of parameters."""
+    optimum, space = diagnostics.point, Workspace(diagnostics.problem, diagnostics.point.coordinates)
     ofvs = [evaluate_at(space, optimum.coordinates.x(natural), optimum).ofv for natural in naturals]
     rises, freedom = np.sort(ofvs) - optimum.ofv, len(optimum.x)
     shares = (np.arange(len(rises)) + 0.5) / len(rises)

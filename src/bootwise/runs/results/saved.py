@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bootwise.core.errors import InputError, listing
+from bootwise.report.notes import worded
 from bootwise.resampling.estimator import FitSummary
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
@@ -138,7 +139,8 @@ def finish(result: AnyOutcome, folder: RunFolder, report: bool) -> AnyOutcome:
     if not fitted.views_follow_rule:
         stored |= figure_files(fitted.figures(result.findings()))
     folder.write(stored)
-    folder.write(fitted.exports(result.distribution, result.analysis.bootstrap.scheme))
+    for name, text in fitted.exports(result.distribution, result.analysis.bootstrap.scheme).items():
+        folder.write({name: text if isinstance(text, str) else "".join(f"{worded(note)}\n" for note in text)})
     files = _summary_files(result, report, with_tables=True)
     folder.write(checksum_file(stored | {START: folder.read(START), SUMMARY: files[SUMMARY]}) | files)
     audit.append(folder.path, line)

@@ -175,7 +175,7 @@ class DataRules:
         parsed, texts = map(list, zip(*read.values()))
         rows = np.arange(len(lines))
         table = StreamTable(
-            source, list(read), parsed.__getitem__, texts.__getitem__, lines, rows, notes=[*notes], nulls=nulls
+            source, list(read), parsed.__getitem__, texts.__getitem__, lines, rows, notes=notes, nulls=nulls
         )
         table.numbers("ID")
         return table

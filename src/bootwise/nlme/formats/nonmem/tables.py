@@ -9,6 +9,7 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.nodes import ZERO, Node, depending, leaves, name
 from bootwise.nlme.formats.nonmem.carried import KEPT, resolve, run_again
@@ -69,7 +70,7 @@ class TableRequest:
     flags: set[str] = field(default_factory=set)
     sorted_by: list[str] = field(default_factory=list)
     excluded_by: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     @property
     def items(self) -> list[str]:
@@ -157,7 +158,7 @@ def _without_formats(record: Record, table: TableRequest) -> Record:
         if not match[1] and (chosen := NumberFormat.read(match[2])):
             table.format = chosen
         elif (match[1] or "").upper() != "ID":
-            table.notes.append(f"{record.place}: {match[0][:40]} in $TABLE is not followed.")
+            table.notes.append(Note("pk.table_option", place=record.place, option=match[0][:40]))
 
     def joined(match: re.Match[str]) -> str:
         return match[0] if (match[3] or "").upper() == "FILE" else f'{match[2] or match[3]}="{match[1] or match[4]}"'
