@@ -145,7 +145,7 @@ def test_replicates_with_no_value_are_counted(run):
 def test_no_value_at_a_variances_limit_is_said(run):
     edge = 0.999 * own(run, VARIANCE)[1]
     found = follow(run, lambda cl, variance: np.where(variance > edge, np.nan, high_area(cl, variance)), CL, VARIANCE)
-    assert any("no value at the limit of a variance" in note for note in found.rows(Rule())[0]["notes"])
+    assert any(note.code == "resampling.no_value_at_limit" for note in found.rows(Rule())[0]["notes"])
 
 
 @pytest.mark.parametrize("least", [-3, 0, 0.01])

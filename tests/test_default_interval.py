@@ -8,6 +8,7 @@ from pytest import approx
 from scipy import special, stats
 
 import bootwise as bw
+from bootwise.report.notes import worded
 
 X = np.random.default_rng(1).normal(10, 2, 12)
 
@@ -98,7 +99,7 @@ def test_no_events_give_the_rule_of_three_however_it_is_written(n):
 
 def test_a_constant_that_is_no_outcome_has_no_variation():
     found = row([5.0] * 9, "mean")
-    assert (found["lower"], found["upper"]) == (5, 5) and "no variation" in found["notes"][0]
+    assert (found["lower"], found["upper"]) == (5, 5) and "no variation" in worded(found["notes"][0])
 
 
 @pytest.mark.parametrize("strata", [None, "arm"])
@@ -230,5 +231,9 @@ def test_a_saved_run_keeps_what_was_seen_of_its_results(tmp_path):
     ],
 )
 def test_the_output_says_where_coverage_is_short(values, statistic, options, phrase):
-    short = [note for note in row(values, statistic, **options)["notes"] if note.startswith("Coverage may be short")]
+    short = [
+        note
+        for note in map(worded, row(values, statistic, **options)["notes"])
+        if note.startswith("Coverage may be short")
+    ]
     assert [phrase in note for note in short] == [True] * bool(phrase)

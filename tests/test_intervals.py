@@ -76,4 +76,6 @@ def test_an_interval_is_withheld_below_the_valid_share():
 
 def test_a_failed_jackknife_fit_gives_the_matching_percentile_interval():
     found = row(0.0, np.linspace(-1, 2, 999), np.append(X, np.nan), Rule("expanded-bca"))
-    assert found["method"] == "expanded-percentile" and "undefined" in found["notes"][0]
+    assert (
+        found["method"] == "expanded-percentile" and found["notes"][0]["obstacle"].code == "intervals.no_acceleration"
+    )

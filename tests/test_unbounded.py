@@ -20,6 +20,7 @@ from bootwise.resampling.coverage import _median_widths
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.reference import WITHHELD, Kind
 from bootwise.resampling.ledger import Ledger
+from bootwise.runs.folders.format_2 import method_parts
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 RATIO = 'ratio = mean(event[arm == "a"]) / mean(event[arm == "b"])'
@@ -122,7 +123,7 @@ def test_every_reference_is_put_into_words():
     assert set(get_args(Kind)) - set(WITHHELD) <= set(REFERENCES)
     for kind, words in REFERENCES.items():
         for method in (kind, f"expanded-bc-{kind}"):
-            summary["estimates"]["ratio"]["method"] = method
+            summary["estimates"]["ratio"]["method_parts"] = method_parts(method)
             assert words.brief in intervals(summary) and words.full in methods_paragraph(summary)
             assert ("bias-corrected" in methods_paragraph(summary)) == (method != kind)
 

@@ -12,7 +12,7 @@ from bootwise.core.errors import counted, listing
 from bootwise.report.notes import all_worded
 from bootwise.report.numbers import NO_ESTIMATE, percent, rounded, span
 from bootwise.resampling.figures import Figure, Layer, Panel, interval_rows
-from bootwise.resampling.intervals.distribution import NOT_BOOTSTRAPPED, Findings, Row
+from bootwise.resampling.intervals.distribution import Findings, Row
 from bootwise.resampling.subgroups.fits import MOST_SHOWN, GroupedFit
 
 _MOST_PANELS, _MOST_NAMED = 12, 40
@@ -40,9 +40,8 @@ def group_table(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, Any]]
         for plain, row in zip(own, results):
             cells[plain] = row["estimate"] if has_estimate(row) else np.nan
             cells |= {f"{plain}_{key}": row[key] for key in ("se", "lower", "upper")}
-        notes = " ".join(
-            dict.fromkeys(all_worded(chain(groups["notes"].get(level, ()), *(r["notes"] for r in results))))
-        )
+        said = chain(groups["notes"].get(level, ()), *(all_worded(row["notes"]) for row in results))
+        notes = " ".join(dict.fromkeys(said))
         status = " / ".join(dict.fromkeys(row["status"] for row in results))
         table.append(
             (cells, {"status": status, "valid": min((r["valid"] for r in results), default=0), "notes": notes})
@@ -68,7 +67,7 @@ def notes_of_groups(fitted: GroupedFit) -> list[str]:
 
 def has_estimate(row: Mapping[str, Any]) -> bool:
     """Whether a result's estimate is valid, and not just where a failed fit ended."""
-    return not any(note.startswith(NOT_BOOTSTRAPPED) for note in all_worded(row["notes"]))
+    return bool(row["estimate_status"] == "ok")
 
 
 def tally_of_groups(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, Any]]) -> list[str]:

@@ -3,10 +3,10 @@
 from bootwise.core.errors import counted, listing
 from bootwise.report.numbers import percent
 from bootwise.report.p_values import p_sentences
-from bootwise.report.references import REFERENCES, referenced, split_method
+from bootwise.report.references import REFERENCES, referenced
 from bootwise.report.sections import Summary
 from bootwise.report.selection import selection_sentences
-from bootwise.report.view import units
+from bootwise.report.view import has_failed, units
 
 _DRAWS = {
     "case": "drew {n} with replacement{within}",
@@ -47,7 +47,7 @@ def bootstrap_sentences(summary: Summary) -> str:
 
 def _rows(summary: Summary) -> list[str]:
     design, fit = summary["design"], summary.get("fit", {})
-    sentences = ["The fit did not converge."] if fit.get("converged") is False and not fit.get("evaluated_only") else []
+    sentences = ["The fit did not converge."] if has_failed(fit) else []
     if fixed := fit.get("fixed"):
         sentences.append(f"Held fixed were {', '.join(f'{name} = {value:g}' for name, value in fixed.items())}.")
     text = f"The data were {counted(design['rows'], 'row')}"
@@ -110,23 +110,13 @@ def interval_sentences(summary: Summary) -> list[str]:
     by_method: dict[str, list[str]] = {}
     for name, row in summary["estimates"].items():
         if row["status"] == "ok":
-            by_method.setdefault(split_method(row["method"])[0] or row["method"], []).append(name)
+            by_method.setdefault(_method_words(row["method_parts"], summary), []).append(name)
         else:
             withheld.append(name)
     sentences: list[str] = []
     sides = "" if rule["side"] == "both" else f"one-sided ({rule['side']} limit) "
-    for method in sorted(by_method, key=lambda method: -len(by_method[method])):
-        if method in REFERENCES:
-            words = f"from {REFERENCES[method].full}, to which resamples add nothing"
-        else:
-            words = _INTERVALS[method.removeprefix("expanded-")].format(
-                inner=summary["provenance"]["settings"]["inner"]
-            )
-        if method.startswith("expanded-"):
-            words += ", expanded for the number of units (Hesterberg 2015)"
-        opening = (
-            f"For {listing(by_method[method])} they" if sentences else f"The {sides}{percent(rule['level'])} intervals"
-        )
+    for words, names in sorted(by_method.items(), key=lambda each: -len(each[1])):
+        opening = f"For {listing(names)} they" if sentences else f"The {sides}{percent(rule['level'])} intervals"
         sentences.append(f"{opening} are {words}.")
     if by_method and (stretches := summary.get("design", {}).get("stretches")):
         sentences.append(f"The jackknife and the degrees of freedom took {stretches:,} consecutive stretches as units.")
@@ -134,6 +124,13 @@ def interval_sentences(summary: Summary) -> list[str]:
         which = "Each" if len(names) == len(summary["estimates"]) else f"For {listing(names, 8)}, each"
         sentences.append(f"{which} limit is the farther of that and the limit of {reference.full}.")
     return sentences + ([f"No interval is given for {listing(withheld)}."] if withheld else [])
+
+
+def _method_words(parts: Summary, summary: Summary) -> str:
+    if parts["resampled"] is None:
+        return f"from {REFERENCES[parts['references'][0]].full}, to which resamples add nothing"
+    words = _INTERVALS[parts["resampled"]].format(inner=summary["provenance"]["settings"]["inner"])
+    return words + (", expanded for the number of units (Hesterberg 2015)" if parts["expanded"] else "")
 
 
 def _infinities(summary: Summary) -> list[str]:

@@ -33,12 +33,12 @@ def two_digits(number: float | None) -> str:
     return f"{near:.0f}" if 10 <= abs(near) < 1e6 else f"{number + 0:#.2g}" if number else "0"
 
 
-def span(lower: float | None, upper: float | None, uncertainty: float | None) -> str:
+def span(lower: float | None, upper: float | None, uncertainty: float | None, between: str = " to ") -> str:
     """Write an interval, such as '1.2 to 3.4', or '≥ 1.2' if it has one side."""
     if lower is None:
         return ABSENT if upper is None else f"≤ {rounded(upper, uncertainty)}"
     start = rounded(lower, uncertainty)
-    return f"≥ {start}" if upper is None else f"{start} to {rounded(upper, uncertainty)}"
+    return f"≥ {start}" if upper is None else f"{start}{between}{rounded(upper, uncertainty)}"
 
 
 def percent(share: float) -> str:

@@ -38,7 +38,7 @@ def page_files(title: str, sections: Sequence[Section], name: str, numbering: Nu
     page = (
         _templates()
         .get_template("page.html")
-        .render(title=title, sections=sections, images=images, key=KEY * bool(numbering.columns))
+        .render(title=title, sections=sections, images=images, key=KEY if numbering.columns else "")
     )
     return {**{f"figures/{key}.svg": svg for key, svg in drawn.items()}, name: page}
 
@@ -51,7 +51,9 @@ def gathered_page(title: str, opening: Sequence[Section], chapters: Sequence[Cha
 
     template = _templates().get_template("gathered.html")
     return str(
-        template.render(title=title, sections=opening, images={}, chapters=chapters, drawn=drawn, key=KEY * numbered)
+        template.render(
+            title=title, sections=opening, images={}, chapters=chapters, drawn=drawn, key=KEY if numbered else ""
+        )
     )
 
 

@@ -1,4 +1,4 @@
-"""Words for the default interval's references. A method's name ends with that of its reference."""
+"""Words for the default interval's references."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -48,23 +48,19 @@ REFERENCES = {
 }
 
 
-def split_method(method: str) -> tuple[str, list[str]]:
-    """Give the resampling interval, which is empty if the reference stood alone, and the references."""
-    parts = method.split("-")
-    return "-".join(part for part in parts if part not in REFERENCES), [part for part in parts if part in REFERENCES]
-
-
 def referenced(estimates: Mapping[str, Any]) -> dict[Words, list[str]]:
     """Each reference that an interval spans beside its resampling interval, with the names of its results."""
     found: dict[Words, list[str]] = {}
     for name, row in estimates.items():
-        resampled, references = split_method(row["method"] or "")
-        for reference in references if resampled else ():
+        parts = row["method_parts"]
+        for reference in parts["references"] if parts and parts["resampled"] else ():
             found.setdefault(REFERENCES[reference], []).append(name)
     return found
 
 
-def method_name(method: str) -> str:
+def method_name(row: Mapping[str, Any]) -> str:
     """Name the resampling interval or, where there is none, the reference."""
-    resampled, references = split_method(method)
-    return resampled or REFERENCES[references[0]].brief
+    parts = row["method_parts"]
+    if parts["resampled"] is None:
+        return REFERENCES[parts["references"][0]].brief
+    return f"{'expanded-' if parts['expanded'] else ''}{parts['resampled']}"

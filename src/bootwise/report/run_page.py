@@ -24,6 +24,7 @@ from bootwise.report.view import (
 from bootwise.resampling.figures import Figure
 
 _HEADLINE, _MOST_ROWS, _MOST_RUNS = 24, 6000, 20
+_DETAIL = ("CV%", "SE", "Asymptotic SE", "%RSE", "Asymptotic", "Null", "p", "Permutation p", "Infinite", "Valid")
 _FLAGS = {
     "at_boundary": "An estimate lay on a bound, such as a variance of zero. Dropping these would bias the interval.",
     "restarted": "The fit failed from the original estimates, and was tried from other starts on the same draw.",
@@ -65,8 +66,7 @@ def found(summary: Summary) -> Section:
     """Give the first results, with the run's notes."""
     summary = without_failed_fits(summary)
     rows = [page_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_HEADLINE]]
-    kept = ("Result", "Estimate", "Excludes")
-    grid = Grid.of([{k: v for k, v in row.items() if k.startswith(kept) or k.endswith("interval")} for row in rows])
+    grid = Grid.of([{heading: cell for heading, cell in row.items() if heading not in _DETAIL} for row in rows])
     count = len(summary["estimates"])
     lead = f"These are the first {_HEADLINE} of {count:,} results." if count > _HEADLINE else ""
     return Section("What was found", headline_facts(summary), grid, all_notes(summary), lead=lead)

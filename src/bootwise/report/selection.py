@@ -100,7 +100,7 @@ def _frequencies(selection: Summary) -> Section:
                 "With no effect": f"{_share(baseline['expected'])} (up to {_share(baseline['upper'])})"
                 if baseline
                 else "",
-                "As": ", ".join(f"{form} {_share(part)}" for form, part in forms.items()) * (len(forms) > 1),
+                "As": ", ".join(f"{form} {_share(part)}" for form, part in forms.items()) if len(forms) > 1 else "",
                 "Undecided": f"{selection['undecided'][name]:,}" if selection["undecided"][name] else "",
             }
         )

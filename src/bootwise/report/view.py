@@ -10,7 +10,7 @@ from bootwise.report.by_group import has_estimate, names_by_group, tally_of_grou
 from bootwise.report.failures import pattern_notes
 from bootwise.report.numbers import NO_ESTIMATE, percent, rounded, span, two_digits
 from bootwise.report.p_values import p_cells, p_facts
-from bootwise.report.references import method_name, referenced, split_method
+from bootwise.report.references import method_name, referenced
 from bootwise.report.sections import Grid, Section, Summary
 
 _MOST_ACROSS = 5
@@ -32,7 +32,6 @@ _CHOICES = {
     "exclude": "gate (--exclude)",
     "method": "estimation method",
 }
-_FAILED = "NOT converged"
 _OBJECTIVE = re.compile(r" \(objective function value [^()]*\)")
 _NAMES = {"auc": "AUC", "r2": "R²", "slope": "Calibration slope"}
 
@@ -71,9 +70,9 @@ def group_grid(summary: Summary, most: int) -> Grid | None:
 
 
 def _in_one_cell(row: Summary, summary: Summary) -> str:
-    cells = result_row("", row, summary)
+    cells = result_row("", row, summary, between=", ")
     interval = cells[f"{percent(row['level'])} interval"]
-    return f"{cells['Estimate']} ({interval.replace(' to ', ', ')})" if has_estimate(row) else "no fit"
+    return f"{cells['Estimate']} ({interval})" if has_estimate(row) else "no fit"
 
 
 def headline_facts(summary: Summary) -> dict[str, str]:
@@ -88,7 +87,7 @@ def with_infinities(row: Summary) -> Summary:
     return {**row, **{key: float(text) for key, text in row.get("infinite", {}).items()}}
 
 
-def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
+def result_row(name: str, row: Summary, summary: Summary, between: str = " to ") -> dict[str, str]:
     """Write one result's cells, by heading, rounded to its uncertainty."""
     row, asymptotic = with_infinities(row), row["asymptotic"] or {}
     se = row["se"] if row["se"] is not None else asymptotic.get("se")
@@ -97,9 +96,11 @@ def result_row(name: str, row: Summary, summary: Summary) -> dict[str, str]:
     relative = None
     if shown is not None and row["estimate"] and math.isfinite(shown + row["estimate"]):
         relative = 100 * shown / abs(row["estimate"])
-    never_chosen = se == 0 and "included" in split_method(row["method"] or "")[1]
+    never_chosen = se == 0 and row["method"] and "included" in row["method_parts"]["references"]
     se = _nearer_reach(row) if row["infinite_replicates"] or never_chosen else se
-    interval = span(row["lower"], row["upper"], se) if row["status"] == "ok" else row["status"].replace("_", " ")
+    interval = (
+        span(row["lower"], row["upper"], se, between) if row["status"] == "ok" else row["status"].replace("_", " ")
+    )
     naive = row.get("naive")
     return {
         "Result": name + (f" {row['label']}" if row["label"] else "") + (f" ({row['unit']})" if row["unit"] else ""),
@@ -175,14 +176,13 @@ def attempts(summary: Summary) -> str:
 def intervals(summary: Summary) -> str:
     """Name the intervals' level and methods, with any references."""
     rule = summary["interval"]
-    methods = [row["method"] for row in summary["estimates"].values() if row["method"]]
-    used = dict.fromkeys(map(method_name, methods))
+    methods = [method_name(row) for row in summary["estimates"].values() if row["method"]]
     raised = "".join(
         f"; no narrower than {reference.brief}" + (f" ({listing(names, 3)})" if len(names) < len(methods) else "")
         for reference, names in referenced(summary["estimates"]).items()
     )
     sides = "" if rule["side"] == "both" else f", one-sided ({rule['side']} limit)"
-    return f"{percent(rule['level'])}{sides}, {' or '.join(used) or 'none could be given'}{raised}"
+    return f"{percent(rule['level'])}{sides}, {' or '.join(dict.fromkeys(methods)) or 'none could be given'}{raised}"
 
 
 def all_notes(summary: Summary, most: int = 12) -> list[str]:
@@ -193,8 +193,8 @@ def all_notes(summary: Summary, most: int = 12) -> list[str]:
     about: dict[str, list[str]] = {}
     whole = summary["replicates"]["failed"]
     for name, row in summary["estimates"].items():
-        own = [f"Some replicates were invalid ({', '.join(row['failed'])}), and are left out."]
-        for note in own * (row["failed"] not in ({}, whole)) + row["notes"]:
+        own = f"Some replicates were invalid ({', '.join(row['failed'])}), and are left out."
+        for note in row["notes"] if row["failed"] in ({}, whole) else [own, *row["notes"]]:
             about.setdefault(note, []).append(name)
     everything = len(summary["estimates"])
     notes = [note if len(names) == everything > 1 else f"{listing(names, 4)}: {note}" for note, names in about.items()]
@@ -221,6 +221,11 @@ def has_any_estimate(summary: Summary) -> bool:
     return any(map(has_estimate, summary["estimates"].values()))
 
 
+def has_failed(fit: Summary) -> bool:
+    """Whether a model was fitted, and did not converge."""
+    return fit.get("converged") is False and not fit.get("evaluated_only")
+
+
 def without_failed_fits(summary: Summary) -> Summary:
     """Take out each invalid estimate, and what describes a fit that did not converge, for a page or a table.
 
@@ -228,11 +233,16 @@ def without_failed_fits(summary: Summary) -> Summary:
     """
     blank: Summary = {"estimate": None, "cv_percent": None, "asymptotic": None, "infinite": {}}
     estimates = {name: row if has_estimate(row) else row | blank for name, row in summary["estimates"].items()}
-    facts = {heading: _FAILED if _FAILED in text else text for heading, text in summary["facts"].items()}
+    fit = summary.get("fit", {})
+    fits = {f"Fit, {summary['groups']['column']} {each['level']}": each for each in fit.get("groups", ())} | {
+        "Fit": fit
+    }
+    failed = {heading for heading, each in fits.items() if has_failed(each)} & summary["facts"].keys()
+    facts = summary["facts"] | dict.fromkeys(failed, "NOT converged")
     shown = {**summary, "estimates": estimates, "facts": facts}
-    if facts.get("Fit") == _FAILED:
+    if "Fit" in failed:
         shown["facts"] = {heading: text for heading, text in facts.items() if heading not in ("Shrinkage", "Factors")}
-        shown["fit"] = {**summary.get("fit", {}), "shrinkage": {}, "condition_number": None}
+        shown["fit"] = {**fit, "shrinkage": {}, "condition_number": None}
         shown["procedure"] = _OBJECTIVE.sub("", summary["procedure"])
     return shown
 

@@ -20,7 +20,7 @@ from bootwise.tables.numbers import read_number
 STEADY = 0.1
 """A limit is steady when its standard deviation over seeds is this share of the standard error."""
 _SHOWN = 25
-_FINITE_SPREAD = "Where some replicates are infinite, the standard error here is that of the finite ones."
+_FINITE_SPREAD = Note("resampling.finite_spread")
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ def _is_plain_number(label: str) -> bool:
     return number is not None and f"{number:g}" == label
 
 
-def how_to_exclude(where: str) -> str:
+def how_to_exclude(where: str) -> Note:
     """Tell the user how to run again with this --where."""
-    return f"Nothing is left out. To run again without them, give: --where {shell.quoted(where)}"
+    return Note("resampling.exclusion", where=shell.quoted(where))
 
 
 def _quoted(label: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import ndtri
 
+from bootwise.core.notes import Note
 from bootwise.core.pool import Pool, in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.core.reasons import Reason
@@ -78,7 +79,7 @@ class Extended:
         rows = [whole.row(k, rule) for k in further]
         for row, own in zip(rows, moved):
             if row["status"] == "ok" and np.isnan(own).any():
-                row["notes"].append("It has no value at the limit of a variance, so the interval may be too narrow.")
+                row["notes"].append(Note("resampling.no_value_at_limit"))
         return rows
 
     def _followers(self, rule: Rule) -> dict[int, Reference]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bootwise.core.errors import InputError, located, suggestion
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import evaluate
@@ -17,8 +18,6 @@ from bootwise.resampling.intervals.distribution import Distribution, Following
 from bootwise.resampling.intervals.estimate import Asymptotic, Estimate
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
-
-_SELECTED = "It follows from an effect that a search can set to zero. If that is weak, the interval is too narrow."
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ class Derived:
                 se = self._error(node, values, covariance)
                 estimate = replace(estimate, asymptotic=Asymptotic.wald(estimate.value, se, first.freedom))
             if estimate.selectable and len(used) > 1:
-                estimate = replace(estimate, notes=[_SELECTED])
+                estimate = replace(estimate, notes=[Note("resampling.selected")])
             if any(each.standards and np.isinf(each.value) for each in used):
                 estimate = self._beyond_a_curve(estimate, node, used)
             found.append(estimate)
@@ -114,8 +113,7 @@ class Derived:
             nearest = first.standards[first.value > 0]
             passed = float(self._values(node, np.full((1, len(self.names)), nearest))[0])
             return replace(estimate, standards=[passed, passed], notes=first.notes)
-        note = "It rests on an unknown that is beyond the curve's range."
-        return Estimate(estimate.name, np.nan, Reason.non_finite, notes=[note])
+        return Estimate(estimate.name, np.nan, Reason.non_finite, notes=[Note("resampling.beyond_curve")])
 
     @np.errstate(all="ignore")
     def _error(self, node: Node, values: np.ndarray, covariance: np.ndarray) -> float:

@@ -10,7 +10,8 @@ import pandas as pd
 from bootwise.core.saved import Saved
 from bootwise.resampling.intervals.estimate import Estimate
 
-REFUSED = "This group could not be analysed. "
+_REFUSED = "This group could not be analysed. "
+"""How formats 1 and 2 begin the note that holds a refusal."""
 
 
 class SavedGroups(Saved):
@@ -58,8 +59,10 @@ class ReportedFit:
         """Why this group of --by had no fit, if it is a model's and had none."""
         if self._levels is None or level in self._levels:
             return None
-        notes = (note for name, each in self.estimates.items() if name.startswith(f"{level}:") for note in each.notes)
-        return next(notes, "").removeprefix(REFUSED)
+        notes = (
+            note["text"] for name, each in self.estimates.items() if name.startswith(f"{level}:") for note in each.notes
+        )
+        return next(notes, "").removeprefix(_REFUSED)
 
     def of_group(self, level: str) -> "ReportedFit":
         return replace(self, prefix=f"{level}:")

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bootwise.core.errors import InputError, counted
+from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
 from bootwise.expressions.nodes import Node, leaves, name, substitute
 from bootwise.resampling.intervals.estimate import Estimate
@@ -21,14 +22,10 @@ from bootwise.resampling.ledger import Ledger, failure_counts
 from bootwise.resampling.sampling.jackknife import Jackknife
 from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
 
-NOT_BOOTSTRAPPED = "Not bootstrapped:"
-"""Begins the note of a result whose original estimate is invalid."""
 Row = dict[str, Any]
 """One entry of the summary's `estimates`, with NaN for what is undefined."""
-_UNEXPANDED = ("bca", "bc", "percentile", "basic", "normal")
 _ROUGHNESS = 1.1
 """The most by which a smooth result's jackknife is taken to exceed the replicates' standard error."""
-_EXPANDED = ("expanded-bca", "expanded-percentile")
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,10 +225,12 @@ class Distribution:
             row["monte_carlo_error"]["mean"] = sample.se / valid**0.5
         source = _Source.of(self, result, sample, rule)
         if obstacle := self._obstacle(source, rule):
-            row["notes"].append(f"No interval: {obstacle}")
+            row["notes"].append(Note("intervals.withheld", obstacle=obstacle))
             return row
         found = source.interval(rule)
-        row |= {"status": "ok", "method": found.method, "tail_limited": found.tail_limited} | _pair(found.limits)
+        row |= {"status": "ok", "method": found.name, "tail_limited": found.tail_limited} | _pair(found.limits)
+        references = [found.reference] if found.reference else []
+        row["method_parts"] = {"resampled": found.method, "expanded": found.expanded, "references": references}
         row["monte_carlo_error"] |= _pair(found.errors)
         row["unbounded"] = [side for side in ("lower", "upper") if np.isinf(row[side])]
         row["notes"] += found.notes + _cautions(estimate, source, found)
@@ -248,7 +247,7 @@ class Distribution:
     def _saved_row(self, result: int, rule: Rule) -> Row | None:
         return self.saved.rows.get(self.estimates[result].name) if self.saved and self.saved.rule == rule else None
 
-    def _obstacle(self, source: "_Source", rule: Rule) -> str | None:
+    def _obstacle(self, source: "_Source", rule: Rule) -> Note | None:
         """Say why a result has no interval, if it has none. A reference stands for the replicates that ran off."""
         attempts, valid, reference = len(self.ledger), len(source.sample.values), source.reference
         if reference is not None and reference.kind in WITHHELD:
@@ -257,16 +256,10 @@ class Distribution:
             valid += int(np.count_nonzero(self.ledger.reasons[:, source.result] == Reason.ran_off))
             valid = attempts if reference.alone else valid
         if valid < rule.min_valid * attempts:
-            were = "were valid" if valid == len(source.sample.values) else "were valid or ran off"
-            return (
-                f"only {valid:,} of {attempts:,} replicates {were}, fewer than the {rule.min_valid:.0%} required. "
-                "The standard error and bias describe the valid ones alone."
-            )
+            ran_off = valid != len(source.sample.values)
+            return Note("intervals.few_valid", valid=valid, attempts=attempts, ran_off=ran_off, required=rule.min_valid)
         if valid < rule.least_replicates:
-            return (
-                f"{counted(valid, 'valid replicate')} cannot reach its tails. It takes {rule.least_replicates:,}, and "
-                "at least 1,000 to be steady."
-            )
+            return Note("intervals.few_replicates", valid=valid, least=rule.least_replicates)
         return None
 
 
@@ -310,21 +303,16 @@ def _argument(formula: Node) -> Node:
     return name(leaves([formula], "name")[0])
 
 
-def _cautions(estimate: Estimate, source: _Source, found: Interval) -> list[str]:
+def _cautions(estimate: Estimate, source: _Source, found: Interval) -> list[Note]:
     """Warn where such intervals cover less often than they say. The figures are in docs/validation.md."""
     units, reference = source.sample.units, source.reference
-    if units < FEW and (found.method in _UNEXPANDED or estimate.is_spread and found.method in _EXPANDED):
-        return [
-            f"Coverage may be short: from {units} units, this kind of interval is too narrow. The default interval "
-            "does better."
-        ]
+    narrow = estimate.is_spread and found.method != "bc" if found.expanded else found.method not in NESTED
+    if units < FEW and narrow and not found.reference:
+        return [Note("intervals.narrow", units=units)]
     if reference is not None and reference.long_tail:
-        return [
-            "Coverage may be short: a few extreme values decide this result, and so small a sample may lack still "
-            "more extreme ones."
-        ]
+        return [Note("intervals.long_tail")]
     if reference is not None and reference.kind == "order" and np.isinf(found.limits).any():
-        return ["Too few units lie beyond this quantile for the data to set a limit on that side."]
+        return [Note("intervals.far_quantile")]
     return []
 
 
@@ -351,19 +339,20 @@ def _pair(limits: np.ndarray) -> dict[str, float]:
 
 
 def _blank_row(estimate: Estimate, rule: Rule, reasons: Reasons) -> Row:
-    notes, asymptotic = list(estimate.notes), None
+    notes, asymptotic, cause = list(estimate.notes), None, reasons[estimate.reason]
     if estimate.reason != Reason.ok:
-        cause = reasons[estimate.reason]
-        notes.insert(0, f"{NOT_BOOTSTRAPPED} the original estimate is {cause.name}. {cause.explanation}")
+        notes.insert(0, Note("intervals.not_bootstrapped", reason=cause.name, explanation=cause.explanation))
     if estimate.asymptotic is not None:
         limits = np.where(rule.wanted, estimate.asymptotic.limits(rule.tails), np.nan)
         asymptotic = {"se": estimate.asymptotic.se, **_pair(limits)}
     return {
         "status": "not_run",
         "estimate": estimate.value,
+        "estimate_status": cause.name,
         **dict.fromkeys(("se", "bias", "lower", "upper"), np.nan),
         "unbounded": [],
         "method": None,
+        "method_parts": None,
         "level": rule.level,
         "unit": estimate.unit,
         "label": estimate.label,

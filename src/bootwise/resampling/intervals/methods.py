@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from bootwise.resampling.intervals.reference import OUTWARD, Reference
+from bootwise.core.notes import Note
+from bootwise.resampling.intervals.reference import OUTWARD, Kind, Reference
 from bootwise.resampling.intervals.sample import Sample, quantiles
 
 Method = Literal[
@@ -26,6 +27,7 @@ DEFAULT: Method = "auto"
 """It spans the expanded BC interval and the result's reference."""
 NESTED = {"studentized": "errors", "double": "ranks"}
 """The methods that refit within each replicate, and what they add to the ledger."""
+_EXPANDED = {"expanded-bca": "bca", "expanded-percentile": "percentile"}
 Side = Literal["both", "lower", "upper"]
 _THINNEST = 0.1
 """The share of its own tail that the default's resampling interval leaves at least. Farther out, a limit would rest on
@@ -68,12 +70,21 @@ class Rule:
 class Interval:
     """One result's limits, with the method that really gave them, which may be a fallback."""
 
-    method: str
+    method: str | None
+    """How the replicates were read. It is None where the reference stands alone."""
     limits: np.ndarray
     errors: np.ndarray
     """The limits' Monte Carlo errors."""
     tail_limited: bool = False
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    expanded: bool = False
+    reference: Kind | None = None
+    """The kind of reference that it reaches as far as."""
+
+    @property
+    def name(self) -> str:
+        """Such as expanded-bc-jackknife."""
+        return "-".join(filter(None, ["expanded" if self.expanded else None, self.method, self.reference]))
 
 
 @np.errstate(invalid="ignore")
@@ -87,27 +98,20 @@ def interval(sample: Sample, rule: Rule, reference: Reference | None = None) -> 
     if sample.standards is not None and math.isinf(sample.estimate):
         # Where even the nearer limit is beyond the curve's range, the nearest standard stands in for it.
         limits = np.where(found.limits == -OUTWARD * math.inf, sample.standards[::-1], found.limits)
-        return Interval(found.method, limits, found.errors)
+        return replace(found, limits=limits, tail_limited=False, notes=[])
     if len(sample.values):
         found.notes = _notes_on_ties(sample, found) or found.notes
     return found
 
 
-def _notes_on_ties(sample: Sample, found: Interval) -> list[str]:
+def _notes_on_ties(sample: Sample, found: Interval) -> list[Note]:
     """Warn of a limit that stays at the estimate, since no replicate passes it and no reference does."""
     widened = found.limits * OUTWARD > sample.ordered[[0, -1]] * OUTWARD
     stuck = (np.array(sample.shares) == 0) & ~widened & ~np.isinf(found.limits)
     if sample.shares == (0, 0) and stuck.all():
-        return [
-            "There is no variation: every replicate equals the estimate. The interval has no width, which shows "
-            "that these data cannot measure the uncertainty, and not that there is none."
-        ]
+        return [Note("intervals.no_variation")]
     if stuck.any() and sample.shares != (0, 0) and not sample.at_boundary and not sample.selectable:
-        return found.notes + [
-            f"No replicate lies {'below' if stuck[0] else 'above'} the estimate, as with a minimum, a "
-            "maximum or a few tied values. A resample cannot go beyond the data, so the true value may well lie "
-            "beyond that limit, and the interval does not have its stated coverage."
-        ]
+        return [*found.notes, Note("intervals.one_sided", below=stuck[0])]
     return []
 
 
@@ -123,7 +127,7 @@ def _default(sample: Sample, reference: Reference | None, rule: Rule) -> Interva
     limits = reference.limits(ndtri(rule.tails))
     errors = np.nan_to_num(reference.error * np.abs(limits - sample.estimate), posinf=0)
     if reference.alone or len(sample.values) < rule.least_replicates:
-        return Interval(reference.kind, limits, errors)
+        return Interval(None, limits, errors, reference=reference.kind)
     found = _resampled(sample, rule, rule.wanted, reference.acceleration)
     farther = (found.limits * OUTWARD > limits * OUTWARD) & rule.wanted
     if reference.kind != "t":
@@ -133,17 +137,17 @@ def _default(sample: Sample, reference: Reference | None, rule: Rule) -> Interva
         untied = sample.ordered[[0, -1]] != sample.ordered[[1, -2]]
         found = _resampled(sample, rule, farther & untied, reference.acceleration)
     limits, errors = np.where(farther, found.limits, limits), np.where(farther, found.errors, errors)
-    return replace(found, method=f"{found.method}-{reference.kind}", limits=limits, errors=errors)
+    return replace(found, reference=reference.kind, limits=limits, errors=errors)
 
 
 def _resampled(sample: Sample, rule: Rule, wanted: np.ndarray, a: float = 0.0) -> Interval:
     """The default's resampling interval. Its acceleration `a` is the reference's, so a monotone function shares it."""
     below, above = sample.shares
-    method, z = "expanded-percentile", _expanded(sample, rule)
+    method, z = "percentile", _expanded(sample, rule)
     if not (sample.selectable or sample.at_boundary or 0 in (below, above)):
-        method, z = "expanded-bca" if a else "expanded-bc", _corrected(z, ndtri((1 + below - above) / 2), a)
+        method, z = "bca" if a else "bc", _corrected(z, ndtri((1 + below - above) / 2), a)
     levels = np.clip(ndtr(z), _THINNEST * rule.tail, 1 - _THINNEST * rule.tail)
-    return _at_levels(method, sample.ordered, levels, wanted)
+    return _at_levels(method, sample.ordered, levels, wanted, expanded=True)
 
 
 def _corrected(z: np.ndarray, z0: float, a: float) -> np.ndarray:
@@ -153,7 +157,7 @@ def _corrected(z: np.ndarray, z0: float, a: float) -> np.ndarray:
 def _named(sample: Sample, rule: Rule) -> Interval:
     t, z = sample.estimate, ndtri(rule.tails)
     if rule.method in ("normal", "basic", "studentized") and math.isinf(t):
-        return _fallback("percentile", sample, rule.tails, rule, "the estimate is infinite")
+        return _fallback(sample, rule.tails, rule, Note("intervals.infinite"))
     if rule.method == "normal":
         return _symmetric("normal", sample, z)
     if rule.method == "basic":
@@ -162,31 +166,30 @@ def _named(sample: Sample, rule: Rule) -> Interval:
         return _studentized(sample, rule)
     if rule.method == "double":
         return _double(sample, rule)
-    prefix = "expanded-" if rule.method.startswith("expanded") else ""
-    z = _expanded(sample, rule) if prefix else z
-    if rule.method.endswith("percentile"):
-        return _at_levels(rule.method, sample.ordered, ndtr(z), rule.wanted)
-    return _bias_corrected(sample, rule, z, prefix)
+    method, expanded = _EXPANDED.get(rule.method, rule.method), rule.method in _EXPANDED
+    z = _expanded(sample, rule) if expanded else z
+    if method == "percentile":
+        return _at_levels(method, sample.ordered, ndtr(z), rule.wanted, expanded)
+    return _bias_corrected(sample, rule, z, method == "bca" and sample.acceleration is not None)
 
 
-def _bias_corrected(sample: Sample, rule: Rule, z: np.ndarray, prefix: str) -> Interval:
+def _bias_corrected(sample: Sample, rule: Rule, z: np.ndarray, accelerated: bool) -> Interval:
     """Compute the BC or BCa interval (Efron 1987), or the percentile interval where that is undefined."""
-    accelerated = rule.method.endswith("bca") and sample.acceleration is not None
     a = (sample.acceleration or 0.0) if accelerated else 0.0
     below, above = sample.shares
     z0 = ndtri((1 + below - above) / 2)
     if sample.at_boundary:
-        obstacle = "the estimate lies on a bound"
+        obstacle = Note("intervals.on_bound")
     elif 0 in (below, above):
-        obstacle = "the replicates lie on one side of the estimate"
+        obstacle = Note("intervals.all_one_side")
     elif math.isnan(a):
-        obstacle = "leaving out one unit either never changes the estimate or gives an invalid one"
+        obstacle = Note("intervals.no_acceleration")
     elif (1 - a * (z0 + z) <= 0)[rule.wanted].any():
-        obstacle = "the skewness is too great for so few units"
+        obstacle = Note("intervals.too_skewed")
     else:
         levels = ndtr(_corrected(z, z0, a))
-        return _at_levels(prefix + ("bca" if accelerated else "bc"), sample.ordered, levels, rule.wanted)
-    return _fallback(prefix + "percentile", sample, ndtr(z), rule, obstacle)
+        return _at_levels("bca" if accelerated else "bc", sample.ordered, levels, rule.wanted, rule.method in _EXPANDED)
+    return _fallback(sample, ndtr(z), rule, obstacle)
 
 
 def _expanded(sample: Sample, rule: Rule) -> np.ndarray:
@@ -208,9 +211,7 @@ def _studentized(sample: Sample, rule: Rule) -> Interval:
             None if pivots is None else _pivotal("studentized", pivots, sample.estimate, sample.standard_error, rule)
         )
     if found is None or not sample.standard_error > 0 or not np.isfinite(found.limits[rule.wanted]).all():
-        return _fallback(
-            "percentile", sample, rule.tails, rule, "too many standard errors are zero, infinite or undefined"
-        )
+        return _fallback(sample, rule.tails, rule, Note("intervals.no_errors"))
     return replace(found, notes=found.notes + notes)
 
 
@@ -218,27 +219,24 @@ def _double(sample: Sample, rule: Rule) -> Interval:
     assert sample.ranks is not None
     ranks, notes = _defined(sample.ranks, rule)
     if ranks is None:
-        return _fallback("percentile", sample, rule.tails, rule, "too many inner bootstraps had no valid replicate")
+        return _fallback(sample, rule.tails, rule, Note("intervals.no_ranks"))
     found = _at_levels("double", sample.ordered, quantiles(ranks, rule.tails), rule.wanted)
     if found.tail_limited:
-        found.notes = ["A limit is the most extreme replicate. Raise --inner and -B, though the units may be too few."]
+        found.notes = [Note("intervals.extreme_rank")]
     return replace(found, notes=found.notes + notes)
 
 
-def _defined(values: np.ndarray, rule: Rule) -> tuple[np.ndarray | None, list[str]]:
+def _defined(values: np.ndarray, rule: Rule) -> tuple[np.ndarray | None, list[Note]]:
     """What the refits within the replicates gave, in order, if enough of them gave anything."""
     kept = np.sort(values[~np.isnan(values)])
     enough = len(kept) >= max(rule.min_valid * len(values), rule.least_replicates)
     lost = len(values) - len(kept)
-    notes = (
-        [f"The refits within {lost:,} valid replicates failed, and the interval rests on the others."] if lost else []
-    )
-    return kept if enough else None, notes
+    return kept if enough else None, [Note("intervals.inner_failed", lost=lost)] if lost else []
 
 
-def _fallback(method: str, sample: Sample, levels: np.ndarray, rule: Rule, obstacle: str) -> Interval:
-    found = _at_levels(method, sample.ordered, levels, rule.wanted)
-    found.notes.insert(0, f"The interval is {method}, since {rule.method} is undefined: {obstacle}.")
+def _fallback(sample: Sample, levels: np.ndarray, rule: Rule, obstacle: Note) -> Interval:
+    found = _at_levels("percentile", sample.ordered, levels, rule.wanted, rule.method in _EXPANDED)
+    found.notes.insert(0, Note("intervals.fallback", used=found.name, asked=rule.method, obstacle=obstacle))
     return found
 
 
@@ -248,18 +246,20 @@ def _pivotal(method: str, pivots: np.ndarray, t: float, scale: float, rule: Rule
     return found
 
 
-def _at_levels(method: str, ordered: np.ndarray, levels: np.ndarray, wanted: np.ndarray) -> Interval:
+def _at_levels(
+    method: str, ordered: np.ndarray, levels: np.ndarray, wanted: np.ndarray, expanded: bool = False
+) -> Interval:
     count = len(ordered)
     spread = np.sqrt(levels * (1 - levels) / count)
     low, limits, high = quantiles(ordered, levels + np.array([[-1], [0], [1]]) * spread)
     tails = np.minimum(levels, 1 - levels)
     extreme = ((count + 1) * tails <= 1 + 1e-9) & wanted & np.isfinite(limits)
-    found = Interval(method, limits, np.where(extreme, np.nan, (high - low) / 2), bool(extreme.any()))
-    if found.tail_limited:
-        smallest = tails[extreme].min()
-        remedy = "No practical number of replicates would reach it: there are too few units for this level."
-        if smallest > 1e-5:
-            enough = min(count for count in (200, 1000, 5000, 10_000, 50_000, 200_000) if count >= 2 / smallest)
-            remedy = f"Use {enough:,} replicates or more."
-        found.notes.append(f"A limit is the most extreme replicate, so the interval may be too narrow. {remedy}")
+    found = Interval(
+        method, limits, np.where(extreme, np.nan, (high - low) / 2), bool(extreme.any()), expanded=expanded
+    )
+    if found.tail_limited and (smallest := tails[extreme].min()) > 1e-5:
+        enough = min(count for count in (200, 1000, 5000, 10_000, 50_000, 200_000) if count >= 2 / smallest)
+        found.notes.append(Note("intervals.extreme", enough=enough))
+    elif found.tail_limited:
+        found.notes.append(Note("intervals.out_of_reach"))
     return found

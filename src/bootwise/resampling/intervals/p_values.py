@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bootwise.resampling.intervals.methods import Interval, Method, Rule
+from bootwise.resampling.intervals.methods import Interval, Rule
 from bootwise.resampling.intervals.reference import FARTHEST, Reference
 
 _TOLERANCE = 1e-5
@@ -104,13 +104,13 @@ class _Inversion:
     def _error(self, z: float, side: int) -> float:
         """Carry the limit's Monte Carlo error over to the level, and add that of any correction for bias."""
         density, found = math.exp(-z * z / 2) / math.sqrt(2 * math.pi), self.at(z)
-        if found.errors[side] == 0 and found.method not in get_args(Method):
+        if found.errors[side] == 0 and found.reference:
             return 0.0  # The limit is the reference's.
         step = min(self._binomial_error(z) / self.sides / density, 0.5)
         moved = (self.gaps(z + step)[side] - self.gaps(z - step)[side]) / 2
         error = float(found.errors[side])
         variance = (step * error / moved if 0 < moved < math.inf and 0 < error < math.inf else step) ** 2
-        if {"bc", "bca"} & set(found.method.split("-")):
+        if found.method in ("bc", "bca"):
             # z moves by twice z0, which has the variance of a median and is correlated with the count in the tail.
             shared = float(ndtr(-abs(z))) * math.sqrt(math.pi / 2) / density
             variance += max(2 * math.pi - 4 * shared, 0) / self.replicates

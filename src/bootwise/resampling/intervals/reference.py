@@ -11,6 +11,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
+from bootwise.core.notes import Note
+
 Kind = Literal[
     "jackknife", "t", "sandwich", "profile", "chi2", "events", "order", "combined", "mover", "included", "unseen",
     "one unit", "unpaired",
@@ -78,11 +80,7 @@ class Reference:
 
 
 ONE_UNIT, UNPAIRED = Reference("one unit", (-1, 1), ANYWHERE), Reference("unpaired", (-1, 1), ANYWHERE)
-WITHHELD = {
-    "one unit": "it rests on one unit or cluster alone, so the data cannot show how it would vary.",
-    "unpaired": "it changes when one sample alone is put in another order, so the samples seem to be pairs. They were "
-    "drawn apart. Give paired=True, or one table with a row for each pair.",
-}
+WITHHELD = {"one unit": Note("intervals.one_unit"), "unpaired": Note("intervals.unpaired")}
 """Why a result with such a reference has no default interval."""
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, counted, listing
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.resampling.estimator import FitSummary, Fitted
@@ -20,7 +21,7 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.likelihood import SumOfSquares
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.sampling.draws import Draws
-from bootwise.resampling.saved_fits import REFUSED, SavedGroups
+from bootwise.resampling.saved_fits import SavedGroups
 from bootwise.resampling.subgroups.groups import Group, GroupedStudy
 from bootwise.tables.frames import as_frame, frame_table
 
@@ -196,7 +197,7 @@ class GroupedFit(Fitted):
         return stacked
 
     def _absent(self, level: str) -> list[Estimate]:
-        notes = [REFUSED + self.split.refused[level]]
+        notes = [Note("resampling.refused", why=self.split.refused[level])]
         return [
             Estimate(e.name, math.nan, Reason.non_finite, notes=notes)
             for e in self.groups[0].fitted.estimates
@@ -249,6 +250,5 @@ def _estimates(group: Group) -> list[Estimate]:
     if group.varies:
         return group.fitted.estimates
     design = group.study.design
-    word, scope = "cluster" if design.clustered else "unit", " in each stratum" if design.blocks > 1 else ""
-    note = f"This group has only one {word}{scope}, so the data cannot show how the estimate would vary."
+    note = Note("resampling.one_block", clustered=design.clustered, stratified=design.blocks > 1)
     return [replace(estimate, notes=[note, *estimate.notes]) for estimate in group.fitted.estimates]

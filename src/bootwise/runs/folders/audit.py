@@ -47,7 +47,7 @@ def append(folder: Path, line: Entry) -> None:
     try:
         with _path(folder).open("a+b", buffering=0) as log, locked(log.fileno()):
             log.seek(max(log.seek(0, os.SEEK_END) - 1, 0))
-            log.write(b"\n" * (log.read(1) not in (b"", b"\n")) + json.dumps(line).encode() + b"\n")
+            log.write((b"" if log.read(1) in (b"", b"\n") else b"\n") + json.dumps(line).encode() + b"\n")
     except (OSError, InputError) as error:
         logging.getLogger("bootwise").warning("Cannot add to the audit log: %s", error)
 

@@ -14,7 +14,6 @@ import numpy as np
 
 from bootwise.core.errors import InputError
 from bootwise.core.reasons import Reason
-from bootwise.report.references import split_method
 from bootwise.report.run_page import run_sections
 from bootwise.report.view import with_infinities
 from bootwise.resampling.estimator import Request
@@ -72,7 +71,7 @@ def verify(folder: RunFolder, summary: Mapping[str, Any], distribution: Distribu
     with folder.reading(f"{SUMMARY} or {ESTIMATES}"):
         rule = Settings(**record["settings"]).rule
         rule = replace(rule, method="expanded-bca") if rule.method == "auto" else rule
-        again = summarise(summary, Findings(distribution, rule), None)
+        again = summarise(format_2.description_of(summary), Findings(distribution, rule), None)
         run_sections(again, [], distribution.reasons)
         counted = summary["replicates"]["attempted"] == len(distribution.ledger)
         for name, row in summary["estimates"].items():
@@ -96,7 +95,7 @@ def _disagreement(then: Mapping[str, Any], now: Mapping[str, Any], counted: bool
         pair = [np.array([row.get(key) for key in keys], float) for row in (first, second)]
         return not np.allclose(pair[0], pair[1], _DIGITS, _DIGITS * size + _OF_ERROR * error, equal_nan=True)
 
-    floors = split_method(then["method"] or "")[1]
+    floors = format_2.method_parts(then["method"] or "")["references"]
     limits = ["lower", "upper"] if not floors else ["lower"] if floors == ["chi2"] and "unbounded" not in then else []
     found = {
         "estimate": differ(then, now, "estimate") or differ(then["asymptotic"] or {}, now["asymptotic"] or {}, "se"),

@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError
+from bootwise.core.notes import verbatim
+from bootwise.report.references import REFERENCES
 from bootwise.report.view import with_infinities
 from bootwise.resampling.intervals.distribution import Distribution, Row, SavedRows
 from bootwise.resampling.intervals.estimate import Estimate
@@ -35,6 +37,20 @@ def upgraded(state: Mapping[str, Any]) -> dict[str, Any]:
         for entry in state["estimates"]
     ]
     return {**state, "estimates": estimates, "references": [], "unbiased": False}
+
+
+def description_of(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out what depends on the rule for intervals. The one such note is known only by its words."""
+    notes = [note for note in summary["notes"] if not note.endswith("is rough, and usually too narrow.")]
+    return {key: part for key, part in summary.items() if key not in ("interval", "estimates")} | {"notes": notes}
+
+
+def method_parts(method: str) -> dict[str, Any]:
+    """These formats have only the method's name, such as expanded-bca-chi2."""
+    parts = method.split("-")
+    resampled = next((part for part in parts if part not in (*REFERENCES, "expanded")), None)
+    references = [part for part in parts if part in REFERENCES]
+    return {"resampled": resampled, "expanded": "expanded" in parts, "references": references}
 
 
 def reported(folder: RunFolder, summary: Mapping[str, Any], estimates: Sequence[Estimate]) -> ReportedFit:
@@ -67,6 +83,10 @@ def _row(saved: Mapping[str, Any]) -> Row:
     """Put back the numbers that JSON cannot hold."""
     row = dict(with_infinities(saved))
     row |= {key: np.nan for key in ("se", "bias", "lower", "upper", "p") if row.get(key, 0) is None}
+    if row["method"]:
+        row["method_parts"] = method_parts(row["method"])
+    if "notes" in row:
+        row["notes"] = list(map(verbatim, row["notes"]))
     if "monte_carlo_error" in row:
         row["monte_carlo_error"] = {k: np.nan if v is None else v for k, v in row["monte_carlo_error"].items()}
     return {key: value for key, value in row.items() if key not in ("estimate", "asymptotic", "unit", "label")}

@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
+from bootwise.core.notes import Note, verbatim
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
 from bootwise.expressions.nodes import flattened, rebuilt
 from bootwise.resampling.figures import Figure
@@ -73,7 +74,10 @@ def distribution_files(distribution: Distribution) -> dict[str, str | bytes]:
         name: getattr(distribution, name)
         for name in ("scheme", "stratum_sizes", "parameters", "standard_errors", "unbiased")
     }
-    state |= {"estimates": [asdict(estimate) for estimate in distribution.estimates], "left_out": jackknife.labels}
+    state |= {
+        "estimates": [asdict(e) | {"notes": e.notes} for e in distribution.estimates],
+        "left_out": jackknife.labels,
+    }
     state["references"] = [_reference_entry(each) for each in distribution.references]
     if groups := distribution.subgroups:
         state["subgroups"] = [vars(group) | {"jackknife": group.jackknife.stratum} for group in groups]
@@ -278,13 +282,16 @@ def _reference(entry: dict[str, Any] | None) -> Reference | Following | None:
     return replace(Reference(**entry | numbers), freedom=float(entry["freedom"]))
 
 
-def _estimate(value: float | str | None, asymptotic: Any, bounds: Any = (None, None), **rest: Any) -> Estimate:
+def _estimate(
+    value: float | str | None, asymptotic: Any, notes: Sequence[str], bounds: Any = (None, None), **rest: Any
+) -> Estimate:
     if asymptotic is not None:
         asymptotic["coefficients"] = np.array(asymptotic["coefficients"], dtype=float).tolist()
     return Estimate(
         value=np.nan if value is None else float(value),
         asymptotic=asymptotic and Asymptotic(**asymptotic),
         bounds=[None if end is None else float(end) for end in bounds],
+        notes=list(map(verbatim, notes)),
         **rest,
     )
 
@@ -295,7 +302,7 @@ def fit_files(analysis: Analysis) -> dict[str, bytes]:
     if saved is None:
         return {}
     numbers = _Numbers()
-    content = numbers.packed({"fit": saved.model_dump(), "notes": analysis.notes})
+    content = numbers.packed({"fit": saved.model_dump(), "notes": list(map(asdict, analysis.notes))})
     arrays = np.concatenate([np.zeros(0), *numbers.arrays]).astype("<f8")
     return {FIT_ARRAYS: _npy_bytes(arrays), FIT: json.dumps(content, allow_nan=False).encode()}
 
@@ -311,7 +318,7 @@ def restored(folder: RunFolder, plan: Plan, read: Callable[[str], bytes]) -> Ana
         numbers = np.load(io.BytesIO(read(FIT_ARRAYS)), allow_pickle=False).astype(float, casting="equiv")
     with folder.reading(FIT):
         content = json.loads(read(FIT), object_hook=lambda entry: _unpacked(entry, numbers))
-        notes = TypeAdapter(list[str]).validate_python(content["notes"])
+        notes = TypeAdapter(list[Note]).validate_python(content["notes"])
         analysis = prepare(plan, StoredFit(content["fit"]))
     return replace(analysis, improvements=folder.start().improvements, notes=notes)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bootwise.core.errors import InputError, suggestion
+from bootwise.core.notes import Note
 from bootwise.resampling.bootstrap import Bootstrap
 from bootwise.resampling.derived import Derived
 from bootwise.resampling.estimator import Fitted, Request, Study
@@ -35,7 +36,7 @@ class Analysis:
     bootstrap: Bootstrap
     improvements: Sequence[Sequence[Values]] = ()
     """Each time that replicates led to a better optimum, the starts that they gave."""
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
 
     @property
     def fitted(self) -> Fitted:
@@ -61,10 +62,7 @@ class Analysis:
         if better is None:
             return None
         assert self.fitted.fit and better.fit
-        note = (
-            f"A replicate's estimates led the original data from an objective of {self.fitted.fit['ofv']:.3f} to "
-            f"{better.fit['ofv']:.3f}. Every replicate was fitted again from that better optimum."
-        )
+        note = Note("runs.improved", before=self.fitted.fit["ofv"], after=better.fit["ofv"])
         bootstrap = replace(self.bootstrap, fitted=better)
         return Analysis(self.plan, self.study, bootstrap, [*self.improvements, starts], [*self.notes, note])
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
 from bootwise.core.streams import Streams
 from bootwise.resampling.estimator import Fitted, Request
 from bootwise.resampling.sampling.design import FEWEST_STRETCHES, ROW, Design
@@ -15,7 +16,6 @@ from bootwise.resampling.subgroups.fits import GroupedFit
 from bootwise.resampling.subgroups.groups import split
 from bootwise.runs.plans.plan import Plan
 
-_RULE = "The rule of Politis and White (2004, corrected in 2009)"
 _FEW_BLOCKS = 20
 """With fewer, the coverage in docs/samples.md can fall short of its level."""
 LENGTHENING = 2
@@ -152,33 +152,19 @@ def with_block_length(plan: Plan) -> Plan:
     return plan.with_settings(block=found.length)
 
 
-def block_notes(fitted: Fitted, design: Design) -> list[str]:
+def block_notes(fitted: Fitted, design: Design) -> list[Note]:
     """Say what length the data suggest, and what to expect of the one that is used."""
     length = design.grouping.block
     if length is None:
         return []
     notes, found = [], suggest_length(fitted, design)
     if found is not None:
-        used = "as used here" if found.length == length else f"and {length:,} was used"
+        wanted, same, short = found.length, length == found.length, length < found.length
         notes.append(
-            f"The data suggest a block length of {found.length:,}, {used}. {_RULE} gives {found.by_rule:,}, which is "
-            "doubled for intervals, up to a third of the series."
-            + (
-                " Shorter blocks lose dependence, which usually makes intervals too narrow."
-                if length < found.length
-                else ""
-            )
+            Note("runs.block_length", suggested=wanted, used=length, same=same, short=short, by_rule=found.by_rule)
         )
     if found is not None and found.by_order:
-        notes.append(
-            "A result depends on the order of the rows, which each join between blocks breaks. That biases its "
-            f"replicates by about {found.by_order / length:.1f} standard errors. Under a length of "
-            f"{found.by_order:,} the interval is not to be trusted. For an autocorrelation, it is better to put the "
-            "lagged values in a column of their own."
-        )
+        notes.append(Note("runs.order", bias=found.by_order / length, least=found.by_order))
     if design.blocks < _FEW_BLOCKS:
-        notes.append(
-            f"Coverage may be short: the data hold only {design.blocks} whole blocks. In short series with strong "
-            "dependence, default 95% intervals were measured to cover 93%, and 86% at half the suggested length."
-        )
+        notes.append(Note("runs.few_blocks", blocks=design.blocks))
     return notes

@@ -11,7 +11,7 @@ from bootwise.core.errors import listing
 from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 from bootwise.report.by_group import notes_of_groups
-from bootwise.report.notes import worded
+from bootwise.report.notes import all_worded, worded
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.failures import failure_patterns
 from bootwise.resampling.intervals.distribution import Distribution, Findings, Row
@@ -25,8 +25,8 @@ from bootwise.runs.plans.settings import OTHERS, Null, nulls_of
 from bootwise.tables.table import natural
 
 FEW_UNITS = 8
+_VARYING_UNITS = (*DRAWING_SCHEMES, "wild")
 NUMBERS = ("estimate", "se", "bias", "lower", "upper")
-_ROUGH = "is rough, and usually too narrow."
 TEST_COLUMNS = ("null", "excludes_null", "p", "p_is_bound", "p_permutation")
 
 
@@ -98,8 +98,14 @@ def summarise(description: Mapping[str, Any], findings: Findings, null: Null) ->
             rows[estimate.naive_of]["naive"] = {key: naive[key] for key in ("status", "method", "se", "lower", "upper")}
     parts = dict(plain(description))
     last = {key: parts.pop(key) for key in ("provenance", "notes")}
-    last["notes"] = [note for note in last["notes"] if not note.endswith(_ROUGH)] + _rule_notes(parts, findings)
-    return parts | {"interval": vars(rule) | {"null": null}, "estimates": rows} | last
+    summary: dict[str, Any] = parts | {"interval": vars(rule) | {"null": null}, "estimates": rows} | last
+    return summary | {"notes": summary["notes"] + all_worded(_rule_notes(summary))}
+
+
+def description_of(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Take from a summary what `summarise` added."""
+    notes = summary["notes"][: len(summary["notes"]) - len(_rule_notes(summary))]
+    return {key: part for key, part in summary.items() if key not in ("interval", "estimates")} | {"notes": notes}
 
 
 def _infinities(row: Row) -> dict[str, str]:
@@ -107,18 +113,17 @@ def _infinities(row: Row) -> dict[str, str]:
     return {key: "Infinity" if row[key] > 0 else "-Infinity" for key in NUMBERS if math.isinf(row[key])}
 
 
-def _rule_notes(description: Mapping[str, Any], findings: Findings) -> list[str]:
-    """Warn of too few units, in place of any such note from a loaded run's first rule. Other methods warn by result."""
-    design, method = description["design"], findings.rule.method
-    count, word = (design["clusters"], "cluster") if design["clusters"] else (design["units"], "unit")
-    given = any(row["status"] == "ok" for row in findings.rows.values())
-    rough = method in ("expanded-bca", "expanded-percentile", "double") and design["scheme"] in (
-        *DRAWING_SCHEMES,
-        "wild",
+def _rule_notes(summary: Mapping[str, Any]) -> list[Note]:
+    """Warn of too few units. The other methods warn by result."""
+    design, method = summary["design"], summary["interval"]["method"]
+    count, given = (
+        design["clusters"] or design["units"],
+        any(r["status"] == "ok" for r in summary["estimates"].values()),
     )
-    return (
-        [f"With only {count} {word}s, the {method} interval {_ROUGH}"] if given and rough and count < FEW_UNITS else []
-    )
+    rough = method in ("expanded-bca", "expanded-percentile", "double") and design["scheme"] in _VARYING_UNITS
+    if given and rough and count < FEW_UNITS:
+        return [Note("runs.rough", count=count, clustered=bool(design["clusters"]), method=method)]
+    return []
 
 
 def plain(content: Any) -> Any:
@@ -156,37 +161,26 @@ def _design(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _design_notes(analysis: Analysis) -> list[str]:
+def _design_notes(analysis: Analysis) -> list[Note]:
     design, settings = analysis.study.design, analysis.plan.settings
-    word, sizes = "cluster" if design.clustered else "unit", design.strata.sizes
-    if not settings.replicates or settings.scheme not in (*DRAWING_SCHEMES, "wild"):
+    sizes = design.strata.sizes
+    if not settings.replicates or settings.scheme not in _VARYING_UNITS or sizes.min() > 1:
         return []
     if sizes.max() == 1:
-        whole = f"Each stratum has only one {word}" if design.blocks > 1 else f"There is only one {word}"
-        return [f"{whole}, so every resample would be the same. The data cannot show how the estimate would vary."]
-    if sizes.min() == 1 and design.grouping.independent:
-        alone = listing(design.stratum_labels[sizes == 1])
-        return [f"A sample of one value is in every resample, so its variation is missing from the intervals: {alone}."]
-    if sizes.min() == 1:
-        return [
-            f"A stratum of one {word} is in every resample, so its variation is missing from the intervals: "
-            f"{listing(design.stratum_labels[sizes == 1])}. Merge it with another."
-        ]
-    return []
+        return [Note("runs.one_block", stratified=design.blocks > 1, clustered=design.clustered)]
+    if design.grouping.independent:
+        return [Note("runs.lone_sample", samples=design.stratum_labels[sizes == 1])]
+    return [Note("runs.lone_stratum", strata=design.stratum_labels[sizes == 1], clustered=design.clustered)]
 
 
-def _attempt_notes(counts: Mapping[str, Any]) -> list[str]:
+def _attempt_notes(counts: Mapping[str, Any]) -> list[Note]:
     notes = [
-        f"{each['type']} was raised in {each['count']:,} of the replicates, first with: {each['first_message']}"
-        for each in counts["exceptions"]
+        Note("runs.raised", type=e["type"], count=e["count"], message=e["first_message"]) for e in counts["exceptions"]
     ]
     if 0 < counts["attempted"] < counts["requested"]:
-        notes.insert(0, f"The run stopped early, since each of its first {counts['attempted']} replicates failed.")
+        notes.insert(0, Note("runs.stopped", attempted=counts["attempted"]))
     elif counts["failed"]:
-        notes.append(
-            "The results are conditional on the valid replicates. If those that failed were the extreme ones, the "
-            "intervals are too narrow."
-        )
+        notes.append(Note("runs.conditional"))
     return notes
 
 
@@ -228,12 +222,8 @@ def _against(row: Row, findings: Findings, result: int, null: float | None) -> R
 
 
 def _permuted(row: Row, test: Mapping[str, Any], permutation: Mapping[str, Any]) -> Row:
-    notes = [f"Shuffling {permutation['column']} never changed it, so its permutation test says nothing."]
-    notes *= test["constant"]
+    notes = [Note("runs.unshuffled", column=permutation["column"])] if test["constant"] else []
     if test["undefined"]:
-        notes.append(
-            f"The result was undefined in {test['undefined']:,} of the {permutation['arrangements']:,} arrangements, "
-            "and its permutation test rests on the others."
-        )
+        notes.append(Note("runs.undefined", undefined=test["undefined"], arrangements=permutation["arrangements"]))
     errors = row["monte_carlo_error"] | {"p_permutation": test["monte_carlo_error"]}
     return row | {"p_permutation": test["p"], "monte_carlo_error": errors, "notes": row["notes"] + notes}

@@ -34,6 +34,7 @@ from bootwise.runs.plans.plan import FORMAT, Plan, of_function
 from bootwise.runs.plans.settings import Settings
 from bootwise.runs.records.labels import Labels, key_table
 from bootwise.runs.records.provenance import Provenance, changed_files, changed_plan
+from bootwise.runs.records.summary import description_of
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tables.output import csv_text
 
@@ -58,7 +59,8 @@ def opened(kind: type[AnyOutcome], path: str | os.PathLike[str]) -> AnyOutcome:
     for name in filter(folder.has_changed, (REPLICATES, JACKKNIFE)):
         log.warning("%s was edited or damaged after the run. The values as first saved are used.", folder.path / name)
     figures, record = read_figures(folder), summary["provenance"]
-    description = {key: part for key, part in summary.items() if key not in ("interval", "estimates")}
+    with folder.reading(SUMMARY):
+        description = description_of(summary) if summary["format"] >= 3 else format_2.description_of(summary)
     has_fit = not of_function(record["estimator"])
     settings, analysis = Settings(**record["settings"]), _SavedAnalysis(folder, description, distribution.estimates)
     if summary["format"] < 3:

@@ -21,11 +21,11 @@ _KEPT = ("estimate", "lower", "upper", "unbounded", "se", "level", "method", "st
 
 def entry(keys: Mapping[str, Any], row: Row) -> Row:
     """One prediction, as the JSON lists it."""
-    return {**keys, **{key: row[key] for key in (*_KEPT, "monte_carlo_error")}}
+    return {**keys, **{key: row[key] for key in (*_KEPT, "method_parts", "monte_carlo_error")}}
 
 
 def entry_table(entries: Sequence[Row]) -> pd.DataFrame:
-    table = pd.DataFrame(entries).drop(columns=["unbounded", "notes", "monte_carlo_error"])
+    table = pd.DataFrame(entries).drop(columns=["unbounded", "notes", "method_parts", "monte_carlo_error"])
     return table.assign(failed=[sum(each["failed"].values()) for each in entries])
 
 
@@ -74,7 +74,7 @@ def shown(value: Any) -> str:
 
 
 def interval_fact(source: ModelSource, entries: Sequence[Row]) -> dict[str, str]:
-    methods = dict.fromkeys(each["method"].partition(",")[0] for each in entries if each["method"])
+    methods = dict.fromkeys(each["method"] for each in entries if each["method"])
     count = len(source.result.distribution.ledger)
     text = f"{percent(source.rule.level)}, {listing(methods) or 'none could be given'}, from {count:,} replicates"
     return {"Intervals": text if count else "none"}

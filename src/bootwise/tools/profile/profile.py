@@ -157,7 +157,7 @@ def profile(result: Outcome, options: Profiles) -> FollowUp:
     content |= {"critical_rise": searches.critical, "interval": method, "lower_optimum": better}
     content |= {"notes": [warning, *notes] if warning else notes, **options.record()}
     failures = sum(side.failures for side in sides)
-    used = dict.fromkeys(method_name(each.row["method"]) for each in profiles if each.row["method"])
+    used = dict.fromkeys(method_name(each.row) for each in profiles if each.row["method"])
     facts = {
         "Likelihood": f"{percent(level)}, where the objective is {searches.critical:.3f} above {fit['ofv']:.3f}",
         "Fits": f"{sum(side.fits for side in sides):,} with a value held; "
