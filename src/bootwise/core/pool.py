@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
@@ -15,8 +15,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Protocol, TypeVar
 
 from bootwise.compiled.halting import halt_all
+from bootwise.core.progress import progress_bar
 
 Output = TypeVar("Output")
+Rows = TypeVar("Rows", bound=Sized)
 Submit = Callable[[range], Callable[[], Any]]
 """Starts a batch, and gives a function that waits for its output."""
 
@@ -143,6 +145,18 @@ def in_batches(
             size = int(max(least, min(pool.batch_seconds / fastest, len(numbers) / (4 * pool.workers), largest)))
             yield from _in_parallel(task, numbers, pool, size)
             return
+
+
+def all_batches(
+    title: str, task: Callable[[range], Rows], count: int, pool: Pool, largest: int, least: int = 1
+) -> list[Rows]:
+    """Run this many numbered tasks under a progress bar. Each batch's output has an item for each of its tasks."""
+    batches = []
+    with progress_bar(title, count) as advance:
+        for batch in in_batches(task, range(count), pool, largest, least):
+            batches.append(batch)
+            advance(len(batch))
+    return batches
 
 
 def _in_parallel(task: Callable[[range], Output], numbers: range, pool: Pool, size: int) -> Iterator[Output]:

@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bootwise.core.groups import Groups
-from bootwise.core.pool import Pool, in_batches
-from bootwise.core.progress import progress_bar
+from bootwise.core.pool import Pool, all_batches, in_batches
 from bootwise.core.reasons import SHARED_REASONS, Reason, Reasons
 from bootwise.core.streams import Streams
 from bootwise.resampling.derived import Derived
@@ -217,13 +216,9 @@ class Bootstrap:
         return self._nested.ranks(draw, self._originals, streams)
 
     def _jackknife(self, pool: Pool) -> Ledger:
-        parts = [Ledger.empty(len(self.runnable))]
-        with progress_bar("Jackknife", len(self.deletions)) as advance:
-            numbers = range(len(self.deletions))
-            for batch in in_batches(self._leave_out, numbers, pool, self._largest_batch, self._least_batch):
-                parts.append(batch)
-                advance(len(batch))
-        return Ledger.joined(parts)
+        sizes = self._largest_batch, self._least_batch
+        parts = all_batches("Jackknife", self._leave_out, len(self.deletions), pool, *sizes)
+        return Ledger.joined([Ledger.empty(len(self.runnable)), *parts])
 
     def _leave_out(self, deletions: range) -> Ledger:
         draws = Draws(self.design, given_counts=self.deletions.applied(self._whole, deletions))

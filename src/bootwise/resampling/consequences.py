@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bootwise.core.notes import Note
-from bootwise.core.pool import Pool, in_batches
-from bootwise.core.progress import progress_bar
+from bootwise.core.pool import Pool, all_batches
 from bootwise.core.reasons import Reason
 from bootwise.resampling.bootstrap import Bootstrap
 from bootwise.resampling.intervals.distribution import Distribution, Row
@@ -184,11 +183,7 @@ def extended(bootstrap: Bootstrap, run: Distribution, consequence: Consequence, 
     wanted = np.append(True, spoilt[1:] == Reason.ok)
     weights = None if consequence.units is None else _weights(bootstrap, run)[np.ix_(wanted, consequence.units)]
     task = _Task(consequence, np.where(np.isfinite(values), values, estimates)[wanted], weights)
-    parts = []
-    with progress_bar(title, len(task.values)) as advance:
-        for batch in in_batches(task, range(len(task.values)), pool, consequence.largest_batch):
-            parts.append(batch)
-            advance(len(batch))
+    parts = all_batches(title, task, len(task.values), pool, consequence.largest_batch)
     made, shape = Ledger.joined(parts), (len(values), len(consequence.results))
     found, why = np.full(shape, np.nan), np.zeros(shape, np.uint8)
     found[wanted], why[wanted] = made.values, made.reasons

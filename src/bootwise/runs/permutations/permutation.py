@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, located
-from bootwise.core.pool import Pool, in_batches
-from bootwise.core.progress import progress_bar
+from bootwise.core.pool import Pool, all_batches
 from bootwise.core.reasons import Reason
 from bootwise.resampling.intervals.p_values import permutation_test
 from bootwise.resampling.sampling.design import ROW
@@ -182,11 +181,8 @@ class Permutation:
 
     def run(self, pool: Pool) -> dict[str, Any]:
         """Give the summary's `permutation`."""
-        arrangements, parts = self.arrangements, []
-        with progress_bar("Permuting", len(arrangements)) as advance:
-            for part in in_batches(self.attempt, range(len(arrangements)), pool, self.batch):
-                parts.append(part)
-                advance(len(part))
+        arrangements = self.arrangements
+        parts = all_batches("Permuting", self.attempt, len(arrangements), pool, self.batch)
         tests = (
             permutation_test(*pair, arrangements.exact) for pair in zip(self.observed.tolist(), np.vstack(parts).T)
         )

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bootwise.core.errors import InputError
-from bootwise.core.pool import in_batches
-from bootwise.core.progress import progress_bar
+from bootwise.core.pool import all_batches
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.resampling.estimator import Fitted
@@ -52,12 +52,10 @@ def refuse_unsimulated(name: str, fitted: Fitted) -> None:
 def calibrated(smaller: Fitted, larger: Fitted, fall: float, count: int, seed: int, machine: Machine) -> dict[str, Any]:
     """Give the entries that the larger model's test gains, from `count` studies."""
     assert larger.likelihood is not None
-    studies, outcomes = _Studies(smaller, larger.likelihood.paired_with(smaller.likelihood), seed), []
+    studies = _Studies(smaller, larger.likelihood.paired_with(smaller.likelihood), seed)
     holds_gil = smaller.holds_gil or larger.holds_gil
-    with machine.pool(holds_gil) as pool, progress_bar("Studies", count) as advance:
-        for batch in in_batches(studies.run, range(count), pool, 50):
-            outcomes += batch
-            advance(len(batch))
+    with machine.pool(holds_gil) as pool:
+        outcomes = list(chain(*all_batches("Studies", studies.run, count, pool, 50)))
     failed = {
         "smaller": Counter(Reason(small).name for _, small, _ in outcomes if small),
         "larger": Counter(Reason(large).name for _, small, large in outcomes if large and not small),

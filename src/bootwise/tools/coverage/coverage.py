@@ -1,13 +1,13 @@
 """`coverage`: do the intervals hold the truth, in this design?"""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bootwise.core.errors import InputError, listing
-from bootwise.core.pool import in_batches
-from bootwise.core.progress import progress_bar
+from bootwise.core.pool import all_batches
 from bootwise.report.numbers import ABSENT, percent
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.coverage import ASYMPTOTIC, Studies
@@ -26,11 +26,9 @@ def coverage(result: Outcome, options: Coverage) -> Supplement:
     if obstacle := bootstrap.fitted.simulation_obstacle():
         raise InputError(f"{obstacle} {_WHO_HAS}")
     scheme = replace(bootstrap.scheme, replicates=options.replicates or settings.replicates or 399, given=None)
-    studies, outcomes = Studies(replace(bootstrap, scheme=scheme), settings.rule, options.chosen_seed), []
-    with options.machine.pool(result.analysis.holds_gil) as pool, progress_bar("Studies", options.studies) as advance:
-        for batch in in_batches(studies.run, range(options.studies), pool, 50):
-            outcomes += batch
-            advance(len(batch))
+    studies = Studies(replace(bootstrap, scheme=scheme), settings.rule, options.chosen_seed)
+    with options.machine.pool(result.analysis.holds_gil) as pool:
+        outcomes = list(chain(*all_batches("Studies", studies.run, options.studies, pool, 50)))
     content = studies.summary(outcomes)
     section, title = _section(content, settings.interval), f"Coverage for {result.description['title']}"
     return Supplement("coverage", title, content | {"verdict": section.lead}, [section], result.numbering())
