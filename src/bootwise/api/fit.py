@@ -55,7 +55,7 @@ class ModelFit(FitTools):
 
     given: PKModel
     fit: Fit
-    data_notes: Sequence[Note | str]
+    data_notes: Sequence[Note]
     source: Source
     where: str | None
     weighted: bool

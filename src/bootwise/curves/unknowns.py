@@ -29,7 +29,7 @@ class Unknowns:
     """Each sample's name, group, mean response, number of rows, and sum of squares about that mean."""
 
     samples: pd.DataFrame
-    notes: Sequence[Note | str] = ()
+    notes: Sequence[Note] = ()
 
     @property
     def responses(self) -> np.ndarray:
@@ -79,7 +79,7 @@ def _read(
     names = table.find(_SAMPLE)
     grouped = by and table.find(by)
     selection = selection.complete(columns_read([formula.response])[0])
-    kept, notes = selection.table, list[Note | str](table.notes)
+    kept, notes = selection.table, list(table.notes)
     for column in filter(None, (names, grouped)):
         if (blank := kept.labels(column) == "").any():
             raise InputError(f"{kept.place(int(blank.argmax()))}: {column} is empty. Fill it in, or remove the row.")

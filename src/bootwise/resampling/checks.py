@@ -48,7 +48,7 @@ class Check:
     """One sentence, which claims no more than the check shows."""
     rows: Sequence[Mapping[str, str]] = ()
     figures: Sequence[Figure] = ()
-    remarks: Sequence[Note | str] = ()
+    remarks: Sequence[Note] = ()
     more: Mapping[str, Any] = field(default_factory=dict)
     """Further entries for the top level of the JSON."""
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)

@@ -107,7 +107,7 @@ class Fitted(ABC):
     """A sentence on what was estimated and how, for the methods paragraph."""
     facts: Mapping[str, str] = {}
     """Lines about the fit, by their headings."""
-    notes: Sequence[Any] = ()
+    notes: Sequence[Note] = ()
     """What the reader should be warned of."""
     coding: str = ""
     """What its results' names leave unsaid, such as a reference level. The groups of --by must agree in it."""

@@ -20,14 +20,12 @@ from bootwise.core.notes import Note
 from bootwise.report.numbers import percent
 
 
-def worded(note: Note | str) -> str:
-    if isinstance(note, str):
-        return note
+def worded(note: Note) -> str:
     package, name = note.code.split(".")
     return _Template().vformat(import_module(f"{__name__}.{package}").WORDS[name], (), dict(note.fields))
 
 
-def all_worded(notes: Iterable[Note | str]) -> list[str]:
+def all_worded(notes: Iterable[Note]) -> list[str]:
     return [worded(note) for note in notes]
 
 

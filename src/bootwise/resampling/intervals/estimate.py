@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
 
 _LINKS: dict[str, Any] = {
@@ -57,7 +58,7 @@ class Estimate:
     asymptotic: Asymptotic | None = None
     at_boundary: bool = False
     is_variance: bool = False
-    notes: Sequence[Any] = ()
+    notes: Sequence[Note] = ()
     is_spread: bool = False
     """Whether it measures spread, for which the named intervals are too narrow in small samples."""
     bounds: Sequence[float | None] = (None, None)
