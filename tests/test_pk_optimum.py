@@ -90,8 +90,8 @@ def test_a_run_goes_on_from_a_better_optimum_and_resumes_and_replays(trapped, mo
     model = pk_model(CUBIC.format(""), {"m": -1.2}, FIXED)
     stuck = fitted(trapped, model)
     assert stuck.estimates[0].value == approx(-1, abs=0.01)
-    own = type(stuck).promising_starts
-    monkeypatch.setattr(type(stuck), "promising_starts", lambda *given: [*own(*given), {"m": 2.0}])
+    own = type(stuck.likelihood).promising_starts
+    monkeypatch.setattr(type(stuck.likelihood), "promising_starts", lambda *given: [*own(*given), {"m": 2.0}])
     whole = bw.bootstrap(trapped, model, replicates=60, seed=1, out="whole", report=False)
     root = optimize.brentq(lambda m: m**3 - 3 * m - 3.2, 2, 3)
     assert whole.table().estimate["m"] == approx(root, abs=1e-3)
