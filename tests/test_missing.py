@@ -73,7 +73,7 @@ def test_an_xls_shows_its_errors_and_hidden_rows():
     sheet.row(3).set_cell_error(1, "#DIV/0!")
     sheet.row(2).hidden = True
     table = read_table(saved(book), "x", "y")
-    assert table.numbers("x").tolist() == [1, 2, 4] and "1 hidden row (3)" in table.notes[0]
+    assert table.numbers("x").tolist() == [1, 2, 4] and table.notes[0]["rows"] == (3,)
     with pytest.raises(bw.InputError, match="row 4: y holds '#DIV/0!'"):
         table.numbers("y")
 
@@ -94,7 +94,7 @@ def with_formula(stored):
 @pytest.mark.parametrize("stored", [b"><f>A3*2</f><v />", b"><f>A3*2</f>", b"><f>A3*2</f><v>0</v>"])
 def test_a_formula_that_was_never_calculated_is_refused(stored):
     table = with_formula(stored)
-    assert table.numbers("x").tolist() == [1, 2, 4] and "1 hidden row (4)" in table.notes[0]
+    assert table.numbers("x").tolist() == [1, 2, 4] and table.notes[0]["rows"] == (4,)
     for read in (table.numbers, table.labels):
         with pytest.raises(bw.InputError, match="row 3: y holds .*no stored value"):
             read("y")
