@@ -46,7 +46,7 @@ def page() -> str:
             rows = [member(item, each) for each in MEMBERS[name].split()]
             parts.append("\n".join(["| Member | What it is |", "| --- | --- |", *rows]))
         for tool in dir(item) if item is bw.Result else ():
-            if hasattr(getattr(item, tool), "tool") and tool != "compare":
+            if hasattr(getattr(item, tool), "tool") and tool not in bw.__all__:
                 parts += [f"### `Result.{tool}`", *entry(tool, getattr(item, tool), described)]
     return "\n\n".join(parts) + "\n"
 

@@ -14,6 +14,7 @@ from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.trial import quantity_values
 from bootwise.tools.dosing import Dosing
 from bootwise.tools.dosing.source import ModelSource
+from bootwise.tools.fits import Fits
 
 OBSERVED = "\nconc = central / v\nDV ~ normal(conc, 1)"
 BOLUS = "d/dt(central) = -k * central"
@@ -37,10 +38,10 @@ def run(equations, random="", top="", rate=0, **values):
 
 def typical(result, regimen, *of):
     """What is asked of the typical subject, without the figures and pages of a whole simulation."""
-    source = ModelSource(result, Dosing(of=list(of), seed=1))
-    quantities = source.quantities()
+    source = ModelSource(Fits.of(result), Dosing(of=list(of), seed=1))
+    quantities = source.quantities
     trial = source.trial(quantities.measures, Regimen.read(regimen), source.typical([{}]))
-    measured = trial.measure(source.estimates[None])[0]
+    measured = trial.measure(source.fits.estimates[None])[0]
     return [quantity_values(quantity.node, measured).item() for quantity in quantities.listed]
 
 

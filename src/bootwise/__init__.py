@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bootwise.agreement.estimator import Agreement
-    from bootwise.api.analyses import bootstrap, compare, load, replay, resume, run
+    from bootwise.api.analyses import bootstrap, compare, forest, load, replay, resume, run, simulate
     from bootwise.api.fit import ModelFit, fit
     from bootwise.api.result import Result
     from bootwise.core.errors import InputError, Unfinished
@@ -35,10 +35,12 @@ __all__ = [
     "bootstrap",
     "compare",
     "fit",
+    "forest",
     "load",
     "replay",
     "resume",
     "run",
+    "simulate",
 ]
 
 _HOMES = {
@@ -55,7 +57,7 @@ _HOMES = {
     "Supplement": "runs.results.supplement",
     "Unfinished": "core.errors",
     "fit": "api.fit",
-} | dict.fromkeys(("bootstrap", "compare", "load", "replay", "resume", "run"), "api.analyses")
+} | dict.fromkeys(("bootstrap", "compare", "forest", "load", "replay", "resume", "run", "simulate"), "api.analyses")
 
 
 def _imported(name: str) -> Any:

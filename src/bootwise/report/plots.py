@@ -33,7 +33,7 @@ _STYLE = {
 def draw(figure: Figure) -> Any:
     """Draw a figure. Margins are set in inches, which is several times quicker than Matplotlib's own layout."""
     count = len(figure.panels)
-    columns = 1 if count == 1 else 2 if count in (2, 4) else 3
+    columns = figure.columns or (1 if count == 1 else 2 if count in (2, 4) else 3)
     rows = math.ceil(count / columns)
     labelled = max(len(panel.row_labels) for panel in figure.panels)
     legend = 0.7 if any(len(layer.label or "") > 25 for panel in figure.panels for layer in panel.layers) else 0.25
@@ -42,7 +42,10 @@ def draw(figure: Figure) -> Any:
         legend = 0.05 + 0.2 * math.ceil(len(series) / (2 if legend > 0.25 else 4))
     elif any(panel.beneath for panel in figure.panels):
         legend += 0.2
-    width, height = (7.0 if count == 1 else 9.6), max((4.0, 3.0, 2.3)[columns - 1], 0.17 * labelled + 0.9)
+    width, height = (
+        (7.0 if count == 1 else max(9.6, 2.8 * columns)),
+        max((4.0, 3.0, 2.3)[min(columns, 3) - 1], 0.17 * labelled + 0.9),
+    )
     if figure.square:
         width, height, legend = (4.6, 7.2, 9.6)[columns - 1], (3.8, 3.2, 2.85)[columns - 1], legend + 0.1
     if any(panel.row_notes for panel in figure.panels):

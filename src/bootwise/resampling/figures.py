@@ -90,6 +90,8 @@ class Figure:
     """Whether it comes before the histograms."""
     square: bool = False
     """Whether its panels are about as tall as they are wide, as suits scatter plots."""
+    columns: int | None = None
+    """How many panels make a row, if they are to line up."""
 
 
 def interval_rows(numbers: np.ndarray, role: Role = "fit", label: str | None = None) -> list[Layer]:

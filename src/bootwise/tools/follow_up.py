@@ -1,6 +1,6 @@
 """`FollowUp`: what most tools give back, and save as a folder of tables, figures and a page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +24,8 @@ class FollowUp(Supplement):
     """
 
     paragraph: str = ""
+    apart: str = field(default="", kw_only=True)
+    """The name of a folder of its own, if it is not kept with a run."""
 
     def table(self, name: str | None = None) -> pd.DataFrame:
         """One of its tables, by default the first."""
@@ -37,13 +39,13 @@ class FollowUp(Supplement):
         return self.units.text(self.paragraph)
 
     def save(self, run: Path | str) -> Path:
-        """Add a folder under the run's follow-ups/, beside any earlier ones. Gives the path of its page."""
-        saved, files = RunFolder.open(run), self._page_files()
+        """Add a folder to the run, or to any folder if it is a model's or a forecast. Gives the path of its page."""
+        saved, files = Enclosure(Path(run).expanduser()) if self.apart else RunFolder.open(run), self._page_files()
         files |= {f"{name}.csv": csv_text(table) for name, table in self.tables.items()}
-        home, name = claimed_for(saved, lambda home: home.claim(f"follow-ups/{self.kind}"))
+        home, name = claimed_for(saved, lambda home: home.claim(self.apart or f"follow-ups/{self.kind}"))
         folder = Enclosure(home.place(name))
         folder.write(files | {"summary.json": json_text(self.summary())})
-        self._keep_key(home)
+        self._keep_key(folder if self.apart else home)
         return folder.path / "report.html"
 
     def _page_files(self) -> dict[str, str | bytes]:

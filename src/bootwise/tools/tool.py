@@ -30,6 +30,7 @@ from bootwise.core.options import Option, P, Place, R, declared, public
 from bootwise.tools.options import Client, Scheduler, Seed, Workers
 
 if TYPE_CHECKING:
+    from bootwise.pk.estimator import PKModel
     from bootwise.runs.plans.machine import Machine
     from bootwise.runs.results.outcome import Outcome
     from bootwise.tables.documents import Schema
@@ -37,8 +38,8 @@ if TYPE_CHECKING:
 PARAMETERS = "What are my PK model's parameters, and how certain are they?"
 DOSES = "Which covariates matter, and which dose should I give?"
 TRUST = "Can I trust the model?"
+SOURCE = "A run, or a model or control stream, which stands for its own values and needs no data."
 PAPER = "What do I put in the paper, or send to a reviewer?"
-NOT_PK = "This command needs the run of a PK model. Make one with bootwise pk."
 
 
 class Run(Protocol):
@@ -77,6 +78,10 @@ class Tool(Generic[R]):
     saved_under: ClassVar[int] = 0
     """Which of several runs keeps the result."""
     needs_estimate: ClassVar[bool] = True
+    takes_model: ClassVar[bool] = False
+    """Whether a PK model with no data can stand for the run. The work is then given `Fits`, for either."""
+    arguments: ClassVar[tuple[str, ...]] = ()
+    """The fields that the command takes as files after the run, and not as options."""
 
     title: ClassVar[str] = ""
     """Its heading on the page of `gather`, which the rest of these are for."""
@@ -115,17 +120,22 @@ class Tool(Generic[R]):
             return {}
         return {cls.name: cls.omitted} if cls.omitted else {}
 
-    def on(self, *runs: Given) -> R:
+    def on(self, *runs: Any) -> R:
         """Do the work."""
         from bootwise.runs.records.summary import has_estimate
 
         work: Callable[..., R] = getattr(self.work(), self.name)
         if self.several:
             return work(runs, self)
+        if self.takes_model:
+            from bootwise.tools.fits import Fits
+
+            if Fits.is_model(runs[0]):
+                return work(Fits.of(runs[0]), self)
         result = outcome_of(runs[0])
         if self.needs_estimate and not has_estimate(result.distribution):
             raise InputError("This run has no estimate to go on from. Get the original fit to converge.")
-        return work(result, self)
+        return work(Fits.of(result) if self.takes_model else result, self)
 
     @property
     def machine(self) -> "Machine":
@@ -182,14 +192,16 @@ def outcome_of(run: Given) -> "Outcome":
     return run.outcome
 
 
-def method(options: Callable[P, Tool[R]]) -> Callable[Concatenate[Run, P], R]:
-    """Make a tool's method, whose arguments are its fields."""
+def method(options: Callable[P, Tool[R]]) -> "Callable[Concatenate[Given | PKModel, P], R]":
+    """Make a tool's method, whose arguments are its fields. It is also a function, of a folder or a model."""
     tool, signature = cast(type[Tool[R]], options), inspect.signature(options)
 
-    def call(self: Run, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+    def call(self: "Given | PKModel", /, *arguments: P.args, **keywords: P.kwargs) -> R:
         return tool.read(signature.bind(*arguments, **keywords).arguments).on(self)
 
-    return _twin(tool, call, inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY))
+    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    source = first.replace(name="source", annotation=Annotated[Any, Option("", SOURCE)])
+    return _twin(tool, call, source if tool.takes_model else first)
 
 
 class OnSeveral(Protocol[P, Found]):

@@ -1,12 +1,13 @@
 """Each observation's limits of quantification, at which its simulated values are censored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from bootwise.nlme.data.records import ITEMS, SUBJECT, StreamTable
+from bootwise.nlme.data.records import ITEMS, SUBJECT, Records, StreamTable
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import ABOVE, BELOW, NORMAL
 
@@ -28,7 +29,7 @@ class Assay:
     @cached_property
     def limits(self) -> np.ndarray:
         """A censored value is its own limit, and one that was measured lay within its limit. -∞ is no limit."""
-        found = self._own.fillna(self._stated)
+        found = self._own.fillna(self.stated)
         if found.isna().any() and self._own.notna().any():
             found = found.fillna(self._inferred())
         return np.asarray(np.minimum(found.fillna(-np.inf), self._values))
@@ -36,7 +37,7 @@ class Assay:
     @property
     def guessed(self) -> bool:
         """Whether the limits differ, and nothing in the data says who has which."""
-        unknown = self._own.fillna(self._stated).isna()
+        unknown = self._own.fillna(self.stated).isna()
         return bool(self._own.notna().any() and unknown.any() and self._groups is None)
 
     @cached_property
@@ -48,7 +49,7 @@ class Assay:
         return self._values.where(self.problem.censoring[self.rows] == self.side)
 
     @cached_property
-    def _stated(self) -> pd.Series:
+    def stated(self) -> pd.Series:
         """From a stream's code or from the column. Data that go beyond it, and are never censored, do not use it."""
         records = self.problem.records
         rows, name = records.observed[self.rows], COLUMNS[self.side]
@@ -118,3 +119,32 @@ def assay_range(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     for assay in assays(problem):
         found[assay.side][assay.rows] = assay.side * assay.limits
     return found[BELOW], found[ABOVE]
+
+
+@np.errstate(all="ignore")
+def design_limits(design: Records, side: int, study: Problem | None) -> np.ndarray:
+    """Each of a design's observations' limits on one side, or NaN.
+
+    They are in the column LLOQ or ULOQ, or in the one that a stream's M3 code reads. The study shows whether that
+    needs a logarithm or another unit to be on the scale of DV. A limit that is a number in the code holds for all.
+    """
+    table = design.table.take(design.observed)
+    names, stated = [COLUMNS[side]], np.full(len(study.responses) if study else 0, np.nan)
+    for assay in assays(study) if study else ():
+        if assay.side == side:
+            stated[assay.rows] = side * assay.stated
+    known = np.isfinite(stated)
+    if study and known.any():
+        own, coded = study.records.table.take(study.records.observed[known]), CODED[side] in study.records.derived
+        names += [name for name in own.names if coded and name.upper() not in ITEMS and own.names.count(name) == 1]
+        for name in names:
+            if table.find(name) and own.find(name) and own.holds_numbers(name):
+                values = own.numbers(name)
+                scales: list[Callable[[np.ndarray], np.ndarray]] = [np.asarray, np.log, np.log10]
+                scales += [partial(np.multiply, np.median(stated[known] / values))] if name == names[0] else []
+                for scale in (each for each in scales if np.allclose(each(values), stated[known], _ROUNDING, 0)):
+                    return scale(np.where(table.numbers(name) == 0, np.nan, table.numbers(name)))
+        if coded and known.all() and np.ptp(stated) == 0 and not table.find(names[0]):
+            return np.full(len(table), stated[0])
+    given = table.numbers(names[0]) if table.find(names[0]) else np.full(len(table), np.nan)
+    return np.where(given == 0, np.nan, given)

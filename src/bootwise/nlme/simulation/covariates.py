@@ -21,6 +21,7 @@ from bootwise.nlme.formats.nonmem.data import AS_WRITTEN
 from bootwise.nlme.model.definition import Model, eta
 from bootwise.tables.frames import label
 from bootwise.tables.numbers import read_number
+from bootwise.tables.table import fold
 
 _EVENT_ITEMS = {*ITEMS, "PCMT", "DOSTIM"} - {"ID"}
 """A model may tell studies apart by ID, which is then lent with the covariates."""
@@ -36,6 +37,8 @@ class StudyCovariates:
     records: Records
     usual_doses: np.ndarray | None = None
     """The records of the doses that were given in the commonest way."""
+    is_fitted: bool = True
+    """False if the model was not fitted to these records, so that they show nothing of what it can take."""
     _cells: dict[str, pd.Series] = field(default_factory=dict, init=False)
 
     def columns_in(self, roots: Iterable[Node]) -> list[str]:
@@ -83,16 +86,24 @@ class StudyCovariates:
             return int(rows[0])
         return int(rows[np.abs(self.records.compartment_numbers(self.model)[rows]).argmin()])
 
-    def study(self, columns: Iterable[str], settings: Mapping[str, Any]) -> pd.DataFrame:
+    def study(
+        self, columns: Iterable[str], settings: Mapping[str, Any], population: "StudyCovariates | None" = None
+    ) -> pd.DataFrame:
         """A row for each subject, with NaN for what it lacks. Columns that are set have that value for everyone."""
-        frame, observation = pd.DataFrame(index=range(len(self.records.starts) - 1)), self.observation(settings)
+        lenders, observation = population or self, self.observation(settings)
+        frame = pd.DataFrame(index=range(len(lenders.records.starts) - 1))
         for column in dict.fromkeys([*columns, *settings]):
             if column in settings:
                 frame[column] = settings[column]
             elif column in self.endpoint_columns:
                 frame[column] = self.as_written(column)[observation]
             else:
-                frame[column] = self.baseline(column)
+                frame[column] = lenders.baseline(column)
+        if lacking := [column for column in frame if frame[column].isna().all()]:
+            raise InputError(
+                f"No subject has a value for {listing(lacking)}. Give one, as in --set {lacking[0]}=..., or a file "
+                "of subjects with --population. A column that follows the doses takes a formula, such as AMT or TAD."
+            )
         if frame.dropna().index.empty:
             raise InputError(f"No subject has a value for each of {listing(frame)}. Give the missing ones with --set.")
         return frame
@@ -163,9 +174,10 @@ class StudyCovariates:
         if column.upper() != "CMT":
             self.covariate(column)
         if not self.is_numeric(column):
-            levels = self.records.table.levels(column)
+            levels = self.records.table.levels(column) if self.is_fitted else self._labels_like(column, label(given))
             if label(given) not in levels:
-                raise InputError(f"No row has {column} '{given}'. {suggestion(label(given), levels)}")
+                who = "No row has" if self.is_fitted else "The model has no"
+                raise InputError(f"{who} {column} '{given}'. {suggestion(label(given), levels)}")
             return label(given)
         number = read_number(label(given), ".")
         if number is None or not abs(number) < 1e30:
@@ -175,6 +187,10 @@ class StudyCovariates:
     def extrapolation(self, column: str, value: Any) -> list[Note]:
         """Say, in a note or none, that no subject of the study was like this."""
         seen = self.cells(column).dropna()
+        if not self.is_fitted:
+            tested = self.tested_labels(column)
+            note = Note("simulation.untested_label", column=column, value=label(value), tested=tested)
+            return [note] if tested and value not in tested else []
         if not self.is_numeric(column):
             study = Note("simulation.no_such_level")
         elif not seen.min() <= value <= seen.max():
@@ -190,8 +206,8 @@ class StudyCovariates:
         self, frame: pd.DataFrame, read: Sequence[str], settings: Mapping[str, Any], varied: Collection[str]
     ) -> list[Note]:
         """Say where the simulated subjects' covariates may not be what the user takes them for."""
-        notes = [note for column, value in settings.items() for note in self.extrapolation(column, value)]
-        if lacking := len(self.records.starts) - 1 - len(frame.dropna()):
+        notes = []
+        if lacking := len(frame) - len(frame.dropna()):
             notes.append(Note("simulation.lent_none", subjects=lacking))
         kept = [column for column in read if column not in settings]
         if changing := [c for c in kept if c not in self.endpoint_columns and self.changes(c)]:
@@ -207,6 +223,16 @@ class StudyCovariates:
             if column not in (*read, *varied)
             and (column not in self.endpoint_columns or "CMT" not in map(str.upper, read))
         ]
+
+    def tested_labels(self, column: str) -> list[str]:
+        """The texts that the model compares a column with."""
+        tests = (node for node in walk(self._roots) if any(self._is(arg, column) for arg in node.args))
+        return list(dict.fromkeys(arg.value for node in tests for arg in node.args if arg.op == "text" and arg.value))
+
+    def _labels_like(self, column: str, given: str) -> list[str]:
+        """With no study, any label may be a level, but for another spelling of one that the model tests for."""
+        tested = self.tested_labels(column)
+        return tested if fold(given) in map(fold, tested) else [given]
 
     @cached_property
     def endpoint_columns(self) -> list[str]:

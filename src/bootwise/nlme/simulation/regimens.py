@@ -14,6 +14,8 @@ from bootwise.expressions.parser import parse
 from bootwise.nlme.data.validation import MAX_DOSES, MAX_INFUSIONS
 
 MAX_PARTS = 200
+UNKNOWN = "?"
+"""In an amount, the number to find. Each simulated subject has it as a column."""
 _FORM = (
     "A regimen is [NAME:] AMOUNT [into COMPARTMENT] [over DURATION] [every INTERVAL (x DOSES | ss)] [at TIME], with ; "
     'between its parts and no units, as in "low: 300 every 12 ss" or "20*WT over 1; 2.5*WT every 12 x 10 at 12".'
@@ -94,7 +96,11 @@ class Regimen:
     @property
     def columns(self) -> list[str]:
         """The covariates that its amounts read."""
-        return leaves([part.amount for part in self.parts], "name")
+        return [name for name in leaves([part.amount for part in self.parts], "name") if name != UNKNOWN]
+
+    @property
+    def has_unknown(self) -> bool:
+        return UNKNOWN in leaves([part.amount for part in self.parts], "name")
 
 
 def chosen_regimens(texts: Sequence[str], needed: bool) -> list[Regimen]:
@@ -131,7 +137,8 @@ def _part(text: str) -> DoseSeries:
         raise InputError("A time or a duration cannot be negative.")
     if interval and min((duration or 0) / interval, doses) > MAX_INFUSIONS:
         raise InputError(f"More than the limit of {MAX_INFUSIONS:,} infusions would run at once.")
-    return DoseSeries(_expression(text[: ends[0]], "The amount"), clauses.get("into"), duration, interval, doses, time)
+    amount = _expression(text[: ends[0]].replace(UNKNOWN, f"`{UNKNOWN}`"), "The amount")
+    return DoseSeries(amount, clauses.get("into"), duration, interval, doses, time)
 
 
 def _repeats(text: str) -> tuple[float, float]:
@@ -154,4 +161,4 @@ def _expression(text: str, meaning: str) -> Node:
     try:
         return parse(text)
     except InputError:
-        raise InputError(f"{meaning} '{text.strip()}' is not a number or an expression.") from None
+        raise InputError(f"{meaning} '{text.strip().replace('`?`', '?')}' is not a number or an expression.") from None

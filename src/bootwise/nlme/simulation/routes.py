@@ -11,7 +11,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, listing, suggestion
 from bootwise.core.notes import Note
-from bootwise.expressions.nodes import ONE
+from bootwise.expressions.nodes import ONE, ZERO
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import Model
 from bootwise.nlme.simulation.regimens import DoseSeries, Regimen
@@ -59,6 +59,8 @@ class Routes:
             dosed |= set(usual)
             if self._is_split:
                 notes.append(Note("simulation.split_dose", into=into))
+            elif self.rows.empty and len(names) > 1:
+                notes.append(Note("simulation.default_route", into=into))
             elif self._given.compartment.nunique() > 1:
                 notes.append(Note("simulation.usual_route", into=into))
         if self._is_split and dosed & set(usual) and not dosed >= set(usual):
@@ -67,6 +69,8 @@ class Routes:
             for each in [self._named(part.compartment)] if part.compartment else usual:
                 if self._study_code(part, each) > 0:
                     notes.append(Note("simulation.bolus", into=names[each]))
+                elif self.rows.empty and self._study_code(part, each):
+                    notes.append(Note("simulation.modelled_input", into=names[each]))
         for each in set(self.primed) - dosed if not any(part.steady for part in regimen.parts) else ():
             notes.append(Note("simulation.primed", into=names[each]))
         return notes + [Note("simulation.off", name=names[k], number=k + 1) for k in self._turned_on - dosed]
@@ -148,6 +152,15 @@ class Routes:
         return off - set(self.rows.compartment)
 
     @property
+    def _made_for_doses(self) -> list[int]:
+        """The compartments that have a lag, a bioavailability, a rate or a duration."""
+        return [
+            k
+            for k, own in enumerate(self.model.compartments)
+            if own.bioavailability not in (ONE, ZERO) or {own.lag, own.rate, own.duration} != {ZERO}
+        ]
+
+    @property
     def _names(self) -> list[str]:
         names = [part.name for i, part in enumerate(self.model.compartments) if i not in self.model.observation.sums]
         if not names:
@@ -168,6 +181,12 @@ class Routes:
                 f"The study gave doses into {listing(names[each] for each in usual)} at the same time, so one amount "
                 f"does not say what each gets. Give a part for each, as in '{example}'."
             )
+        if self.rows.empty and (others := [each for each in self._made_for_doses if each not in usual]):
+            raise InputError(
+                f"No data show how doses are given, and the model provides for doses into {names[others[0]]} as well "
+                f"as {names[usual[0]]}. Say where each goes, as in '100 into {names[usual[0]]}'. A dose that is "
+                "shared between compartments needs a part for each."
+            )
         others = sorted(set(self._given.compartment) & set(needed))
         if others and not set(usual) & set(needed):
             raise InputError(
@@ -180,6 +199,9 @@ class Routes:
         return min(self._study_code(part, compartment), 0) if part.duration is None else float(part.duration > 0)
 
     def _study_code(self, part: DoseSeries, compartment: int) -> float:
+        if self.rows.empty:
+            own = self.model.compartments[compartment]
+            return -2.0 if own.duration is not ZERO else -1.0 if own.rate is not ZERO else 0.0
         rows = self.rows if part.compartment else self.rows.loc[self.usual_rows]
         counts = Counter(rows.code[rows.compartment == compartment].tolist())
         return float(max(counts, key=counts.__getitem__, default=0))

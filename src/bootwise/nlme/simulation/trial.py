@@ -17,7 +17,7 @@ from bootwise.nlme.estimation.mixtures import drawn_subpopulations
 from bootwise.nlme.model.definition import Compartment, Model, Observation
 from bootwise.nlme.simulation.guides import guides, input_guides
 from bootwise.nlme.simulation.quantities import Measure
-from bootwise.nlme.simulation.regimens import Regimen
+from bootwise.nlme.simulation.regimens import UNKNOWN, Regimen
 from bootwise.nlme.simulation.schedule import Scheduler
 
 _KINDS = {"auc": tracing.AUC, "peak": tracing.PEAK, "trough": tracing.TROUGH, "time_above": tracing.TIME_ABOVE}
@@ -49,6 +49,10 @@ class VirtualSubjects:
         cells = _ranks((within + streams.of("slices").uniform(count)) / sizes[slices])
         lenders = np.argsort(Streams(seed, range(1), "lenders").uniform(len(study))[0], kind="stable")
         return cls(study.iloc[lenders[slices]], ((cells + streams.uniform(count)) / count).T)
+
+    def given(self, amount: float) -> "VirtualSubjects":
+        """With this for a regimen's unknown amount."""
+        return replace(self, covariates=self.covariates.assign(**{UNKNOWN: amount}))
 
     @classmethod
     def joined(cls, parts: Sequence["VirtualSubjects"]) -> "VirtualSubjects":

@@ -10,6 +10,11 @@ WORDS = {
     "here. Give another with --set, or a whole history with --design.",
     "endpoint": "{column} is {value} here. Choose another endpoint with --set.",
     "idle_setting": "{column} is set, but neither the regimen nor what is asked depends on it.",
+    "untested_label": "{column} is '{value}', which the model takes as any label but {tested:list}.",
+    "default_route": "No data show how doses are given. They go into {into:list}, unless a part says 'into'.",
+    "modelled_input": "A dose into {into} has the model's own rate or duration. For a bolus, write 'over 0'.",
+    "own_values": "The model's own values are taken as known, so their uncertainty is in no interval.",
+    "nonmem_values": "NONMEM's final estimates in {file} are taken as known, so their uncertainty is in no interval.",
     "split_dose": "Each dose goes whole into {into:list}, as in the study, and their F share it out.",
     "usual_route": "Doses go into {into:list}, as most did, unless a part says 'into'.",
     "share_left_out": "WARNING: the study gave a dose into {into:list} together, and '{regimen}' leaves out a share. "
@@ -36,6 +41,11 @@ WORDS = {
     "read_before_dose": "A dose falls at time {times:list}, and at() gives the value just before it.",
     "small_groups": "Fewer than five of the study's subjects stand behind the group {groups:list}.",
     "not_acting": "In this model it does not depend on {columns:list all}.",
+    "out_of_reach": "No amount in '{regimen}' brings a share of {reach} on '{target}'. The highest that any gives is "
+    "{highest}. Change the interval, the target or --reach.",
+    "no_dose_needed": "Under '{regimen}', no amount is needed for '{target}', so ? is 0.",
+    "best_falls_short": "WARNING: even the best amount in '{regimen}' brings less than {reach:percent} on '{target}'.",
+    "censored": "A value beyond its row's limit of quantification is given as that limit, and is marked in CENS.",
     "no_dose": "WARNING: the design gives no dose. Doses go in a column named AMT.",
     "no_estimate": "The run has no valid estimate of {names:list}. All data sets take the same value.",
     "unsolved": "In {failed:count simulation}, a subject could not be solved. Its values are left empty.",

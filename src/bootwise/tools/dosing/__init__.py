@@ -1,11 +1,11 @@
-"""What `simulate` and `forest` share: they carry a PK run's uncertainty into doses and covariates."""
+"""What `simulate`, `forest` and `forecast` share: they carry a PK run's uncertainty into doses and covariates."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from bootwise.core.keywords import listed, named
-from bootwise.core.options import Option
+from bootwise.core.options import Option, Place
 from bootwise.tools.options import Interval, Level, ShowLabels, Units
 from bootwise.tools.tool import DOSES, Tool
 
@@ -23,20 +23,37 @@ Exposures = Annotated[
         read=listed,
     ),
 ]
+Regimens = Annotated[
+    Sequence[str], Option("TEXT", f"{REGIMEN} Repeat it to compare. An amount of ? is found.", read=listed)
+]
+Targets = Annotated[Sequence[str], Option("'NAME = TEST'", "A test that a subject on target passes.", read=listed)]
+Reach = Annotated[
+    float | None, Option("SHARE", "The share on target that an amount of ? must reach. The default is 0.9.")
+]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Dosing(Tool["FollowUp"]):
     of: Exposures = ()
     set: Annotated[
-        Mapping[str, str | float] | Sequence[str],
-        Option("COLUMN=VALUE", "Give every simulated subject this covariate.", read=named),
+        Mapping[str, str | float | Sequence[str | float]] | Sequence[str],
+        Option("NAME=VALUE", "A covariate for every subject, or a number that a target reads.", read=named),
     ] = ()
     unit_of: Annotated[
         Units, Option("NAME=TEXT", "The unit of a variable, a column, TIME or an --of, for the figures.", read=named)
     ] = ()
-    show_labels: ShowLabels = None
     interval: Interval = None
     level: Level = None
 
-    question, analyses = DOSES, ("pk",)
+    question, analyses, takes_model = DOSES, ("pk",), True
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class PopulationDosing(Dosing):
+    population: Annotated[
+        Place | Any, Option("FILE", "A table of subjects, whose covariates take the place of the study's.")
+    ] = None
+    show_labels: ShowLabels = None
+
+    def plan(self) -> dict[str, Any]:
+        return {key: value for key, value in super().plan().items() if key != "population"}

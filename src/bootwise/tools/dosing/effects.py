@@ -10,7 +10,7 @@ import pandas as pd
 
 from bootwise.core.notes import Note
 from bootwise.core.pool import Pool
-from bootwise.nlme.simulation.quantities import Quantities, Quantity
+from bootwise.nlme.simulation.quantities import Quantity
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.trial import quantity_values
 from bootwise.report.notes import all_worded
@@ -20,7 +20,7 @@ from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.tools.dosing import USUAL_RANGE, wording
 from bootwise.tools.dosing.figures import forest_figure
-from bootwise.tools.dosing.source import ModelSource
+from bootwise.tools.dosing.source import ModelSource, Summarised
 
 MAX_VALUES = 200
 
@@ -51,30 +51,31 @@ class Effects:
     def of(
         cls,
         source: ModelSource,
-        quantities: Quantities,
         regimen: Regimen,
         varied: Mapping[str, Sequence[Any]],
         bounds: Sequence[float],
         pool: Pool,
     ) -> "Effects":
-        study = source.covariates.study(source.columns_read(quantities, [regimen], varied), source.settings)
-        reference, listed = source.covariates.typical(study), [q for q in quantities.listed if not q.is_target]
+        reference = source.population.typical(source.lenders(source.columns_read([regimen], varied)))
+        listed = [quantity for quantity in source.quantities.listed if not quantity.is_target]
         changes = [(column, value) for column, values in varied.items() for value in values]
         subjects = source.typical([reference, *({**reference, column: value} for column, value in changes)])
-        trial = source.checked_trial(quantities.measures, regimen, subjects, pool)
+
+        def ratios(own: ModelSource) -> Summarised:
+            trial = own.checked_trial(own.quantities.measures, regimen, subjects, pool)
+            return Summarised(trial, _Ratios(own.quantities.listed[: len(listed)]))
+
         keys = [{"name": q.name, "column": column, "value": value} for q, (column, value) in product(listed, changes)]
-        found = source.predicted(trial, _Ratios(listed), [Estimate(key["name"], np.nan) for key in keys], pool)
+        found = source.predicted(ratios, [Estimate(key["name"], np.nan) for key in keys], pool)
         entries = list(map(wording.entry, keys, found.rows(source.rule)))
-        for each, ratios in zip(entries, found.ledger.valid_values().T):
-            ratios = ratios[~np.isnan(ratios)]
-            inside = (ratios >= bounds[0] * (1 - 1e-9)) & (ratios <= bounds[1] * (1 + 1e-9))
+        for each, drawn in zip(entries, found.ledger.valid_values().T):
+            drawn = drawn[~np.isnan(drawn)]
+            inside = (drawn >= bounds[0] * (1 - 1e-9)) & (drawn <= bounds[1] * (1 + 1e-9))
             each["inside"] = float(inside.mean()) if each["status"] == "ok" else np.nan
         return cls(source, listed, regimen, reference, bounds, entries)
 
     @classmethod
-    def of_what_matters(
-        cls, source: ModelSource, quantities: Quantities, regimen: Regimen, by: Sequence[str], pool: Pool
-    ) -> "Effects | None":
+    def of_what_matters(cls, source: ModelSource, regimen: Regimen, by: Sequence[str], pool: Pool) -> "Effects | None":
         """The effects of the covariates that these quantities depend on and that are not set, if there are any."""
         if any(
             source.scheduler.following.obstacle(column, bool(regimen.parts))
@@ -82,11 +83,11 @@ class Effects:
             if column in source.covariates.acting
         ):
             return None
-        read = set(source.columns_read(quantities, [regimen])) - set(source.settings)
+        read = set(source.columns_read([regimen])) - set(source.settings)
         varied = {column: values for column, values in every_covariate(source, regimen).items() if column in read}
         if not varied or not source.options.of or sum(map(len, varied.values())) > MAX_VALUES:
             return None
-        return cls.of(source, quantities, regimen, varied, USUAL_RANGE, pool)
+        return cls.of(source, regimen, varied, USUAL_RANGE, pool)
 
     @property
     def named(self) -> dict[str, Row]:
@@ -138,9 +139,10 @@ class Effects:
 def every_covariate(source: ModelSource, regimen: Regimen) -> dict[str, list[Any]]:
     """A column that follows the regimen or the clock is none."""
     covariates, following, dosed = source.covariates, source.scheduler.following, bool(regimen.parts)
-    columns = [column for column in covariates.acting if column not in (*source.result.labels, source.column("ID"))]
+    labels = source.fits.run.labels if source.fits.run else ()
+    columns = [column for column in covariates.acting if column not in (*labels, source.column("ID"))]
     columns = [c for c in columns if following.rule(c, dosed) is None and not following.obstacle(c, dosed)]
-    return {column: values for column in columns if len(values := covariates.extremes(column)) > 1}
+    return {column: values for column in columns if len(values := source.population.extremes(column)) > 1}
 
 
 def _is_one(effect: Row) -> bool:

@@ -1,37 +1,42 @@
-"""A finished PK run, as the source of predictions and of their intervals."""
+"""A run or a model, with the options that say which subjects to predict for, and how they are dosed."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import product
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted, located
+from bootwise.core.errors import InputError, counted, located, suggestion
 from bootwise.core.keywords import named
 from bootwise.core.notes import Note
 from bootwise.core.pool import Pool
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
-from bootwise.expressions.nodes import Node, leaves
+from bootwise.expressions.nodes import Node, leaves, walk
+from bootwise.nlme.engine.binding import bind
+from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import Model
-from bootwise.nlme.simulation.covariates import StudyCovariates
-from bootwise.nlme.simulation.quantities import Measure, Quantities
+from bootwise.nlme.simulation.covariates import MAX_GROUPS, StudyCovariates
+from bootwise.nlme.simulation.population import model_columns, stand_in
+from bootwise.nlme.simulation.quantities import Measure, Quantities, model_names, names_read
 from bootwise.nlme.simulation.regimen_columns import RegimenColumns, is_formula
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.routes import Routes
 from bootwise.nlme.simulation.schedule import Scheduler
 from bootwise.nlme.simulation.trial import Trial, VirtualSubjects, tracing_model
-from bootwise.pk.estimator import PKModel
-from bootwise.pk.fitted import PKFit
-from bootwise.resampling.consequences import Consequence, Extended, extended
+from bootwise.resampling.consequences import Consequence, Extended
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED, Rule
 from bootwise.resampling.ledger import Ledger
-from bootwise.runs.results.outcome import Outcome
+from bootwise.tables.frames import label
+from bootwise.tables.numbers import read_number
+from bootwise.tables.source import Source
+from bootwise.tables.table import Table, fold
 from bootwise.tools.dosing import Dosing
-from bootwise.tools.tool import NOT_PK
+from bootwise.tools.fits import Fits
 
 _CELLS = 300_000
 """Sets of parameters, times subjects, times measures, in one batch."""
@@ -39,55 +44,97 @@ _MOST_WORK, _MOST_WORK_EACH = 1e8, 1e10
 """The work of a trial at one set of parameters, and that of one worker at all of them: minutes, and hours."""
 
 
+MOST_SETTINGS = 2 * MAX_GROUPS
+"""The groups that several values of --set may make."""
+
+
+class Predictor(Protocol):
+    """Gives further results from rows of one model's values, and perhaps from the weights of the study's subjects."""
+
+    def __call__(self, values: np.ndarray, /, *weights: np.ndarray) -> Ledger: ...
+
+    def uses(self) -> np.ndarray:
+        """For each of the model's estimated values, whether the results can depend on it."""
+
+    @property
+    def cells(self) -> int:
+        """How many numbers it holds for each row."""
+
+
 @dataclass(frozen=True, eq=False)
-class _Prediction:
+class Summarised:
+    """A `Predictor` that reduces the measures of a trial."""
+
     trial: Trial
     summarise: Callable[..., np.ndarray]
 
-    def __call__(self, values: np.ndarray, *weights: np.ndarray) -> Ledger:
+    def __call__(self, values: np.ndarray, /, *weights: np.ndarray) -> Ledger:
         measured, failures = self.trial.measure(values)
         with np.errstate(all="ignore"):
             found = self.summarise(measured, *weights)
         return Ledger.of(found, np.where(np.isnan(found), failures[:, None], Reason.ok))
 
+    def uses(self) -> np.ndarray:
+        return self.trial.uses()
+
+    @property
+    def cells(self) -> int:
+        return len(self.trial.draws) * len(self.trial.columns)
+
 
 @dataclass(frozen=True, eq=False)
 class ModelSource:
-    """The run, with the options that say how to predict from it."""
-
-    result: Outcome
+    fits: Fits
     options: Dosing
+    regimens: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    subjects: Any = None
+    """The table of --population, as it was given."""
+    given_study: Problem | None = field(default=None, kw_only=True)
+    """For a model with no run, records that show how doses are given."""
 
     def __post_init__(self) -> None:
         """Refuse a wrong interval or level before any work."""
-        self.result.settings.under({"interval": self.options.interval, "level": self.options.level})
-
-    @cached_property
-    def estimator(self) -> PKModel:
-        estimator = self.result.analysis.plan.estimator if self.result.has_fit else None
-        if not isinstance(estimator, PKModel):
-            raise InputError(NOT_PK)
-        return estimator
+        _ = self.rule
 
     @property
     def model(self) -> Model:
-        """As it was declared, and not yet joined to any records."""
-        return self.estimator.form
+        return self.fits.model
 
-    @property
-    def fitted(self) -> PKFit:
-        fitted = self.result.analysis.fitted if self.result.has_fit else None
-        if not isinstance(fitted, PKFit):
-            raise InputError(NOT_PK)
-        return fitted
+    @cached_property
+    def study(self) -> Problem:
+        """With no data, it is a stand-in that has the columns which the model and the regimens read."""
+        if study := self.given_study or self.fits.study:
+            return study
+        text = self.fits.pk.text_form
+        columns = [*model_columns(text), *(used for each in self.regimens for used in Regimen.read(each).columns)]
+        return bind(self.model, stand_in(text, columns, self._population), "focei")
 
     @cached_property
     def routes(self) -> Routes:
-        return Routes(self.model, self.fitted.problem)
+        return Routes(self.model, self.study)
 
     @cached_property
     def covariates(self) -> StudyCovariates:
-        return StudyCovariates(self.model, self.fitted.problem.records, self.routes.usual_rows)
+        return StudyCovariates(self.model, self.study.records, self.routes.usual_rows, self.fits.run is not None)
+
+    @cached_property
+    def population(self) -> StudyCovariates:
+        """The subjects who lend their covariates."""
+        if self._population is None or self.fits.run is None:
+            return self.covariates
+        records = stand_in(self.fits.pk.text_form, filter(None, self.study.records.table.names), self._population)
+        return StudyCovariates(self.model, records, is_fitted=False)
+
+    @property
+    def lends_weights(self) -> bool:
+        """Whether those are the subjects that the run's replicates drew."""
+        return self.fits.run is not None and self._population is None
+
+    @cached_property
+    def _population(self) -> Table | None:
+        wanted = ["ID", *model_columns(self.fits.pk.text_form)]
+        return None if self.subjects is None else Source(self.subjects).table(wanted)
 
     @cached_property
     def scheduler(self) -> Scheduler:
@@ -95,12 +142,58 @@ class ModelSource:
         for column, text in self._formulas.items():
             with located(f"--set {column}"):
                 following.given[column] = following.read(column, text)
-        return Scheduler(self.estimator.text_form, self.fitted.problem, following)
+        return Scheduler(self.fits.pk.text_form, self.study, following)
 
     @cached_property
+    def set_values(self) -> dict[str, list[Any]]:
+        """The values of each covariate that is --set, but for formulas."""
+        given = {
+            column: self._several(column, value) for column, value in self._set.items() if column not in self._formulas
+        }
+        return {
+            column: [*dict.fromkeys(self.covariates.value(column, v) for v in own)] for column, own in given.items()
+        }
+
+    @property
     def settings(self) -> dict[str, Any]:
-        """The covariates that are --set to one value, by their columns."""
-        return {c: self.covariates.value(c, value) for c, value in self._set.items() if c not in self._formulas}
+        """The first value of each."""
+        return {column: values[0] for column, values in self.set_values.items()}
+
+    @cached_property
+    def constants(self) -> dict[str, list[float]]:
+        """What is --set, and is no column. Only --of and --target can read it."""
+        found, table = {}, self.study.records.table
+        for key, given in named("--set", self.options.set).items():
+            if table.find(key):
+                continue
+            if fold(key) in map(fold, model_names(self.model)):
+                raise InputError(
+                    f"--set {key}: the model computes {key}, so it cannot be set. Change the model itself."
+                )
+            if fold(key) not in map(fold, names_read([*self.options.of, *self.targets])):
+                hint = suggestion(key, filter(None, table.names if self.fits.run else self.covariates.acting))
+                raise InputError(f"{table.source} has no column '{key}', and no --of or --target reads it. {hint}")
+            numbers = [read_number(label(value), ".") for value in self._several(None, given)]
+            found[key] = [*dict.fromkeys(number for number in numbers if number is not None and abs(number) < 1e30)]
+            if not numbers or not set(numbers) <= set(found[key]):
+                raise InputError(f"--set {key} takes numbers, as in {key}=0.5,1,2.")
+        return found
+
+    @property
+    def cases(self) -> list[dict[str, float]]:
+        """Each combination of the constants."""
+        return combinations(self.constants)
+
+    def refuse_several(self, remedy: str) -> None:
+        if several := [key for key, values in (self.set_values | self.constants).items() if len(values) > 1]:
+            raise InputError(f"--set {several[0]} takes one value here. {remedy}")
+
+    def _several(self, column: str | None, given: Any) -> list[Any]:
+        """Commas part the values, unless they belong to a label."""
+        if not isinstance(given, str):
+            return list(np.ravel(given).tolist())
+        whole = column and not self.covariates.is_numeric(column) and given in self.study.records.table.levels(column)
+        return [given] if whole else [part.strip() for part in given.split(",")]
 
     @cached_property
     def _formulas(self) -> dict[str, str]:
@@ -110,20 +203,16 @@ class ModelSource:
 
     @cached_property
     def _set(self) -> dict[str, Any]:
-        return {self.column(key): value for key, value in named("--set", self.options.set).items()}
+        given = named("--set", self.options.set)
+        return {self.column(key): value for key, value in given.items() if key not in self.constants}
 
     @cached_property
     def rule(self) -> Rule:
         """The run's, unless that needs refits within each replicate."""
-        rule = self.result.settings.under({"interval": self.options.interval, "level": self.options.level}).rule
+        rule = self.fits.settings.under({"interval": self.options.interval, "level": self.options.level}).rule
         if self.options.interval in NESTED:
             raise InputError(f"Predictions have no {rule.method} interval. Choose another, such as {DEFAULT}.")
         return rule.unnested
-
-    @property
-    def estimates(self) -> np.ndarray:
-        own = self.result.distribution.estimates[: len(self.fitted.problem.layout.names)]
-        return np.array([estimate.value for estimate in own])
 
     @property
     def ranks(self) -> int:
@@ -131,20 +220,35 @@ class ModelSource:
         return len(self.model.effect_names) + bool(self.model.mixture)
 
     def column(self, given: str) -> str:
-        return self.fitted.problem.records.table.column(given)
+        return self.study.records.table.column(given)
 
-    def quantities(self, targets: Sequence[str] = ()) -> Quantities:
-        if not self.options.of and not targets:
+    @cached_property
+    def quantities(self) -> Quantities:
+        if not self.options.of and not self.targets:
             example = next((name for name, node in self.model.variables.items() if leaves([node], "amount")), "A(1)")
             raise InputError(f'Say what to compute, as in --of "area = auc({example}, 0, 24)".')
-        return Quantities.read(self.model, self.fitted.problem.records, self.options.of, targets)
+        return Quantities.read(self.model, self.study.records, self.options.of, self.targets, self.cases)
 
-    def columns_read(
-        self, quantities: Quantities, regimens: Sequence[Regimen], varied: Collection[str] = ()
-    ) -> list[str]:
-        """The covariates on which these quantities can depend under these regimens, with any that are `varied`."""
+    def lenders(self, columns: Sequence[str]) -> pd.DataFrame:
+        """A row for each subject of the population, with these columns and those that are set."""
+        frame = self.covariates.study(columns, self.settings, self.population)
+        for column in frame if self._population else ():
+            if column not in (*self.settings, *self.covariates.endpoint_columns):
+                with located(self.population.records.table.source):
+                    read = {cell: self.covariates.value(column, cell) for cell in frame[column].dropna().unique()}
+                frame[column] = frame[column].map(read)
+        return frame
+
+    def unusual(self, column: str, values: Sequence[Any]) -> list[Note]:
+        """Say which of these values the study did not have. Of a continuous column, only the ends are named."""
+        if self.covariates.is_numeric(column) and not self.covariates.is_categorical(column) and len(values) > 2:
+            values = [min(values), max(values)]
+        return [note for value in values for note in self.covariates.extrapolation(column, value)]
+
+    def columns_read(self, regimens: Sequence[Regimen], varied: Collection[str] = ()) -> list[str]:
+        """The covariates on which the quantities can depend under these regimens, with any that are `varied`."""
         following, dosed, found = self.scheduler.following, bool(regimens[0].parts), list(varied)
-        roots = tracing_model(self.model, quantities.curves).roots()
+        roots = tracing_model(self.model, self.quantities.curves).roots()
         items = list(map(str.upper, self.covariates.columns_in(roots)))
         if "AMT" in items and not dosed:
             remedy = "Give --regimen." if self.model.compartments else "With no compartment to dose, give --design."
@@ -154,6 +258,8 @@ class ModelSource:
                 "What is asked depends on DV, as through an observed baseline, and simulated subjects have none. Put "
                 "that value in a column of its own, and fit the model again."
             )
+        if self._observes_nothing(roots):
+            raise InputError("What is asked depends on CMT, and no data show which is observed. Give --set CMT=...")
         for column in self.covariates.read_by(roots):
             rule = None if column in (*self.settings, *varied) else following.rule(column, dosed)
             if rule is None:
@@ -165,28 +271,39 @@ class ModelSource:
         found += [self.covariates.covariate(self.column(used)) for regimen in regimens for used in regimen.columns]
         return list(dict.fromkeys(found))
 
+    def _observes_nothing(self, roots: Sequence[Node]) -> bool:
+        """With no data, CMT is 0. A stream's F knows what that means, and the user's own tests of it do not."""
+        if self.fits.run or "CMT" in self.settings or self.study.records.compartment_numbers(self.model).any():
+            return False
+        own = walk(roots, stop=[node for key, node in self.model.variables.items() if key == "F"])
+        return self.given_study is None and any(
+            node.op == "name" and node.value.upper().startswith("CMT") for node in own
+        )
+
     def subject_notes(
-        self, quantities: Quantities, regimens: Sequence[Regimen], study: pd.DataFrame, varied: Collection[str] = ()
+        self, regimens: Sequence[Regimen], study: pd.DataFrame, varied: Collection[str] = ()
     ) -> list[Note]:
         """Say how the simulated subjects, who are like those of `study`, were made, dosed and observed."""
         covariates, following, dosed = self.covariates, self.scheduler.following, bool(regimens[0].parts)
-        roots = tracing_model(self.model, quantities.curves).roots()
-        lent, notes = [c for c in self.columns_read(quantities, regimens, varied) if c not in varied], []
+        roots = tracing_model(self.model, self.quantities.curves).roots()
+        lent, notes = [c for c in self.columns_read(regimens, varied) if c not in varied], []
         for column in (c for c in covariates.read_by(roots) if c not in (*self.settings, *varied)):
             if column not in lent:
                 notes.append(following.description(column, dosed))
             elif dosed:
                 notes += following.warnings(column)
         observed = [column for column in covariates.columns_in(roots) if column.upper() == "CMT"]
-        notes = covariates.notes(study, [*lent, *observed], self.settings, varied) + notes
+        given = {c: sorted(study[c].dropna().unique()) for c in lent if self._population} | self.set_values
+        unusual = [note for column, values in given.items() for note in self.unusual(column, values)]
+        notes = unusual + covariates.notes(study, [*lent, *observed], self.settings, varied) + notes
         notes += [note for regimen in regimens for note in self.routes.notes(regimen)]
         return list(dict.fromkeys(self.population_notes() + notes))
 
     def population_notes(self) -> list[Note]:
         """Say that a run on a patient's own levels does not make the simulated subjects that patient."""
-        if self.fitted.problem.subjects == 1:
+        if (fitted := self.fits.fitted) and fitted.problem.subjects == 1:
             return [Note("simulation.one_patient")]
-        return [Note("simulation.evaluated")] if self.fitted.found.evaluated else []
+        return [Note("simulation.evaluated")] if fitted and fitted.found.evaluated else []
 
     def trial(self, measures: Sequence[Measure], regimen: Regimen, subjects: VirtualSubjects) -> Trial:
         return Trial.of(self.scheduler, self.model, measures, regimen, subjects)
@@ -195,8 +312,8 @@ class ModelSource:
         self, measures: Sequence[Measure], regimen: Regimen, subjects: VirtualSubjects, pool: Pool
     ) -> Trial:
         """A trial that can be solved at the estimates, and at every fit of the run in a time that one could wait."""
-        run, count = self.result.distribution, len(subjects.ranks)
-        fits = 1 + len(run.ledger) + len(run.jackknife.values)
+        run, count = self.fits.distribution, len(subjects.ranks)
+        fits = 1 + len(run.ledger) + len(run.jackknife.values) if run else 1
         with showing("Simulating", lambda: f"'{regimen.name}' at the estimates"):
             trial = self.trial(measures, regimen, subjects)
             if (share := min(_MOST_WORK, _MOST_WORK_EACH * pool.workers / fits) / trial.work) < 1:
@@ -205,7 +322,7 @@ class ModelSource:
                     f"each subject at {counted(fits, 'set')} of parameters. Ask for earlier times, use ss for a long "
                     f"regimen, or simulate at most {counted(int(share * count), 'subject')} over all groups."
                 )
-            trial.refuse_unsolved(self.estimates, regimen)
+            trial.refuse_unsolved(self.fits.estimates, regimen)
         return trial
 
     def typical(self, covariates: Sequence[Mapping[str, Any]]) -> VirtualSubjects:
@@ -214,34 +331,21 @@ class ModelSource:
 
     def predicted(
         self,
-        trial: Trial,
-        summarise: Callable[..., np.ndarray],
+        predictor: "Callable[[ModelSource], Predictor]",
         results: Sequence[Estimate],
         pool: Pool,
         lenders: np.ndarray | None = None,
         shares: Mapping[int, int] | None = None,
     ) -> Extended:
-        """Summarise a trial's measures at every fit of the run.
+        """Compute some results at every fit. `predictor` makes their function for one model.
 
-        `lenders` are some of the study's subjects, whose weights in each fit `summarise` then takes as well.
+        `lenders` are some of the study's subjects, whose weights in each fit that function then takes as well.
         `shares` is as in a `Consequence`.
         """
-        largest = max(1, _CELLS // (len(trial.draws) * len(trial.columns)))
-        prediction = _Prediction(trial, summarise)
-        units = None if lenders is None else self.fitted.subject_unit[lenders]
-        consequence = Consequence(results, prediction, trial.uses(), largest, self._covariances, units, shares or {})
-        return extended(self.result.analysis.bootstrap, self.result.distribution, consequence, pool, "Simulating")
-
-    @cached_property
-    def _covariances(self) -> list[tuple[int, int, int]]:
-        """Where each covariance lies among the estimates, and then its two variances."""
-        layout = self.fitted.problem.layout
-        place = layout.names.index
-        return [
-            (k, place(entry.block.names[entry.row, entry.row]), place(entry.block.names[entry.column, entry.column]))
-            for k, entry in enumerate(layout.entries, len(layout.parameters))
-            if entry.row != entry.column
-        ]
+        own, fitted = predictor(self), self.fits.fitted
+        units = fitted.subject_unit[lenders] if fitted and lenders is not None and self.lends_weights else None
+        consequence = Consequence(results, own, own.uses(), max(1, _CELLS // own.cells), (), units, shares or {})
+        return self.fits.extended(consequence, pool, "Simulating")
 
     def unit(self, key: str) -> str | None:
         """The unit of a variable, a column or a quantity: from the options, or else from the model."""
@@ -251,14 +355,23 @@ class ModelSource:
         return known.get(key) or folded.get("".join(key.split()).casefold())
 
     def notes(self) -> list[Note]:
-        """What the reader should know of the run behind the predictions."""
-        run, notes = self.result.distribution, []
-        if not len(run.ledger):
-            notes.append(Note("simulation.no_replicates"))
-        elif failed := int(np.count_nonzero(run.ledger.statuses())):
-            notes.append(Note("simulation.failed_replicates", failed=failed, attempts=len(run.ledger)))
+        """What the reader should know of the run or the model behind the predictions."""
+        notes = self.fits.notes()
         if self.model.mixture:
             notes.append(Note("simulation.mixture"))
-        if self.options.interval is None and (own := self.result.settings.interval) in NESTED:
+        if self.options.interval is None and (own := self.fits.settings.interval) in NESTED:
             notes.append(Note("simulation.unnested", method=own))
-        return [*notes, Note("simulation.model_trusted")]
+        return [*notes, Note("simulation.model_trusted")] if self.fits.run else notes
+
+    def record(self) -> dict[str, Any]:
+        """What it takes to make the same again, with the hash of each file that no run folder holds."""
+        record = self.options.record() | self.fits.record()
+        if self._population:
+            record |= {"population": self._population.title, "population_sha256": self._population.sha256()}
+        return record
+
+
+def combinations(values: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    if np.prod([len(own) for own in values.values()], dtype=float) > MOST_SETTINGS:
+        raise InputError(f"The values of --set make over {MOST_SETTINGS} groups. Give fewer at a time.")
+    return [dict(zip(values, each)) for each in product(*values.values())]

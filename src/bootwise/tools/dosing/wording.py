@@ -10,10 +10,12 @@ from bootwise.core.errors import listing
 from bootwise.core.notes import Note
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.simulation.quantities import Quantities, Quantity
-from bootwise.report.methods import bootstrap_sentences, interval_sentences
+from bootwise.nlme.simulation.regimens import UNKNOWN
+from bootwise.report.methods import interval_sentences
 from bootwise.report.numbers import ABSENT, percent, rounded
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.tables.frames import label
+from bootwise.tools.dosing.amounts import Goal
 from bootwise.tools.dosing.source import ModelSource
 
 _KEPT = ("estimate", "lower", "upper", "unbounded", "se", "level", "method", "status", "valid", "failed", "notes")
@@ -66,7 +68,9 @@ def defined(quantity: Quantity) -> str:
 
 def described(source: ModelSource, covariates: Mapping[str, Any]) -> str:
     """List some covariates with their values and units."""
-    return ", ".join(f"{key} {shown(value)} {source.unit(key) or ''}".strip() for key, value in covariates.items())
+    return ", ".join(
+        f"{key} {shown(value)} {source.unit(key) or ''}".strip() for key, value in covariates.items() if key != UNKNOWN
+    )
 
 
 def shown(value: Any) -> str:
@@ -75,7 +79,7 @@ def shown(value: Any) -> str:
 
 def interval_fact(source: ModelSource, entries: Sequence[Row]) -> dict[str, str]:
     methods = dict.fromkeys(each["method"] for each in entries if each["method"])
-    count = len(source.result.distribution.ledger)
+    count = len(source.fits.ledger)
     text = f"{percent(source.rule.level)}, {listing(methods) or 'none could be given'}, from {count:,} replicates"
     return {"Intervals": text if count else "none"}
 
@@ -83,7 +87,7 @@ def interval_fact(source: ModelSource, entries: Sequence[Row]) -> dict[str, str]
 def entry_notes(source: ModelSource, named: Mapping[str, Row]) -> list[Note]:
     """Each of the predictions' notes once, with those that it is about. Failures beyond the run's are counted."""
     about: dict[Note, list[str]] = {}
-    run = source.result.distribution.ledger
+    run = source.fits.ledger
     for name, row in named.items():
         more = sum(row["failed"].values()) - int(np.count_nonzero(run.statuses()))
         failures = Note("simulation.more_failed", more=more, attempts=len(run), reasons=row["failed"])
@@ -97,9 +101,9 @@ def entry_notes(source: ModelSource, named: Mapping[str, Row]) -> list[Note]:
 
 def methods_text(source: ModelSource, own: Sequence[str], named: Mapping[str, Row]) -> str:
     """Join the run's methods, a command's own sentences, and those on its intervals."""
-    summary = source.result.summary()
-    sentences = [bootstrap_sentences(summary), *own]
-    if summary["replicates"]["attempted"]:
+    sentences = [source.fits.methods(), *own]
+    if source.fits.run and len(source.fits.ledger):
+        summary = source.fits.run.summary()
         rule = {**summary["interval"], "level": source.rule.level}
         sentences.append(
             "Each result was computed again at the parameters of every replicate and of every jackknife fit, with the "
@@ -107,3 +111,14 @@ def methods_text(source: ModelSource, own: Sequence[str], named: Mapping[str, Ro
         )
         sentences += interval_sentences({**summary, "interval": rule, "estimates": named})
     return " ".join(sentences)
+
+
+def found_amounts(source: ModelSource, goals: Sequence[Goal]) -> str:
+    """Say what ? stands for."""
+    target, share = source.quantities.listed[source.quantities.targets[0]].name, percent(goals[0].reach)
+    meanings = {
+        "least": f"the least amount at which the share on '{target}' reaches {share}",
+        "greatest": f"the greatest amount at which the share on '{target}' is still {share}",
+        "best": f"the amount with the highest share on '{target}', a target with two sides",
+    }
+    return f"? is {', or else '.join(dict.fromkeys(meanings[goal.side] for goal in goals))}."

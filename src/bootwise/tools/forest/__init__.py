@@ -6,11 +6,11 @@ from typing import Annotated
 
 from bootwise.core.keywords import named_lists
 from bootwise.core.options import Option
-from bootwise.tools.dosing import REGIMEN, USUAL_RANGE, Dosing, Exposures
+from bootwise.tools.dosing import REGIMEN, USUAL_RANGE, Exposures, PopulationDosing
 
 
 @dataclass(eq=False, repr=False)
-class Forest(Dosing):
+class Forest(PopulationDosing):
     """Which covariates matter? Their effects on a parameter or an exposure, as ratios.
 
     Example:

@@ -1,19 +1,17 @@
 """`simulate`: exposures under new regimens, or whole data sets for a design."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
-from bootwise.core.keywords import listed
 from bootwise.core.options import Option, Place
-from bootwise.tools.dosing import REGIMEN, Dosing
+from bootwise.tools.dosing import PopulationDosing, Reach, Regimens, Targets
 
 FOR_DESIGN = ("seed", "simulations", "show_labels")
 """The options that go with `design`."""
 
 
 @dataclass(eq=False, repr=False)
-class Simulate(Dosing):
+class Simulate(PopulationDosing):
     """Which dose? Exposures and target attainment under new regimens, with their uncertainty.
 
     Example:
@@ -21,11 +19,10 @@ class Simulate(Dosing):
         print(found.table())
     """
 
-    regimen: Annotated[Sequence[str], Option("TEXT", f"{REGIMEN} Repeat it to compare.", read=listed)] = ()
+    regimen: Regimens = ()
     _: KW_ONLY
-    target: Annotated[
-        Sequence[str], Option("'NAME = TEST'", "A test that a subject on target passes.", read=listed)
-    ] = ()
+    target: Targets = ()
+    reach: Reach = None
     by: Annotated[str | None, Option("COLUMN", "Simulate each level of a covariate apart.")] = None
     subjects: Annotated[int, Option("N", "How many in each group.", limits=(10, 100_000))] = 1000
     design: Annotated[

@@ -14,15 +14,16 @@ from bootwise.core.streams import Streams
 from bootwise.nlme.data.records import ITEMS, Records
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.timetable import Redrawn, covariates_of
-from bootwise.nlme.model.definition import EVENT
+from bootwise.nlme.model.definition import ABOVE, BELOW, EVENT, NORMAL
+from bootwise.nlme.simulation.assay import design_limits
 from bootwise.nlme.simulation.simulate import PlannedStudy, Simulation
-from bootwise.report.methods import bootstrap_sentences
+from bootwise.pk.checks.censoring import with_censoring
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Section
-from bootwise.runs.results.outcome import Outcome
-from bootwise.tables.source import Source as DataSource
+from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 from bootwise.tools.dosing.source import ModelSource
+from bootwise.tools.fits import Fits
 from bootwise.tools.follow_up import FollowUp
 from bootwise.tools.simulate import FOR_DESIGN, Simulate
 
@@ -41,30 +42,35 @@ class _DataSets:
         return self.studies.simulate(self.values[numbers.start : numbers.stop], Streams(self.seed, numbers))
 
 
-def data_sets(result: Outcome, options: Simulate) -> FollowUp:
-    design = DataSource(options.design)
+def data_sets(fits: Fits, options: Simulate) -> FollowUp:
+    design = Source(options.design)
     if others := [
         key for key in options.stated if key not in ("design", *FOR_DESIGN, "workers", "scheduler", "client")
     ]:
         raise InputError(f"--design cannot go with --{others[0].replace('_', '-')}. Leave one out.")
-    source = ModelSource(result, options)
+    source = ModelSource(fits, options)
     table = design.table([*ITEMS, *source.model.mentions])
-    records = source.estimator.text_form.design(design, source.fitted.problem.records.table)
+    records = fits.pk.text_form.design(design, fits.study.records.table if fits.study else None)
     if (most := MAX_CELLS // (len(table) * (len(table.names) + len(_ADDED)))) < options.simulations:
         raise InputError(f"That would be over the limit of {MAX_CELLS:,} cells. Give --simulations {most} or fewer.")
-    parameters = _parameters(source, options)
-    studies = PlannedStudy.of(source.model, records, source.fitted.problem)
+    parameters = _parameters(fits, options)
+    study = fits.study and with_censoring(fits.study, fits.layout.natural(fits.estimates))
+    studies = PlannedStudy.of(source.model, records, study)
+    limits = {side: design_limits(records, side, study) for side in (BELOW, ABOVE)}
+    limits = {side: np.where(studies.problem.families == NORMAL, own, np.nan) for side, own in limits.items()}
+    limits = {side: own for side, own in limits.items() if np.isfinite(own).any()}
     task, parts = _DataSets(studies, parameters.iloc[:, 2:].to_numpy(), options.chosen_seed), []
     with options.machine.pool(holds_gil=False) as pool, progress_bar("Simulating", options.simulations) as advance:
         for part in in_batches(task, range(options.simulations), pool, max(1, _ROWS_IN_A_BATCH // len(table))):
             parts.append(part)
             advance(len(part.responses))
     unsolved = np.isnan(np.vstack([part.responses for part in parts])[:, studies.problem.families != EVENT]).any(axis=1)
-    redrawn = [study for part in parts if part.redrawn is not None for study in part.redrawn]
-    failed = int((unsolved | ([study is None for study in redrawn] or False)).sum())
+    redrawn = [each for part in parts if part.redrawn is not None for each in part.redrawn]
+    failed = int((unsolved | ([each is None for each in redrawn] or False)).sum())
     replicates = int(parameters.replicate.nunique())
     origin = f"the estimates of one of {counted(replicates, 'bootstrap replicate')}" if replicates else "the estimates"
     notes = all_worded([*records.table.notes, *_notes(source, records, failed, replicates)])
+    notes += all_worded([Note("simulation.censored")] if limits else [])
     facts = {
         "Design": f"{counted(len(records.starts) - 1, 'subject')} and {counted(len(records.observed), 'observation')}",
         "Simulations": f"{options.simulations:,}, each from {origin}; seed {options.seed}",
@@ -72,37 +78,38 @@ def data_sets(result: Outcome, options: Simulate) -> FollowUp:
     }
     if events := " ".join(dict.fromkeys(line.description() for line in studies.lines)):
         facts["Events"] = f"{events} Each has a row of its own, and rows after the follow-up are left out."
-    about = Section(f"Data sets from {result.description['title']}", facts, notes=notes)
+    about = Section(f"Data sets from {fits.title}", facts, notes=notes)
     sentence = (
         f"From this model, {counted(options.simulations, 'data set')} of {facts['Design']} were simulated (seed "
         f"{options.seed}), each with new random effects and residual errors, and from {origin}."
     )
-    content = {"simulations": options.simulations, "failed": failed, "notes": notes, **options.record()}
+    content = {"simulations": options.simulations, "failed": failed, "notes": notes, **source.record()}
     content |= {"design": table.title, "design_sha256": design.file.sha256}
-    simulated = _stacked(table, records, parts)
+    simulated = _stacked(table, records, parts, limits)
     simulated = _with_events(simulated, table, studies.problem, redrawn) if redrawn else simulated
     tables = {"simulated": simulated, "parameters": parameters}
-    paragraph = f"{bootstrap_sentences(result.summary())} {sentence} {events}".strip()
+    paragraph = f"{fits.methods()} {sentence} {events}".strip()
     return FollowUp(
-        "simulate", about.heading, content, [about], result.numbering(options.show_labels), tables, paragraph
+        "simulate",
+        about.heading,
+        content,
+        [about],
+        fits.numbering(options.show_labels),
+        tables,
+        paragraph,
+        apart=fits.apart("simulate"),
     )
 
 
-def _parameters(source: ModelSource, options: Simulate) -> pd.DataFrame:
-    """The valid replicates are taken in a random order, and each again only when all have been."""
-    ledger, own = source.result.distribution.ledger, len(source.estimates)
-    reasons = ledger.reasons[:, :own]
-    valid = np.flatnonzero((ledger.statuses() == Reason.ok) & np.isin(reasons, (Reason.ok, Reason.not_run)).all(axis=1))
-    order = valid[
-        np.argsort(Streams(options.chosen_seed, range(1), "replicates").uniform(len(valid))[0], kind="stable")
-    ]
-    chosen = np.resize(order, options.simulations)
-    values = ledger.values[chosen, :own] if len(valid) else np.tile(source.estimates, (options.simulations, 1))
-    keys = pd.DataFrame({"simulation": np.arange(len(values)) + 1, "replicate": chosen + 1 if len(valid) else np.nan})
-    return pd.concat([keys, pd.DataFrame(values, columns=source.fitted.problem.layout.names)], axis=1)
+def _parameters(fits: Fits, options: Simulate) -> pd.DataFrame:
+    chosen, values = fits.drawn(options.simulations, options.chosen_seed)
+    keys = pd.DataFrame(
+        {"simulation": np.arange(len(values)) + 1, "replicate": np.nan if chosen is None else chosen + 1}
+    )
+    return pd.concat([keys, pd.DataFrame(values, columns=fits.layout.names)], axis=1)
 
 
-def _stacked(table: Table, records: Records, parts: list[Simulation]) -> pd.DataFrame:
+def _stacked(table: Table, records: Records, parts: list[Simulation], limits: dict[int, np.ndarray]) -> pd.DataFrame:
     """The design as it was written, once for each simulation. Only its observations get values."""
     stale = {table.find(column) for column in (*_ADDED, "CENS")}
     frame = table.frame(["ID"]).drop(columns=list(stale - {None})).convert_dtypes()
@@ -114,6 +121,12 @@ def _stacked(table: Table, records: Records, parts: list[Simulation]) -> pd.Data
         values = np.full((count, len(frame)), np.nan)
         values[:, rows] = np.vstack([getattr(part, attribute) for part in parts])
         whole[column] = values.ravel()
+    for side, own in limits.items():
+        limit = np.full(len(frame), np.nan)
+        limit[rows] = own
+        beyond = side * whole.DV < side * np.tile(limit, count)
+        whole["CENS"] = np.where(beyond, side, whole.get("CENS", 0))
+        whole["DV"] = whole.DV.mask(beyond, np.tile(limit, count))
     return whole
 
 
@@ -137,18 +150,16 @@ def _with_events(whole: pd.DataFrame, table: Table, design: Problem, studies: li
 
 
 def _notes(source: ModelSource, design: Records, failed: int, replicates: int) -> list[Note]:
-    covariates, notes = source.covariates, []
+    fits, covariates, notes = source.fits, source.covariates, []
     for column in covariates.read_by(source.model.roots()):
-        values = covariates.values_in(design, column)
-        for value in values if covariates.is_categorical(column) else dict.fromkeys(values[:1] + values[-1:]):
-            notes += covariates.extrapolation(column, value)
-    if source.fitted.problem.records.dosed.any() and not design.dosed.any():
+        notes += source.unusual(column, covariates.values_in(design, column))
+    if (fits.study.records.dosed.any() if fits.study else fits.model.compartments) and not design.dosed.any():
         notes.append(Note("simulation.no_dose"))
-    own = source.result.distribution.estimates[: len(source.estimates)]
+    own = fits.distribution.estimates[: len(fits.estimates)] if fits.distribution else ()
     if doubtful := [estimate.name for estimate in own if estimate.reason != Reason.ok]:
         notes.append(Note("simulation.no_estimate", names=doubtful))
     if failed:
         notes.append(Note("simulation.unsolved", failed=failed))
     if not replicates:
-        notes.append(Note("simulation.no_uncertainty"))
+        notes += [Note("simulation.no_uncertainty")] if fits.run else fits.notes()
     return notes + source.population_notes()

@@ -1,40 +1,37 @@
 """`simulate`: exposures and target attainment under new regimens."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted
+from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.notes import Note
 from bootwise.core.pool import Pool
 from bootwise.core.progress import progress_bar
-from bootwise.nlme.simulation.covariates import MAX_GROUPS
 from bootwise.nlme.simulation.quantities import Quantities
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
-from bootwise.nlme.simulation.trial import VirtualSubjects
 from bootwise.pk.endpoints import with_unit
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
-from bootwise.resampling.intervals.estimate import Estimate
-from bootwise.runs.records.labels import identifies
-from bootwise.runs.results.outcome import Outcome
 from bootwise.tools.dosing import wording
+from bootwise.tools.dosing.amounts import Goal, chosen_reach
 from bootwise.tools.dosing.effects import Effects
-from bootwise.tools.dosing.figures import attainment_figure, exposure_figure
+from bootwise.tools.dosing.figures import against_figure, amount_figure, attainment_figure, exposure_figure
 from bootwise.tools.dosing.source import ModelSource
+from bootwise.tools.fits import Fits
 from bootwise.tools.follow_up import FollowUp
 from bootwise.tools.simulate import Simulate
-from bootwise.tools.simulate.courses import CovariateGroup, course_figures, time_courses
+from bootwise.tools.simulate.courses import course_figures, time_courses
 from bootwise.tools.simulate.data_sets import data_sets
-from bootwise.tools.simulate.summaries import Summaries
+from bootwise.tools.simulate.groups import Arm, CovariateGroup, groups_of, levels_of
 
 _FEW_REGIMENS, _MOST_REGIMENS = 4, 50
-_SLICES = 50
-"""The most slices of a group whose subjects all have the same covariates."""
 _HEADINGS = {"typical": "Typical subject", "p5": "5th percentile", "median": "Median", "p95": "95th percentile"}
 _TWO_SPREADS = (
     "The percentiles show how subjects differ. The interval in brackets shows how well the study pins down that one "
@@ -42,122 +39,97 @@ _TWO_SPREADS = (
 )
 
 
-def simulate(result: Outcome, options: Simulate) -> FollowUp:
+def simulate(fits: Fits, options: Simulate) -> FollowUp:
     """Simulate the same subjects on each regimen, at every fit of the run."""
     if options.design is not None:
-        return data_sets(result, options)
+        return data_sets(fits, options)
     if len(options.regimen) > _MOST_REGIMENS:
         raise InputError(f"--regimen is given {len(options.regimen):,} times. Give at most {_MOST_REGIMENS} at once.")
     if "simulations" in options.stated:
         raise InputError("--simulations counts the data sets of --design. For a regimen, give --subjects.")
-    source = ModelSource(result, options)
-    quantities = source.quantities(options.target)
+    source = ModelSource(fits, options, options.regimen, options.target, options.population)
+    quantities = source.quantities
     regimens = chosen_regimens(options.regimen, quantities.needs_doses)
+    reach = chosen_reach(options.reach, regimens, options.target)
     by = [] if options.by is None else [source.covariates.covariate(source.column(options.by))]
-    study = source.covariates.study(source.columns_read(quantities, regimens, by), source.settings)
-    parts = _parts(source, study, by[0]) if by else {None: study}
-    groups = [_group(source, by, level, rows, options.subjects) for level, rows in parts.items()]
+    study = source.lenders(source.columns_read(regimens, by))
+    parts = levels_of(source, study, by[0]) if by else {None: study}
+    groups = groups_of(source, by, parts, options.subjects)
     with options.machine.pool(holds_gil=False) as pool:
-        entries = _every_entry(source, quantities, regimens, groups, pool)
-        courses = time_courses(source, quantities, regimens, groups, pool)
-        forest = Effects.of_what_matters(source, quantities, regimens[0], by, pool)
+        found = _Found.of(source, regimens, groups, reach, pool)
+        courses = time_courses(source, found.arms, pool)
+        one_subject = len(groups) == len(parts) and not regimens[0].has_unknown
+        forest = Effects.of_what_matters(source, regimens[0], by, pool) if one_subject else None
+    entries = found.entries
     titles = {(r.name, g.level): g.title(r, len(regimens) > 1) for r, g in product(regimens, groups)}
     named = {f"{e['name']} ({e['summary']}; {titles[e['regimen'], e['group']]})": e for e in entries}
-    notes = source.subject_notes(quantities, regimens, study, by) + _notes(quantities, regimens, parts)
+    notes = source.subject_notes(regimens, study, by) + _notes(quantities, regimens, parts) + found.notes
     remarks = wording.entry_notes(source, named) + source.notes()
     about = Section(
-        f"Simulation from {result.description['title']}",
+        f"Simulation from {fits.title}",
         _facts(source, regimens, groups, options) | wording.interval_fact(source, entries),
         notes=all_worded(notes),
-        figures=course_figures(source, quantities, courses, titles),
+        figures=course_figures(source, courses, found.arms, titles),
     )
-    sections = [_section(source, quantities, k, entries, titles) for k in range(len(quantities.listed))]
-    content = {
-        "results": entries,
-        "effects": forest.entries if forest else [],
-        "notes": notes + remarks,
-        **options.record(),
-    }
+    sections = [_amounts(source, found, groups, titles)] if found.goals else []
+    sections += [_section(source, k, entries, groups, titles) for k in range(len(quantities.listed))]
+    sections += [*(forest.sections() if forest else ()), Section("On the intervals", notes=all_worded(remarks))]
+    content = {"results": entries, "effects": forest.entries if forest else [], "notes": notes + remarks}
     tables = {"results": wording.entry_table(entries), "curves": courses, **(forest.tables() if forest else {})}
-    sentences = _sentences(source, quantities, regimens, options) + (forest.sentences() if forest else [])
+    tables |= {"amounts": pd.concat(found.curves, ignore_index=True)} if found.curves else {}
+    sentences = _sentences(source, regimens, options) + (forest.sentences() if forest else [])
+    sentences += [wording.found_amounts(source, found.goals)] if found.goals else []
     return FollowUp(
         "simulate",
         about.heading,
-        content,
-        [
-            about,
-            *sections,
-            *(forest.sections() if forest else ()),
-            Section("On the intervals", notes=all_worded(remarks)),
-        ],
-        result.numbering(options.show_labels),
+        content | source.record(),
+        [about, *sections],
+        fits.numbering(options.show_labels),
         {name: table for name, table in tables.items() if len(table)},
         wording.methods_text(source, sentences, named),
+        apart=fits.apart("simulate"),
     )
 
 
-def _parts(source: ModelSource, study: pd.DataFrame, by: str) -> dict[Any, pd.DataFrame]:
-    """The study's subjects in each group. Numbers that could be codes for them are not named."""
-    coded = by in source.result.labels
-    if by in source.settings or coded and (identifies(by) or study[by].nunique() <= MAX_GROUPS):
-        raise InputError(f"--by {by} is set, or tells subjects apart. Give a covariate that varies among them.")
-    if by in source.covariates.endpoint_columns:
-        raise InputError(f"{by} says what is observed, and not who the subject is. Choose one with --set {by}=...")
-    parts = source.covariates.groups(study.dropna(), by)
-    return {f"quarter {k}": rows for k, rows in enumerate(parts.values(), 1)} if coded else parts
+@dataclass
+class _Found:
+    """What the regimens gave. In the `arms`, each amount that was to be found has its value at the estimates."""
 
+    arms: list[Arm] = field(default_factory=list)
+    entries: list[Row] = field(default_factory=list)
+    goals: list[Goal] = field(default_factory=list)
+    curves: list[pd.DataFrame] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
-def _group(
-    source: ModelSource, by: Sequence[str], level: str | None, study: pd.DataFrame, count: int
-) -> CovariateGroup:
-    """Subjects who are all alike have nothing to lend but their weights, so any of the study's can stand for them."""
-    lenders = study.dropna()
-    if (lenders.nunique() == 1).all():
-        everyone = len(source.fitted.subject_unit)
-        places = np.linspace(0, everyone - 1, min(everyone, _SLICES)).astype(int)
-        lenders = lenders.iloc[np.zeros_like(places)].set_axis(places)
-    drawn = VirtualSubjects.drawn(lenders, source.ranks, count, source.options.chosen_seed)
-    name = " ".join([*by, level or "", source.unit(by[0]) or "" if by else ""]).strip()
-    return CovariateGroup(level, name, source.covariates.typical(study), drawn)
+    @classmethod
+    def of(
+        cls,
+        source: ModelSource,
+        regimens: Sequence[Regimen],
+        groups: Sequence[CovariateGroup],
+        reach: float,
+        pool: Pool,
+    ) -> "_Found":
+        """Progress is counted in regimens if they are many, and otherwise in the fits of each."""
+        found, many = cls(), len(regimens) > _FEW_REGIMENS
+        with progress_bar("Simulating the regimens", len(regimens)) if many else nullcontext(int) as advance:
+            for regimen in regimens:
+                arm = Arm(regimen, groups)
+                found.arms.append(found._with_amounts(source, arm, reach, pool) if regimen.has_unknown else arm)
+                found.entries += found.arms[-1].entries(source, pool) if found.arms[-1].groups else []
+                advance(1)
+        if not any(arm.groups for arm in found.arms):
+            raise InputError(" ".join(all_worded(found.notes[:1])))
+        return found
 
-
-def _every_entry(
-    source: ModelSource,
-    quantities: Quantities,
-    regimens: Sequence[Regimen],
-    groups: Sequence[CovariateGroup],
-    pool: Pool,
-) -> list[Row]:
-    """Progress is counted in regimens if they are many, and otherwise in the fits of each."""
-    if len(regimens) <= _FEW_REGIMENS:
-        return [each for regimen in regimens for each in _entries(source, quantities, regimen, groups, pool)]
-    entries = []
-    with progress_bar("Simulating the regimens", len(regimens)) as advance:
-        for regimen in regimens:
-            entries += _entries(source, quantities, regimen, groups, pool)
-            advance(1)
-    return entries
-
-
-def _entries(
-    source: ModelSource, quantities: Quantities, regimen: Regimen, groups: Sequence[CovariateGroup], pool: Pool
-) -> list[Row]:
-    subjects = VirtualSubjects.joined(
-        [part for group in groups for part in (source.typical([group.typical]), group.drawn)]
-    )
-    lenders, places = np.unique([group.drawn.covariates.index for group in groups], return_inverse=True)
-    summaries = Summaries(quantities.listed, places.reshape(len(groups), -1))
-    trial = source.checked_trial(quantities.measures, regimen, subjects, pool)
-    keys: list[dict[str, Any]] = [
-        {"regimen": regimen.name, "group": group.level, "name": quantity.name, "summary": summary}
-        for group, (quantity, summary) in product(groups, summaries.names())
-    ]
-    shares = {k: len(groups[0].drawn.ranks) for k, key in enumerate(keys) if key["summary"] == "share"}
-    results = [
-        Estimate(key["name"], np.nan, bounds=(0, 1) if k in shares else (None, None)) for k, key in enumerate(keys)
-    ]
-    found = source.predicted(trial, summaries, results, pool, lenders, shares)
-    return list(map(wording.entry, keys, found.rows(source.rule)))
+    def _with_amounts(self, source: ModelSource, arm: Arm, reach: float, pool: Pool) -> Arm:
+        goals, entries, curves = arm.amounts(source, reach, pool)
+        for group, goal, entry in zip(arm.groups, goals, entries):
+            notes = goal.notes(arm.regimen, entry["name"], "reach" in source.options.stated)
+            self.notes += [Note("simulation.about", names=[group.name], note=n) if group.name else n for n in notes]
+        self.goals, self.entries, self.curves = self.goals + goals, self.entries + entries, [*self.curves, curves]
+        pairs = zip(arm.groups, goals)
+        return Arm(arm.regimen, [group.given(goal.amount) for group, goal in pairs if not np.isnan(goal.amount)])
 
 
 def _notes(quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any, Any]) -> list[Note]:
@@ -173,54 +145,84 @@ def _notes(quantities: Quantities, regimens: Sequence[Regimen], parts: dict[Any,
 def _facts(
     source: ModelSource, regimens: Sequence[Regimen], groups: Sequence[CovariateGroup], options: Simulate
 ) -> dict[str, str]:
-    each = f" in each of {len(groups)} groups by {options.by}" if len(groups) > 1 else ""
-    covariates = f", but {wording.described(source, source.settings)}" if source.settings else ""
+    apart = listing(groups[0].values)
+    each = f" in each of {len(groups)} groups by {apart}" if len(groups) > 1 else ""
     facts = {
         "Regimens": " | ".join(regimen.written for regimen in regimens),
-        "Subjects": f"{options.subjects:,}{each}, with the study's covariates{covariates}; seed {options.seed}",
+        "Subjects": f"{options.subjects:,}{each}{_covariates(source, ', with', 'but')}; seed {options.seed}",
     }
-    typical = " | ".join(wording.described(source, group.typical) for group in groups)
+    typical = " | ".join(dict.fromkeys(wording.described(source, group.typical) for group in groups))
     return facts | ({"Typical": typical} if groups[0].typical else {})
 
 
+def _covariates(source: ModelSource, opening: str, but: str) -> str:
+    """Say whose covariates the subjects have. What has several values is named elsewhere."""
+    given = {key: own[0] for key, own in (source.set_values | source.constants).items() if len(own) == 1}
+    if source.fits.run is None and source.subjects is None:
+        return f"{opening} {wording.described(source, given)}" if given else ""
+    whose = f"the baseline covariates of the {'study' if source.lends_weights else 'population'}'s subjects"
+    return f"{opening} {whose}" + (f", {but} {wording.described(source, given)}" if given else "")
+
+
+def _amounts(source: ModelSource, found: _Found, groups: Sequence[CovariateGroup], titles: dict[Any, str]) -> Section:
+    doses = [each for each in found.entries if each["summary"] == "dose"]
+    rows = {titles[each["regimen"], each["group"]]: each for each in doses}
+    curves = pd.concat(found.curves)
+    curves["title"] = [titles[key] for key in zip(curves.regimen, curves.group)]
+    figures = [amount_figure("amount-1", curves, rows, found.goals, source.rule.level)]
+    figures += against_figure("amount-2", source, doses, {group.level: group.values for group in groups})
+    return Section(
+        "The amount to give",
+        grid=Grid(["Regimen", "?"], [[title, wording.with_interval(row)] for title, row in rows.items()]),
+        lead=f"{wording.found_amounts(source, found.goals)} The other results are for that amount.",
+        figures=figures,
+    )
+
+
 def _section(
-    source: ModelSource, quantities: Quantities, index: int, entries: Sequence[Row], titles: dict[Any, str]
+    source: ModelSource, index: int, entries: Sequence[Row], groups: Sequence[CovariateGroup], titles: dict[Any, str]
 ) -> Section:
-    quantity = quantities.listed[index]
-    rows: dict[str, dict[str, Row]] = {}
-    for each in (each for each in entries if each["name"] == quantity.name):
+    quantities = source.quantities
+    quantity, rows = quantities.listed[index], dict[str, dict[str, Row]]()
+    own = [each for each in entries if each["name"] == quantity.name and each["summary"] != "dose"]
+    for each in own:
         rows.setdefault(titles[each["regimen"], each["group"]], {})[each["summary"]] = each
     if quantity.is_target:
         shares = {title: row["share"] for title, row in rows.items()}
         cells = [[title, wording.with_interval(row, 100, "%")] for title, row in shares.items()]
-        figure = attainment_figure(f"attainment-{index + 1}", quantity, shares, source.rule.level)
+        figures = [attainment_figure(f"attainment-{index + 1}", quantity, shares, source.rule.level)]
+        sought = {each["regimen"] for each in entries if each["summary"] == "dose"}
+        fixed = [each for each in own if each["regimen"] not in sought]
+        figures += against_figure(
+            f"against-{index + 1}", source, fixed, {group.level: group.values for group in groups}
+        )
         grid = Grid(["Regimen", "On target"], cells)
-        return Section(f"Target: {wording.defined(quantity)}", grid=grid, figures=[figure])
+        return Section(f"Target: {wording.defined(quantity)}", grid=grid, figures=figures)
     unit = wording.quantity_unit(source, quantities, quantity)
     cells = [[title, *(wording.with_interval(row[key]) for key in _HEADINGS)] for title, row in rows.items()]
+    bounds = {bound for k, case in enumerate(quantities.cases) for bound in quantities.bounds(case[index].node, k)}
     return Section(
         with_unit(wording.defined(quantity), unit),
         grid=Grid(["Regimen", *_HEADINGS.values()], cells),
-        lead="" if index else _TWO_SPREADS,
-        figures=[exposure_figure(f"exposure-{index + 1}", quantity, unit, rows, source.rule.level)],
+        lead="" if index else _TWO_SPREADS if len(source.fits.ledger) else "The percentiles show how subjects differ.",
+        figures=[exposure_figure(f"exposure-{index + 1}", quantity, unit, rows, source.rule.level, sorted(bounds))],
     )
 
 
-def _sentences(
-    source: ModelSource, quantities: Quantities, regimens: Sequence[Regimen], options: Simulate
-) -> list[str]:
-    within = f" in each group of {options.by}" if options.by else ""
-    covariates = f", except for {wording.described(source, source.settings)}" if source.settings else ""
+def _sentences(source: ModelSource, regimens: Sequence[Regimen], options: Simulate) -> list[str]:
+    several = [key for key, own in (source.set_values | source.constants).items() if len(own) > 1]
+    within = f" in each group of {listing(keys)}" if (keys := [*filter(None, [options.by]), *several]) else ""
+    covariates = _covariates(source, "", "except for")
     sentences = [
         f"From this model, {counted(options.subjects, 'subject')}{within} were simulated (seed {options.seed}) under "
         f"{' and under '.join(f'“{regimen.written}”' for regimen in regimens)}.",
-        f"They had the baseline covariates of the study's subjects{covariates}, and random effects drawn by sliced "
+        f"They had{f'{covariates}, and' if covariates else ''} random effects drawn by sliced "
         "Latin hypercube sampling with the estimated covariance, the whole regimen being one occasion. The typical "
         "subject had the median or commonest covariates, and random effects of zero.",
-        f"For each subject, {'; '.join(map(wording.defined, quantities.listed))} came from the model's continuous "
-        "curve, with no residual error.",
+        f"For each subject, {'; '.join(map(wording.defined, source.quantities.listed))} came from the model's "
+        "continuous curve, with no residual error.",
     ]
-    if len(source.result.distribution.ledger):
+    if len(source.fits.ledger) and source.lends_weights:
         sentences.append(
             "In each replicate, a simulated subject had the weight of the study's subject whose covariates it took, so "
             "the intervals allow for the sample of covariates and for the simulation's own error."

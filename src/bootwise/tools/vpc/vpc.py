@@ -21,8 +21,8 @@ from bootwise.report.sections import Grid, Section
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tables.output import csv_text
+from bootwise.tools.fits import NOT_PK
 from bootwise.tools.follow_up import FollowUp
-from bootwise.tools.tool import NOT_PK
 from bootwise.tools.vpc import MOST_BINS, VPC
 
 _SIMULATION, _VALUE = "\ue000simulation", "\ue000value"
