@@ -11,7 +11,7 @@ import pandas as pd
 
 from bootwise.api.options import Data, Decimal, Encoding, Sheet, Where
 from bootwise.core.errors import InputError
-from bootwise.core.keywords import all_of
+from bootwise.core.keywords import all_of, named
 from bootwise.core.notes import Note
 from bootwise.core.options import Option, public
 from bootwise.nlme.engine.problem import Problem
@@ -23,6 +23,7 @@ from bootwise.pk.summary import facts_of, summary_of
 from bootwise.report.notes import all_worded
 from bootwise.tables.frames import label
 from bootwise.tables.source import Source
+from bootwise.tools.options import Columns
 from bootwise.tools.registry import FitTools
 
 if TYPE_CHECKING:
@@ -157,6 +158,7 @@ def fit(
         Mapping[Any, float] | Sequence[float] | np.ndarray | None,
         Option("", "Count each subject this many times: by ID, or in the order of the data."),
     ] = None,
+    column: Columns = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -174,7 +176,8 @@ def fit(
     if decimal not in (None, "point", "comma"):
         raise InputError(f"decimal cannot be {decimal!r}. Give 'point' or 'comma'.")
     mark = {"point": ".", "comma": ",", None: None}[decimal]
-    source, chosen = Source(data, mark, None if sheet is None else str(sheet), encoding), all_of(where)
+    source = Source(data, mark, None if sheet is None else str(sheet), encoding, columns=named("--column", column))
+    chosen = all_of(where)
     table = model.text_form.select(source, chosen).table
     problem = model.problem(table)
     counted = None if weights is None else _by_subject(weights, problem.records.subject_labels)

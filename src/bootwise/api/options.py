@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, Union
 
 from bootwise.core.options import DRAWN, PYTHON, READING, REPORTED, Option, Place
-from bootwise.tools.options import REPLICATES, Client, RuleOptions, Scheduler, Seed, Units, Workers
+from bootwise.tools.options import REPLICATES, Client, Columns, RuleOptions, Scheduler, Seed, Units, Workers
 
 if TYPE_CHECKING:
     from bootwise.resampling.estimator import Estimator
@@ -119,6 +119,7 @@ class AnalysisOptions(RuleOptions):
         Units | None,
         _reported("NAME=TEXT", "The unit of measurement of a result or, for PK, of TIME, DV, a column or a variable."),
     ] = None
+    column: Columns = None
     decimal: Decimal = None
     sheet: Sheet = None
     encoding: Encoding = None

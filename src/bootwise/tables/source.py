@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,8 @@ class Source:
     """Whether its columns are samples, which may differ in length."""
     categories: InputFile | None = None
     """A TOML file that lists the labels of each categorical column in their order, which CSV cannot hold."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """For each name that an analysis may ask for, the column that it stands for."""
 
     @property
     def is_file(self) -> bool:
@@ -77,7 +79,11 @@ class Source:
 
     def table(self, wanted: Collection[str]) -> Table:
         """Read the table. Its header is recognised by `wanted`, the names and labels that the analysis may ask for."""
-        table = self._read(wanted)
+        table = self._with_categories(self._read([*wanted, *filter(None, self.columns.values())]))
+        with located("--column"):
+            return table.renamed(self.columns)
+
+    def _with_categories(self, table: Table) -> Table:
         if self.categories is None:
             return table
         content = read_toml(self.categories.text(), self.categories.path)

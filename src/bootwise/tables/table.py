@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any
 
@@ -77,6 +77,45 @@ class Table:
 
     def take(self, rows: np.ndarray) -> Table:
         return replace(self, rows=self.rows[rows])
+
+    def renamed(self, columns: Mapping[str, str]) -> Table:
+        """Give the table in which each name also reads that column. With no column, the name is only freed."""
+        table = self
+        for name, column in columns.items():
+            if not column:
+                table = replace(table, names=table._without(self.column(name)))
+            elif fold(name) != fold(found := self._existing(column)):
+                at = self._position(found)
+                table = table._with(name, self.parsed(at), self.text(at), self.typed(at) if self.typed else None)
+                if found in self.categories:
+                    table = replace(table, categories={**table.categories, name: self.categories[found]})
+        return table
+
+    def with_values(self, name: str, values: np.ndarray) -> Table:
+        """Give the table with this column, of numbers or of text, which has a value for each of these rows."""
+        numeric, text = values.dtype != object, np.full(len(self.lines), "", dtype=object)
+        numbers = np.full(len(self.lines), np.nan)
+        if numeric:
+            numbers[self.rows] = values
+        text[self.rows] = pd.Series(values).astype(str).replace("nan", "") if numeric else values
+        return self._with(name, numbers if numeric else None, text, numbers)
+
+    def _with(self, name: str, parsed: np.ndarray | None, text: np.ndarray, typed: np.ndarray | None) -> Table:
+        at = len(self.names)
+        return replace(
+            self,
+            names=[*self._without(name), name],
+            parsed=partial(_old_or_new, self.parsed, at, parsed),
+            text=partial(_old_or_new, self.text, at, text),
+            typed=self.typed and partial(_old_or_new, self.typed, at, typed),
+            categories={key: levels for key, levels in self.categories.items() if fold(key) != fold(name)},
+            vetted=set(self.vetted),
+            logical=dict(self.logical),
+        )
+
+    def _without(self, name: str) -> list[str]:
+        """The names, in which a column that had this one gains `_data`."""
+        return [f"{other}_data" if fold(other) == fold(name) else other for other in self.names]
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.row_word} {self.line(row)}"
@@ -254,6 +293,10 @@ class Table:
                     raise InputError(f"{place}: {self.column(name)} holds '{cell[:60]}', {_fault(cell, len(shown))}")
                 values[code] = readings.pop()
         return np.where(np.isnan(known), values[codes], known)
+
+
+def _old_or_new(read: Callable[[int], Any], at: int, column: np.ndarray | None, position: int) -> Any:
+    return column if position == at else read(position)
 
 
 def _fault(cell: str, marks: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from bootwise.core.options import DRAWN, PYTHON, REPORTED, RUNNING, Option
+from bootwise.core.options import DRAWN, PYTHON, READING, REPORTED, RUNNING, Option
 
 Seed = Annotated[
     int | None, Option("N", "The seed. By default one is chosen, printed and stored.", DRAWN, limits=(0, 2**63 - 1))
@@ -30,6 +30,10 @@ Level = Annotated[
 ]
 Units = Mapping[str, str] | Sequence[str]
 """A mapping, or words of the form NAME=TEXT."""
+Columns = Annotated[
+    Mapping[str, str] | Sequence[str] | None,
+    Option("NAME=COLUMN", "Read a column under another name, as in ID=Subject. Repeat it for others.", READING),
+]
 REPLICATES = ("-B", "--replicates")
 
 

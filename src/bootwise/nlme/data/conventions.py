@@ -10,11 +10,12 @@ import pandas as pd
 
 from bootwise.core.errors import listing
 from bootwise.core.notes import Note
+from bootwise.core.shell import quoted
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import leaves, walk
 from bootwise.nlme.data.clock import DATE_ORDERS, hours
 from bootwise.nlme.data.doses import only_on_doses
-from bootwise.nlme.data.records import Records, spelt
+from bootwise.nlme.data.records import Records, occasion_column, spelt
 from bootwise.nlme.model.definition import NORMAL, Model
 from bootwise.nlme.model.dose_functions import transits
 from bootwise.tables.numbers import MISSING
@@ -101,6 +102,8 @@ def convention_notes(model: Model, records: Records) -> list[Note]:
             notes.append(Note("nlme_data.only_on_doses", column=column))
     if records.table.find("LIMIT") and _is_read(model, "LIMIT"):
         notes.append(Note("nlme_data.limit_is_covariate"))
+    if model.compartments and records.restarts.any():
+        notes.append(Note("nlme_data.restarts", column=occasion_column(records.table), count=records.restarts.sum()))
     return notes
 
 
@@ -154,8 +157,9 @@ def _check_aliases(model: Model, records: Records) -> None:
             if fold(column) not in _EVERYDAY_WORDS or not marked[observed].any():
                 records.refuse(
                     marked & concerned.get(item, records.dosed),
-                    f"the column '{column}' seems to be {item}, and would be passed over under that name. Rename it "
-                    f"{item} or, if it is something else, give it another name.",
+                    f"the column '{column}' seems to be {item}, and would be passed over under that name. Give "
+                    f"--column {quoted(f'{item}={column}')} or, if it is something else, --column "
+                    f"{quoted(f'{column}=')} to set it aside.",
                 )
 
 

@@ -20,6 +20,7 @@ SUBJECT = "subject label"
 """Under a control stream, a column that tells apart the subjects that share an ID."""
 AT_FIRST = "first record's "
 """Before a column's name, means its value at each subject's first record."""
+_OCCASIONS = ("OCC", "OCCASION", "PERIOD", "APERIOD")
 _IMPLIED = ("EVID", "MDV", "NEWIND")
 _ZERO_IF_ABSENT = ("AMT", "MDV", "RATE", "ADDL", "II", "SS", "CENS")
 LEVEL_TWO = "L2"
@@ -122,7 +123,22 @@ class Records:
 
     @cached_property
     def resets(self) -> np.ndarray:
-        return np.isin(self.event, (3, 4))
+        return np.asarray(np.isin(self.event, (3, 4)) | self.restarts)
+
+    @cached_property
+    def restarts(self) -> np.ndarray:
+        """The rows that begin an occasion whose TIME starts again, with no EVID 3 or 4. As in Monolix, they reset."""
+        column, none = occasion_column(self.table), np.zeros(len(self), bool)
+        if self.dialect.nonmem or not (column and self.table.find("TIME")):
+            return none
+        steps, running = np.diff(self.time, prepend=np.nan), ~self.first & ~np.isin(self.event, (3, 4))
+        if not (steps[running] < 0).any():
+            return none
+        codes, labels = pd.factorize(self.table.labels(column))
+        known = pd.Series(codes).mask(np.isin(labels, MISSING)[codes])
+        # A dose with no label belongs with the samples that follow it.
+        known = known.fillna(known.groupby(self.subject).bfill().where(self.dosed)).groupby(self.subject).ffill()
+        return np.asarray((known.diff().abs() > 0) & running & (steps <= 0))
 
     @cached_property
     def observable(self) -> np.ndarray:
@@ -220,9 +236,8 @@ class Records:
 
 def select_records(selection: Selection, where: str | None, dialect: Dialect) -> Selection:
     """`where` selects observations. Doses stay, and a subject with no observation goes."""
-    for name in ("ID", "DV"):
-        selection.table.column(name)
-    selection = selection if dialect.nonmem else _without_ignored(selection)
+    require(selection.table, "ID", "DV")
+    selection = selection if dialect.nonmem else without_ignored(selection)
     table = selection.table
     records = Records(table, dialect)
     records.refuse(np.isin(table.labels("ID"), ("", ".")), "ID is missing. Give every row its subject's ID.")
@@ -237,6 +252,19 @@ def select_records(selection: Selection, where: str | None, dialect: Dialect) ->
     return selection.without(~np.isin(kept.subject, kept.subject[kept.observed]), "subject with no observation")
 
 
+def require(table: Table, *items: str) -> None:
+    """Refuse data that lack one of these standard columns, and say how another can stand for it."""
+    for item in items:
+        try:
+            table.column(item)
+        except InputError as error:
+            raise InputError(f"{error} If it has another name, give --column {item}=NAME.") from None
+
+
+def occasion_column(table: Table) -> str | None:
+    return next((name for spelling in _OCCASIONS for name in spelt(table, spelling)), None)
+
+
 def spelt(table: Table, *spellings: str) -> list[str]:
     """The columns that have one of these names, whatever their case and the marks between their words."""
     wanted = {spelling.casefold() for spelling in spellings}
@@ -248,7 +276,7 @@ def without_mdv_100(selection: Selection) -> Selection:
     return selection.without(np.isin(Records(selection.table).item("MDV"), (100, 101)), "MDV 100 or 101")
 
 
-def _without_ignored(selection: Selection) -> Selection:
+def without_ignored(selection: Selection) -> Selection:
     """Rows that are marked to be left out whole, with their doses and covariates."""
     for column in spelt(selection.table, "C"):
         cells = pd.Series(selection.table.cells(column), dtype=object)

@@ -9,7 +9,7 @@ from bootwise.expressions.nodes import ZERO, Node, depending, frontier, is_model
 from bootwise.nlme.data.conventions import check_conventions, convention_notes, infusions, response_limits
 from bootwise.nlme.data.doses import describes_dose
 from bootwise.nlme.data.outcomes import check_outcomes
-from bootwise.nlme.data.records import Records
+from bootwise.nlme.data.records import Records, require
 from bootwise.nlme.model.definition import Model
 from bootwise.nlme.model.dose_functions import transits
 from bootwise.tables.table import Table
@@ -22,7 +22,7 @@ _RXODE2_EVENTS = {5: "replaces an amount", 6: "multiplies an amount", 7: "is a p
 
 def validate(model: Model, records: Records, study: Table | None = None) -> None:
     if model.compartments:
-        records.table.column("TIME")
+        require(records.table, "TIME")
     _check_columns(model, records)
     _check_labels(model, records, study)
     _check_events(records)
@@ -158,7 +158,7 @@ def _check_times(records: Records) -> None:
         lambda row: (
             f"TIME falls from {time[row - 1]:g}, on {records.table.row_word} {records.table.line(row - 1)}, to "
             f"{time[row]:g} within one subject. Sort each subject's rows by TIME, or begin a new period or occasion "
-            "with a reset (EVID 3 or 4)."
+            "with a reset (EVID 3 or 4). If a column numbers the occasions, give --column OCC=NAME."
         ),
     )
 
@@ -168,7 +168,7 @@ def _check_doses(model: Model, records: Records) -> None:
     size, more, gap, steady = (records.item(name) for name in ("AMT", "ADDL", "II", "SS"))
     rate = infusions(model, records)[0]
     if dosed.any():
-        records.table.column("AMT")
+        require(records.table, "AMT")
         refuse(dosed & records.table.missing("AMT") & (steady == 0), "this dose has no AMT. Fill it in.")
     refuse(size < 0, "AMT is negative. A dose must be 0 or more.")
     refuse(~dosed & (size > 0), "this row has an AMT, but its EVID is not a dose's. Set EVID to 1, or AMT to 0.")

@@ -100,6 +100,8 @@ class ModelText:
     def _rows(self, source: Source, columns: Collection[str], for_tables: bool = False) -> Selection:
         if self.stream is None:
             return Selection(source.table([*ITEMS, *self.model.mentions, *columns]))
+        if source.columns:
+            raise InputError("A control stream names its data's columns by position, in $INPUT. Leave out --column.")
         file = source.file
         if source.kind != "text":
             file = replace(file, content=b"#" + frame_text(source.table(self.stream.data.items).frame()).encode())

@@ -58,7 +58,7 @@ class Plan:
         decimal = {"point": ".", "comma": ",", None: None}[settings.decimal]
         independent = bool(settings.independent)
         source = Source(data, decimal, settings.sheet, settings.encoding, independent, files.get("categories"))
-        return cls(source, estimator, settings, files.get("resamples"))
+        return cls(replace(source, columns=settings.column or {}), estimator, settings, files.get("resamples"))
 
     @classmethod
     def read(

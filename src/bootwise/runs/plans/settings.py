@@ -103,6 +103,7 @@ class Settings(Schema):
     exclude: Annotated[list[Literal["at_boundary", "restarted", "stalled"]], BeforeValidator(_one_or_many)] = []
     derive: Texts = []
     unit_of: UnitsOf = {}
+    column: Annotated[dict[str, str] | None, BeforeValidator(lambda given: named("--column", given) or None)] = None
     decimal: Literal["point", "comma"] | None = None
     sheet: str | None = Field(None, coerce_numbers_to_str=True)
     encoding: str | None = None
