@@ -1,12 +1,24 @@
 """A commented model file to begin from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from bootwise.core.errors import InputError
+from bootwise.nlme.formats.spec_text import model_file_of
+from bootwise.nlme.model.definition import Parameter
+from bootwise.nlme.model.spec import Flow, Response, Spec, Statement, individual
+from bootwise.nlme.model.structure import USUAL_VARIANCE, Structure
 
-Starts = dict[str, tuple[float, str]]
-"""Each parameter's starting value and unit."""
-_NORMAL = "DV ~ normal(conc, sqrt(add_sd^2 + (prop_sd * conc)^2))"
+_STARTS = {"mtt": (1.5, "h"), "n": (4, ""), "ka": (1, "1/h"), "vmax": (50, "mg/h"), "km": (5, "mg/L"), "cl": (5, "L/h")}
+_STARTS |= {"v": (30, "L"), "add_sd": (0.1, "mg/L"), "prop_sd": (0.2, "")}
+_STARTS |= {f"q{k}": (round(30 / 3 ** (k - 1), 1), "L/h") for k in (2, 3, 4)}
+_STARTS |= {f"v{k}": (20 * k, "L") for k in (2, 3, 4)}
+_ADVICE = {
+    "model": "Individual parameters. Any column of the data can appear, as in tvcl * (WT / 70)^0.75 * exp(eta_cl).",
+    "d/dt": "Amounts. Doses go to the first compartment, unless a CMT column says otherwise.",
+    "parameters": "Change the starts and units to suit your drug. Also: upper, and fixed = true.",
+    "random": "Starting variances between subjects. 0.1 is a CV of about 30%.",
+}
+_TRANSIT = "\nEach dose reaches the depot through n transit compartments, in a mean time of mtt (Savic 2007)."
 
 
 @dataclass(frozen=True)
@@ -25,124 +37,93 @@ class Starter:
         """`title` is a quoted TOML string."""
         if self.turnover and self.event:
             raise InputError("A starter has one response besides the concentration. Give --turnover or --event.")
-        draft, volume = _Draft(), "v" if self.compartments == 1 else "v1"
-        self._add_kinetics(draft, volume)
-        second = "response" if self.turnover else "event" if self.event else ""
-        draft.equations += [
-            "",
-            "# Residual error, additive and proportional.",
-            _NORMAL + (" if DVID == 1" if second else ""),
-        ]
-        if second:
-            (_add_turnover if self.turnover else _add_event)(draft)
-        columns = f"AMT, DV and DVID (1 concentration, 2 {second})" if second else "AMT and DV"
+        volume, second = "v" if self.compartments == 1 else "v1", "response" if self.turnover else "event"
+        spec, columns, measured = self._kinetics(volume), "AMT and DV", "DV"
+        if self.turnover or self.event:
+            spec = replace(spec, responses=(spec.responses[0]._replace(test="DVID == 1"),))
+            spec += _TURNOVER if self.turnover else _EVENT
+            columns, measured = f"AMT, DV and DVID (1 concentration, 2 {second})", "conc"
         method = 'method = "imp"     # the marginal likelihood, or laplace'
-        starts = {f"tv{name}": given for name, given in (draft.varying | draft.typical).items()}
-        starts |= {"add_sd": (0.1, "mg/L"), "prop_sd": (0.2, "")} | draft.others
-        lines = [
+        head = [
             f"title = {title}",
             f'data = "data.csv"  # relative to this file, with the columns ID, TIME, {columns}',
             method if self.event else 'method = "focei"   # or fo, foce, laplace, imp',
             f'# correlated = [["eta_{"vmax" if self.saturable else "cl"}", "eta_{volume}"]]',
-            "",
-            'model = """',
-            "# Individual parameters. Any column of the data can appear, as in tvcl * (WT / 70)^0.75 * exp(eta_cl).",
-            *(f"{name} = tv{name} * exp(eta_{name})" for name in draft.varying),
-            *(f"{name} = tv{name}" for name in draft.typical),
-            *draft.equations,
-            '"""',
-            "",
-            "[parameters]  # Change the starts and units to suit your drug. Also: upper, and fixed = true.",
-            *(_parameter(name, *given) for name, given in starts.items()),
-            *draft.entries,
-            "",
-            "[random]  # Starting variances between subjects. 0.1 is a CV of about 30%.",
-            *(f"eta_{name} = 0.1" for name in draft.varying),
-            "",
-            "[units]  # Of columns and variables, for the axes of figures.",
-            'TIME = "h"',
-            'conc = "mg/L"' if second else 'DV = "mg/L"',
         ]
-        return "\n".join(lines) + "\n"
+        advice = _ADVICE | ({"d/dt": _ADVICE["d/dt"] + _TRANSIT} if self.transit else {})
+        units = f'[units]  # Of columns and variables, for the axes of figures.\nTIME = "h"\n{measured} = "mg/L"\n'
+        return f"{model_file_of(spec, head, advice)}\n{units}"
 
-    def _add_kinetics(self, draft: "_Draft", volume: str) -> None:
-        oral, tissues = self.oral or self.transit, range(2, self.compartments + 1)
-        draft.varying |= {"mtt": (1.5, "h")} if self.transit else {}
-        draft.varying |= {"ka": (1, "1/h")} if oral else {}
-        draft.varying |= {"vmax": (50, "mg/h")} if self.saturable else {"cl": (5, "L/h")}
-        draft.varying |= {volume: (30, "L")}
-        draft.typical |= {"n": (4, "")} if self.transit else {}
-        draft.typical |= {"km": (5, "mg/L")} if self.saturable else {}
-        for i in tissues:
-            draft.typical |= {f"q{i}": (round(30 / 3 ** (i - 1), 1), "L/h"), f"v{i}": (20 * i, "L")}
-        lines = draft.equations
-        lines += ["", "# Amounts. Doses go to the first compartment, unless a CMT column says otherwise."]
-        if self.tmdd:
-            draft.varying |= {"r0": (1, "mg/L")}
-            draft.typical |= {"kss": (0.2, "mg/L"), "kint": (0.05, "1/h"), "kdeg": (0.2, "1/h")}
-            lines += [
-                "# Target-mediated disposition, with binding at quasi-steady state. central holds free",
-                "# and bound drug, and target is the concentration of free and bound target, in the drug's units.",
-                f"excess = central / {volume} - target - kss",
-                f"conc = (excess + sqrt(excess^2 + 4 * kss * central / {volume})) / 2  # free drug",
-                "bound = target * conc / (kss + conc)",
-            ]
-        else:
-            lines += [f"conc = central / {volume}"]
-        lines += [f"to{i} = q{i} * (conc - tissue{i} / v{i})" for i in tissues]
-        if self.transit:
-            lines += [
-                "# Each dose reaches the depot through n transit compartments, in a mean time of mtt (Savic 2007)."
-            ]
-        if oral:
-            lines += [f"d/dt(depot) = {'transit(depot, mtt, n) - ' if self.transit else '-'}ka * depot"]
-        losses = ["vmax * conc / (km + conc)" if self.saturable else "cl * conc", *(f"to{i}" for i in tissues)]
-        if self.tmdd:
-            losses.append(f"kint * bound * {volume}")
-        lines += [f"d/dt(central) = {'ka * depot - ' if oral else '-'}{' - '.join(losses)}"]
-        lines += [f"d/dt(tissue{i}) = to{i}" for i in tissues]
-        if self.tmdd:
-            lines += ["d/dt(target) = kdeg * (r0 - target) - (kint - kdeg) * bound", "initial(target) = r0"]
+    def _kinetics(self, volume: str) -> Spec:
+        structure = Structure().edited(
+            compartments=self.compartments,
+            absorption="transit" if self.transit else "first-order" if self.oral else None,
+            elimination="saturable" if self.saturable else "linear",
+            random=("mtt", "ka", "vmax" if self.saturable else "cl", "v"),
+        )
+        starts = {name: start for name, (start, _) in _STARTS.items()}
+        spec = structure.spec(starts, {name: unit for name, (_, unit) in _STARTS.items() if unit}, volume)
+        spec = replace(
+            spec, responses=(spec.responses[0]._replace(comment="Residual error, additive and proportional."),)
+        )
+        return _with_target(spec, volume) if self.tmdd else spec
 
 
-@dataclass
-class _Draft:
-    varying: Starts = field(default_factory=dict)
-    typical: Starts = field(default_factory=dict)
-    """These two are the individual parameters, with and without a random effect."""
-    others: Starts = field(default_factory=dict)
-    entries: list[str] = field(default_factory=list)
-    """Further parameters, as their lines."""
-    equations: list[str] = field(default_factory=list)
+def _with_target(spec: Spec, volume: str) -> Spec:
+    """Only the free drug is cleared and distributed, so `conc` becomes that."""
+    comment = (
+        "Target-mediated disposition, with binding at quasi-steady state. central holds free\n"
+        "and bound drug, and target is the concentration of free and bound target, in the drug's units."
+    )
+    spec = replace(spec, statements=tuple(each for each in spec.statements if each.target != "conc"))
+    spec += individual("r0", 1, "mg/L", USUAL_VARIANCE) + individual("kss", 0.2, "mg/L")
+    spec += individual("kint", 0.05, "1/h") + individual("kdeg", 0.2, "1/h")
+    return spec + Spec(
+        statements=(
+            Statement("excess", f"central / {volume} - target - kss", comment),
+            Statement("conc", f"(excess + sqrt(excess^2 + 4 * kss * central / {volume})) / 2", "Free drug"),
+            Statement("bound", "target * conc / (kss + conc)"),
+        ),
+        compartments=("target",),
+        flows=(
+            Flow("central", None, f"kint * bound * {volume}"),
+            Flow(None, "target", "kdeg * (r0 - target)"),
+            Flow("target", None, "(kint - kdeg) * bound"),
+        ),
+        properties=(Statement("initial(target)", "r0"),),
+    )
 
 
-def _add_turnover(draft: _Draft) -> None:
-    draft.varying |= {"baseline": (100, "")}
-    draft.typical |= {"kout": (0.2, "1/h"), "ic50": (1, "mg/L")}
-    draft.others |= {"response_sd": (5, "")}
-    draft.entries += ["imax = { start = 0.8, lower = 0, upper = 1 }"]
-    draft.equations += [
-        "",
-        "# Turnover, in which the drug inhibits production. To inhibit the loss, move the factor to kout * response.",
-        "# To stimulate either, write 1 + emax * conc / (ec50 + conc).",
-        "effect = 1 - imax * conc / (ic50 + conc)",
-        "d/dt(response) = kout * baseline * effect - kout * response",
-        "initial(response) = baseline",
-        "DV ~ normal(response, response_sd) if DVID == 2",
-    ]
-
-
-def _add_event(draft: _Draft) -> None:
-    draft.others |= {"base_hazard": (0.02, "1/h")}
-    draft.entries += ['slope = { start = 0.2, unit = "L/mg" }']
-    draft.equations += [
-        "",
-        "# Events. DV is 1 at the time of an event, and 0 where follow-up ends without one. Events may repeat.",
-        "# For a Weibull hazard, multiply by shape * (base_hazard * TIME)^(shape - 1).",
-        "hazard = base_hazard * exp(slope * conc)",
-        "DV ~ event(hazard) if DVID == 2",
-    ]
-
-
-def _parameter(name: str, start: float, unit: str) -> str:
-    return f"{name} = {{ start = {start}, lower = 0" + (f', unit = "{unit}"' if unit else "") + " }"
+_TURNOVER = individual("baseline", 100, None, USUAL_VARIANCE) + individual("kout", 0.2, "1/h")
+_TURNOVER += individual("ic50", 1, "mg/L") + Spec(
+    parameters=(Parameter("response_sd", 5, 0), Parameter("imax", 0.8, 0, 1)),
+    statements=(
+        Statement(
+            "effect",
+            "1 - imax * conc / (ic50 + conc)",
+            "Turnover, in which the drug inhibits production. To inhibit the loss, move the factor to kout * response."
+            "\nTo stimulate either, write 1 + emax * conc / (ec50 + conc).",
+        ),
+    ),
+    compartments=("response",),
+    flows=(Flow(None, "response", "kout * baseline * effect"), Flow("response", None, "kout * response")),
+    properties=(Statement("initial(response)", "baseline"),),
+    responses=(Response("normal(response, response_sd)", "DVID == 2"),),
+)
+_EVENT = Spec(
+    parameters=(Parameter("base_hazard", 0.02, 0, unit="1/h"), Parameter("slope", 0.2, unit="L/mg")),
+    statements=(
+        Statement(
+            "hazard",
+            "base_hazard * exp(slope * conc)",
+            "For a Weibull hazard, multiply by shape * (base_hazard * TIME)^(shape - 1).",
+        ),
+    ),
+    responses=(
+        Response(
+            "event(hazard)",
+            "DVID == 2",
+            "Events. DV is 1 at the time of an event, and 0 where follow-up ends without one. Events may repeat.",
+        ),
+    ),
+)

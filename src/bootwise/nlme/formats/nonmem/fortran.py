@@ -1,19 +1,21 @@
-"""The syntax of abbreviated code: one statement at a time, to expression trees."""
+"""The syntax of abbreviated code: one statement at a time to expression trees, and a tree back to statements."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from textwrap import wrap
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 from bootwise.core.errors import InputError
-from bootwise.expressions.nodes import Node, name, number
+from bootwise.expressions.nodes import COMPARISONS, ONE, Node, name, number
 from bootwise.expressions.parser import MAX_DEPTH, MAX_LENGTH
 from bootwise.nlme.formats.nonmem.reserved import verbatim_target
 from bootwise.nlme.formats.nonmem.stream import Record
 from bootwise.nlme.formats.nonmem.values import fortran_number
+from bootwise.tables.frames import label
 
 _GRAMMAR = r"""
 ?start: both | start OR both -> binary
@@ -39,6 +41,20 @@ NAME: /[A-Z_][A-Z0-9_]*/
 """
 _OPERATORS = {".OR.": "or", ".AND.": "and", "**": "^", "/=": "!=", ".LT.": "<", ".LE.": "<=", ".GT.": ">", ".GE.": ">="}
 _OPERATORS |= {".EQ.": "==", ".EQN.": "==", ".NE.": "!=", ".NEN.": "!="}
+_WRITTEN = {op: word for word, op in reversed(_OPERATORS.items()) if word != "/="}
+_WRITTEN |= {"+": " + ", "-": " - ", "neg": "-", "not": ".NOT."}
+_BINDING = {
+    "or": 1,
+    "and": 2,
+    "not": 3,
+    **dict.fromkeys(COMPARISONS, 4),
+    "+": 5,
+    "-": 5,
+    "neg": 5,
+    "*": 6,
+    "/": 6,
+    "^": 7,
+}
 _KEYWORDS = {
     "end": r"END\s*IF|END\s*DO",
     "else": r"ELSE",
@@ -145,6 +161,38 @@ def _expression(place: str, text: str) -> Node:
     if node.depth > MAX_DEPTH:
         raise InputError(f"{place}: the expression is nested more than {MAX_DEPTH} deep. Split it.")
     return node
+
+
+def assignment(target: str, value: Node, spare: Iterator[str]) -> list[str]:
+    """The lines that assign an expression. Fortran has no choice within one, so each takes a `spare` variable."""
+    lines, target = list[str](), target.upper()
+
+    def text(node: Node, least: int = 0) -> str:
+        """With brackets if it binds less tightly than `least`."""
+        op, args = node.op, node.args
+        if op == "if":
+            lines.extend(assignment(own := next(spare), node, spare))
+            return own
+        if op == "*" and args[1].op == "/" and args[1].args[0] is ONE:
+            return text(Node("/", args[0], args[1].args[1]), least)
+        if op in _BINDING:
+            rank = _BINDING[op]
+            sides = (text(args[0], rank + (op == "^")), text(args[-1], rank + 1))
+            written = _WRITTEN.get(op, op) + sides[1] if len(args) == 1 else _WRITTEN.get(op, op).join(sides)
+        elif args:
+            return f"{'GAMLN' if op == 'lgamma' else op.upper()}({', '.join(map(text, args))})"
+        else:
+            written = label(node.value).upper()
+            rank = _BINDING["neg"] if written.startswith("-") else least
+        return f"({written})" if rank < least else written
+
+    cases = []
+    while value.op == "if":
+        cases.append((text(value.args[0]), text(value.args[1])))
+        value = value.args[2]
+    otherwise = f"{target} = {text(value)}"
+    lines += [otherwise, *(f"IF ({test}) {target} = {own}" for test, own in reversed(cases))]
+    return [part for line in lines for part in " &\n    ".join(wrap(line, 120, break_long_words=False)).split("\n")]
 
 
 @v_args(inline=True)

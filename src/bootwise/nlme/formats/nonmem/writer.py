@@ -56,8 +56,8 @@ def stream_with_estimation(file: InputFile, record: str) -> str:
 def _records(model: Model) -> dict[str, list[str]]:
     return {
         "THETA": list(map(theta_record, model.parameters)),
-        "OMEGA": [line for block in model.omega for line in _block("OMEGA", block)],
-        "SIGMA": [line for block in model.sigma for line in _block("SIGMA", block)],
+        "OMEGA": [line for block in model.omega for line in block_record("OMEGA", block)],
+        "SIGMA": [line for block in model.sigma for line in block_record("SIGMA", block)],
     }
 
 
@@ -79,7 +79,9 @@ def _rewritten(stream: Stream, kind: str, edited: Model) -> dict[int, list[str]]
         own = edited.omega if kind == "OMEGA" else edited.sigma
         for block, read in zip([*own, *read_blocks(records)[len(own) :]], read_blocks(numbered, _as_it_is)):
             comments = {name: old[at].comment for name, at in read.labels.items() if at in old}
-            parts.append(([*read.labels.values()], _block(kind, replace(block, labels={**block.labels, **comments}))))
+            parts.append(
+                ([*read.labels.values()], block_record(kind, replace(block, labels={**block.labels, **comments})))
+            )
     used = {at for sources, _ in parts for at in sources}
     new = {line.number: ([f"; {line.comment}"] if line.comment and at not in used else []) for at, line in old.items()}
     number = min(new)
@@ -119,7 +121,7 @@ def theta_record(p: Parameter) -> str:
     return f"$THETA {value}{' FIX' if p.fixed else ''}{_comment(p.label)}{_comment(p.unit)}"
 
 
-def _block(kind: str, block: Block) -> list[str]:
+def block_record(kind: str, block: Block) -> list[str]:
     size, fixed = len(block.start), " FIX" if block.fixed else ""
     values = [
         _number(block.start[i, j]) + _comment(block.labels.get(block.names.get((i, j), "")))
