@@ -20,8 +20,9 @@ import numpy as np
 import pandas as pd
 
 import bootwise as bw
-from bootwise.pk.selection.frequencies import baseline
-from bootwise.pk.selection.stepwise import State, Stepwise, Tests
+from bootwise.pk.selection.covariates.frequencies import baseline
+from bootwise.pk.selection.covariates.steps import FormSearch, State, Tests
+from bootwise.pk.selection.stepwise import Stepwise
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.estimate import Estimate
@@ -69,12 +70,15 @@ class LeastSquares:
     def freedom(self, relation: int, place: int) -> int:
         return place
 
-    def contains(self, relation: int, larger: int, smaller: int) -> bool:
-        return larger > smaller
+    def contains(self, larger: State, smaller: State) -> bool:
+        return sum(larger) > sum(smaller)
 
-    def search(self) -> Stepwise[Line]:
+    def hope(self, state: State, parent: Line) -> float:
+        return -np.inf
+
+    def search(self) -> Stepwise[State, Line]:
         none = (0,) * len(COLUMNS)
-        return Stepwise(self, TESTS, [2] * len(COLUMNS), none, {none: self.fit(none)}).run()
+        return FormSearch(self, TESTS, [2] * len(COLUMNS), Stepwise(self, none, {none: self.fit(none)})).run().walk
 
 
 class RegressionFit(Fitted):

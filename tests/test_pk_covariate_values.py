@@ -12,7 +12,7 @@ from bootwise.expressions.evaluation import evaluate
 from bootwise.nlme.formats.relations import relation_of, with_method, with_relations
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta, theta
-from bootwise.pk.selection.scm import read_scm
+from bootwise.pk.selection.covariates.scm import read_scm
 from bootwise.tables.source import Source
 
 KNOWN = [41.0, 47, 55, 62, 70, 83, 91, 104]

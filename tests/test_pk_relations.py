@@ -18,7 +18,7 @@ from bootwise.nlme.formats.relations import relation_of, with_data, with_relatio
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta, theta
 from bootwise.nlme.simulation.covariates import StudyCovariates
-from bootwise.pk.selection.scm import read_scm
+from bootwise.pk.selection.covariates.scm import read_scm
 from bootwise.report.notes import all_worded
 from bootwise.tables.source import Source
 

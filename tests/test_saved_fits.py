@@ -17,7 +17,7 @@ from bootwise.core.errors import InputError
 from bootwise.curves.estimator import Curve
 from bootwise.curves.groups import SharedParameters
 from bootwise.nlme.estimation import multistart, optimum
-from bootwise.pk.selection.original import OriginalSearch
+from bootwise.pk.selection.covariates.original import OriginalSearch
 from bootwise.runs import execution
 from bootwise.runs.folders.folder import CHECKSUMS, checksum
 from bootwise.runs.results import saved as saved_runs

@@ -13,10 +13,11 @@ from pytest import approx
 from scipy import stats
 
 import bootwise as bw
-from bootwise.pk.selection import frequencies
-from bootwise.pk.selection.fits import WeightedFitter
+from bootwise.pk.selection.covariates import frequencies
+from bootwise.pk.selection.covariates.candidates import RelationFitter
+from bootwise.pk.selection.covariates.steps import FormSearch, undecided
+from bootwise.pk.selection.covariates.steps import Tests as Levels
 from bootwise.pk.selection.stepwise import Stepwise
-from bootwise.pk.selection.stepwise import Tests as Levels
 
 BOTH = {"forward": 0.05, "backward": 0.01}
 MODEL = """
@@ -53,6 +54,7 @@ class Listed:
 
     objectives: dict
     freedoms: tuple = (0, 1)
+    hopes: dict = field(default_factory=dict)
     tried: list = field(default_factory=list)
 
     def fit(self, state, parent, thorough):
@@ -64,13 +66,18 @@ class Listed:
     def freedom(self, relation, place):
         return self.freedoms[place]
 
-    def contains(self, relation, larger, smaller):
-        return self.freedoms[larger] > self.freedoms[smaller]
+    def contains(self, larger, smaller):
+        return sum(self.freedoms[k] for k in larger) > sum(self.freedoms[k] for k in smaller)
+
+    def hope(self, state, parent):
+        return self.hopes.get(state, -np.inf)
 
     def search(self, levels=BOTH, parallel=False):
         first = min(self.objectives)
         fits = {first: self.fit(first, None, False)}
-        return Stepwise(self, Levels(levels, parallel), [len(self.freedoms)] * len(first), first, fits).run()
+        return FormSearch(
+            self, Levels(levels, parallel), [len(self.freedoms)] * len(first), Stepwise(self, first, fits)
+        ).run()
 
 
 def path(search):
@@ -94,15 +101,22 @@ def test_forms_are_tried_in_turn_and_one_of_equal_size_wins_by_any_fall():
 
 @pytest.mark.parametrize("bad", [None, 105])
 def test_a_candidate_that_fails_or_ends_above_its_parent_is_tried_again_and_never_called_insignificant(bad):
-    assert Listed({(0,): 100, (1,): [bad, 80]}).search().state == (1,)
+    assert Listed({(0,): 100, (1,): [bad, 80]}).search().walk.state == (1,)
     search = Listed({(0,): 100, (1,): bad}).search()
     assert search.steps[0].trials[0].failed and np.isnan(search.steps[0].trials[0].p)
-    assert (search.undecided(), search.failures) == ({0}, 1)
+    assert undecided(search.steps) == {0}
 
 
 def test_a_fall_to_an_optimum_that_the_parent_has_too_is_no_effect():
     search = Listed({(0,): [100, 81], (1,): 80}).search()
-    assert search.state == (0,) and search.steps[0].ofv == 81
+    assert search.walk.state == (0,) and search.steps[0].ofv == 81
+
+
+def test_a_candidate_with_no_hope_of_being_chosen_is_not_fitted():
+    objectives = {(0, 0, 0): 100, (1, 0, 0): 90, (0, 1, 0): 80, (1, 1, 0): 79}
+    hopes = {(1, 0, 0): 75, (0, 1, 0): 76, (0, 0, 1): 85, (1, 1, 0): 70, (0, 1, 1): 78}
+    fitter = Listed(objectives, hopes=hopes)
+    assert path(fitter.search()) == [("f", 1, 1)] and set(fitter.tried) == set(objectives)
 
 
 @pytest.mark.parametrize("freedom", [1, 3])
@@ -203,9 +217,9 @@ def test_a_saved_search_opens_and_its_rows_depend_on_their_draws_alone(run):
 
 
 def test_a_relation_whose_candidates_fail_is_undecided(data, search, monkeypatch):
-    fit = WeightedFitter.fit
+    fit = RelationFitter.fit
     monkeypatch.setattr(
-        WeightedFitter,
+        RelationFitter,
         "fit",
         lambda self, state, *rest, **named: None if state[1] else fit(self, state, *rest, **named),
     )

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bootwise.core.errors import InputError, Unfinished
     from bootwise.curves.estimator import Curve
     from bootwise.pk.estimator import PKModel
-    from bootwise.pk.selection.estimator import Covariates
+    from bootwise.pk.selection.covariates.estimator import Covariates
     from bootwise.regression.estimator import Regression
     from bootwise.runs.results.outcome import Finding
     from bootwise.runs.results.supplement import Supplement
@@ -45,7 +45,7 @@ __all__ = [
 
 _HOMES = {
     "Agreement": "agreement.estimator",
-    "Covariates": "pk.selection.estimator",
+    "Covariates": "pk.selection.covariates.estimator",
     "Curve": "curves.estimator",
     "Finding": "runs.results.outcome",
     "FollowUp": "tools.follow_up",

@@ -39,7 +39,7 @@ def covariates(
 ) -> None:
     """Choose a PK model's covariates stepwise, and repeat the whole search in every replicate."""
     load_libraries()
-    from bootwise.pk.selection.estimator import Covariates
+    from bootwise.pk.selection.covariates.estimator import Covariates
 
     own = {"test": test, "categorical": categorical, "form": form, "forward": forward, "backward": backward}
     given: dict[str, Any] = {key: value for key, value in own.items() if value not in (None, [])}

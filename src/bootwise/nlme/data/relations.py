@@ -57,6 +57,11 @@ class Relation:
     def df(self) -> int:
         return sum(not parameter.fixed for parameter in self.parameters)
 
+    def on(self, variable: str) -> "Relation":
+        """The same relation to another variable."""
+        renamed = (replace(p, name=variable + p.name.removeprefix(self.variable)) for p in self.parameters)
+        return replace(self, variable=variable, parameters=tuple(renamed))
+
     def on_odds(self) -> "Relation":
         """The relation of a variable that must stay between 0 and 1. An odds ratio can be far above a plain one."""
         parameters = self.parameters

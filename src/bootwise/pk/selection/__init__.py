@@ -1,1 +1,1 @@
-"""The stepwise search for covariates, as an estimator: every replicate repeats the whole search."""
+"""Stepwise searches for a model, as estimators: every replicate repeats the whole search."""

@@ -1,12 +1,17 @@
-"""Fit the models of a search to weighted subjects, each from the fit of its neighbour."""
+"""The models of a search, and their fits to weighted subjects, each from the fit of a neighbour."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Generic
 
 import numpy as np
 
 from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.estimation.accuracy import verified
+from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.multistart import lowest_near
 from bootwise.nlme.estimation.optimum import (
     Optimum,
@@ -17,28 +22,60 @@ from bootwise.nlme.estimation.optimum import (
     positive_definite,
     with_best_modes,
 )
-from bootwise.nlme.estimation.strategy import FULL, QUICK
+from bootwise.nlme.estimation.strategy import Strategy
+from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.coordinates import Coordinates
-from bootwise.nlme.model.priors import Prior
-from bootwise.pk.selection.candidates import Candidate, Candidates
-from bootwise.pk.selection.stepwise import State, Stepwise, Tests
+from bootwise.pk.selection.stepwise import Key
+
+_KEPT_MODELS = 160
+"""How many compiled models are kept, the most recently used."""
 
 
 @dataclass(frozen=True, eq=False)
-class CandidateFit:
+class Candidate(Generic[Key]):
+    """One model of a search."""
+
+    state: Key
+    text: ModelText
+    problem: Problem
+    names: Sequence[str]
+    """The result that each of its estimated values is."""
+
+    def __post_init__(self) -> None:
+        """What the problem derives now is shared by its copies with other weights."""
+        for derived in ("ties", "only_observed", "doses", "observations", "observation_starts", "corner_parameters"):
+            getattr(self.problem, derived)
+
+
+class Library(Generic[Key]):
+    """Gives each model as a function of its state alone, and so compiles it once for all the replicates."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: part for key, part in vars(self).items() if not hasattr(part, "cache_info")}
+
+    @cached_property
+    def of(self) -> Callable[[Key], Candidate[Key]]:
+        return lru_cache(_KEPT_MODELS)(self._candidate)
+
+    def _candidate(self, state: Key) -> Candidate[Key]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class CandidateFit(Generic[Key]):
     """Where the fit of one model ended."""
 
-    candidate: Candidate
+    candidate: Candidate[Key]
     point: Point
     hessian: np.ndarray
     """By the point's x, as measured or as the descent learnt it."""
     stalled: bool = False
 
     @classmethod
-    def at(cls, candidate: Candidate, optimum: Optimum) -> "CandidateFit":
+    def at(cls, candidate: Candidate[Key], optimum: Optimum) -> "CandidateFit[Key]":
         return cls(candidate, optimum.point, positive_definite(optimum.hessian), optimum.stalled)
 
-    @property
+    @cached_property
     def ofv(self) -> float:
         """On the scale of the data."""
         return self.point.reported_ofv
@@ -47,70 +84,56 @@ class CandidateFit:
     def natural(self) -> dict[str, float]:
         return dict(zip(self.candidate.names, self.point.natural.tolist()))
 
-    @property
-    def results(self) -> dict[str, float]:
+    @cached_property
+    def results(self) -> Mapping[str, float]:
         return dict(zip(self.candidate.names, self.point.problem.layout.results(self.point.natural).tolist()))
 
-
-@dataclass(frozen=True, eq=False)
-class WeightedFitter:
-    """The `Fitter` for one row of subjects' weights."""
-
-    candidates: Candidates
-    weights: np.ndarray
-    careful: bool = False
-    """Whether every subject's mode is sought from many starts, and a model with corners is searched round its fit."""
-    priors: Sequence[Prior] = ()
-    """Those that a replicate drew, which take the place of each model's own."""
-    _freedom: dict[tuple[int, int], int] = field(default_factory=dict)
-
-    def search(self, state: State, first: CandidateFit, tests: Tests) -> Stepwise[CandidateFit]:
-        forms = [len(ladder.forms) for ladder in self.candidates.ladders]
-        return Stepwise(self, tests, forms, state, {state: first}, self.careful).run()
-
-    def freedom(self, relation: int, place: int) -> int:
-        if (relation, place) not in self._freedom:
-            self._freedom[relation, place] = self.candidates.support(relation, place, self.weights)[0]
-        return self._freedom[relation, place]
-
-    def contains(self, relation: int, larger: int, smaller: int) -> bool:
-        return self.candidates.ladders[relation].contains(larger, smaller)
-
     @np.errstate(all="ignore")
-    def fit(self, state: State, parent: CandidateFit, thorough: bool) -> CandidateFit | None:
-        candidate = self.candidates.of(state)
-        problem, natural = candidate.problem.with_weights(self.weights), self._start(state, candidate, parent)
-        problem = problem.with_priors(self.priors) if self.priors else problem
-        space = Workspace(problem, Coordinates.of(problem.layout).around(natural))
-        point = evaluate_at(space, np.clip(space.coordinates.x(natural), space.descent.lower, space.descent.upper))
-        if point.failed_subject is not None:
-            return None
-        if thorough or self.careful and problem.corner_parameters:
-            optimum = lowest_near(problem, converge(problem, with_best_modes(space, point)))
-            return CandidateFit.at(candidate, optimum) if optimum.reason == Reason.ok else None
-        guess = _hessian(space, point, candidate, parent)
-        point, reason, _ = descend(space, point, FULL if self.careful else QUICK, guess)
-        return CandidateFit(candidate, point, space.descent.hessian.copy()) if reason == Reason.ok else None
-
-    def _start(self, state: State, candidate: Candidate, parent: CandidateFit) -> np.ndarray:
-        """The parent's values. A new effect starts as none, and each arm of a hockey-stick at the parent's line."""
-        known = parent.natural
-        for ladder, place in zip(self.candidates.ladders, state):
-            line = known.get(f"{ladder.name}[linear]", 0.0)
-            for name, parameter in ladder.effects(place).items():
-                start = line if name.endswith(("[below]", "[above]")) else 0.0
-                known.setdefault(name, start if parameter.lower < start < parameter.upper else parameter.start)
-        return np.array([known[name] for name in candidate.names])
+    def measured(self) -> Fit:
+        """As a whole fit, with its curvature measured and its solver checked."""
+        problem = self.point.problem
+        found = verified(problem, converge(problem, self.point), fitting=True)
+        return Fit(found.problem, found.optimum, solver_difference=found.difference)
 
 
-def _hessian(space: Workspace, point: Point, candidate: Candidate, parent: CandidateFit) -> np.ndarray:
-    """The parent's Hessian, with a row measured for each new parameter. A rare level's scores would give a poor one."""
-    theirs, size = parent.candidate.names, len(point.x)
+def begun(problem: Problem, natural: np.ndarray) -> tuple[Workspace, Point]:
+    """A workspace that is scaled to these values, and the objective there."""
+    space = Workspace(problem, Coordinates.of(problem.layout).around(natural))
+    return space, evaluate_at(space, np.clip(space.coordinates.x(natural), space.descent.lower, space.descent.upper))
+
+
+@np.errstate(all="ignore")
+def fit_from(
+    candidate: Candidate[Key],
+    problem: Problem,
+    natural: np.ndarray,
+    strategy: Strategy | None,
+    donor: CandidateFit[Key] | None = None,
+) -> CandidateFit[Key] | None:
+    """One descent, with the curvature of a `donor` near by. With no strategy, it is a whole fit and a search round it.
+
+    `problem` is the candidate's, with the weights and priors that apply.
+    """
+    space, point = begun(problem, natural)
+    if point.failed_subject is not None:
+        return None
+    if strategy is None:
+        optimum = lowest_near(problem, converge(problem, with_best_modes(space, point)))
+        return CandidateFit.at(candidate, optimum) if optimum.reason == Reason.ok else None
+    point, reason, stalled = descend(
+        space, point, strategy, _hessian(space, point, candidate, donor) if donor else None
+    )
+    return CandidateFit(candidate, point, space.descent.hessian.copy(), stalled) if reason == Reason.ok else None
+
+
+def _hessian(space: Workspace, point: Point, candidate: Candidate[Key], donor: CandidateFit[Key]) -> np.ndarray:
+    """The donor's Hessian, with a row measured for each new parameter. A rare level's scores would give a poor one."""
+    theirs, size = donor.candidate.names, len(point.x)
     shared = [k for k, name in enumerate(candidate.names) if name in theirs]
     places = [theirs.index(candidate.names[k]) for k in shared]
-    ratios = point.coordinates.slope(point.x)[shared] / parent.point.coordinates.slope(parent.point.x)[places]
+    ratios = point.coordinates.slope(point.x)[shared] / donor.point.coordinates.slope(donor.point.x)[places]
     hessian = np.zeros((size, size))
-    hessian[np.ix_(shared, shared)] = parent.hessian[np.ix_(places, places)] * np.outer(ratios, ratios)
+    hessian[np.ix_(shared, shared)] = donor.hessian[np.ix_(places, places)] * np.outer(ratios, ratios)
     for k in sorted(set(range(size)) - set(shared)):
         step = point.difference_step(k)
         step = step if point.x[k] + step < space.descent.upper[k] else -step

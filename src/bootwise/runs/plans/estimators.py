@@ -6,7 +6,7 @@ from bootwise.resampling.estimator import Estimator
 
 ESTIMATORS = {
     "pk": "bootwise.pk.estimator:PKModel",
-    "covariates": "bootwise.pk.selection.estimator:Covariates",
+    "covariates": "bootwise.pk.selection.covariates.estimator:Covariates",
     "stat": "bootwise.statistics.estimator:Statistics",
     "agree": "bootwise.agreement.estimator:Agreement",
     "curve": "bootwise.curves.estimator:Curve",

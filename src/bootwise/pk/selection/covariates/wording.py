@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bootwise.core.errors import listing
 from bootwise.nlme.data.relations import Relation
-from bootwise.pk.selection.original import OriginalSearch
+from bootwise.pk.selection.covariates.original import OriginalSearch
 from bootwise.pk.summary import METHOD_NAMES
 from bootwise.tables.frames import label
 
@@ -41,8 +41,7 @@ def procedure_of(original: OriginalSearch) -> str:
     words = {"forward": "forward inclusion at p < {:g}", "backward": "backward elimination at p > {:g}"}
     steps = " and then ".join(words[direction].format(level) for direction, level in original.tests.levels.items())
     first, last = (
-        listing(map(relation_words, candidates.relations(state)), _ALL)
-        for state in (original.first, original.search.state)
+        listing(map(relation_words, candidates.relations(state)), _ALL) for state in (candidates.first, original.state)
     )
     return (
         f"Covariates of the nonlinear mixed-effects model were chosen stepwise by likelihood-ratio tests, with {steps}"
@@ -50,5 +49,5 @@ def procedure_of(original: OriginalSearch) -> str:
         "each centred on its median or commonest level. "
         f"Models were fitted by {METHOD_NAMES[str(final.problem.method)]} on "
         f"{len(final.problem.responses):,} observations. The final model had {last or 'no relation'} (objective "
-        f"function value {final.ofv:.2f}, from {original.start.ofv:.2f})."
+        f"function value {final.ofv:.2f}, from {original.first_ofv:.2f})."
     )

@@ -1,6 +1,8 @@
 """The search of the original data, which is careful about local optima, and the record of its steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,10 @@ from bootwise.core.notes import Note
 from bootwise.core.progress import showing
 from bootwise.core.shell import quoted
 from bootwise.nlme.engine.watch import sharing_cores
-from bootwise.nlme.estimation.accuracy import verified
 from bootwise.nlme.estimation.fit import Fit, fit
-from bootwise.nlme.estimation.optimum import converge
-from bootwise.pk.selection.candidates import Candidates
-from bootwise.pk.selection.fits import CandidateFit, WeightedFitter
-from bootwise.pk.selection.stepwise import FormTest, State, Step, Stepwise, Tests, moved
+from bootwise.pk.selection.covariates.candidates import Candidates, RelationFitter
+from bootwise.pk.selection.covariates.steps import FormTest, State, Step, Tests, after, moved, undecided
+from bootwise.pk.selection.fits import CandidateFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +24,15 @@ class OriginalSearch:
 
     candidates: Candidates
     tests: Tests
-    first: State
-    start: CandidateFit
-    """The fit of the first model."""
-    search: Stepwise[CandidateFit]
+    steps: Sequence[Step]
     final: Fit
+    first_ofv: float
+    first_fit: CandidateFit[State] | None
+    """That of the first model, which a run of format 2 did not keep."""
 
     @classmethod
     def of(cls, candidates: Candidates, tests: Tests) -> "OriginalSearch":
-        state = tuple(ladder.first for ladder in candidates.ladders)
+        state = candidates.first
         first = fit(candidates.of(state).problem)
         if not first.converged:
             raise InputError(
@@ -43,31 +43,48 @@ class OriginalSearch:
         if first.problem.method.sampled or first.problem.solver != candidates.base.solver:
             candidates = replace(candidates, base=candidates.base.computed_as(first.problem))
         with showing("Searching", lambda: "the original data"), sharing_cores():
-            search = WeightedFitter(candidates, candidates.base.weights, careful=True).search(state, solution, tests)
-            final = first if search.final is solution else _measured(search.final)
-        start, search.fits = search.fits[state], {search.state: search.final}
-        return cls(candidates, tests, state, start, search, final)
+            search = RelationFitter(candidates, candidates.base.weights, careful=True).search(solution, tests)
+            final = first if search.walk.final is solution else search.walk.final.measured()
+        start = search.walk.fits[state]
+        return cls(candidates, tests, search.steps, final, start.ofv, start)
+
+    @property
+    def state(self) -> State:
+        """The final model."""
+        return after(self.candidates.first, self.steps)
+
+    @cached_property
+    def start(self) -> CandidateFit[State]:
+        """Where each replicate's search begins. If it was not kept, one descent from the final model gives it."""
+        if self.first_fit is not None:
+            return self.first_fit
+        fitter, first = RelationFitter(self.candidates, self.candidates.base.weights), self.candidates.first
+        return self._final_fit if self.state == first else fitter.fit(first, self._final_fit, False) or self._final_fit
+
+    @cached_property
+    def _final_fit(self) -> CandidateFit[State]:
+        return CandidateFit.at(self.candidates.of(self.state), self.final.optimum)
 
     @property
     def final_names(self) -> list[str]:
-        return [relation.name for relation in self.candidates.relations(self.search.state)]
+        return [relation.name for relation in self.candidates.relations(self.state)]
 
     def with_form(self, relation: int, place: int) -> dict[str, tuple[float, float]]:
         """Each estimate and its standard error, in the final model with one relation in this form."""
-        state, found = moved(self.search.state, relation, place), self.final
-        if state != self.search.state:
-            fitter = WeightedFitter(self.candidates, self.candidates.base.weights, careful=True)
-            solution = fitter.fit(state, self.search.final, False) or fitter.fit(state, self.search.final, True)
+        state, found = moved(self.state, relation, place), self.final
+        if state != self.state:
+            fitter = RelationFitter(self.candidates, self.candidates.base.weights, careful=True)
+            solution = fitter.fit(state, self._final_fit, False) or fitter.fit(state, self._final_fit, True)
             if solution is None:
                 return {}
-            found = _measured(solution)
+            found = solution.measured()
         covariance = found.covariance("R")
         if covariance is None:
             return {}
         rows = zip(self.candidates.of(state).names, found.estimates.values(), np.diag(covariance).tolist())
         return {name: (value, variance**0.5) for name, value, variance in rows if 0 < variance < np.inf}
 
-    def steps(self) -> list[dict[str, Any]]:
+    def step_entries(self) -> list[dict[str, Any]]:
         """The summary's `steps`."""
         return [
             {
@@ -76,19 +93,19 @@ class OriginalSearch:
                 "chosen": step.chosen and self._name(step.chosen),
                 "tried": {self._name(trial): self._tried(step, trial) for trial in step.trials},
             }
-            for step in self.search.steps
+            for step in self.steps
         ]
 
     def notes(self) -> list[Note]:
         failed = [
             Note("selection.in_step", candidate=self._name(trial), step=number)
-            for number, step in enumerate(self.search.steps, 1)
+            for number, step in enumerate(self.steps, 1)
             for trial in step.trials
             if trial.failed
         ]
-        names = [self.candidates.ladders[k].name for k in sorted(self.search.undecided())]
-        undecided = [Note("selection.undecided", relations=names)] if names else []
-        warning = Note("selection.failed", candidates=failed, undecided=undecided)
+        names = [self.candidates.ladders[k].name for k in sorted(undecided(self.steps))]
+        rest = [Note("selection.undecided", relations=names)] if names else []
+        warning = Note("selection.failed", candidates=failed, undecided=rest)
         own = (note for ladder in self.candidates.ladders for relation in ladder.relations for note in relation.notes)
         return [*([warning] if failed else []), *dict.fromkeys(own)]
 
@@ -103,11 +120,3 @@ class OriginalSearch:
         before, after = (form and form.form for form in (forms[step.state[trial.relation]], forms[trial.place]))
         numbers = {"ofv": trial.ofv, "df": abs(trial.added), "p": trial.p}
         return numbers | {"from": before, "form": after, "failed": trial.failed}
-
-
-@np.errstate(all="ignore")
-def _measured(solution: CandidateFit) -> Fit:
-    """The solution as a whole fit, with its curvature measured and its solver checked."""
-    problem = solution.point.problem
-    found = verified(problem, converge(problem, solution.point), fitting=True)
-    return Fit(found.problem, found.optimum, solver_difference=found.difference)

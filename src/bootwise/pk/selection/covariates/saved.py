@@ -7,15 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from bootwise.core.saved import Saved, shaped
-from bootwise.nlme.engine.watch import sharing_cores
-from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.saved import SavedMethod, SavedPoint
 from bootwise.pk.fitted import SavedPKFit
 from bootwise.pk.reported import reported_fit
-from bootwise.pk.selection.candidates import Candidates, Ladder
-from bootwise.pk.selection.fits import CandidateFit, WeightedFitter
-from bootwise.pk.selection.original import OriginalSearch
-from bootwise.pk.selection.stepwise import FormTest, State, Step, Stepwise, Tests, moved
+from bootwise.pk.selection.covariates.candidates import Candidates, Ladder
+from bootwise.pk.selection.covariates.original import OriginalSearch
+from bootwise.pk.selection.covariates.steps import FormTest, State, Step, Tests, after
+from bootwise.pk.selection.fits import CandidateFit
 from bootwise.resampling.saved_fits import ReportedFit
 
 Included = dict[str, tuple[float, float]]
@@ -41,60 +39,29 @@ class SavedSearch(Saved):
             first_point=SavedPoint.of(original.start.point),
             first_hessian=original.start.hessian,
             first_stalled=bool(original.start.stalled),
-            steps=original.search.steps,
+            steps=list(original.steps),
             final=final,
             included=included,
         )
 
     def restored(self, candidates: Candidates, tests: Tests) -> OriginalSearch:
         candidates = replace(candidates, base=self.method.applied(candidates.base))
-        first = candidates.of(_first_state(candidates))
+        first = candidates.of(candidates.first)
         point = self.first_point.restored(first.problem)
         start = CandidateFit(first, point, shaped(self.first_hessian, len(point.x), len(point.x)), self.first_stalled)
-        final = self.final.fit.restored(candidates.of(_final_state(candidates, self.steps)).problem)
-        return _original(candidates, tests, start, self.steps, final)
+        final = self.final.fit.restored(candidates.of(after(candidates.first, self.steps)).problem)
+        return OriginalSearch(candidates, tests, self.steps, final, start.ofv, start)
 
 
 def reported_search(candidates: Candidates, tests: Tests, reported: ReportedFit) -> OriginalSearch:
-    """The search of a run of format 2, from its summary's steps and its final model's estimates.
-
-    That format lacks the first model's estimates. They only start further replicates, so one descent from the final
-    model gives them.
-    """
-    first, steps = _first_state(candidates), list[Step]()
-    for entry in reported.summary["selection"]["steps"]:
-        steps.append(_step(candidates.ladders, _final_state(candidates, steps), entry))
-    state = _final_state(candidates, steps)
-    final = reported_fit(candidates.of(state).problem, candidates.of(state).names, reported)
+    """The search of a run of format 2, from its summary's steps and its final model's estimates."""
+    selection, steps = reported.summary["selection"], list[Step]()
+    for entry in selection["steps"]:
+        steps.append(_step(candidates.ladders, after(candidates.first, steps), entry))
+    last = candidates.of(after(candidates.first, steps))
+    final = reported_fit(last.problem, last.names, reported)
     candidates = replace(candidates, base=candidates.base.computed_as(final.problem))
-    start = CandidateFit.at(candidates.of(state), final.optimum)
-    if state != first:
-        with sharing_cores():
-            fitted = WeightedFitter(candidates, candidates.base.weights).fit(first, start, False)
-        start = fitted or start
-    return _original(candidates, tests, start, steps, final)
-
-
-def _original(
-    candidates: Candidates, tests: Tests, start: CandidateFit, steps: Sequence[Step], final: Fit
-) -> OriginalSearch:
-    state, forms = _final_state(candidates, steps), [len(ladder.forms) for ladder in candidates.ladders]
-    fitter = WeightedFitter(candidates, candidates.base.weights, careful=True)
-    fits = {state: CandidateFit.at(candidates.of(state), final.optimum)}
-    search = Stepwise(fitter, tests, forms, state, fits, careful=True, steps=list(steps))
-    return OriginalSearch(candidates, tests, _first_state(candidates), start, search, final)
-
-
-def _first_state(candidates: Candidates) -> State:
-    return tuple(ladder.first for ladder in candidates.ladders)
-
-
-def _final_state(candidates: Candidates, steps: Sequence[Step]) -> State:
-    state = _first_state(candidates)
-    for step in steps:
-        if step.chosen is not None:
-            state = moved(state, step.chosen.relation, step.chosen.place)
-    return state
+    return OriginalSearch(candidates, tests, steps, final, selection["first_ofv"], None)
 
 
 def _step(ladders: Sequence[Ladder], state: State, entry: Mapping[str, Any]) -> Step:

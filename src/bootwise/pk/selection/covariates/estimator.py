@@ -15,13 +15,13 @@ from bootwise.nlme.formats.relations import relation_of
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.methods import MethodName
 from bootwise.pk.estimator import PKModel
-from bootwise.pk.selection.candidates import Candidates, Ladder
-from bootwise.pk.selection.final import FinalModel
-from bootwise.pk.selection.fitted import SearchFit
-from bootwise.pk.selection.original import OriginalSearch
-from bootwise.pk.selection.saved import SavedSearch, reported_search
-from bootwise.pk.selection.scm import Scm, read_scm
-from bootwise.pk.selection.stepwise import Direction, Tests
+from bootwise.pk.selection.covariates.candidates import Candidates, Ladder
+from bootwise.pk.selection.covariates.final import FinalModel
+from bootwise.pk.selection.covariates.fitted import CovariatesFit
+from bootwise.pk.selection.covariates.original import OriginalSearch
+from bootwise.pk.selection.covariates.saved import SavedSearch, reported_search
+from bootwise.pk.selection.covariates.scm import Scm, read_scm
+from bootwise.pk.selection.covariates.steps import Direction, Tests
 from bootwise.resampling.estimator import Estimator, Request, Study
 from bootwise.resampling.saved_fits import EarlierFit, ReportedFit
 from bootwise.tables.files import InputFile
@@ -151,10 +151,10 @@ class Covariates(Estimator):
         notes = [*study.table.notes, *(self._scm.notes if self._scm else ())]
         return _Study(replace(study.table, notes=notes), study.design, study.left_out, request)
 
-    def fit(self, study: Study) -> SearchFit:
+    def fit(self, study: Study) -> CovariatesFit:
         return self._for_bootstrap(OriginalSearch.of(self._candidates(study), self._tests), study)
 
-    def restore(self, study: Study, earlier: EarlierFit) -> SearchFit:
+    def restore(self, study: Study, earlier: EarlierFit) -> CovariatesFit:
         candidates = self._candidates(study)
         if isinstance(earlier, ReportedFit):
             return self._for_bootstrap(reported_search(candidates, self._tests, earlier), study)
@@ -165,12 +165,12 @@ class Covariates(Estimator):
         problem = self._base.problem(study.table)
         return Candidates(self._base.text_form, problem, self._ladders(problem.records), self.start)
 
-    def _for_bootstrap(self, original: OriginalSearch, study: Study, saved: SavedSearch | None = None) -> SearchFit:
+    def _for_bootstrap(self, original: OriginalSearch, study: Study, saved: SavedSearch | None = None) -> CovariatesFit:
         assert isinstance(study, _Study)
         base, request = self._base, study.request
         final = FinalModel(base.text_form, request.source, study.table, request.where, self.start, self.method)
         scheme = request.scheme if request.drawn else None
-        return SearchFit(original, study.design, base.matrix, scheme, final, saved)
+        return CovariatesFit(original, study.design, base.matrix, scheme, final, saved)
 
     @cached_property
     def _base(self) -> PKModel:

@@ -1,0 +1,1 @@
+"""The search for a whole compartmental model from the data alone, by an information criterion."""
