@@ -30,6 +30,7 @@ MEMBERS = {
     "ModelFit": "estimates ofv aic bic converged table covariance predictions individuals notes model plot",
     "PKModel": "read from_text starting_at holding freeing text",
     "Covariates": "read from_text",
+    "Search": "",
 }
 """What a class offers its users, besides the tools."""
 CALLED = ("Agreement", "Curve", "Regression")

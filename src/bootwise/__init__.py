@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bootwise.curves.estimator import Curve
     from bootwise.pk.estimator import PKModel
     from bootwise.pk.selection.covariates.estimator import Covariates
+    from bootwise.pk.selection.structures.estimator import Search
     from bootwise.regression.estimator import Regression
     from bootwise.runs.results.outcome import Finding
     from bootwise.runs.results.supplement import Supplement
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Agreement",
     "Covariates",
+    "Search",
     "Curve",
     "Finding",
     "FollowUp",
@@ -45,6 +47,7 @@ __all__ = [
 
 _HOMES = {
     "Agreement": "agreement.estimator",
+    "Search": "pk.selection.structures.estimator",
     "Covariates": "pk.selection.covariates.estimator",
     "Curve": "curves.estimator",
     "Finding": "runs.results.outcome",

@@ -59,7 +59,7 @@ class AnalysisOptions(RuleOptions):
         Option(
             "",
             'A built-in one such as "median", expressions such as "mean(y) / sd(y)", any function of the data, or an '
-            "Agreement, Curve, Regression, PKModel or Covariates.",
+            "Agreement, Curve, Regression, PKModel, Covariates or Search.",
             PYTHON,
         ),
     ]
@@ -87,7 +87,7 @@ class AnalysisOptions(RuleOptions):
         Option(
             "N",
             "How many replicates. 0 fits the original data only. The default is 9,999 for stat and agree, 200 for "
-            "covariates, and 1,999 for the other models and for agree --occasion.",
+            "covariates and search, and 1,999 for the other models and for agree --occasion.",
             DRAWN,
             REPLICATES,
         ),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import typer
 
-from bootwise.cli import agree, analyses, covariates, regress, saved_runs
+from bootwise.cli import agree, analyses, regress, saved_runs, searches
 from bootwise.cli.command import Command, Questions, from_home
 from bootwise.cli.tools import command_of
 from bootwise.tools.registry import TOOLS
@@ -34,6 +34,11 @@ def _tools(question: str) -> list[Listed]:
 
 QUESTIONS = {
     PARAMETERS: [
+        Listed(
+            searches.search,
+            "Find a PK model from the data alone, and see how firm the choice is.",
+            "examples/phenobarbital.csv --route iv --covariates WT -B 0",
+        ),
         Listed(analyses.new, "Write a commented model file to start from.", "my-model --oral --compartments 2"),
         Listed(
             analyses.pk,
@@ -44,7 +49,7 @@ QUESTIONS = {
     ],
     DOSES: [
         Listed(
-            covariates.covariates,
+            searches.covariates,
             "Choose covariates stepwise, and see how stable the choice is.",
             'examples/phenobarbital.toml --test "cl ~ APGR" -B 40 --out search',
         ),

@@ -24,6 +24,7 @@ class Reason(IntEnum):
     separated = 13
     lost_level = 14
     ran_off = 15
+    absent = 20
 
 
 EXPLANATIONS = {
@@ -33,6 +34,7 @@ EXPLANATIONS = {
     "not_identified": "The data could not tell the parameters apart. Fix or remove one of them, or draw within strata.",
     "ran_off": "The fit was best with this value at infinity or zero, as when a curve reaches no plateau. The default "
     "interval allows for that.",
+    "absent": "The replicate chose a model that lacks this. That is no failure.",
     "empty_group": "A group had too few rows. Give --strata to keep each group's size.",
     "raised": "The function raised an exception.",
     "missing_result": "The function did not return this result.",

@@ -13,6 +13,7 @@ from bootwise.core.keywords import NamedNumbers, named_numbers
 from bootwise.core.options import Place, public
 from bootwise.core.reasons import SHARED_REASONS, numbered
 from bootwise.nlme.data.outcomes import families_of
+from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.fit import Fit, evaluate, fit
@@ -29,7 +30,7 @@ from bootwise.pk.fitted import PKFit, SavedPKFit
 from bootwise.pk.reported import reported_fit
 from bootwise.pk.stream_fit import StreamFit
 from bootwise.resampling.estimator import Estimator, Request, Study
-from bootwise.resampling.sampling.design import ROW, Grouping, form_design
+from bootwise.resampling.sampling.design import ROW, Design, Grouping, form_design
 from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
 from bootwise.resampling.saved_fits import EarlierFit, ReportedFit
 from bootwise.tables.files import InputFile
@@ -42,6 +43,22 @@ class _ModelStudy(Study):
     simulates: bool
     drawn: bool
     source: Source
+
+
+def subject_design(records: Records, given: Grouping) -> Design:
+    """How the records are drawn: each subject's together."""
+    if given.unit == ROW:
+        raise InputError("A PK model's rows are not independent: a subject's are drawn together. Leave out --unit.")
+    grouping = Grouping(given.unit or "ID", given.cluster, given.strata)
+    for name in grouping.columns:
+        records.refuse(records.labels(name) == "", f"{name} is missing, and the draws need it. Fill it in.")
+    by_subject = records.table.column(str(grouping.unit)) == records.table.column("ID")
+    design = form_design(records.table, grouping, records.subject_labels[records.subject] if by_subject else None)
+    records.refuse(
+        np.append(False, np.diff(design.row_unit) != 0) & ~records.first,
+        f"{grouping.unit} changes within a subject, whose rows must be drawn together. Leave out --unit.",
+    )
+    return design
 
 
 @dataclass(frozen=True)
@@ -177,20 +194,9 @@ class PKModel(Estimator):
         return {"model": self.model, "nonmem_output": self.nonmem_output, **options}
 
     def study(self, request: Request) -> Study:
-        given = request.grouping
-        if given.unit == ROW:
-            raise InputError("A PK model's rows are not independent: a subject's are drawn together. Leave out --unit.")
-        grouping = Grouping(given.unit or "ID", given.cluster, given.strata)
-        selection = self.text_form.select(request.source, request.where, grouping.columns)
+        selection = self.text_form.select(request.source, request.where, request.grouping.columns)
         records = self.text_form.records(selection.table)
-        for name in grouping.columns:
-            records.refuse(records.labels(name) == "", f"{name} is missing, and the draws need it. Fill it in.")
-        by_subject = records.table.column(str(grouping.unit)) == records.table.column("ID")
-        design = form_design(records.table, grouping, records.subject_labels[records.subject] if by_subject else None)
-        records.refuse(
-            np.append(False, np.diff(design.row_unit) != 0) & ~records.first,
-            f"{grouping.unit} changes within a subject, whose rows must be drawn together. Leave out --unit.",
-        )
+        design = subject_design(records, request.grouping)
         if request.scheme == "residual" and families_of(self.form, records).any():
             raise InputError("Counts, scores and events have no residuals to draw. Use --scheme case or parametric.")
         simulates = request.scheme not in DRAWING_SCHEMES

@@ -4,6 +4,7 @@ from bootwise.core.errors import counted, listing
 from bootwise.report.numbers import percent
 from bootwise.report.p_values import p_sentences
 from bootwise.report.references import REFERENCES, referenced
+from bootwise.report.search import search_sentences
 from bootwise.report.sections import Summary
 from bootwise.report.selection import selection_sentences
 from bootwise.report.view import has_failed, units
@@ -31,7 +32,15 @@ _INTERVALS = {
 def methods_paragraph(summary: Summary) -> str:
     """Say what was estimated, what was drawn, what failed, and which intervals were given."""
     intervals = [*interval_sentences(summary), *_infinities(summary)] if summary["replicates"]["attempted"] else []
-    return " ".join([bootstrap_sentences(summary), *selection_sentences(summary), *intervals, *p_sentences(summary)])
+    return " ".join(
+        [
+            bootstrap_sentences(summary),
+            *selection_sentences(summary),
+            *search_sentences(summary),
+            *intervals,
+            *p_sentences(summary),
+        ]
+    )
 
 
 def bootstrap_sentences(summary: Summary) -> str:

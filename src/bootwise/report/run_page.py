@@ -7,6 +7,7 @@ from bootwise.core.reasons import Reasons
 from bootwise.report.failures import absent_patterns, pattern_notes
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbers import percent, two_digits
+from bootwise.report.search import search_sections
 from bootwise.report.sections import Grid, Section, Summary
 from bootwise.report.selection import selection_sections
 from bootwise.report.view import (
@@ -39,6 +40,7 @@ def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) 
     return [
         found(summary),
         *selection_sections(summary, every_trial=True),
+        *search_sections(summary, every_model=True),
         _drawn(summary),
         *([_attempts(summary, reasons)] if bootstrapped else []),
         *_each_group(summary),

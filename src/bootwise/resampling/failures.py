@@ -22,11 +22,12 @@ _MOST_CELLS = 20_000_000
 def failure_patterns(bootstrap: Bootstrap, distribution: Distribution, table: Table) -> dict[str, Any] | None:
     """Look for a pattern in the result that was invalid most often. Give None unless one was both valid and invalid."""
     ledger = distribution.ledger
-    counts = np.count_nonzero(ledger.reasons, axis=0)
+    invalid = (ledger.reasons != Reason.ok) & (ledger.reasons != Reason.absent)
+    counts = np.count_nonzero(invalid, axis=0)
     worst = int(np.where(counts < len(ledger), counts, 0).argmax())
     if not 0 < counts[worst] < len(ledger):
         return None
-    failed = ledger.reasons[:, worst] != Reason.ok
+    failed = invalid[:, worst]
     whole = np.array_equal(failed, ledger.statuses() != Reason.ok)
     names = [estimate.name for estimate in distribution.estimates]
     return {

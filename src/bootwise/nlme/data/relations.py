@@ -1,23 +1,27 @@
 """A covariate's effect on a variable: its form, its centre in the data, and its parameters with their bounds."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Context
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, suggestion
+from bootwise.core.errors import InputError, listing, suggestion
+from bootwise.core.keywords import named
 from bootwise.core.notes import Note
 from bootwise.nlme.data.records import Records, StreamTable
 from bootwise.nlme.model.definition import Parameter
 from bootwise.tables.frames import label
-from bootwise.tables.numbers import MISSING
+from bootwise.tables.numbers import MISSING, read_number
 
-Form = Literal["linear", "hockey-stick", "power", "exponential", "categorical"]
+Form = Literal["linear", "hockey-stick", "power", "exponential", "additive", "logit", "categorical"]
 FORMS: tuple[Form, ...] = get_args(Form)
 Level = float | str
+References = str | Sequence[str] | Mapping[str, str | float]
+"""Centres by column, or words such as WT=70."""
 MAX_LEVELS = 20
 _WIDE = 100_000.0
 """PsN's bound for a side that the data do not limit."""
@@ -33,7 +37,7 @@ class Relation:
     column: str
     form: Form
     centre: Level
-    """The median over subjects, or the level that most subjects have."""
+    """The user's reference, or else the median over subjects or the level that most subjects have."""
     parameters: tuple[Parameter, ...]
     levels: tuple[Level, ...] = ()
     """The levels other than the centre, one for each parameter."""
@@ -48,6 +52,8 @@ class Relation:
     """A continuous covariate's least and greatest values."""
     odds: bool = False
     """Whether the factor is on the odds of the variable, which the model keeps between 0 and 1."""
+    added: bool = False
+    """Whether it is no factor, but a term that is added to the variable, and is 0 at the centre."""
 
     @property
     def name(self) -> str:
@@ -72,6 +78,8 @@ class Relation:
 
     def applied(self, variable: str, factor: str, times: str) -> str:
         """The variable's new value as code, in which `times` is the sign of a product."""
+        if self.added:
+            return f"{variable} + {factor}"
         product = f"{variable}{times}{factor}"
         return f"{product}/(1 - {variable} + {product})" if self.odds else product
 
@@ -81,10 +89,24 @@ class Relation:
         return f"TV{self.variable}" if self.typical else self.variable
 
 
+def reference_values(flag: str, given: Any) -> dict[str, str]:
+    """Read the option that chooses the centres, by column."""
+    return {column: label(value) for column, value in named(flag, given).items()}
+
+
 def relation_in(
-    records: Records, variable: str, column: str, form: str | None, categorical: bool, missing: float | None = -99
+    records: Records,
+    variable: str,
+    column: str,
+    form: str | None,
+    categorical: bool,
+    missing: float | None = -99,
+    reference: str | None = None,
 ) -> Relation:
-    """The relation as these records centre and bound it. A column of text is categorical, whatever `form` says."""
+    """The relation as these records bound it, and centre it if there is no `reference`.
+
+    A column of text is categorical, whatever `form` says.
+    """
     if form is not None and form not in FORMS:
         raise InputError(f"'{form}' is not a form. {suggestion(form, FORMS)}")
     column = records.table.column(column)
@@ -95,13 +117,19 @@ def relation_in(
     if values.nunique() < 2:
         state = f"is {label(values.dropna().iloc[0])} in every row that has it" if values.count() else "has no values"
         raise InputError(f"{column} {state}, so it can have no effect on {variable}. Leave it out.")
-    relation = Relation(variable, column, "categorical", 0.0, (), (), codes, gaps, notes)
+    relation = Relation(variable, column, "categorical", 0.0, (), (), codes, gaps, notes, added=form == "additive")
     if categorical or values.dtype == object:
-        return _categorical(relation, values, records.subject)
+        return _categorical(relation, values, records.subject, reference)
     centre = float(f"{values.groupby(records.subject).median().median():.12g}")
+    if reference is not None:
+        centre = _number(reference)
+        if not math.isfinite(centre):
+            raise InputError(f"--reference {column}: '{reference[:40]}' is not a number. Write it as in WT=70.")
     low, high = float(values.min()), float(values.max())
     chosen = next((own for own in FORMS if own == form), "power" if low > 0 else "exponential")
     if chosen == "power":
+        if centre <= 0 < low:
+            raise InputError(f"The power form divides {column} by its reference, so give one above 0.")
         records.refuse(
             (values <= 0).to_numpy(),
             lambda row: f"{column} is {values[row]:g}, and the power form needs it above 0. Use exponential or linear.",
@@ -155,7 +183,7 @@ def _values(
     return values, tuple(codes), gaps, tuple(notes)
 
 
-def _categorical(relation: Relation, values: pd.Series, subject: np.ndarray) -> Relation:
+def _categorical(relation: Relation, values: pd.Series, subject: np.ndarray, reference: str | None) -> Relation:
     """A subject counts once for each level that it ever has. Of levels that tie, the first in order is the centre."""
     counts = pd.Series(subject).groupby(values).nunique()
     if len(counts) > MAX_LEVELS:
@@ -164,8 +192,13 @@ def _categorical(relation: Relation, values: pd.Series, subject: np.ndarray) -> 
             "Merge some, or give it as numbers and test it as continuous."
         )
     levels = counts.index.tolist()
-    centre = levels.pop(int(counts.argmax()))
-    parameters = tuple(Parameter(f"{relation.name}[{label(level)}]", -_SLIGHT, -1.0, 5.0) for level in levels)
+    asked = reference if values.dtype == object or reference is None else _number(reference)
+    if asked is not None and asked not in levels:
+        known = listing(map(label, levels), MAX_LEVELS)
+        raise InputError(f"--reference: {relation.column} has no level '{str(reference)[:40]}'. Give one of {known}.")
+    centre = levels.pop(int(counts.argmax()) if asked is None else levels.index(asked))
+    bounds = (-math.inf, math.inf) if relation.added else (-1.0, 5.0)
+    parameters = tuple(Parameter(f"{relation.name}[{label(level)}]", -_SLIGHT, *bounds) for level in levels)
     return replace(relation, centre=centre, levels=tuple(levels), parameters=parameters)
 
 
@@ -175,8 +208,10 @@ def _slopes(relation: Relation, below: float, above: float) -> tuple[Parameter, 
     start = float(f"{_SLIGHT / reach:.1g}")
     if relation.form == "power":
         return (Parameter(name, _SLIGHT, -100.0, _WIDE),)
-    if relation.form == "exponential":
-        limit = _inward(math.log(100) / reach)
+    if relation.form == "additive":
+        return (Parameter(name, start),)
+    if relation.form in ("exponential", "logit"):
+        limit = _inward(math.log(_WIDE if relation.form == "logit" else 100) / reach)
         return (Parameter(name, start, -limit, limit),)
     wide = max(_WIDE, _inward(100 / reach))
     lower, upper = -_inward(1 / above) if above > 0 else -wide, _inward(1 / below) if below > 0 else wide
@@ -184,10 +219,15 @@ def _slopes(relation: Relation, below: float, above: float) -> tuple[Parameter, 
         return (Parameter(name, start, lower, upper),)
     if min(below, above) <= 0:
         raise InputError(
-            f"{relation.column} has no value {'below' if below <= 0 else 'above'} its median of {relation.centre:g}, "
+            f"{relation.column} has no value {'below' if below <= 0 else 'above'} its centre of {relation.centre:g}, "
             "so a hockey-stick has only one arm. Use linear."
         )
     return Parameter(f"{name}[below]", start, -wide, upper), Parameter(f"{name}[above]", start, lower, wide)
+
+
+def _number(text: str) -> float:
+    number = read_number(text, ".")
+    return math.nan if number is None else number
 
 
 def _inward(bound: float) -> float:

@@ -1,6 +1,5 @@
 """A model with covariate relations added, as text in its author's own format."""
 
-import math
 import os
 import re
 from collections import defaultdict
@@ -8,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import PurePath
-from typing import Any
+
+import numpy as np
 
 from bootwise.core.errors import InputError, suggestion
-from bootwise.expressions.nodes import Node, leaves, name
+from bootwise.expressions.evaluation import evaluate_by_row
+from bootwise.expressions.nodes import ZERO, Node, is_model_value, leaves, name, walk
 from bootwise.expressions.parser import parse, split_definition
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import Level, Relation, relation_in
@@ -19,8 +20,9 @@ from bootwise.nlme.formats.equations import MODEL_FUNCTIONS, QUOTED_OR_COMMENT, 
 from bootwise.nlme.formats.model_file import editable
 from bootwise.nlme.formats.nonmem.writer import assignments, related_stream, stream_with_data, stream_with_estimation
 from bootwise.nlme.formats.placement import Assignment, places
+from bootwise.nlme.formats.spec_text import parameter_entry
 from bootwise.nlme.formats.text import ModelText
-from bootwise.nlme.model.definition import Model, Parameter, theta
+from bootwise.nlme.model.definition import Model, theta
 from bootwise.nlme.model.methods import Method, MethodName
 from bootwise.nlme.model.roles import is_fraction
 from bootwise.tables.files import InputFile
@@ -46,14 +48,18 @@ def relation_of(
     categorical: bool = False,
     missing: float | None = -99,
     typical: bool = False,
+    reference: str | None = None,
 ) -> Relation:
     """A relation that this model and these records can take.
 
     With `typical`, CL stands for TVCL wherever a stream has that, as in PsN. Otherwise, only if it has no CL.
     """
     variable, typical = _variable(text, variable, typical)
-    relation = replace(relation_in(records, variable, column, form, categorical, missing), typical=typical)
-    if (quantity := _quantity(text.model, relation.target)) and is_fraction(text.model, quantity):
+    relation = replace(relation_in(records, variable, column, form, categorical, missing, reference), typical=typical)
+    quantity = _quantity(text.model, relation.target)
+    if form == "logit":
+        _refuse_unless_fraction(relation.target, quantity, text.model, records)
+    if form == "logit" or quantity and not relation.added and is_fraction(text.model, quantity):
         relation = relation.on_odds()
     held = replace(relation, parameters=tuple(replace(p, fixed=True) for p in relation.parameters))
     if len(text.model.parameters) not in leaves(with_relations(text, [held]).text.model.roots(), "theta"):
@@ -72,7 +78,7 @@ def with_relations(text: ModelText, relations: Sequence[Relation]) -> Related:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{repeated[0]} is in the model twice. Give it one form.")
     if text.stream:
-        written, given = related_stream(text.file, text.stream, relations)
+        written, given = related_stream(text.file, text.stream, relations, _factor)
     else:
         written, given = related_model_file(text.file, text.model, relations)
     return Related(ModelText(InputFile(text.file.path, written.encode())), given)
@@ -101,6 +107,21 @@ def with_method(text: ModelText, method: MethodName) -> ModelText:
 def _quantity(model: Model, target: str) -> Node | None:
     parameters = {parameter.name: theta(k) for k, parameter in enumerate(model.parameters)}
     return model.variables.get(target) or parameters.get(target)
+
+
+def _refuse_unless_fraction(target: str, quantity: Node | None, model: Model, records: Records) -> None:
+    """As far as its typical values at the starts show."""
+    known = {theta(k): p.start for k, p in enumerate(model.parameters)}
+    known |= {
+        node: 0.0 if node.op == "eta" else np.nan
+        for node in walk([quantity or ZERO])
+        if is_model_value(node) and node not in known
+    }
+    values = evaluate_by_row(quantity, records, known) if quantity else np.zeros(0)
+    if (outside := (values < 0) | (values > 1)).any():
+        raise InputError(
+            f"{target} starts at {values[outside][0]:g}, and a logit is for a value from 0 to 1. Use another form."
+        )
 
 
 def _variable(text: ModelText, asked: str, typical: bool) -> tuple[str, bool]:
@@ -138,7 +159,7 @@ def related_model_file(file: InputFile, model: Model, relations: Sequence[Relati
             raise InputError(f"The model defines {relation.column}, which is also a column. Rename one of them.")
         for p in relation.parameters:
             names[p.name] = _unused(p.name, taken)
-            document["parameters"][names[p.name]] = _entry(p)
+            document["parameters"][names[p.name]] = tomlkit.value(parameter_entry(replace(p, label=p.name)))
         target, factor = targets[relation.target], _factor(relation, [names[p.name] for p in relation.parameters])
         for last, _ in places(target, code):
             indent = re.match(r"[ \t]*", lines[last])
@@ -193,21 +214,25 @@ def _assignments(equations: str) -> list[Assignment]:
     return code
 
 
-def _factor(relation: Relation, thetas: Sequence[str]) -> str:
-    x, centre = _name(relation.column), label(relation.centre)
+def _factor(relation: Relation, parameters: Sequence[str]) -> str:
+    """In the model file's language, from which a stream's code is made too."""
+    x, centre, thetas = _name(relation.column), label(relation.centre), list(map(_name, parameters))
     if relation.form == "categorical":
         known = f'{x} != "" and ' if isinstance(relation.centre, str) else f"not missing({x}) and "
-        tests = (f"{known * relation.gaps}{x} == {_level(relation.column, level)}" for level in relation.levels)
-        return f"(1 + {' + '.join(f'{theta} * ({test})' for theta, test in zip(thetas, tests))})"
+        tests = (
+            f"{known if relation.gaps else ''}{x} == {_level(relation.column, level)}" for level in relation.levels
+        )
+        cases = (f"{'' if relation.added else '1 + '}{own} if {test} else " for own, test in zip(thetas, tests))
+        return f"({''.join(cases)}{0 if relation.added else 1})"
     if absent := ([f"missing({x})"] if relation.gaps else []) + [f"{x} == {label(code)}" for code in relation.codes]:
         x = f"({centre} if {' or '.join(absent)} else {x})"
-    distance = f"{x} + {centre[1:]}" if centre.startswith("-") else f"{x} - {centre}"
+    distance = f"({x} + {centre[1:]})" if centre.startswith("-") else f"({x} - {centre})"
     return {
-        "linear": f"(1 + {thetas[0]} * ({distance}))",
-        "hockey-stick": f"(1 + {thetas[0]} * min({distance}, 0) + {thetas[-1]} * max({distance}, 0))",
+        "linear": f"(1 + {thetas[0]} * {distance})",
+        "hockey-stick": f"(1 + {thetas[-1]} * {distance} if {x} > {centre} else 1 + {thetas[0]} * {distance})",
         "power": f"({x} / {centre})^{thetas[0]}",
-        "exponential": f"exp({thetas[0]} * ({distance}))",
-    }[relation.form]
+        "additive": f"{thetas[0]} * {distance}",
+    }.get(relation.form, f"exp({thetas[0]} * {distance})")
 
 
 def _name(word: str) -> str:
@@ -226,14 +251,3 @@ def _level(column: str, level: Level) -> str:
             "quotation mark. Respell it."
         )
     return f"{mark}{level}{mark}"
-
-
-def _entry(parameter: Parameter) -> Any:
-    import tomlkit
-
-    entry = tomlkit.inline_table()
-    entry["start"] = parameter.start
-    entry.update({k: v for k, v in (("lower", parameter.lower), ("upper", parameter.upper)) if math.isfinite(v)})
-    entry.update({"fixed": True} if parameter.fixed else {})
-    entry["label"] = parameter.name
-    return entry

@@ -48,6 +48,8 @@ class ModelText:
 
     def written(self, edited: Model) -> str:
         """The text, with the starts, bounds and fixed values of an edit of this model."""
+        if _equations(edited) != _equations(self.model):
+            raise InputError("Only values can be written into a model's own text. For other equations, edit the text.")
         return (stream_text if self.stream else model_file_text)(self.file, self.model, edited)
 
     def select(self, source: Source, where: str | None = None, columns: Collection[str] = ()) -> Selection:
@@ -106,6 +108,11 @@ class ModelText:
         if source.kind != "text":
             file = replace(file, content=b"#" + frame_text(source.table(self.stream.data.items).frame()).encode())
         return self.stream.select(file, for_tables)
+
+
+def _equations(model: Model) -> list[object]:
+    blocks = [(block.names, block.per) for block in (*model.omega, *model.sigma)]
+    return [model.roots(), [p.name for p in model.parameters], blocks]
 
 
 def _is_stream(text: str) -> bool:

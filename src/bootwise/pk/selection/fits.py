@@ -1,7 +1,7 @@
 """The models of a search, and their fits to weighted subjects, each from the fit of a neighbour."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Generic
 
@@ -96,10 +96,19 @@ class CandidateFit(Generic[Key]):
         return Fit(found.problem, found.optimum, solver_difference=found.difference)
 
 
-def begun(problem: Problem, natural: np.ndarray) -> tuple[Workspace, Point]:
-    """A workspace that is scaled to these values, and the objective there."""
+def begun(problem: Problem, natural: np.ndarray, near: Point | None = None) -> tuple[Workspace, Point]:
+    """A workspace that is scaled to these values, and the objective there.
+
+    Each subject's random effects are sought from those at a point `near` by, which may be of another model.
+    """
     space = Workspace(problem, Coordinates.of(problem.layout).around(natural))
-    return space, evaluate_at(space, np.clip(space.coordinates.x(natural), space.descent.lower, space.descent.upper))
+    x = np.clip(space.coordinates.x(natural), space.descent.lower, space.descent.upper)
+    if near is None or not problem.effects:
+        return space, evaluate_at(space, x)
+    theirs = near.modes["u"] @ near.problem.layout.omega_factor_at(near.natural).T
+    shared = np.equal.outer(near.problem.model.effect_names, problem.model.effect_names)
+    u = theirs @ shared @ np.linalg.pinv(problem.layout.omega_factor_at(natural), rcond=1e-6).T
+    return space, evaluate_at(space, x, replace(near, modes={"u": u, "usable": np.zeros(len(u), np.int64)}))
 
 
 @np.errstate(all="ignore")
@@ -114,7 +123,7 @@ def fit_from(
 
     `problem` is the candidate's, with the weights and priors that apply.
     """
-    space, point = begun(problem, natural)
+    space, point = begun(problem, natural, donor.point if donor else None)
     if point.failed_subject is not None:
         return None
     if strategy is None:

@@ -217,7 +217,10 @@ class Distribution:
             return row | {key: saved[key] for key in row if key in saved}
         if estimate.reason != Reason.ok or not len(self.ledger):
             return row
-        sample, failed = self.sample(result), failure_counts(self.ledger.reasons[:, result], self.reasons)
+        reasons = self.ledger.reasons[:, result]
+        if absent := int(np.count_nonzero(reasons == Reason.absent)):
+            row["notes"].append(Note("resampling.absent", absent=absent, attempts=len(reasons)))
+        sample, failed = self.sample(result), failure_counts(reasons[reasons != Reason.absent], self.reasons)
         valid = len(sample.values)
         row |= {"status": "withheld", "valid": valid, "failed": failed, "conditional": bool(failed), "se": sample.se}
         if valid:
@@ -249,7 +252,8 @@ class Distribution:
 
     def _obstacle(self, source: "_Source", rule: Rule) -> Note | None:
         """Say why a result has no interval, if it has none. A reference stands for the replicates that ran off."""
-        attempts, valid, reference = len(self.ledger), len(source.sample.values), source.reference
+        attempts = int(np.count_nonzero(self.ledger.reasons[:, source.result] != Reason.absent))
+        valid, reference = len(source.sample.values), source.reference
         if reference is not None and reference.kind in WITHHELD:
             return WITHHELD[reference.kind]
         if reference is not None:

@@ -75,7 +75,12 @@ def as_saved(
     if rule.method != DEFAULT:
         return distribution
     rows = {name: _row(row) for name, row in summary["estimates"].items()}
-    rows |= {e.name: _row(summary["estimates"][e.naive_of]["naive"]) for e in distribution.estimates if e.naive_of}
+    for k, estimate in enumerate(distribution.estimates):
+        if estimate.naive_of:
+            # The summary has only its interval, and the rest follows from its replicates.
+            sample = distribution.sample(k)
+            counted = {"valid": len(sample.values), "bias": sample.bias} if len(sample.values) else {}
+            rows[estimate.name] = counted | _row(summary["estimates"][estimate.naive_of]["naive"])
     return replace(distribution, saved=SavedRows(rule, rows))
 
 

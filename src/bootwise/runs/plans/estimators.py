@@ -7,6 +7,7 @@ from bootwise.resampling.estimator import Estimator
 ESTIMATORS = {
     "pk": "bootwise.pk.estimator:PKModel",
     "covariates": "bootwise.pk.selection.covariates.estimator:Covariates",
+    "search": "bootwise.pk.selection.structures.estimator:Search",
     "stat": "bootwise.statistics.estimator:Statistics",
     "agree": "bootwise.agreement.estimator:Agreement",
     "curve": "bootwise.curves.estimator:Curve",

@@ -17,6 +17,7 @@ from bootwise.report.failures import failure_figures
 from bootwise.report.histograms import histograms
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbering import Numbering
+from bootwise.report.search import search_figures, search_sections
 from bootwise.report.sections import Section
 from bootwise.report.selection import selection_figures, selection_sections
 from bootwise.report.view import overview
@@ -193,7 +194,7 @@ class Outcome(Shown):
         findings = self.findings(**rule)
         own = self.analysis.fitted.figures(findings) if self.saved_figures is None else self.saved_figures
         shared = [*histograms(findings), *failure_figures(self.distribution, self.description["failure_patterns"])]
-        shared += selection_figures(self.description)
+        shared += selection_figures(self.description) + search_figures(self.description)
         return sorted([*forest(findings, self.settings.by), *shared, *own], key=lambda figure: not figure.leading)
 
     def plot(self, name: str | None = None, **rule: Unpack[RuleKeywords]) -> Any:
@@ -206,4 +207,4 @@ class Outcome(Shown):
 
     def sections(self) -> list[Section]:
         summary = self.summary()
-        return [overview(summary), *selection_sections(summary)]
+        return [overview(summary), *selection_sections(summary), *search_sections(summary)]

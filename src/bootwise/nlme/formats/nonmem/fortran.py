@@ -165,19 +165,22 @@ def _expression(place: str, text: str) -> Node:
 
 def assignment(target: str, value: Node, spare: Iterator[str]) -> list[str]:
     """The lines that assign an expression. Fortran has no choice within one, so each takes a `spare` variable."""
-    lines, target = list[str](), target.upper()
+    lines, chosen, target = list[str](), dict[Node, str](), target.upper()
 
     def text(node: Node, least: int = 0) -> str:
         """With brackets if it binds less tightly than `least`."""
         op, args = node.op, node.args
         if op == "if":
-            lines.extend(assignment(own := next(spare), node, spare))
-            return own
+            if node not in chosen:
+                chosen[node] = next(spare)
+                lines.extend(assignment(chosen[node], node, spare))
+            return chosen[node]
         if op == "*" and args[1].op == "/" and args[1].args[0] is ONE:
             return text(Node("/", args[0], args[1].args[1]), least)
         if op in _BINDING:
             rank = _BINDING[op]
-            sides = (text(args[0], rank + (op == "^")), text(args[-1], rank + 1))
+            right = 0 if op in COMPARISONS else rank + 1
+            sides = (text(args[0], rank + (op == "^")), text(args[-1], right))
             written = _WRITTEN.get(op, op) + sides[1] if len(args) == 1 else _WRITTEN.get(op, op).join(sides)
         elif args:
             return f"{'GAMLN' if op == 'lgamma' else op.upper()}({', '.join(map(text, args))})"

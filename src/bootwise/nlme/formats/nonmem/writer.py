@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -11,16 +11,16 @@ import numpy as np
 
 from bootwise.core.errors import InputError
 from bootwise.expressions.nodes import ZERO, Node, name
+from bootwise.expressions.parser import parse
 from bootwise.nlme.data.relations import Relation
 from bootwise.nlme.formats.nonmem.abbreviations import named_values
 from bootwise.nlme.formats.nonmem.control import ControlStream
-from bootwise.nlme.formats.nonmem.fortran import closing, statements
+from bootwise.nlme.formats.nonmem.fortran import assignment, closing, statements
 from bootwise.nlme.formats.nonmem.stream import MAX_LENGTH, Record, Stream, StreamLine, stream_lines
 from bootwise.nlme.formats.nonmem.values import read_blocks, read_thetas
 from bootwise.nlme.formats.placement import Assignment, places
 from bootwise.nlme.model.definition import Block, Model, Parameter
 from bootwise.tables.files import InputFile
-from bootwise.tables.frames import label
 
 _ARRAYS = {"THETA": ("THETA(",), "OMEGA": ("ETA(",), "SIGMA": ("EPS(", "ERR(")}
 _CODE = ("PRED", "PK", "DES", "ERROR")
@@ -147,8 +147,13 @@ def assignments(stream: ControlStream) -> list[Assignment]:
     return [step for record in records for step in _assignments(record, stream.replacements)]
 
 
-def related_stream(file: InputFile, stream: ControlStream, relations: Sequence[Relation]) -> tuple[str, dict[str, str]]:
-    """The text, and the THETA that each new parameter is."""
+def related_stream(
+    file: InputFile,
+    stream: ControlStream,
+    relations: Sequence[Relation],
+    formula: Callable[[Relation, Sequence[str]], str],
+) -> tuple[str, dict[str, str]]:
+    """The text, and the THETA that each new parameter is. `formula` gives a factor in the model file's language."""
     lines, records, code = stream_lines(file), stream.tabled.stream, assignments(stream)
     taken = set(re.findall(r"\w+", "\n".join(line.partition(";")[0] for line in lines).upper()))
     parameters = [parameter for relation in relations for parameter in relation.parameters]
@@ -159,11 +164,13 @@ def related_stream(file: InputFile, stream: ControlStream, relations: Sequence[R
         if any(step.target == relation.column for step in code):
             raise InputError(f"The code assigns {relation.column}, which is also a column. Rename one of them.")
         stem = re.sub(r"\W", "", f"{relation.variable}_BY_{relation.column}")[: _LONGEST_NAME - 2]
-        factor = next(word for k in count(1) if (word := f"{stem}{k if k > 1 else ''}") not in taken)
-        taken.add(factor)
+        spare = _unused(stem, taken)
+        factor = next(spare)
         first = next(step for step in code if step.target == relation.target).span[0]
         thetas = [f"THETA({numbers[p.name]})" for p in relation.parameters]
-        before[first] += [_indent(lines[first - 1]) + line for line in _definition(relation, factor, thetas)]
+        before[first] += [
+            _indent(lines[first - 1]) + line for line in assignment(factor, parse(formula(relation, thetas)), spare)
+        ]
         for last, guard in places(relation.target, code):
             value = relation.applied(relation.target, factor, "*")
             after[last].append(f"{_indent(lines[last - 1])}{guard}{relation.target} = {value}")
@@ -190,24 +197,11 @@ def stream_with_data(file: InputFile, stream: ControlStream, path: str) -> str:
     return "\n".join(lines)
 
 
-def _definition(relation: Relation, factor: str, thetas: Sequence[str]) -> list[str]:
-    x, centre = relation.column, _level(relation.centre)
-    if relation.form == "categorical":
-        pairs = zip(relation.levels, thetas)
-        return [f"{factor} = 1", *(f"IF ({x}.EQ.{_level(level)}) {factor} = 1 + {theta}" for level, theta in pairs)]
-    distance = f"({x} - {centre})".replace("- -", "+ ")
-    formula = {"power": f"({x}/{centre})**{thetas[0]}", "exponential": f"EXP({thetas[0]}*{distance})"}
-    lines = [f"{factor} = {formula.get(relation.form, f'1 + {thetas[0]}*{distance}')}"]
-    if relation.form == "hockey-stick":
-        lines.append(f"IF ({x}.GT.{centre}) {factor} = 1 + {thetas[1]}*{distance}")
-    if not relation.codes:
-        return lines
-    known = ".AND.".join(f"{x}.NE.{_level(code)}" for code in relation.codes)
-    return [f"{factor} = 1 ; where {x} is missing", f"IF ({known}) THEN", *(f"  {line}" for line in lines), "ENDIF"]
-
-
-def _level(value: float | str) -> str:
-    return label(value).upper()
+def _unused(stem: str, taken: set[str]) -> Iterator[str]:
+    for word in (f"{stem}{k if k > 1 else ''}" for k in count(1)):
+        if word not in taken:
+            taken.add(word)
+            yield word
 
 
 def _indent(line: str) -> str:

@@ -60,6 +60,8 @@ class Candidates(Library[State]):
     ladders: Sequence[Ladder]
     starts: Mapping[str, float] = field(default_factory=dict)
     """The user's, which may be of values that are fixed."""
+    referenced: bool = False
+    """Whether the user chose some of the centres."""
 
     @property
     def first(self) -> State:

@@ -10,7 +10,7 @@ from bootwise.core.errors import InputError, suggestion
 from bootwise.core.keywords import NamedNumbers, listed, named_numbers
 from bootwise.core.options import Place, public
 from bootwise.nlme.data.records import Records
-from bootwise.nlme.data.relations import FORMS
+from bootwise.nlme.data.relations import FORMS, References, reference_values
 from bootwise.nlme.formats.relations import relation_of
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.methods import MethodName
@@ -42,7 +42,8 @@ class Covariates(Estimator):
     Args:
         test: The relations to try, each as "CL ~ WGT, AGE".
         categorical: Columns whose numbers are labels.
-        form: linear, hockey-stick, power or exponential. Several are tried in turn.
+        form: linear, hockey-stick, power, exponential, additive or logit. Several are tried in turn.
+        reference: The value or the level at which a covariate has no effect, each as "WT=70".
         forward: Add a relation if p is under this. The default is 0.05.
         backward: Remove a relation if p is over this. The default is 0.01.
         method: The method of estimation, in place of the model's.
@@ -66,6 +67,7 @@ class Covariates(Estimator):
     start: Mapping[str, float] = field(default_factory=dict)
     scm: InputFile | None = None
     """PsN's file, which stands in for `test`, `categorical` and `form`."""
+    reference: References = field(default_factory=dict)
 
     kind = "covariates"
     by_hint = "Make the column a candidate, or search one group with --where."
@@ -88,12 +90,15 @@ class Covariates(Estimator):
         backward: float | None = None,
         method: MethodName | None = None,
         start: NamedNumbers | None = None,
+        reference: References = (),
     ) -> "Covariates":
         """Read a model file, a control stream or a .scm file."""
         file, scm = InputFile.read(path), None
         if file.path.suffix.lower() == ".scm":
             file, scm = InputFile.read(read_scm(file).model), file
-        return cls(file, test, categorical, form, forward, backward, method, named_numbers("--start", start), scm)
+        return cls(
+            file, test, categorical, form, forward, backward, method, named_numbers("--start", start), scm, reference
+        )
 
     @classmethod
     @public
@@ -108,17 +113,29 @@ class Covariates(Estimator):
         backward: float | None = None,
         method: MethodName | None = None,
         start: NamedNumbers | None = None,
+        reference: References = (),
     ) -> "Covariates":
         """From the text of a model file or a control stream, with the options of `read`."""
         file = ModelText.of(text).file
-        return cls(file, test, categorical, form, forward, backward, method, named_numbers("--start", start))
+        return cls(
+            file,
+            test,
+            categorical,
+            form,
+            forward,
+            backward,
+            method,
+            named_numbers("--start", start),
+            reference=reference,
+        )
 
     def __post_init__(self) -> None:
         if isinstance(self.model, str | Path):
             raise InputError("Give a path to Covariates.read, as in bw.Covariates.read('base.mod', 'CL ~ WGT').")
         self._read_options(listed, "test", "categorical", "form")
         self._read_options(named_numbers, "start")
-        for option in ("test", "categorical", "form"):
+        self._read_options(reference_values, "reference")
+        for option in ("test", "categorical", "form", "reference"):
             if self.scm and getattr(self, option):
                 raise InputError(f"{self.scm.path} says what to test, and how. Leave out --{option}.")
         for option, level in (("forward", self.forward), ("backward", self.backward)):
@@ -163,7 +180,9 @@ class Covariates(Estimator):
 
     def _candidates(self, study: Study) -> Candidates:
         problem = self._base.problem(study.table)
-        return Candidates(self._base.text_form, problem, self._ladders(problem.records), self.start)
+        return Candidates(
+            self._base.text_form, problem, self._ladders(problem.records), self.start, bool(self.reference)
+        )
 
     def _for_bootstrap(self, original: OriginalSearch, study: Study, saved: SavedSearch | None = None) -> CovariatesFit:
         assert isinstance(study, _Study)
@@ -211,8 +230,9 @@ class Covariates(Estimator):
         """A relation that is given twice, however it is spelt, is tested once."""
         ladders = [self._ladder(records, *pair) for pair in self._pairs]
         tested = {ladder.relations[0].column for ladder in ladders}
-        if idle := [column for column in self.categorical if records.table.column(column) not in tested]:
-            raise InputError(f"--categorical names {idle[0]}, which no --test has. Test it, or leave it out.")
+        for option in ("categorical", "reference"):
+            if idle := [column for column in getattr(self, option) if records.table.column(column) not in tested]:
+                raise InputError(f"--{option} names {idle[0]}, which no --test has. Test it, or leave it out.")
         return list({ladder.name: ladder for ladder in ladders}.values())
 
     def _ladder(self, records: Records, variable: str, column: str) -> Ladder:
@@ -224,6 +244,10 @@ class Covariates(Estimator):
         else:
             labelled = records.table.column(column) in map(records.table.column, self.categorical)
             asked: Sequence[str | None] = self.form or [None]
-            relations, first = [relation_of(text, records, variable, column, form, labelled) for form in asked], 0
-        distinct = list({relation.form: relation for relation in relations}.values())
+            centres = {records.table.column(key): own for key, own in reference_values("", self.reference).items()}
+            reference, first = centres.get(records.table.column(column)), 0
+            relations = [
+                relation_of(text, records, variable, column, form, labelled, reference=reference) for form in asked
+            ]
+        distinct = relations[:1] if relations[0].form == "categorical" else relations
         return Ladder([None, *distinct], min(first, len(distinct)))

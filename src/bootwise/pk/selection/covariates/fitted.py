@@ -58,7 +58,7 @@ class CovariatesFit(SelectionFit):
         """For each effect that a search can set to zero, Student's limits in a model that has it."""
         self.estimates = self._estimates()
         self.title = f"Covariate search: {self.chosen.title}"
-        self.procedure = procedure_of(original) + priors.procedure(original.final)
+        self.procedure = procedure_of(original, self.candidates.referenced) + priors.procedure(original.final)
         relations = self.candidates.relations(original.state)
         self.facts = {
             "Final model": f"{listing(map(relation_words, relations), 40) or 'no relation'}; in {final.name}",

@@ -14,6 +14,8 @@ _FACTORS = {
     "hockey-stick": "1 + θ ({x} - {m}), with one θ on each side",
     "power": "({x} / {m})^θ",
     "exponential": "exp(θ ({x} - {m}))",
+    "logit": "exp(θ ({x} - {m}))",
+    "additive": "θ ({x} - {m})",
     "categorical": "1 + θ where {x} is not {m}",
 }
 
@@ -23,15 +25,18 @@ def relation_words(relation: Relation) -> str:
 
 
 def factors(relations: Sequence[Relation]) -> str:
-    """What each relation multiplies its variable by."""
+    """What each relation multiplies its variable by, or adds to it."""
     return "; ".join(
-        f"{'the odds of ' if each.odds else ''}{each.target} × "
-        + _FACTORS[each.form].format(x=each.column, m=label(each.centre)).join("[]")
+        f"{'the odds of ' if each.odds else ''}{each.target} {'+' if each.added else '×'} "
+        + _FACTORS[each.form]
+        .removeprefix("1 + " if each.added else "")
+        .format(x=each.column, m=label(each.centre))
+        .join("[]")
         for each in relations
     )
 
 
-def procedure_of(original: OriginalSearch) -> str:
+def procedure_of(original: OriginalSearch, referenced: bool) -> str:
     candidates, final = original.candidates, original.final
     tested = [
         f"{ladder.name} ({', then '.join(relation.form for relation in ladder.relations)})"
@@ -46,7 +51,7 @@ def procedure_of(original: OriginalSearch) -> str:
     return (
         f"Covariates of the nonlinear mixed-effects model were chosen stepwise by likelihood-ratio tests, with {steps}"
         f"{f', from a model with {first}' if first else ''}. The candidates were {listing(tested, _ALL)}, "
-        "each centred on its median or commonest level. "
+        f"each centred on {'its reference, or else ' if referenced else ''}its median or commonest level. "
         f"Models were fitted by {METHOD_NAMES[str(final.problem.method)]} on "
         f"{len(final.problem.responses):,} observations. The final model had {last or 'no relation'} (objective "
         f"function value {final.ofv:.2f}, from {original.first_ofv:.2f})."

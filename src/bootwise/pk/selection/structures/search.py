@@ -20,7 +20,7 @@ from bootwise.pk.selection.structures.starts import Values, after_edit, renamed
 from bootwise.resampling.intervals.likelihood import ROUNDING
 
 ModelFitted = CandidateFit[Structure]
-_RIVAL = Strategy((60, 8), mode_checks=1)
+_RIVAL = Strategy((150, 15), mode_checks=1)
 _LEAST_VARIANCE = 1e-4
 """That of a CV of 1%. Anything less counts as zero."""
 _VAGUE = 2.0
@@ -151,6 +151,19 @@ class StructureSearch:
             group = group + 1 if self.walk.state == before else 0
         return self
 
+    def first_fit(self) -> ModelFitted | None:
+        """A replicate's fit of the first model."""
+        assert self.experience is not None
+        candidate, donor = self.space.of(self.space.first), self.experience.donor(self.space.first, self.weights)
+        return self._fit_from(candidate, dict(donor.results) if donor else {}, donor) or self._fit_from(
+            candidate, {}, None
+        )
+
+    def progress(self) -> str:
+        if not self.steps:
+            return "from the first model"
+        return f"{len(self.walk.fits)} models, and the best has the objective {self.walk.final.ofv:.1f}"
+
     def assessment(self, found: ModelFitted) -> Assessment:
         if found not in self._assessments:
             self._assessments[found] = assessed(found)
@@ -188,7 +201,7 @@ class StructureSearch:
         if model in self._degenerate:
             return None
         if found is None:
-            criterion = ofv + penalty(self._names(model), model.random, current.point.problem)
+            criterion = ofv + penalty(self.space.parameters_of(model), model.random, current.point.problem)
             return (criterion,) if criterion < now.criterion - ROUNDING else None
         names, known = set(found.candidate.names), set(current.candidate.names)
         repairs = names < known and not names.issuperset(now.bounded)
@@ -201,12 +214,6 @@ class StructureSearch:
         if set(own.vague) - set(now.vague) or set(own.bounded) - known:
             return None
         return (own.criterion,) if repairs or own.criterion < now.criterion - ROUNDING else None
-
-    def _names(self, model: Structure) -> list[str]:
-        """Its parameters, as the penalty counts them, with no need to compile it."""
-        effects = [p.name for relation in self.space.relations_of(model) for p in relation.parameters]
-        spreads = len(model.random) + sum(math.comb(len(block), 2) for block in model.correlated)
-        return [*(f"tv{quantity}" for quantity in model.quantities), *model.errors, *effects, *["var("] * spreads]
 
     def contains(self, larger: Structure, smaller: Structure) -> bool:
         """Only covariates and covariances start where the smaller model is, and so can be held to its objective."""
@@ -223,6 +230,7 @@ class StructureSearch:
         if thorough and before == state:
             return self._fit_from(candidate, dict(parent.results), parent, whole=True)
         edited = after_edit(state, before, parent.results, self.space.scales)
+        starts: Sequence[tuple[Values, ModelFitted | None]]
         if thorough:
             # Far from the optimum, a borrowed Hessian can mislead and a variance of zero can hold the descent.
             starts = [({name: value for name, value in own.items() if "(" not in name}, None) for own in edited]

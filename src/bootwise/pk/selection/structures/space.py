@@ -96,10 +96,17 @@ class ModelSpace(Library[Structure]):
         """Whether a concentration is zero or less, and is not marked as censored."""
         return bool(((self.records.measured <= 0) & (self.records.censoring == 0)).any())
 
+    @property
+    def least_error(self) -> float:
+        """A zero stands for anything under the least value. Predicted exactly, it would draw the error to nothing."""
+        return _rounded(self.scales.least / 4) if self.has_zeros else 0.0
+
     @cached_property
     def first(self) -> Structure:
-        features = {key: self.allowed[key][0] for key in FEATURES if key not in ("random", "correlated")}
-        model = Structure(**features | {"error": self.errors[0]})
+        features: dict[str, Any] = {
+            key: self.allowed[key][0] for key in FEATURES if key not in ("random", "correlated")
+        }
+        model = replace(Structure(**features), error=self.errors[0])
         possible = [q for q in model.quantities if q in self.allowed["random"]]
         usual = [q for q in possible if q in _VARYING_AT_FIRST and not (q == "dur" and "ka" in possible)]
         if not possible:
@@ -165,7 +172,7 @@ class ModelSpace(Library[Structure]):
     def spec(self, model: Structure) -> Spec:
         """The bounds stop a value that is running off, far beyond where the data can tell it."""
         scales, spec = self.scales, model.spec(guesses(self.scales))
-        lower = {"tvkm": scales.low / _FAR, "add_sd": scales.least / 4 if self.has_zeros else 0}
+        lower = {"tvkm": scales.low / _FAR, "add_sd": self.least_error}
         upper = {"tvkm": _FAR * scales.high, "tvka": _FAR / scales.early, "tvn": _MOST_TRANSITS}
         bounded = [
             replace(p, lower=_rounded(lower.get(p.name, 0)), upper=_rounded(upper.get(p.name, p.upper)))
@@ -175,6 +182,13 @@ class ModelSpace(Library[Structure]):
 
     def relations_of(self, model: Structure) -> list[Relation]:
         return [self.relations[column].on(quantity) for quantity, column in model.covariates]
+
+    def parameters_of(self, model: Structure) -> list[str]:
+        """The names of its results, with no need to compile it."""
+        names = [*(f"tv{quantity}" for quantity in model.quantities), *model.errors]
+        names += [p.name for relation in self.relations_of(model) for p in relation.parameters]
+        names += [f"var(eta_{quantity})" for quantity in model.random]
+        return names + [f"cov(eta_{a},eta_{b})" for block in model.correlated for a, b in combinations(block, 2)]
 
     def table_for(self, model: Structure) -> Table:
         return self._infused if model.infused else self.table

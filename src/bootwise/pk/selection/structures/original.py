@@ -1,0 +1,115 @@
+"""The search of the original data, and its record, which a run folder keeps."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from bootwise.core.errors import InputError
+from bootwise.core.notes import Note
+from bootwise.core.progress import showing
+from bootwise.core.saved import Saved
+from bootwise.nlme.engine.watch import sharing_cores
+from bootwise.nlme.estimation.fit import Fit, fit
+from bootwise.nlme.model.structure import Structure
+from bootwise.pk.selection.fits import CandidateFit
+from bootwise.pk.selection.structures.search import Experience, ModelFitted, StructureSearch, shape
+from bootwise.pk.selection.structures.space import ModelSpace, described
+
+Status = Literal["ok", "at a boundary", "not identified", "failed"]
+
+
+@dataclass(frozen=True)
+class TriedModel:
+    """One model of the search. If it failed, its numbers are NaN."""
+
+    structure: Structure
+    status: Status
+    parameters: int
+    ofv: float = math.nan
+    criterion: float = math.nan
+    concerning: tuple[str, ...] = ()
+    """The parameters that its status is about."""
+    natural: tuple[float, ...] = ()
+
+    def entry(self) -> dict[str, Any]:
+        numbers = {"ofv": self.ofv, "parameters": self.parameters, "criterion": self.criterion}
+        return {"model": described(self.structure), **numbers, "status": self.status, "concerning": self.concerning}
+
+
+@dataclass(frozen=True)
+class Stride:
+    """One step. Each number is a model's place among those that were tried."""
+
+    stage: str
+    parent: int
+    tried: tuple[int, ...]
+    chosen: int | None
+
+
+class SearchRecord(Saved):
+    models: list[TriedModel]
+    """In the order in which they were first tried."""
+    steps: list[Stride]
+    final: int
+
+    @property
+    def last(self) -> TriedModel:
+        return self.models[self.final]
+
+    def experience(self, space: ModelSpace) -> Experience:
+        fitted = sorted((each for each in self.models if each.natural), key=lambda each: each.criterion)
+        tried = ((self.models[step.parent], self.models[k]) for step in self.steps for k in step.tried)
+        edges = [(parent.structure, child.structure) for parent, child in tried if child.natural]
+        pairs = {(shape(a), shape(b)): (a, b) for a, b in edges if shape(a) != shape(b)}
+        return Experience(space, {each.structure: each.natural for each in fitted}, pairs)
+
+    def neighbours(self) -> list[TriedModel]:
+        """Those that were tried from the model on which the search ended."""
+        ended = self.steps[-1].parent if self.steps else self.final
+        return [self.models[k] for k in dict.fromkeys(k for s in self.steps if s.parent == ended for k in s.tried)]
+
+    def notes(self) -> list[Note]:
+        failed = [described(each.structure) for each in self.neighbours() if each.status == "failed"]
+        notes = [Note("selection.failed_rivals", count=len(failed), models=failed[:3])] if failed else []
+        lower = [each for each in self.models if each.criterion < self.last.criterion and each.status != "ok"]
+        if best := min(lower, key=lambda each: each.criterion, default=None):
+            gain, vague = self.last.criterion - best.criterion, best.status == "not identified"
+            words = described(best.structure)
+            notes.append(Note("selection.passed_over", model=words, gain=gain, vague=vague, names=best.concerning))
+        if self.last.status == "not identified":
+            notes.append(Note("selection.vague", names=self.last.concerning))
+        return notes
+
+
+def original_search(space: ModelSpace) -> tuple[SearchRecord, Fit]:
+    candidate = space.of(space.first)
+    first = fit(candidate.problem)
+    if not np.isfinite(first.ofv):
+        raise InputError(f"The first model ({described(space.first)}) could not be fitted. Check the doses and DV.")
+    search = StructureSearch(space, candidate.problem.weights)
+    with showing("Searching", search.progress), sharing_cores():
+        last = search.run(CandidateFit.at(candidate, first.optimum)).in_order()
+        final = last.measured()
+    fits = search.walk.fits | {last.candidate.state: CandidateFit.at(last.candidate, final.optimum)}
+    tried = [space.first, *(model for _, verdict in search.steps for model in verdict.tried), last.candidate.state]
+    places = {model: k for k, model in enumerate(dict.fromkeys(tried))}
+    steps = [
+        Stride(stage, places[state], tuple(map(places.__getitem__, own)), places[chosen] if chosen else None)
+        for stage, (state, _, own, chosen) in search.steps
+    ]
+    models = [_tried(search, model, fits) for model in places]
+    return SearchRecord(models=models, steps=steps, final=places[last.candidate.state]), final
+
+
+def _tried(search: StructureSearch, model: Structure, fits: Mapping[Structure, ModelFitted]) -> TriedModel:
+    """A model that never ended as low as one that it contains has failed, though it has a fit."""
+    judged = [verdict.tried[model] for _, verdict in search.steps if model in verdict.tried]
+    if model not in fits or judged and np.isnan(judged).all():
+        return TriedModel(model, "failed", len(search.space.parameters_of(model)))
+    found = fits[model]
+    own, natural = search.assessment(found), tuple(found.point.natural.tolist())
+    status: Status = "not identified" if own.vague else "at a boundary" if own.bounded else "ok"
+    return TriedModel(model, status, len(natural), found.ofv, own.criterion, own.vague or own.bounded, natural)
