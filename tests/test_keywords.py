@@ -24,6 +24,7 @@ ON_A_RUN = [name for name in COMMANDS if hasattr(bw.Result, name) and name != "r
 PYTHON_ONLY = {
     "pk": {"model", "nonmem_output"},
     "covariates": {"model", "scm"},
+    "search": {"tries"},
     "agree": {"first", "second", "metrics"},
     "curve": {"formula", "x", "y"},
     "regress": {"formula"},
@@ -51,7 +52,8 @@ def saved(theophylline, tmp_path_factory):
 @pytest.mark.parametrize("name", [name for name in ESTIMATORS if name in COMMANDS])
 def test_an_analysis_has_the_keywords_of_its_estimator_and_the_shared_ones(name):
     own = {each.name for each in fields(estimator_class(name))} - PYTHON_ONLY.get(name, set())
-    assert options(name) - {"data"} == own | SHARED | ({"pair", "metric"} if name == "agree" else set())
+    spelt_otherwise = {"agree": {"pair", "metric"}, "search": {"try"}}.get(name, set())
+    assert options(name) - {"data"} == own | SHARED | spelt_otherwise
     assert keywords(bw.bootstrap) == SHARED | {"data", "statistic", "paired", "simulate"}
 
 

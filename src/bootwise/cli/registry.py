@@ -36,8 +36,8 @@ QUESTIONS = {
     PARAMETERS: [
         Listed(
             searches.search,
-            "Find a PK model from the data alone, and see how firm the choice is.",
-            "examples/phenobarbital.csv --route iv --covariates WT -B 0",
+            "Find a PK model from the data alone, and bootstrap that choice.",
+            "examples/theophylline.csv --try elimination=linear -B 0",
         ),
         Listed(analyses.new, "Write a commented model file to start from.", "my-model --oral --compartments 2"),
         Listed(
