@@ -24,7 +24,7 @@ import bootwise as bw
 ```"""
 FIRST = ["bootstrap", "load", "Result", "Finding", "FollowUp", "Supplement", "compare", "fit", "ModelFit", "PKModel"]
 MEMBERS = {
-    "Result": "summary methods plot predict groups replicates predictions individuals save report",
+    "Result": "summary methods plot predict groups replicates predictions individuals profiles save report",
     "FollowUp": "table plot methods summary save",
     "Supplement": "plot summary save",
     "ModelFit": "estimates ofv aic bic converged table covariance predictions individuals notes model plot",
@@ -33,7 +33,7 @@ MEMBERS = {
     "Search": "",
 }
 """What a class offers its users, besides the tools."""
-CALLED = ("Agreement", "Curve", "Regression")
+CALLED = ("Agreement", "Curve", "NCA", "Regression")
 """The classes that users call. The others are given to them."""
 
 

@@ -146,6 +146,24 @@ def unknowns(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"sample": np.repeat(["S1", "S2", "S3", "S4"], 2), "od": od.round(3)})
 
 
+def crossover(rng: np.random.Generator) -> pd.DataFrame:
+    """Two tablets of 100 mg in 16 subjects, ng/mL, as a laboratory reports them."""
+    times, rows = np.array([0, 0.5, 1, 2, 3, 4, 6, 8, 12, 24, 36]), []
+    for subject, size in enumerate(rng.lognormal(5, 0.3, 16), 1):
+        for period, form in enumerate(["RT", "TR"][subject % 2], 1):
+            levels = size * (np.exp(-0.15 * times) - np.exp(-rng.lognormal(0.2, 0.2) * times))
+            levels *= rng.lognormal(0, 0.12) * rng.lognormal(0, 0.07, len(times))
+            rows += [(subject, period, form, 100, t, round(c, 1) if c >= 1 else "BLQ") for t, c in zip(times, levels)]
+    return pd.DataFrame(rows, columns=["subject", "period", "form", "dose", "time", "conc"])
+
+
+def mice(rng: np.random.Generator) -> pd.DataFrame:
+    """One sample from each mouse, with three of each sex at each time."""
+    time, sex = np.tile(np.repeat([0.5, 1, 2, 4, 8, 24], 3), 2), np.repeat(["female", "male"], 18)
+    levels = np.where(sex == "male", 30, 45) * (np.exp(-0.2 * time) - np.exp(-2 * time)) * rng.lognormal(0, 0.25, 36)
+    return pd.DataFrame({"animal": range(1, 37), "sex": sex, "time": time, "conc": levels.round(2)})
+
+
 if __name__ == "__main__":
     for seed, make in enumerate(
         [
@@ -164,6 +182,8 @@ if __name__ == "__main__":
             potency,
             standards,
             unknowns,
+            crossover,
+            mice,
         ]
     ):
         make(np.random.default_rng(seed)).to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)

@@ -23,6 +23,7 @@ SHARED = {*Settings.model_fields, "resamples", "out", "report", *MACHINE} - {"pa
 ON_A_RUN = [name for name in COMMANDS if hasattr(bw.Result, name) and name != "report"]
 PYTHON_ONLY = {
     "pk": {"model", "nonmem_output"},
+    "nca": set(),
     "covariates": {"model", "scm"},
     "search": {"tries"},
     "agree": {"first", "second", "metrics"},

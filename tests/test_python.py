@@ -120,7 +120,7 @@ def test_a_comparison_is_saved_and_gathered_without_its_paths(cli):
 def test_a_public_name_has_its_arguments_and_an_example(name):
     item = getattr(bw, name) if name in bw.__all__ else getattr(bw.Result, name)
     assert "\nExample:\n" in inspect.getdoc(item)
-    if inspect.isfunction(item) or name in ("Agreement", "Curve", "Regression", "PKModel", "Covariates"):
+    if inspect.isfunction(item) or name in ("Agreement", "Curve", "Regression", "NCA", "PKModel", "Covariates"):
         called = item if inspect.isfunction(item) else getattr(item, "read", item.__init__)
         named = inspect.signature(called).parameters.keys() - {"self", "path"}
         assert [key for key in named if f"    {key}: " not in inspect.getdoc(item)] == []

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bootwise.core.errors import InputError, Unfinished
     from bootwise.curves.estimator import Curve
     from bootwise.pk.estimator import PKModel
+    from bootwise.pk.nca.estimator import NCA
     from bootwise.pk.selection.covariates.estimator import Covariates
     from bootwise.pk.selection.structures.estimator import Search
     from bootwise.regression.estimator import Regression
@@ -29,6 +30,7 @@ __all__ = [
     "FollowUp",
     "InputError",
     "ModelFit",
+    "NCA",
     "PKModel",
     "Regression",
     "Result",
@@ -54,6 +56,7 @@ _HOMES = {
     "FollowUp": "tools.follow_up",
     "InputError": "core.errors",
     "ModelFit": "api.fit",
+    "NCA": "pk.nca.estimator",
     "PKModel": "pk.estimator",
     "Regression": "regression.estimator",
     "Result": "api.result",

@@ -59,7 +59,7 @@ class AnalysisOptions(RuleOptions):
         Option(
             "",
             'A built-in one such as "median", expressions such as "mean(y) / sd(y)", any function of the data, or an '
-            "Agreement, Curve, Regression, PKModel, Covariates or Search.",
+            "Agreement, Curve, Regression, NCA, PKModel, Covariates or Search.",
             PYTHON,
         ),
     ]

@@ -39,10 +39,15 @@ class Result(Outcome, Tools):
         """For a PK model, a row for each subject, with its random effects."""
         return self._pk_table("individuals")
 
-    def _pk_table(self, name: str) -> pd.DataFrame:
+    @property
+    def profiles(self) -> pd.DataFrame:
+        """For an NCA, a row for each profile, with its parameters and flags."""
+        return self._pk_table("profiles", "an NCA")
+
+    def _pk_table(self, name: str, owner: str = "a PK model") -> pd.DataFrame:
         tables = self.analysis.fitted.tables(self.findings()) if self.has_fit else {}
         if name not in tables:
-            raise InputError(f"Only the result of a PK model has `{name}`. For a curve's values, use predict().")
+            raise InputError(f"Only the result of {owner} has `{name}`. For a curve's values, use predict().")
         return tables[name]
 
     def save(self, path: Place, report: bool = True) -> Path:

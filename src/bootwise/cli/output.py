@@ -43,9 +43,9 @@ def present_saved(found: "Supplement", run: "Path", as_json: bool) -> None:
 
 
 def present_run(result: "Outcome", as_json: bool) -> None:
-    """Leaves with status 1 if the run has no estimate."""
+    """Leaves with status 1 if the run has results, and none of them has an estimate."""
     from bootwise.runs.records.summary import has_estimate
 
     present(result, as_json, result.page or result.folder)
-    if not has_estimate(result.distribution):
+    if result.distribution.estimates and not has_estimate(result.distribution):
         raise Exit(1)

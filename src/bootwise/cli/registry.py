@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import typer
 
-from bootwise.cli import agree, analyses, regress, saved_runs, searches
+from bootwise.cli import agree, analyses, nca, regress, saved_runs, searches
 from bootwise.cli.command import Command, Questions, from_home
 from bootwise.cli.tools import command_of
 from bootwise.tools.registry import TOOLS
@@ -33,6 +33,11 @@ def _tools(question: str) -> list[Listed]:
 
 
 QUESTIONS = {
+    "What do my PK data show, with no model?": [
+        Listed(
+            nca.nca, "Look at a study: NCA, bioequivalence and sparse AUCs.", "examples/theophylline.csv --route oral"
+        ),
+    ],
     PARAMETERS: [
         Listed(
             searches.search,

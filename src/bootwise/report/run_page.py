@@ -37,17 +37,20 @@ _FLAGS = {
 def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) -> list[Section]:
     """Lay out the page. `reasons` has the estimator's words for the failures that the summary counts."""
     summary, bootstrapped = without_failed_fits(summary), bool(summary["replicates"]["attempted"])
+    look = [figure for figure in figures if figure.of_data]
+    meaning = Section("What this means, and what it does not show", paragraphs=_meaning(summary))
     return [
         found(summary),
+        *([Section("A first look", figures=look)] if look else []),
         *selection_sections(summary, every_trial=True),
         *search_sections(summary, every_model=True),
         _drawn(summary),
         *([_attempts(summary, reasons)] if bootstrapped else []),
         *_each_group(summary),
-        _estimates(summary),
+        *([_estimates(summary)] if summary["estimates"] else []),
         *([_monte_carlo(summary)] if bootstrapped else []),
-        *_figures(summary, figures),
-        Section("What this means, and what it does not show", paragraphs=_meaning(summary)),
+        *_figures(summary, [figure for figure in figures if not figure.of_data]),
+        *([meaning] if summary["estimates"] else []),
         Section("Methods paragraph", paragraphs=[methods_paragraph(summary)]),
         _provenance(summary),
     ]

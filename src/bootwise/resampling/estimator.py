@@ -298,6 +298,10 @@ class Estimator(ABC):
         return 9999
 
     @property
+    def default_level(self) -> float:
+        return 0.95
+
+    @property
     def joins_groups(self) -> bool:
         """Whether it fits the groups of --by together. It then reads their column itself, from the request."""
         return False

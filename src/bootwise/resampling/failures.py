@@ -22,6 +22,8 @@ _MOST_CELLS = 20_000_000
 def failure_patterns(bootstrap: Bootstrap, distribution: Distribution, table: Table) -> dict[str, Any] | None:
     """Look for a pattern in the result that was invalid most often. Give None unless one was both valid and invalid."""
     ledger = distribution.ledger
+    if not ledger.reasons.size:
+        return None
     invalid = (ledger.reasons != Reason.ok) & (ledger.reasons != Reason.absent)
     counts = np.count_nonzero(invalid, axis=0)
     worst = int(np.where(counts < len(ledger), counts, 0).argmax())

@@ -92,6 +92,8 @@ class Figure:
     """Whether its panels are about as tall as they are wide, as suits scatter plots."""
     columns: int | None = None
     """How many panels make a row, if they are to line up."""
+    of_data: bool = False
+    """Whether it is a first look at the data, which comes before the details of the bootstrap."""
 
 
 def interval_rows(numbers: np.ndarray, role: Role = "fit", label: str | None = None) -> list[Layer]:

@@ -96,6 +96,8 @@ class Ledger:
 
     def statuses(self) -> np.ndarray:
         """An attempt is ok if any of its results is. Otherwise it has the reason of its first result that was run."""
+        if not self.reasons.size:
+            return np.zeros(len(self), np.uint8)
         statuses = self.reasons.min(axis=1)
         failed = self.reasons[statuses != 0]
         statuses[statuses != 0] = failed[np.arange(len(failed)), (failed != Reason.not_run).argmax(axis=1)]

@@ -111,6 +111,8 @@ def _differences(
     compared: Sequence[str] = NUMBERS,
 ) -> tuple[list[str], float]:
     """Give a sentence for each kind of difference, and the largest difference in standard errors."""
+    if not reported and not rows:
+        return [], 0.0
     if list(rows) != list(reported) or new.ledger.values.shape != old.ledger.values.shape:
         return ["The results, or the number of replicates, are not the same."], np.inf
     numbers = [

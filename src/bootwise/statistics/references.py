@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import betainc, betaincinv, ndtr, ndtri, stdtr
+from scipy.special import betainc, betaincinv, ndtr, ndtri
 
 from bootwise.expressions.evaluation import columns_read, evaluate_by_row
 from bootwise.expressions.nodes import COMPARISONS, Node, substitute, walk
 from bootwise.resampling.intervals.influence import by_jackknife
+from bootwise.resampling.intervals.order import MOST_KNOTS, from_ordered, order_statistics
 from bootwise.resampling.intervals.propagation import correlation_of, propagated
 from bootwise.resampling.intervals.reference import DEVIATES, Bounds, Link, Reference, around
 from bootwise.resampling.intervals.spreads import Spread
@@ -25,8 +26,6 @@ from bootwise.tables.table import Table
 
 _TESTS = (*COMPARISONS, "and", "or", "not")
 _LINKS: dict[str, Link] = {"geomean": "log", "cor": "atanh", "spearman": "atanh"}
-_MOST_KNOTS = 400
-_NO_LIMIT = 40.0
 """A pivot beyond any that the data reach. Between the last value and this, a limit is infinite."""
 
 
@@ -230,34 +229,6 @@ def _lower_limits(events: float, size: float) -> tuple[np.ndarray, np.ndarray]:
     return pivots[pivots < 0], shares[pivots < 0]
 
 
-def order_statistics(
-    estimate: float,
-    ordered: np.ndarray,
-    share: float,
-    effect: float = 1.0,
-    freedom: float = math.inf,
-    most: float = 1.0,
-) -> Reference:
-    """Give a quantile's limits, interpolated between the order statistics, and infinite beyond the first and the last.
-
-    `effect` is the design effect of rows that go together (Woodruff 1952), estimated with this `freedom`. The `most`
-    that it can be needs no estimate, so no limit lies beyond the one that that gives.
-    """
-    n = len(ordered)
-    reach = 9 * math.sqrt(n * share * (1 - share) * effect) + 9
-    first, last = max(int(n * share - reach), 0), min(int(n * share + reach), n - 1)
-    ranks = np.unique(np.linspace(first, last, _MOST_KNOTS).round()).astype(int)
-    before, after = (ranks + 0.5) / effect + 0.5, (n - ranks - 0.5) / effect + 0.5
-    below, above = betainc(after, before, 1 - share), betainc(before, after, share)
-    lower, tails = below < above, np.minimum(below, above)
-    if freedom < math.inf:
-        beyond = np.where(lower, ranks, n - 1 - ranks) / most
-        sure = betainc(n / most - beyond, beyond + 1, np.where(lower, 1 - share, share))
-        tails = np.minimum(stdtr(freedom, ndtri(tails)), sure)
-    pivots = (np.where(lower, 1, -1) * ndtri(tails)).clip(1 - _NO_LIMIT, _NO_LIMIT - 1)
-    return _ordered(pivots + 1e-12 * np.arange(len(ranks)), ordered[ranks], (estimate, estimate), math.inf)
-
-
 @np.errstate(all="ignore")
 def survival_median(estimate: float, time: Column, event: Column, effect: float, freedom: float) -> Reference:
     """Give the times at which the curve's own interval holds one half (Brookmeyer and Crowley 1982).
@@ -268,13 +239,13 @@ def survival_median(estimate: float, time: Column, event: Column, effect: float,
     pivots = 2 * np.sqrt(sizes / effect) * (np.pi / 4 - np.arcsin(np.sqrt(curve)))
     pivots = np.maximum.accumulate(np.append(-math.sqrt(len(time.x) / effect) * np.pi / 2, pivots))
     first, last = max(int(np.searchsorted(pivots, -9)) - 1, 0), min(int(np.searchsorted(pivots, 9)), len(times))
-    kept = np.unique(np.linspace(first, last, _MOST_KNOTS).round()).astype(int)
+    kept = np.unique(np.linspace(first, last, MOST_KNOTS).round()).astype(int)
     # The limit steps from one event's time to the next.
     steps = np.column_stack(
         [np.append(0, times)[kept], np.append(times, math.inf if curve[-1:].all() else times[-1])[kept]]
     )
     knots, values = (pivots[kept, None] + [0, 1e-12]).ravel(), steps.ravel()
-    found = _ordered(knots, values, (min(estimate, time.distinct[-1]), estimate), freedom)
+    found = from_ordered(knots, values, (min(estimate, time.distinct[-1]), estimate), freedom)
     return Reference(found.kind, found.pivots, found.values, freedom, bounds=(0, math.inf))
 
 
@@ -289,10 +260,3 @@ def kaplan_meier(time: Column, event: Column) -> tuple[np.ndarray, np.ndarray, n
     if len(curve) and not curve[-1]:
         sizes[-1] = sizes[-2] if len(sizes) > 1 else at_risk[0]
     return times, curve, sizes
-
-
-def _ordered(pivots: np.ndarray, values: np.ndarray, centre: Bounds, freedom: float) -> Reference:
-    far = np.array([_NO_LIMIT, _NO_LIMIT + 1])
-    ends = np.full(2, math.inf)
-    table = around(np.concatenate([-far[::-1], pivots, far]), np.concatenate([-ends, values, ends]), centre)
-    return Reference("order", *table, freedom)

@@ -46,12 +46,18 @@ def best_header(readings: Mapping[str, Sequence[tuple[int, list[str]]]], wanted:
     folded, ranked = {fold(name) for name in wanted}, []
     for separator, rows in readings.items():
         for position, (i, cells) in enumerate(rows):
-            found = len(folded.intersection(map(fold, cells))) if folded else 0
+            found = len(folded.intersection([*map(fold, cells), *map(without_unit, cells)])) if folded else 0
             fits = all(len(other) == len(cells) for _, other in rows[position + 1 : position + 4])
             words = sum(bool(cell) and not is_number(cell) for cell in cells)
             merit = (found, separator not in GAPS and len(cells) > 1, fits and len(cells) > 1, words, -i)
             ranked.append((merit, Header(i, separator, cells, found)))
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
+
+
+def without_unit(name: str) -> str:
+    """Fold a column's name, and drop any unit in brackets at its end."""
+    name = fold(name)
+    return name[: max(name.rfind("("), name.rfind("["), 0)].rstrip() if name.endswith((")", "]")) else name
 
 
 def split(line: str, separator: str) -> list[str]:

@@ -26,7 +26,8 @@ Interval = Annotated[
     ),
 ]
 Level = Annotated[
-    float | None, Option("L", "The intervals' level. The default is 0.95, or that of a saved run.", REPORTED)
+    float | None,
+    Option("L", "The intervals' level. The default is 0.95, 0.9 for nca --compare, or that of a saved run.", REPORTED),
 ]
 Units = Mapping[str, str] | Sequence[str]
 """A mapping, or words of the form NAME=TEXT."""

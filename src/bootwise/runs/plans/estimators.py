@@ -8,6 +8,7 @@ ESTIMATORS = {
     "pk": "bootwise.pk.estimator:PKModel",
     "covariates": "bootwise.pk.selection.covariates.estimator:Covariates",
     "search": "bootwise.pk.selection.structures.estimator:Search",
+    "nca": "bootwise.pk.nca.estimator:NCA",
     "stat": "bootwise.statistics.estimator:Statistics",
     "agree": "bootwise.agreement.estimator:Agreement",
     "curve": "bootwise.curves.estimator:Curve",

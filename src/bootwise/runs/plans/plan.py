@@ -51,7 +51,7 @@ class Plan:
                 raise InputError(f"Paired samples need one length, and these have {listing(map(str, lengths))} values.")
         elif is_samples(data) and not given.setdefault("independent", True):
             raise InputError("A tuple's members are independent samples. If they are pairs, give paired=True.")
-        settings = checked(Settings, {"seed": secrets.randbits(32), **given})
+        settings = checked(Settings, {"seed": secrets.randbits(32), "level": estimator.default_level, **given})
         data = estimator.default_data() if data is None else data
         if data is None:
             raise InputError('There are no data. Give --data FILE, or put data = "FILE" in the model file.')

@@ -1,0 +1,1 @@
+"""Noncompartmental analysis, bioequivalence, and the first look at a study."""
