@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bootwise.agreement.estimator import Agreement
-    from bootwise.api.analyses import bootstrap, compare, forest, load, replay, resume, run, simulate
+    from bootwise.api.analyses import (
+        bootstrap,
+        compare,
+        forecast,
+        forest,
+        load,
+        replay,
+        resume,
+        run,
+        simulate,
+        validate,
+    )
     from bootwise.api.fit import ModelFit, fit
     from bootwise.api.result import Result
     from bootwise.core.errors import InputError, Unfinished
@@ -39,12 +50,14 @@ __all__ = [
     "bootstrap",
     "compare",
     "fit",
+    "forecast",
     "forest",
     "load",
     "replay",
     "resume",
     "run",
     "simulate",
+    "validate",
 ]
 
 _HOMES = {
@@ -63,7 +76,10 @@ _HOMES = {
     "Supplement": "runs.results.supplement",
     "Unfinished": "core.errors",
     "fit": "api.fit",
-} | dict.fromkeys(("bootstrap", "compare", "forest", "load", "replay", "resume", "run", "simulate"), "api.analyses")
+} | dict.fromkeys(
+    ("bootstrap", "compare", "forecast", "forest", "load", "replay", "resume", "run", "simulate", "validate"),
+    "api.analyses",
+)
 
 
 def _imported(name: str) -> Any:

@@ -29,7 +29,8 @@ _Folder = Annotated[Place, Option("", "A run folder.")]
 _DataAgain = Annotated[Any, Option("", "For the run of a Python function, its data again.")]
 _FunctionAgain = Annotated[Statistic | None, Option("", "For the run of a Python function, that function again.")]
 
-compare, forest, simulate = Tools.compare, Tools.forest, Tools.simulate
+compare, validate = Tools.compare, Tools.validate
+forecast, forest, simulate = Tools.forecast, Tools.forest, Tools.simulate
 
 
 @taking(AnalysisOptions)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bootwise.tools import check, compare, coverage, forest, gather, profile, simulate, table, vpc
+from bootwise.tools import check, compare, coverage, forecast, forest, gather, profile, simulate, table, validate, vpc
 from bootwise.tools.tool import Tool, method, method_of_several
 
 
@@ -11,11 +11,13 @@ class FitTools:
 
     check = method(check.Checks)
     vpc = method(vpc.VPC)
+    validate = method(validate.Validate)
     profile = method(profile.Profiles)
     compare = method_of_several(compare.Compare)
     coverage = method(coverage.Coverage)
     forest = method(forest.Forest)
     simulate = method(simulate.Simulate)
+    forecast = method(forecast.Forecast)
 
 
 class Tools(FitTools):

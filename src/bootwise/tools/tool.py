@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 PARAMETERS = "What are my PK model's parameters, and how certain are they?"
 DOSES = "Which covariates matter, and which dose should I give?"
 TRUST = "Can I trust the model?"
+PK_RUNS = ("pk", "covariates", "search")
 SOURCE = "A run, or a model or control stream, which stands for its own values and needs no data."
 PAPER = "What do I put in the paper, or send to a reviewer?"
 

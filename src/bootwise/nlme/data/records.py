@@ -234,8 +234,8 @@ class Records:
             raise InputError(f"{self.table.place(row)}: {message if isinstance(message, str) else message(row)}")
 
 
-def select_records(selection: Selection, where: str | None, dialect: Dialect) -> Selection:
-    """`where` selects observations. Doses stay, and a subject with no observation goes."""
+def select_records(selection: Selection, where: str | None, dialect: Dialect, unobserved: bool = False) -> Selection:
+    """`where` selects observations. Doses stay, and a subject with no observation goes, unless `unobserved` is set."""
     require(selection.table, "ID", "DV")
     selection = selection if dialect.nonmem else without_ignored(selection)
     table = selection.table
@@ -248,6 +248,8 @@ def select_records(selection: Selection, where: str | None, dialect: Dialect) ->
         rows = rows[~np.isin(table.cells("DV")[rows], MISSING)]
         failing = rows[~passes(table.take(rows), where)]
         selection = selection.without(np.isin(np.arange(len(table)), failing), "where")
+    if unobserved:
+        return selection
     kept = Records(selection.table, dialect)
     return selection.without(~np.isin(kept.subject, kept.subject[kept.observed]), "subject with no observation")
 

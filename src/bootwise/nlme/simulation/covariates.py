@@ -11,8 +11,8 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, listing, suggestion
 from bootwise.core.notes import Note
-from bootwise.expressions.evaluation import columns_read
-from bootwise.expressions.nodes import ZERO, Node, leaves, name, walk
+from bootwise.expressions.evaluation import columns_read, evaluate
+from bootwise.expressions.nodes import COMPARISONS, ZERO, Node, leaves, name, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS
 from bootwise.nlme.data.doses import blank_cells, only_on_doses
 from bootwise.nlme.data.missing import are_levels, missing_values
@@ -202,6 +202,12 @@ class StudyCovariates:
         note = Note("simulation.extrapolation", column=column, value=label(value), study=study)
         return [] if value in set(seen) else [note]
 
+    def unusual(self, column: str, values: Sequence[Any]) -> list[Note]:
+        """Say which of these values the study did not have. Of a continuous column, only the ends are named."""
+        if not self.is_categorical(column) and len(values) > 2:
+            values = [min(values), max(values)]
+        return [note for value in values for note in self.extrapolation(column, value)]
+
     def notes(
         self, frame: pd.DataFrame, read: Sequence[str], settings: Mapping[str, Any], varied: Collection[str]
     ) -> list[Note]:
@@ -229,6 +235,14 @@ class StudyCovariates:
         tests = (node for node in walk(self._roots) if any(self._is(arg, column) for arg in node.args))
         return list(dict.fromkeys(arg.value for node in tests for arg in node.args if arg.op == "text" and arg.value))
 
+    def replaces(self, column: str, value: float) -> bool:
+        """Whether the model tests a column for this value, or for any that is not positive, as for a missing one."""
+        tests = (n for n in walk(self._roots) if n.op in COMPARISONS and any(self._is(arg, column) for arg in n.args))
+        others = (
+            evaluate(arg) for n in tests for arg in n.args if all(k.args or k.op == "number" for k in walk([arg]))
+        )
+        return any(value <= other <= 0 for other in others)
+
     def _labels_like(self, column: str, given: str) -> list[str]:
         """With no study, any label may be a level, but for another spelling of one that the model tests for."""
         tested = self.tested_labels(column)
@@ -250,6 +264,11 @@ class StudyCovariates:
         """The covariates of the model, but for those that only choose among random effects, as an occasion does."""
         typical = self.model.replacing({eta(i): ZERO for i in range(len(self.model.effect_names))})
         return [column for column in self.read_by(typical.roots()) if column not in self.endpoint_columns]
+
+    @property
+    def occasions(self) -> list[str]:
+        """The columns that only choose among random effects."""
+        return [c for c in self.read_by(self.model.roots()) if c not in (*self.acting, *self.endpoint_columns)]
 
     @cached_property
     def _roots(self) -> list[Node]:

@@ -41,3 +41,14 @@ def stand_in(text: ModelText, columns: Iterable[str], population: Table | None =
     numbers = np.arange(1, len(frame) + 1)
     frame = frame.reindex(columns=names).assign(ID=numbers, TIME=0.0, DV=1.0, CMT=0, **{SUBJECT: numbers})
     return text.records(frame_table(frame, population.source if population else "The model"))
+
+
+def with_an_observation(text: ModelText, records: Records) -> Records:
+    """Patients' records as a study. If none has a level yet, one more row stands for it."""
+    if len(records.observed):
+        return records
+    table = records.table
+    frame = table.frame(["ID"])
+    items = dict.fromkeys(filter(None, map(table.find, {*ITEMS, "DUR", "TINF"} - {"ID", "TIME"})), 0.0)
+    last = frame.tail(1).assign(**items | {table.column("DV"): 1.0})
+    return text.records(frame_table(pd.concat([frame, last]), table.source))

@@ -94,9 +94,17 @@ class Quantities:
                     if not lenient:
                         raise
                     undefined = found._leaf("at", _UNDEFINED, 0, 0)
-                    found.listed.append(Quantity(split_definition(text)[0] or text, text, undefined, text in targets))
+                    found.listed.append(
+                        Quantity(split_definition(text)[0] or " ".join(text.split()), text, undefined, text in targets)
+                    )
             found.cases.append(found.listed)
         return replace(found, listed=found.cases[0], constants=cases[0])
+
+    @property
+    def absent(self) -> list[str]:
+        """The quantities that rest on something that the model lacks."""
+        lacking = {k for k, measure in enumerate(self.measures) if measure.curve is _UNDEFINED}
+        return [each.name for each in self.listed if lacking.intersection(leaves([each.node], "measure"))]
 
     @property
     def targets(self) -> list[int]:

@@ -1,6 +1,6 @@
 """A regimen as records, for subjects of given covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from bootwise.nlme.model.definition import CLOCK, Model, amount
 from bootwise.nlme.model.dose_functions import WITHHELD, dose_calls, transits
 from bootwise.nlme.simulation.covariates import StudyCovariates
 from bootwise.nlme.simulation.guides import is_time, repeats_after
+from bootwise.nlme.simulation.past import DURATION, START, Past, from_the_start, on_own_clock, with_new_occasion
 from bootwise.nlme.simulation.regimen_columns import AMT, DUR, II, TAD, TIME, ByRoute, RegimenColumns
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.routes import Dose
@@ -33,6 +34,8 @@ from bootwise.tables.table import Table
 MAX_RECORDS = 3_000_000
 _LENDER, _LATEST = "lender's ID", "latest dose's "
 _NEVER = 1e30
+_When = Callable[[Node, Node], Node]
+"""Joins what holds under the regimen to what held in a patient's records."""
 
 
 class _Row(NamedTuple):
@@ -57,13 +60,17 @@ class Scheduler:
     def covariates(self) -> StudyCovariates:
         return self.following.covariates
 
-    def problem(self, model: Model, regimen: Regimen, subjects: pd.DataFrame, end: float) -> Problem:
+    def problem(
+        self, model: Model, regimen: Regimen, subjects: pd.DataFrame, end: float, past: Past | None = None
+    ) -> Problem:
         """Bind a model to these subjects on this regimen, up to a time after 0.
 
-        A column that the model reads, and that the subjects lack, comes from the regimen.
+        A column that the model reads, and that the subjects lack, comes from the regimen. If they have a `past`, the
+        regimen goes on from it.
         """
         with located(f"The regimen '{regimen.name}'"):
             doses = self.following.routes.doses(regimen, model.needed_compartments())
+            doses = [dose for dose in doses if not (past and dose.primes)]
             read = self.covariates.read_by(model.roots())
             rules = {c: self.following.rule(c, bool(doses)) for c in read if c not in subjects}
             of_doses = [column for column in read if doses and only_on_doses(self.study.records, column)]
@@ -73,10 +80,16 @@ class Scheduler:
                 frame[_LATEST + column] = frame[column]
                 blank = self.covariates.as_written(column)[self.study.records.observed[0]]
                 frame[column] = frame[column].where(frame.EVID == 1, blank)
-            model = _in_continuous_time(self._reading(model, doses, rules, frame))
-            problem = bind(model, self._records(frame), "focei").solved_with(self.study.solver)
+            frame[DURATION] = frame.EVID * frame[_LATEST + "DUR"]
+            when = from_the_start if past else lambda ahead, recorded: ahead
+            model = _in_continuous_time(self._reading(model, doses, rules, frame, when), when)
+            frame, model = (past.joined(frame, regimen), on_own_clock(model)) if past else (frame, model)
+            problem = bind(model, self._records(frame), "focei")
+            if past:
+                problem = replace(problem, model=with_new_occasion(problem.model, bool(self.covariates.occasions)))
+            problem = problem.solved_with(self.study.solver)
             problem.doses.update(
-                rate=frame.RATE.to_numpy(copy=True), duration=frame.EVID.to_numpy() * frame[_LATEST + "DUR"].to_numpy()
+                rate=frame.RATE.to_numpy(float, copy=True), duration=frame[DURATION].to_numpy(float, copy=True)
             )
             if sum(dose.part.steady for dose in doses) > 1 and not _superposes(problem):
                 raise InputError("Steady states add up only in a linear model. Repeat the parts, as in x 50, not ss.")
@@ -129,7 +142,10 @@ class Scheduler:
         given = pd.Series([row.time if row.dose and not row.dose.primes else np.nan for row in rows]).ffill()
         given = given if latest[0] else given.fillna(0)
         known = {leaf: frame[_LATEST + leaf.value].to_numpy(float) for leaf in (AMT, II, DUR)}
-        known |= {TIME: frame.TIME.to_numpy(float), TAD: np.nan_to_num(frame.TIME - np.tile(given, count))}
+        known |= {
+            TIME: np.asarray(frame.TIME + frame.get(START, 0), float),
+            TAD: np.nan_to_num(frame.TIME - np.tile(given, count)),
+        }
         table, found = frame_table(frame), dict[str, Any]()
         for column, rule in rules.items():
             if isinstance(rule, Node):
@@ -141,7 +157,12 @@ class Scheduler:
         return frame.assign(**found)
 
     def _reading(
-        self, model: Model, doses: Sequence[Dose], rules: dict[str, Node | ByRoute | None], frame: pd.DataFrame
+        self,
+        model: Model,
+        doses: Sequence[Dose],
+        rules: dict[str, Node | ByRoute | None],
+        frame: pd.DataFrame,
+        when: _When,
     ) -> Model:
         """The model as it reads these records.
 
@@ -154,7 +175,7 @@ class Scheduler:
         clocks = {}
         for leaf, column in columns.items():
             if isinstance(rule := rules.get(column), Node) and {TIME, TAD} & set(walk([rule])):
-                clocks[leaf] = substitute(rule, moving, build)
+                clocks[leaf] = when(substitute(rule, moving, build), leaf)
         own = {leaf: column.upper() if column.upper() in ITEMS else column for leaf, column in columns.items()}
         latest = {leaf: name(_LATEST + column) for leaf, column in own.items() if _LATEST + column in frame}
         traced = [substitute(curve, (latest if _is_parameter(curve) else {}) | clocks) for curve in model.traced]
@@ -270,9 +291,9 @@ def _superposes(problem: Problem) -> bool:
     return not dose_calls(slopes) and len(LinearBlock.of(slopes).members) == len(slopes)
 
 
-def _in_continuous_time(model: Model) -> Model:
+def _in_continuous_time(model: Model, when: _When) -> Model:
     """TIME runs on between the records, as if they lay ever closer together."""
-    clocks = dict.fromkeys(filter(is_time, walk(model.roots())), CLOCK)
+    clocks = {leaf: when(CLOCK, leaf) for leaf in filter(is_time, walk(model.roots())) if leaf is not CLOCK}
 
     def timed(node: Node) -> Node:
         return substitute(node, clocks)

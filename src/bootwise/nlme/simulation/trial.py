@@ -11,11 +11,14 @@ from bootwise.core.errors import InputError, counted
 from bootwise.core.streams import Streams
 from bootwise.expressions.evaluation import evaluate
 from bootwise.expressions.nodes import ONE, ZERO, Node, leaves
+from bootwise.nlme.engine.conditionals import SubjectTracing
 from bootwise.nlme.engine.exposures import Tracing, Window
 from bootwise.nlme.engine.subject import tracing
 from bootwise.nlme.estimation.mixtures import drawn_subpopulations
 from bootwise.nlme.model.definition import Compartment, Model, Observation
 from bootwise.nlme.simulation.guides import guides, input_guides
+from bootwise.nlme.simulation.past import START, Past
+from bootwise.nlme.simulation.posterior import PosteriorDraws
 from bootwise.nlme.simulation.quantities import Measure
 from bootwise.nlme.simulation.regimens import UNKNOWN, Regimen
 from bootwise.nlme.simulation.schedule import Scheduler
@@ -103,33 +106,12 @@ class Trial:
         subjects: VirtualSubjects,
     ) -> "Trial":
         """`model` is as it was declared. The whole regimen is one occasion."""
-        curves = list(dict.fromkeys(measure.curve for measure in measures))
-        followed = {measure.curve for measure in measures if measure.kind != "at"}
-        inputs = input_guides(tracing_model(model, curves))
-        aids = [[*guides(curve), *inputs] if curve in followed else [] for curve in curves]
-        curves = list(dict.fromkeys([*curves, *(guide for own in aids for _, guide in own)]))
-        stops = np.unique([0.0, *(time for measure in measures for time in (measure.start, measure.end))])
-        windows: list[Window] = []
-        columns = []
-        for kind, curve, start, end, level in measures:
-            if kind == "at":
-                columns.append(int(np.searchsorted(stops, start)) * len(curves) + curves.index(curve))
-            else:
-                columns.append(len(stops) * len(curves) + len(windows))
-                windows.append(Window(_KINDS[kind], curves.index(curve), start, end, level))
-        asked = len(windows)
-        for each in windows[:asked]:
-            windows += [Window(kind, curves.index(guide), each.start, each.end) for kind, guide in aids[each.curve]]
-        windows[asked:] = dict.fromkeys(windows[asked:])
-        model = replace(tracing_model(model, curves), omega=[replace(block, per=None) for block in model.omega])
+        traced, stops, windows, columns = _plan(model, measures)
+        model = replace(traced, omega=[replace(block, per=None) for block in model.omega])
         problem = scheduler.problem(model, regimen, subjects.covariates.reset_index(drop=True), stops[-1] or 1.0)
         kept = [model.effect_names.index(effect) for effect in problem.model.effect_names]
-        return cls(
-            Tracing(problem, stops, windows),
-            ndtri(subjects.ranks[:, kept]),
-            np.array(columns),
-            subjects.ranks[:, len(model.effect_names) :],
-        )
+        ranks = subjects.ranks[:, len(model.effect_names) :]
+        return cls(Tracing(problem, stops, windows), ndtri(subjects.ranks[:, kept]), columns, ranks)
 
     def uses(self) -> np.ndarray:
         """For each of the model's estimated values, whether the measures can depend on it."""
@@ -170,6 +152,64 @@ class Trial:
         traced = self.tracing.run(natural, self.draws, members)
         readings = traced.readings.reshape(*traced.exposures.shape[:2], -1)
         return np.concatenate([readings, traced.exposures], axis=2)[..., self.columns], traced.failures
+
+
+@dataclass(frozen=True, eq=False)
+class PatientTrial:
+    """Patients on a regimen that goes on from their own records. It too can be pickled, and run in many threads."""
+
+    tracing: SubjectTracing
+    columns: np.ndarray
+    effects: np.ndarray
+    """Where each of its random effects lies, among a posterior's and then the spare values."""
+
+    @classmethod
+    def of(
+        cls,
+        scheduler: Scheduler,
+        model: Model,
+        measures: Sequence[Measure],
+        regimen: Regimen,
+        past: Past,
+        covariates: pd.DataFrame,
+    ) -> "PatientTrial":
+        """`covariates` has a row for each of the patients that the past has `chosen`."""
+        traced, stops, windows, columns = _plan(model, measures)
+        subjects = covariates.reset_index(drop=True).assign(**{START: past.starts[past.chosen]})
+        problem = scheduler.problem(traced, regimen, subjects, stops[-1] or 1.0, past)
+        known = list(past.problem.model.effect_names)
+        known += [effect for effect in problem.model.effect_names if effect not in known]
+        effects = np.array(list(map(known.index, problem.model.effect_names)), int)
+        return cls(SubjectTracing(Tracing(problem, stops, windows)), columns, effects)
+
+    def measure(self, natural: np.ndarray, patient: int, draws: PosteriorDraws) -> np.ndarray:
+        """One patient's measures, by row of parameters and point."""
+        spare = np.broadcast_to(draws.spare, (len(draws.u), *draws.spare.shape))
+        u = np.concatenate([draws.u, spare], axis=2)[..., self.effects]
+        return self.tracing.run(natural, patient, u, draws.members)[..., self.columns]
+
+
+def _plan(model: Model, measures: Sequence[Measure]) -> tuple[Model, np.ndarray, list[Window], np.ndarray]:
+    """Give the model that traces these measures, its stops and windows, and each one's place in what it gives."""
+    curves = list(dict.fromkeys(measure.curve for measure in measures))
+    followed = {measure.curve for measure in measures if measure.kind != "at"}
+    inputs = input_guides(tracing_model(model, curves))
+    aids = [[*guides(curve), *inputs] if curve in followed else [] for curve in curves]
+    curves = list(dict.fromkeys([*curves, *(guide for own in aids for _, guide in own)]))
+    stops = np.unique([0.0, *(time for measure in measures for time in (measure.start, measure.end))])
+    windows: list[Window] = []
+    columns = []
+    for kind, curve, start, end, level in measures:
+        if kind == "at":
+            columns.append(int(np.searchsorted(stops, start)) * len(curves) + curves.index(curve))
+        else:
+            columns.append(len(stops) * len(curves) + len(windows))
+            windows.append(Window(_KINDS[kind], curves.index(curve), start, end, level))
+    asked = len(windows)
+    for each in windows[:asked]:
+        windows += [Window(kind, curves.index(guide), each.start, each.end) for kind, guide in aids[each.curve]]
+    windows[asked:] = dict.fromkeys(windows[asked:])
+    return tracing_model(model, curves), stops, windows, np.array(columns)
 
 
 def quantity_values(node: Node, measured: np.ndarray) -> np.ndarray:

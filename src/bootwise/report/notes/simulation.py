@@ -30,6 +30,8 @@ WORDS = {
     "are drawn anew, so the results are for the model's population, and are no forecast.",
     "evaluated": "The model was only evaluated, so the simulation ignores the levels of the run's subjects. Random "
     "effects are drawn anew, so the results are for the model's population, and are no forecast.",
+    "own_models": "Each replicate has the model that its own search chose ({models:count model} in all), so the "
+    "results allow for that choice.",
     "no_replicates": "There are no intervals, because the run has no replicates. Run it again without -B 0.",
     "failed_replicates": "The run has {failed:count failed replicate} of {attempts:,}, left out here.",
     "more_failed": "{more:,} more of the {attempts:,} replicates gave no value ({reasons:list all}), so the interval "

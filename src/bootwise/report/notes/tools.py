@@ -6,6 +6,7 @@ WORDS = {
     "at_jump": "{name} has its {side} limit where the objective jumps past the critical rise, at {at}.",
     "not_found": "{name} has no known {side} limit, since the held fits failed. It lies beyond {at}.",
     "no_bootstrap_interval": "The run gives no bootstrap interval for {names:list}. Its own report says why.",
+    "final_model": "All of these intervals take the final model as given, and ignore the search that chose it.",
     "other_data": "Chapter {chapter} is of another data file than chapter {last}, and numbers its own units.",
     "other_rows": "Chapter {chapter} chooses its rows otherwise than chapter {last}.",
     "choice_ignored": "The intervals of chapter {last} take its model as given, and ignore any choice of covariates. "

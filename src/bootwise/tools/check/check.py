@@ -12,6 +12,7 @@ from bootwise.resampling.checks import Check, CheckRequest, exclusion, how_to_ex
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
 from bootwise.tools.check import Checks
+from bootwise.tools.fits import final_distribution, searched
 
 _STABILITY = (
     "A narrow bootstrap shows that the estimates are stable. Only these checks bear on whether the model is right."
@@ -21,8 +22,9 @@ _STABILITY = (
 def check(result: Outcome, options: Checks) -> Supplement:
     """Run the estimator's own checks, and then those of influence and of the seed."""
     distribution = result.distribution
-    request = CheckRequest(distribution, options.chosen_seed, options.simulations, options.ppc, result.settings.where)
-    checks = result.analysis.fitted.checks(request) if result.has_fit else []
+    search, final = searched(result), final_distribution(result)
+    request = CheckRequest(final, options.chosen_seed, options.simulations, options.ppc, result.settings.where)
+    checks = (search.chosen if search else result.analysis.fitted).checks(request) if result.has_fit else []
     if options.ppc and not checks:
         raise InputError("--ppc is for PK models. Leave it out.")
     if len(distribution.jackknife.values):

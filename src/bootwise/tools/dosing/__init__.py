@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from bootwise.core.keywords import listed, named
 from bootwise.core.options import Option, Place
-from bootwise.tools.options import Interval, Level, ShowLabels, Units
-from bootwise.tools.tool import DOSES, Tool
+from bootwise.tools.options import Columns, Interval, Level, ShowLabels, Units
+from bootwise.tools.tool import DOSES, PK_RUNS, Tool
 
 if TYPE_CHECKING:
     from bootwise.tools.follow_up import FollowUp  # noqa: F401
@@ -42,10 +42,11 @@ class Dosing(Tool["FollowUp"]):
     unit_of: Annotated[
         Units, Option("NAME=TEXT", "The unit of a variable, a column, TIME or an --of, for the figures.", read=named)
     ] = ()
+    column: Columns = None
     interval: Interval = None
     level: Level = None
 
-    question, analyses, takes_model = DOSES, ("pk",), True
+    question, analyses, takes_model = DOSES, PK_RUNS, True
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -138,9 +138,9 @@ class Effects:
 
 def every_covariate(source: ModelSource, regimen: Regimen) -> dict[str, list[Any]]:
     """A column that follows the regimen or the clock is none."""
-    covariates, following, dosed = source.covariates, source.scheduler.following, bool(regimen.parts)
+    following, dosed = source.scheduler.following, bool(regimen.parts)
     labels = source.fits.run.labels if source.fits.run else ()
-    columns = [column for column in covariates.acting if column not in (*labels, source.column("ID"))]
+    columns = [column for column in source.acting if column not in (*labels, source.column("ID"))]
     columns = [c for c in columns if following.rule(c, dosed) is None and not following.obstacle(c, dosed)]
     return {column: values for column in columns if len(values := source.population.extremes(column)) > 1}
 

@@ -1,7 +1,8 @@
 """A run or a model, with the options that say which subjects to predict for, and how they are dosed."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, Protocol
@@ -13,14 +14,15 @@ from bootwise.core.errors import InputError, counted, located, suggestion
 from bootwise.core.keywords import named
 from bootwise.core.notes import Note
 from bootwise.core.pool import Pool
-from bootwise.core.progress import showing
+from bootwise.core.progress import progress_bar, showing
 from bootwise.core.reasons import Reason
 from bootwise.expressions.nodes import Node, leaves, walk
+from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import Model
 from bootwise.nlme.simulation.covariates import MAX_GROUPS, StudyCovariates
-from bootwise.nlme.simulation.population import model_columns, stand_in
+from bootwise.nlme.simulation.population import model_columns, stand_in, with_an_observation
 from bootwise.nlme.simulation.quantities import Measure, Quantities, model_names, names_read
 from bootwise.nlme.simulation.regimen_columns import RegimenColumns, is_formula
 from bootwise.nlme.simulation.regimens import Regimen
@@ -83,6 +85,23 @@ class Summarised:
 
 
 @dataclass(frozen=True, eq=False)
+class _OfReplicates:
+    """A predictor for the replicates that chose one model, whose values may not all be valid."""
+
+    predictor: Predictor
+    estimates: np.ndarray
+    absent: np.ndarray
+    """Which results that model lacks."""
+
+    def __call__(self, values: np.ndarray, /, *weights: np.ndarray) -> Ledger:
+        found = self.predictor(np.where(np.isnan(values), self.estimates, values), *weights)
+        if np.isnan(values).any():
+            found.reasons[np.isnan(values[:, self.predictor.uses()]).any(axis=1)] = Reason.not_identified
+        found.reasons[:, self.absent] = Reason.absent
+        return found
+
+
+@dataclass(frozen=True, eq=False)
 class ModelSource:
     fits: Fits
     options: Dosing
@@ -90,8 +109,10 @@ class ModelSource:
     targets: Sequence[str] = ()
     subjects: Any = None
     """The table of --population, as it was given."""
-    given_study: Problem | None = field(default=None, kw_only=True)
-    """For a model with no run, records that show how doses are given."""
+    patients: Records | None = field(default=None, kw_only=True)
+    """The records of those who are forecast. For a model with no run, they show how doses are given."""
+    final: "ModelSource | None" = field(default=None, kw_only=True)
+    """For a model that some replicates chose, the source that has the final one."""
 
     def __post_init__(self) -> None:
         """Refuse a wrong interval or level before any work."""
@@ -102,13 +123,29 @@ class ModelSource:
         return self.fits.model
 
     @cached_property
+    def choices(self) -> "list[ModelSource]":
+        """After a search, the same for each model that its replicates chose."""
+        return [replace(self, fits=fits, final=self) for fits in self.fits.choices]
+
+    @cached_property
+    def acting(self) -> list[str]:
+        """The covariates of any of those models."""
+        return list(dict.fromkeys(column for each in (self, *self.choices) for column in each.covariates.acting))
+
+    @cached_property
     def study(self) -> Problem:
         """With no data, it is a stand-in that has the columns which the model and the regimens read."""
-        if study := self.given_study or self.fits.study:
-            return study
+        if self.fits.study:
+            return self.fits.study
         text = self.fits.pk.text_form
-        columns = [*model_columns(text), *(used for each in self.regimens for used in Regimen.read(each).columns)]
+        if self.patients:
+            return bind(self.model, with_an_observation(text, self.patients), "focei")
+        columns = [*model_columns(text), *self._dose_columns]
         return bind(self.model, stand_in(text, columns, self._population), "focei")
+
+    @cached_property
+    def _dose_columns(self) -> list[str]:
+        return [used for each in self.regimens for used in Regimen.read(each).columns]
 
     @cached_property
     def routes(self) -> Routes:
@@ -116,7 +153,7 @@ class ModelSource:
 
     @cached_property
     def covariates(self) -> StudyCovariates:
-        return StudyCovariates(self.model, self.study.records, self.routes.usual_rows, self.fits.run is not None)
+        return StudyCovariates(self.model, self.study.records, self.routes.usual_rows, self.fits.study is not None)
 
     @cached_property
     def population(self) -> StudyCovariates:
@@ -134,7 +171,8 @@ class ModelSource:
     @cached_property
     def _population(self) -> Table | None:
         wanted = ["ID", *model_columns(self.fits.pk.text_form)]
-        return None if self.subjects is None else Source(self.subjects).table(wanted)
+        source = Source(self.subjects, columns=named("--column", self.options.column))
+        return None if self.subjects is None else source.table(wanted)
 
     @cached_property
     def scheduler(self) -> Scheduler:
@@ -162,9 +200,11 @@ class ModelSource:
     @cached_property
     def constants(self) -> dict[str, list[float]]:
         """What is --set, and is no column. Only --of and --target can read it."""
+        if self.final:
+            return self.final.constants
         found, table = {}, self.study.records.table
         for key, given in named("--set", self.options.set).items():
-            if table.find(key):
+            if table.find(key) or any(fold(key) == fold(used) for used in self._dose_columns if self.patients):
                 continue
             if fold(key) in map(fold, model_names(self.model)):
                 raise InputError(
@@ -179,7 +219,13 @@ class ModelSource:
                 raise InputError(f"--set {key} takes numbers, as in {key}=0.5,1,2.")
         return found
 
-    @property
+    @cached_property
+    def case_levels(self) -> list[str | None]:
+        """The name of each case, in the JSON."""
+        several = [key for key, values in self.constants.items() if len(values) > 1]
+        return [level_of({key: case[key] for key in several}) for case in self.cases]
+
+    @cached_property
     def cases(self) -> list[dict[str, float]]:
         """Each combination of the constants."""
         return combinations(self.constants)
@@ -203,8 +249,8 @@ class ModelSource:
 
     @cached_property
     def _set(self) -> dict[str, Any]:
-        given = named("--set", self.options.set)
-        return {self.column(key): value for key, value in given.items() if key not in self.constants}
+        given, _ = named("--set", self.options.set), self.constants
+        return {self.column(key): value for key, value in given.items() if self.study.records.table.find(key)}
 
     @cached_property
     def rule(self) -> Rule:
@@ -217,17 +263,25 @@ class ModelSource:
     @property
     def ranks(self) -> int:
         """How many random numbers make a subject."""
-        return len(self.model.effect_names) + bool(self.model.mixture)
+        return len(self._ranked)
+
+    @cached_property
+    def _ranked(self) -> list[str]:
+        """What each of them is for. An effect has the same one in every model."""
+        return list(dict.fromkeys(name for each in (self, *self.choices) for name in _random_names(each.model)))
 
     def column(self, given: str) -> str:
-        return self.study.records.table.column(given)
+        """As the study spells it, or else the patients."""
+        table = self.study.records.table
+        return table.find(given) or (self.patients.table if self.patients else table).column(given)
 
     @cached_property
     def quantities(self) -> Quantities:
         if not self.options.of and not self.targets:
             example = next((name for name, node in self.model.variables.items() if leaves([node], "amount")), "A(1)")
             raise InputError(f'Say what to compute, as in --of "area = auc({example}, 0, 24)".')
-        return Quantities.read(self.model, self.study.records, self.options.of, self.targets, self.cases)
+        records, lenient = self.patients or self.study.records, self.final is not None
+        return Quantities.read(self.model, records, self.options.of, self.targets, self.cases, lenient)
 
     def lenders(self, columns: Sequence[str]) -> pd.DataFrame:
         """A row for each subject of the population, with these columns and those that are set."""
@@ -239,18 +293,14 @@ class ModelSource:
                 frame[column] = frame[column].map(read)
         return frame
 
-    def unusual(self, column: str, values: Sequence[Any]) -> list[Note]:
-        """Say which of these values the study did not have. Of a continuous column, only the ends are named."""
-        if self.covariates.is_numeric(column) and not self.covariates.is_categorical(column) and len(values) > 2:
-            values = [min(values), max(values)]
-        return [note for value in values for note in self.covariates.extrapolation(column, value)]
-
-    def columns_read(self, regimens: Sequence[Regimen], varied: Collection[str] = ()) -> list[str]:
+    def columns_read(
+        self, regimens: Sequence[Regimen], varied: Collection[str] = (), quantities: Quantities | None = None
+    ) -> list[str]:
         """The covariates on which the quantities can depend under these regimens, with any that are `varied`."""
         following, dosed, found = self.scheduler.following, bool(regimens[0].parts), list(varied)
-        roots = tracing_model(self.model, self.quantities.curves).roots()
+        roots = tracing_model(self.model, (quantities or self.quantities).curves).roots()
         items = list(map(str.upper, self.covariates.columns_in(roots)))
-        if "AMT" in items and not dosed:
+        if "AMT" in items and not dosed and not self.patients:
             remedy = "Give --regimen." if self.model.compartments else "With no compartment to dose, give --design."
             raise InputError(f"What is asked depends on AMT. {remedy}")
         if "DV" in items:
@@ -269,14 +319,19 @@ class ModelSource:
             elif isinstance(rule, Node):
                 found += leaves([rule], "name")
         found += [self.covariates.covariate(self.column(used)) for regimen in regimens for used in regimen.columns]
+        found += (
+            [column for each in self.choices for column in each.columns_read(regimens, varied)]
+            if quantities is None
+            else []
+        )
         return list(dict.fromkeys(found))
 
     def _observes_nothing(self, roots: Sequence[Node]) -> bool:
         """With no data, CMT is 0. A stream's F knows what that means, and the user's own tests of it do not."""
-        if self.fits.run or "CMT" in self.settings or self.study.records.compartment_numbers(self.model).any():
+        if self.fits.study or "CMT" in self.settings or self.study.records.compartment_numbers(self.model).any():
             return False
         own = walk(roots, stop=[node for key, node in self.model.variables.items() if key == "F"])
-        return self.given_study is None and any(
+        return not (self.patients and len(self.patients.observed)) and any(
             node.op == "name" and node.value.upper().startswith("CMT") for node in own
         )
 
@@ -284,20 +339,27 @@ class ModelSource:
         self, regimens: Sequence[Regimen], study: pd.DataFrame, varied: Collection[str] = ()
     ) -> list[Note]:
         """Say how the simulated subjects, who are like those of `study`, were made, dosed and observed."""
-        covariates, following, dosed = self.covariates, self.scheduler.following, bool(regimens[0].parts)
-        roots = tracing_model(self.model, self.quantities.curves).roots()
-        lent, notes = [c for c in self.columns_read(regimens, varied) if c not in varied], []
-        for column in (c for c in covariates.read_by(roots) if c not in (*self.settings, *varied)):
-            if column not in lent:
+        covariates, roots = self.covariates, tracing_model(self.model, self.quantities.curves).roots()
+        lent = [column for column in self.columns_read(regimens, varied) if column not in varied]
+        observed = [column for column in covariates.columns_in(roots) if column.upper() == "CMT"]
+        given = {c: sorted(study[c].dropna().unique()) for c in lent if self._population} | self.set_values
+        notes = self.population_notes() + [
+            note for column, values in given.items() for note in covariates.unusual(column, values)
+        ]
+        notes += covariates.notes(study, [*lent, *observed], self.settings, varied)
+        return list(dict.fromkeys(notes + self.dosing_notes(regimens, varied)))
+
+    def dosing_notes(self, regimens: Sequence[Regimen], varied: Collection[str] = ()) -> list[Note]:
+        """Say how the regimens are given, and which columns follow them."""
+        following, dosed = self.scheduler.following, bool(regimens[0].parts)
+        read = self.covariates.read_by(tracing_model(self.model, self.quantities.curves).roots())
+        notes = []
+        for column in (column for column in read if column not in (*self.settings, *varied)):
+            if following.rule(column, dosed) is not None:
                 notes.append(following.description(column, dosed))
             elif dosed:
                 notes += following.warnings(column)
-        observed = [column for column in covariates.columns_in(roots) if column.upper() == "CMT"]
-        given = {c: sorted(study[c].dropna().unique()) for c in lent if self._population} | self.set_values
-        unusual = [note for column, values in given.items() for note in self.unusual(column, values)]
-        notes = unusual + covariates.notes(study, [*lent, *observed], self.settings, varied) + notes
-        notes += [note for regimen in regimens for note in self.routes.notes(regimen)]
-        return list(dict.fromkeys(self.population_notes() + notes))
+        return list(dict.fromkeys(notes + [note for regimen in regimens for note in self.routes.notes(regimen)]))
 
     def population_notes(self) -> list[Note]:
         """Say that a run on a patient's own levels does not make the simulated subjects that patient."""
@@ -306,12 +368,17 @@ class ModelSource:
         return [Note("simulation.evaluated")] if fitted and fitted.found.evaluated else []
 
     def trial(self, measures: Sequence[Measure], regimen: Regimen, subjects: VirtualSubjects) -> Trial:
-        return Trial.of(self.scheduler, self.model, measures, regimen, subjects)
+        places = list(map((self.final or self)._ranked.index, _random_names(self.model)))
+        return Trial.of(
+            self.scheduler, self.model, measures, regimen, replace(subjects, ranks=subjects.ranks[:, places])
+        )
 
     def checked_trial(
         self, measures: Sequence[Measure], regimen: Regimen, subjects: VirtualSubjects, pool: Pool
     ) -> Trial:
         """A trial that can be solved at the estimates, and at every fit of the run in a time that one could wait."""
+        if self.final:
+            return self.trial(measures, regimen, subjects)
         run, count = self.fits.distribution, len(subjects.ranks)
         fits = 1 + len(run.ledger) + len(run.jackknife.values) if run else 1
         with showing("Simulating", lambda: f"'{regimen.name}' at the estimates"):
@@ -333,19 +400,32 @@ class ModelSource:
         self,
         predictor: "Callable[[ModelSource], Predictor]",
         results: Sequence[Estimate],
-        pool: Pool,
+        pool: Pool | None,
         lenders: np.ndarray | None = None,
         shares: Mapping[int, int] | None = None,
     ) -> Extended:
         """Compute some results at every fit. `predictor` makes their function for one model.
 
         `lenders` are some of the study's subjects, whose weights in each fit that function then takes as well.
-        `shares` is as in a `Consequence`.
+        `shares` is as in a `Consequence`. With no `pool`, only the estimates are used.
         """
         own, fitted = predictor(self), self.fits.fitted
         units = fitted.subject_unit[lenders] if fitted and lenders is not None and self.lends_weights else None
         consequence = Consequence(results, own, own.uses(), max(1, _CELLS // own.cells), (), units, shares or {})
-        return self.fits.extended(consequence, pool, "Simulating")
+        if pool is None:
+            return self.fits.at_estimates(consequence)
+        others = []
+        with (
+            progress_bar("Preparing the replicates' models", len(self.choices))
+            if self.choices
+            else nullcontext(int) as advance
+        ):
+            for each in self.choices:
+                with located("A model that some replicates chose"):
+                    lacking = np.isin([result.name for result in results], each.quantities.absent)
+                    others.append(_OfReplicates(predictor(each), each.fits.estimates, lacking))
+                advance(1)
+        return self.fits.extended(consequence, pool, "Simulating", others)
 
     def unit(self, key: str) -> str | None:
         """The unit of a variable, a column or a quantity: from the options, or else from the model."""
@@ -356,7 +436,7 @@ class ModelSource:
 
     def notes(self) -> list[Note]:
         """What the reader should know of the run or the model behind the predictions."""
-        notes = self.fits.notes()
+        notes = self.fits.notes() + self.fits.choice_notes()
         if self.model.mixture:
             notes.append(Note("simulation.mixture"))
         if self.options.interval is None and (own := self.fits.settings.interval) in NESTED:
@@ -375,3 +455,14 @@ def combinations(values: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     if np.prod([len(own) for own in values.values()], dtype=float) > MOST_SETTINGS:
         raise InputError(f"The values of --set make over {MOST_SETTINGS} groups. Give fewer at a time.")
     return [dict(zip(values, each)) for each in product(*values.values())]
+
+
+def level_of(values: Mapping[str, Any]) -> str | None:
+    """Name a group by its value or, if several tell it from the others, by each with its name."""
+    if len(values) == 1:
+        return label(*values.values())
+    return ", ".join(f"{key} {label(value)}" for key, value in values.items()) or None
+
+
+def _random_names(model: Model) -> list[str]:
+    return [*model.effect_names, *(["the subpopulation"] if model.mixture else [])]

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import listing
+from bootwise.core.errors import InputError, listing
 from bootwise.core.notes import Note
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.nlme.simulation.regimens import UNKNOWN
 from bootwise.report.methods import interval_sentences
+from bootwise.report.notes import all_worded
 from bootwise.report.numbers import ABSENT, percent, rounded
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.tables.frames import label
@@ -89,7 +90,7 @@ def entry_notes(source: ModelSource, named: Mapping[str, Row]) -> list[Note]:
     about: dict[Note, list[str]] = {}
     run = source.fits.ledger
     for name, row in named.items():
-        more = sum(row["failed"].values()) - int(np.count_nonzero(run.statuses()))
+        more = sum(row["failed"].values()) - source.fits.failed
         failures = Note("simulation.more_failed", more=more, attempts=len(run), reasons=row["failed"])
         for note in ([failures] if more > 0 else []) + row["notes"]:
             about.setdefault(note, []).append(name)
@@ -99,18 +100,29 @@ def entry_notes(source: ModelSource, named: Mapping[str, Row]) -> list[Note]:
     ]
 
 
-def methods_text(source: ModelSource, own: Sequence[str], named: Mapping[str, Row]) -> str:
+def methods_text(
+    source: ModelSource,
+    own: Sequence[str],
+    named: Mapping[str, Row],
+    same: str = "simulated subjects",
+    other: str = "the variation between subjects",
+) -> str:
     """Join the run's methods, a command's own sentences, and those on its intervals."""
     sentences = [source.fits.methods(), *own]
-    if source.fits.run and len(source.fits.ledger):
+    if source.fits.run and len(source.fits.ledger) and named:
         summary = source.fits.run.summary()
         rule = {**summary["interval"], "level": source.rule.level}
         sentences.append(
             "Each result was computed again at the parameters of every replicate and of every jackknife fit, with the "
-            "same simulated subjects, so its interval shows uncertainty, and not the variation between subjects."
+            f"same {same}, so its interval shows the uncertainty of the estimates, and not {other}."
         )
+        sentences += all_worded(source.fits.choice_notes())
         sentences += interval_sentences({**summary, "interval": rule, "estimates": named})
     return " ".join(sentences)
+
+
+def refusal(notes: Sequence[Note]) -> InputError:
+    return InputError(" ".join(all_worded(notes)))
 
 
 def found_amounts(source: ModelSource, goals: Sequence[Goal]) -> str:

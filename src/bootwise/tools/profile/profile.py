@@ -19,9 +19,11 @@ from bootwise.report.numbers import ABSENT, percent, rounded, span
 from bootwise.report.references import method_name
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.figures import Figure, Layer, Panel, Role
+from bootwise.resampling.intervals.distribution import Findings
 from bootwise.resampling.intervals.likelihood import Likelihood, critical_rise
 from bootwise.resampling.intervals.profile import Side, find_limit
 from bootwise.runs.results.outcome import Outcome
+from bootwise.tools.fits import final_distribution, searched
 from bootwise.tools.follow_up import FollowUp
 from bootwise.tools.profile import Profiles
 
@@ -128,7 +130,8 @@ class _Profile:
 
 def profile(result: Outcome, options: Profiles) -> FollowUp:
     """Hold each chosen estimate at other values, fit the rest, and find where the objective has risen enough."""
-    fitted = result.analysis.fitted if result.has_fit else None
+    search = searched(result)
+    fitted = search.chosen if search else result.analysis.fitted if result.has_fit else None
     if fitted is None or fitted.likelihood is None or (fit := fitted.fit) is None:
         raise InputError(
             "This analysis has no likelihood to profile. Only fitted PK models, and curves that are one fit, have one."
@@ -137,6 +140,7 @@ def profile(result: Outcome, options: Profiles) -> FollowUp:
     if not fit["converged"] or fit["ofv"] is None:
         raise InputError("A profile starts from a minimum of the objective, and this run has none. Fit the model.")
     findings = result.findings(side="both", level=options.level, interval=options.interval)
+    findings = Findings(final_distribution(result), findings.rule) if search else findings
     names, level = list(fitted.likelihood.holdable), findings.rule.level
     searches = _Searches(fitted.likelihood, _chosen(options.of, names), critical_rise(level))
     tasks, sides = range(2 * len(searches.chosen)), []
@@ -150,6 +154,7 @@ def profile(result: Outcome, options: Profiles) -> FollowUp:
     ]
     better, warning = _lower_optimum(sides, names, fit["ofv"])
     notes = [note for each in profiles for note in each.notes()]
+    notes += [Note("tools.final_model")] if search else []
     method = findings.rule.method if len(result.distribution.ledger) else None
     if method and (lacking := [each.name for each in profiles if each.row["status"] != "ok"]):
         notes.append(Note("tools.no_bootstrap_interval", names=lacking))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from bootwise.core.options import Option, Place
 from bootwise.tools.dosing import PopulationDosing, Reach, Regimens, Targets
 
-FOR_DESIGN = ("seed", "simulations", "show_labels")
+FOR_DESIGN = ("seed", "simulations", "column", "show_labels")
 """The options that go with `design`."""
 
 

@@ -1,11 +1,14 @@
 """`simulate --design`: whole data sets for a table of doses and times, each from one replicate's estimates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted
+from bootwise.core.errors import InputError, counted, located
+from bootwise.core.keywords import named
 from bootwise.core.notes import Note
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
@@ -23,7 +26,7 @@ from bootwise.report.sections import Section
 from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 from bootwise.tools.dosing.source import ModelSource
-from bootwise.tools.fits import Fits
+from bootwise.tools.fits import Fits, in_turn
 from bootwise.tools.follow_up import FollowUp
 from bootwise.tools.simulate import FOR_DESIGN, Simulate
 
@@ -34,16 +37,23 @@ _ROWS_IN_A_BATCH = 100_000
 
 @dataclass(frozen=True, eq=False)
 class _DataSets:
-    studies: PlannedStudy
-    values: np.ndarray
+    studies: Sequence[PlannedStudy]
+    values: Sequence[np.ndarray]
+    """These two are by simulation."""
     seed: int
 
-    def __call__(self, numbers: range) -> Simulation:
-        return self.studies.simulate(self.values[numbers.start : numbers.stop], Streams(self.seed, numbers))
+    def __call__(self, numbers: range) -> list[Simulation]:
+        runs = ([*own] for _, own in groupby(numbers, self.studies.__getitem__))
+        return [
+            self.studies[own[0]].simulate(
+                np.array([self.values[k] for k in own]), Streams(self.seed, range(own[0], own[-1] + 1))
+            )
+            for own in runs
+        ]
 
 
 def data_sets(fits: Fits, options: Simulate) -> FollowUp:
-    design = Source(options.design)
+    design = Source(options.design, columns=named("--column", options.column))
     if others := [
         key for key in options.stated if key not in ("design", *FOR_DESIGN, "workers", "scheduler", "client")
     ]:
@@ -53,17 +63,18 @@ def data_sets(fits: Fits, options: Simulate) -> FollowUp:
     records = fits.pk.text_form.design(design, fits.study.records.table if fits.study else None)
     if (most := MAX_CELLS // (len(table) * (len(table.names) + len(_ADDED)))) < options.simulations:
         raise InputError(f"That would be over the limit of {MAX_CELLS:,} cells. Give --simulations {most} or fewer.")
-    parameters = _parameters(fits, options)
+    parameters, models, values = _parameters(fits, options)
     study = fits.study and with_censoring(fits.study, fits.layout.natural(fits.estimates))
     studies = PlannedStudy.of(source.model, records, study)
     limits = {side: design_limits(records, side, study) for side in (BELOW, ABOVE)}
     limits = {side: np.where(studies.problem.families == NORMAL, own, np.nan) for side, own in limits.items()}
     limits = {side: own for side, own in limits.items() if np.isfinite(own).any()}
-    task, parts = _DataSets(studies, parameters.iloc[:, 2:].to_numpy(), options.chosen_seed), []
+    planned = {own: studies if own is fits else _planned(own, design) for own in dict.fromkeys(models)}
+    task, parts = _DataSets([planned[own] for own in models], values, options.chosen_seed), []
     with options.machine.pool(holds_gil=False) as pool, progress_bar("Simulating", options.simulations) as advance:
-        for part in in_batches(task, range(options.simulations), pool, max(1, _ROWS_IN_A_BATCH // len(table))):
-            parts.append(part)
-            advance(len(part.responses))
+        for batch in in_batches(task, range(options.simulations), pool, max(1, _ROWS_IN_A_BATCH // len(table))):
+            parts += batch
+            advance(sum(len(part.responses) for part in batch))
     unsolved = np.isnan(np.vstack([part.responses for part in parts])[:, studies.problem.families != EVENT]).any(axis=1)
     redrawn = [each for part in parts if part.redrawn is not None for each in part.redrawn]
     failed = int((unsolved | ([each is None for each in redrawn] or False)).sum())
@@ -101,12 +112,23 @@ def data_sets(fits: Fits, options: Simulate) -> FollowUp:
     )
 
 
-def _parameters(fits: Fits, options: Simulate) -> pd.DataFrame:
-    chosen, values = fits.drawn(options.simulations, options.chosen_seed)
-    keys = pd.DataFrame(
-        {"simulation": np.arange(len(values)) + 1, "replicate": np.nan if chosen is None else chosen + 1}
-    )
-    return pd.concat([keys, pd.DataFrame(values, columns=fits.layout.names)], axis=1)
+def _parameters(fits: Fits, options: Simulate) -> tuple[pd.DataFrame, list[Fits], list[np.ndarray]]:
+    """The table of them, and then each simulation's model and values. After a search, a replicate has its own."""
+    count = options.simulations
+    known = {int(row): (own, each) for own, rows, values in fits.by_model() for row, each in zip(rows, values)}
+    chosen = in_turn(np.array(sorted(known)), count, options.chosen_seed) if known else np.full(count, np.nan)
+    models, values = zip(*(known.get(row, (fits, fits.estimates)) for row in chosen.tolist()))
+    table = pd.DataFrame([dict(zip(own.layout.names, each)) for own, each in zip(models, values)], range(count))
+    keys = pd.DataFrame({"simulation": np.arange(count) + 1, "replicate": chosen + 1})
+    return pd.concat([keys, table], axis=1), list(models), list(values)
+
+
+def _planned(fits: Fits, design: Source) -> PlannedStudy:
+    """For a model that some replicates chose."""
+    assert fits.study is not None
+    with located("A model that some replicates chose"):
+        records = fits.pk.text_form.design(design, fits.study.records.table)
+        return PlannedStudy.of(fits.model, records, with_censoring(fits.study, fits.layout.natural(fits.estimates)))
 
 
 def _stacked(table: Table, records: Records, parts: list[Simulation], limits: dict[int, np.ndarray]) -> pd.DataFrame:
@@ -152,7 +174,7 @@ def _with_events(whole: pd.DataFrame, table: Table, design: Problem, studies: li
 def _notes(source: ModelSource, design: Records, failed: int, replicates: int) -> list[Note]:
     fits, covariates, notes = source.fits, source.covariates, []
     for column in covariates.read_by(source.model.roots()):
-        notes += source.unusual(column, covariates.values_in(design, column))
+        notes += covariates.unusual(column, covariates.values_in(design, column))
     if (fits.study.records.dosed.any() if fits.study else fits.model.compartments) and not design.dosed.any():
         notes.append(Note("simulation.no_dose"))
     own = fits.distribution.estimates[: len(fits.estimates)] if fits.distribution else ()
@@ -162,4 +184,4 @@ def _notes(source: ModelSource, design: Records, failed: int, replicates: int) -
         notes.append(Note("simulation.unsolved", failed=failed))
     if not replicates:
         notes += [Note("simulation.no_uncertainty")] if fits.run else fits.notes()
-    return notes + source.population_notes()
+    return notes + source.population_notes() + fits.choice_notes()

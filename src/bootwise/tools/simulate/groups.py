@@ -19,10 +19,9 @@ from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
 from bootwise.runs.records.labels import identifies
-from bootwise.tables.frames import label
 from bootwise.tools.dosing import wording
 from bootwise.tools.dosing.amounts import LOWEST, DoseResponse, Goal, amount_at
-from bootwise.tools.dosing.source import ModelSource, Summarised, combinations
+from bootwise.tools.dosing.source import ModelSource, Summarised, combinations, level_of
 from bootwise.tools.dosing.summaries import result_names, summarised
 
 _SLICES = 50
@@ -73,9 +72,9 @@ def groups_of(
         drawn, typical = _drawn(source, rows, count), source.population.typical(rows)
         for case, constants in enumerate(source.cases):
             values = dict.fromkeys(by, level) | {key: (settings | constants)[key] for key in several}
-            name = wording.described(source, values)
-            own = label(*values.values()) if len(values) == 1 else name or None
-            groups.append(CovariateGroup(own, name, typical, drawn, case, values))
+            groups.append(
+                CovariateGroup(level_of(values), wording.described(source, values), typical, drawn, case, values)
+            )
     return groups
 
 
@@ -130,13 +129,10 @@ class Arm:
         ]
 
         def predictor(own: ModelSource) -> _Search:
-            """A replicate's own model may not be linear, though the final one is."""
+            """A replicate's own model is not taken to be linear, though the final one is."""
             made = search if own is source else _Search.of(own, self, subjects, reach, pool)
-            linear = response.linear
-            if own is not source:
-                linear = DoseResponse.scanned(made.measuring(own.fits.estimates), made.goals).linear
             settled = [replace(goal, target=each.target) for goal, each in zip(goals, made.goals)]
-            return replace(made, goals=settled, linear=linear)
+            return replace(made, goals=settled, linear=response.linear and own is source)
 
         results = [Estimate(target, np.nan, bounds=(0, None))] * len(goals)
         found = source.predicted(predictor, results, pool, self._lenders[0])

@@ -119,7 +119,7 @@ class _Found:
                 found.entries += found.arms[-1].entries(source, pool) if found.arms[-1].groups else []
                 advance(1)
         if not any(arm.groups for arm in found.arms):
-            raise InputError(" ".join(all_worded(found.notes[:1])))
+            raise wording.refusal(found.notes[:1])
         return found
 
     def _with_amounts(self, source: ModelSource, arm: Arm, reach: float, pool: Pool) -> Arm:
@@ -172,7 +172,7 @@ def _amounts(source: ModelSource, found: _Found, groups: Sequence[CovariateGroup
     figures = [amount_figure("amount-1", curves, rows, found.goals, source.rule.level)]
     figures += against_figure("amount-2", source, doses, {group.level: group.values for group in groups})
     return Section(
-        "The amount to give",
+        "The amount for the target",
         grid=Grid(["Regimen", "?"], [[title, wording.with_interval(row)] for title, row in rows.items()]),
         lead=f"{wording.found_amounts(source, found.goals)} The other results are for that amount.",
         figures=figures,

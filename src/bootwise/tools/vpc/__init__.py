@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from bootwise.core.keywords import listed, named, numbers
 from bootwise.core.options import Option
 from bootwise.tools.options import ShowLabels, Units
-from bootwise.tools.tool import TRUST, Tool
+from bootwise.tools.tool import PK_RUNS, TRUST, Tool
 
 if TYPE_CHECKING:
     from bootwise.tools.follow_up import FollowUp  # noqa: F401
@@ -37,4 +37,4 @@ class VPC(Tool["FollowUp"]):
     name, question, example = "vpc", TRUST, "pheno --x tad --bins 5"
     summary = "Draw a visual predictive check."
     title, omitted = "Visual predictive check", "No visual predictive check was made (bootwise vpc)."
-    analyses, verdicts = ("pk",), "first"
+    analyses, verdicts = PK_RUNS, "first"

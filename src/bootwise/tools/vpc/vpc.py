@@ -15,13 +15,12 @@ from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.checks.simulated import typical_predictions
 from bootwise.pk.checks.vpc import VisualCheck, VisualChecks
-from bootwise.pk.fitted import PKFit
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
 from bootwise.runs.folders.enclosure import Enclosure
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tables.output import csv_text
-from bootwise.tools.fits import NOT_PK
+from bootwise.tools.fits import Fits
 from bootwise.tools.follow_up import FollowUp
 from bootwise.tools.vpc import MOST_BINS, VPC
 
@@ -74,9 +73,8 @@ class _Simulated(FollowUp):
 def vpc(result: Outcome, options: VPC) -> FollowUp:
     """Simulate the study from the estimates, and set the observed percentiles against the simulated ones."""
     _check_layout(options)
-    fitted = result.analysis.fitted if result.has_fit else None
-    if not isinstance(fitted, PKFit):
-        raise InputError(NOT_PK)
+    fitted = Fits.of(result).fitted
+    assert fitted is not None
     natural = fitted.optimum.point.natural
     problem = with_censoring(fitted.problem, natural)
     if obstacle := simulation_obstacle(problem):

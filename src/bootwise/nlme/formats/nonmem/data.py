@@ -161,7 +161,11 @@ class DataRules:
         outputs = {sign * alias: sign * output for sign in (1, -1) for alias in (100, 1000)}
         for item in (item for item in ("CMT", "PCMT") if output and item in places):
             read[item + AS_WRITTEN], read[item] = read[item], _column(read[item][1], self.null, outputs)
-        nulls = {name: lines[np.isin(cells[:, i], _NULLS)] for name, i in places.items() if name not in _RESERVED}
+        nulls = {
+            name: lines[np.isin(cells[:, i], _NULLS)]
+            for name, i in places.items()
+            if name == "DV" or name not in _RESERVED
+        }
         notes = [
             Note("formats.empty_cells", column=name, rows=len(nulls[name]), null=self.null)
             for name in covariates
