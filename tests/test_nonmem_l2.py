@@ -82,7 +82,7 @@ def test_the_objective_has_each_groups_covariance(method):
 def test_the_gradient_is_that_of_the_objective(method):
     found = evaluated(method)
     space, x = Workspace(found.problem, found.point.coordinates), found.point.x
-    expected = slopes_of(lambda at: evaluate_at(space, at).ofv, x, 1e-3)
+    expected = slopes_of(lambda at: evaluate_at(space, at).ofv, x, 1e-4)
     evaluate_at(space, x)
     assert space.total.gradient == approx(expected, rel=1e-3, abs=1e-3)
 

@@ -60,7 +60,8 @@ def test_the_likelihood_holds_far_out_in_either_tail(mean):
 def test_gradients_equal_finite_differences(method):
     data = ROWS.assign(CENS=0) if method == "fo" else ROWS
     fit = fitted(data, pk_model(DECAY, STARTS, "eta = 0.2\nkappa = 0.3", method=method, evaluate=True))
-    space, point = fit.refitter.space, fit.optimum.point
+    space = fit.refitter.space
+    point = evaluate_at(space, fit.optimum.point.x)
     differences = [
         evaluate_at(space, point.x + e, point).ofv - evaluate_at(space, point.x - e, point).ofv
         for e in 1e-4 * np.eye(len(point.x))

@@ -90,14 +90,17 @@ def test_a_streams_algorithm_is_answered_and_named(records, method, said):
 
 def test_a_covariate_search_goes_on_with_the_method_of_its_first_fit():
     data = pd.DataFrame({"ID": range(6), "DV": [1.49, 0.2, 1.45, 1.52, 0.6, 1.4], "W": [1, 2, 4, 3, 2, 1]})
+    data = pd.concat([data.assign(CENS=0), data[-1:].assign(DV=50, CENS=1)])  # It makes Laplace's method the default.
     text = 'model = """\nc = m{}\nDV ~ normal(c + eta^2, 1)\n"""\n[parameters]\nm = 1.1\n{}\n[random]\n'
     text += "eta = {{ start = 1, fixed = true }}"
-    base = bw.PKModel.from_text(text.format("", ""), method="laplace")
+    base = bw.PKModel.from_text(text.format("", ""))
     larger = bw.PKModel.from_text(text.format(" * exp(b * (W - 2))", "b = 0"), method="imp")
     admitting = {"forward": 0.99, "backward": 0.995}
-    search = bw.Covariates(base.model, test=["c ~ W"], form=["exponential"], method="laplace", **admitting)
+    search = bw.Covariates(base.model, test=["c ~ W"], form=["exponential"], **admitting)
     result = bw.bootstrap(data, search, replicates=0)
     summary = result.summary()
     assert summary["fit"]["method"] == "imp"
-    assert summary["selection"]["steps"][0]["ofv"] == pytest.approx(bw.fit(data, base).ofv, abs=1e-9)
-    assert result.table()["estimate"]["c~W"] == pytest.approx(bw.fit(data, larger).estimates["b"], abs=1e-3)
+    # The search fits its first model again from the larger one, and keeps the lower of two modes' quadratures.
+    alone = bw.fit(data, base)
+    assert 0 <= alone.ofv - summary["selection"]["steps"][0]["ofv"] < 3 * alone.fit.ofv_error
+    assert summary["fit"]["ofv"] == pytest.approx(bw.fit(data, larger).ofv, abs=3 * alone.fit.ofv_error)

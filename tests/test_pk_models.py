@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,8 @@ def test_gradients_equal_finite_differences(method, elimination, change):
     data = theophylline_data().query("ID <= 3").pipe(change or pd.DataFrame)
     text = ORAL.format(elimination) + "lag(depot) = tvlag"
     fit = fitted(data, pk_model(text, STARTS | positive(tvlag=0.1), RANDOM, method=method, evaluate=True))
-    space, point = fit.refitter.space, fit.optimum.point
+    space = fit.refitter.space
+    point = evaluate_at(space, fit.optimum.point.x)
     ups, downs = ([evaluate_at(space, point.x + e, point).ofv for e in h * np.eye(7)] for h in (3e-3, -3e-3))
     assert point.scores.sum(axis=0) == approx((np.array(ups) - downs) / 6e-3, rel=3e-3, abs=3e-3)
 
@@ -91,17 +93,33 @@ def test_a_limit_far_from_the_prediction_has_a_finite_term():
     )
 
 
-def test_where_laplace_has_no_minimum_the_marginal_likelihood_is_maximised():
-    data = pd.DataFrame({"ID": ["a", "b"], "DV": [1.49, 0.2]})
-    model = pk_model("DV ~ normal(m + eta^2, 1)", {"m": 1.1}, "eta = { start = 1, fixed = true }", method="laplace")
-    found, eta = bw.fit(data, model), np.linspace(-8, 8, 2001)
+def test_a_flat_mode_is_guarded_where_laplace_is_asked_for_and_otherwise_left_for_the_marginal_likelihood():
+    """The censored value, which says nothing, makes Laplace's method the default."""
+    data = pd.DataFrame({"ID": ["a", "b", "b"], "DV": [1.49, 0.2, 50], "CENS": [0, 0, 1]})
+    parts = "DV ~ normal(m + eta^2, 1)", {"m": 1.1}, "eta = { start = 1, fixed = true }"
+    found, eta = bw.fit(data, pk_model(*parts)), np.linspace(-8, 8, 2001)
 
     def objective(m):
-        densities = stats.norm.pdf(data.DV.to_numpy()[:, None], m + eta**2) * stats.norm.pdf(eta)
+        densities = stats.norm.pdf(data.DV.to_numpy()[:2, None], m + eta**2) * stats.norm.pdf(eta)
         return -2 * np.log(np.trapezoid(densities, eta) * np.sqrt(2 * np.pi)).sum()
 
-    assert found.converged and found.fit.problem.method == "imp" and "no minimum" in " ".join(found.notes)
+    assert found.converged and found.fit.problem.method == "imp" and "went on with" in " ".join(found.notes)
     assert found.ofv == approx(min(map(objective, np.linspace(-1, 2, 301))), abs=0.03)
+    asked = bw.fit(data, pk_model(*parts, method="laplace"))
+    assert asked.converged and asked.fit.problem.method == "laplace" and "is flat, where" in " ".join(asked.notes)
+
+
+@pytest.mark.parametrize("m", [1.1, 1.013, 1.005])
+def test_the_guard_of_a_flat_mode_has_its_value_and_gradient(m):
+    """At the mode, which is zero, Laplace's H is 1 - 2 (y - m), and that from first derivatives is 1."""
+    model = pk_model("DV ~ normal(m + eta^2, 1)", {"m": m}, "eta = { start = 1, fixed = true }", method="laplace")
+    fit = fitted({"ID": [1], "DV": [1.5]}, replace(model, evaluate=True))
+    space, x = fit.refitter.space, fit.optimum.point.x
+    t = (2 * m - 2) * np.exp(3)
+    log_h = np.log(2 * m - 2) if t > 1 else -2 - t * t * (4 - 3 * t)
+    assert fit.fit["ofv"] == approx((1.5 - m) ** 2 + log_h, abs=1e-5)
+    slope = (evaluate_at(space, x + 1e-5).ofv - evaluate_at(space, x - 1e-5).ofv) / 2e-5
+    assert evaluate_at(space, x).gradient == approx([slope], rel=1e-3)
 
 
 def test_a_subjects_better_mode_is_found():

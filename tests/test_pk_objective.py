@@ -54,7 +54,8 @@ def test_each_subjects_ofv_equals_a_slow_plain_version(method):
 )
 def test_gradients_equal_finite_differences(method, equations, more):
     fit = fitted(theophylline_data().query("ID <= 3"), oral(method, equations, STARTS | more, evaluate=True))
-    space, point = fit.refitter.space, fit.optimum.point
+    space = fit.refitter.space
+    point = evaluate_at(space, fit.optimum.point.x)
     steps = 1e-4 * np.eye(len(point.x))
     differences = [
         evaluate_at(space, point.x + e, point).ofv - evaluate_at(space, point.x - e, point).ofv for e in steps
@@ -153,7 +154,8 @@ def test_a_parameter_shares_an_effects_derivatives_only_where_that_is_exact(mean
     model = pk_model(f"DV ~ normal({mean}, 2)", positive(a=1.3, b=0.7), "eta = 0.1", evaluate=True)
     fit = fitted(theophylline_data().query("ID <= 5 and EVID == 0")[["ID", "WT", "DV"]], model)
     assert {k: tie.scaled for k, tie in fit.problem.ties.items()} == tied
-    space, point = fit.refitter.space, fit.optimum.point
+    space = fit.refitter.space
+    point = evaluate_at(space, fit.optimum.point.x)
     levels = [[evaluate_at(space, point.x + sign * e, point).ofv for sign in (-1, 1)] for e in 1e-5 * np.eye(3)]
     assert point.gradient == approx(np.diff(levels)[:, 0] / 2e-5, rel=1e-4)
 
@@ -161,5 +163,5 @@ def test_a_parameter_shares_an_effects_derivatives_only_where_that_is_exact(mean
 def test_a_typical_value_of_zero_has_its_slope():
     data = {"ID": [1, 1, 2, 2], "DV": [1.0, 2, 3, 5]}
     fit = fitted(data, pk_model("DV ~ normal(a * exp(eta), 1)", positive(a=0), "eta = 0.1", evaluate=True))
-    point = fit.optimum.point
+    point = evaluate_at(fit.refitter.space, fit.optimum.point.x)
     assert point.gradient[0] / point.coordinates.slope(point.x)[0] == approx(-2 * 11)

@@ -47,8 +47,8 @@ def test_reused_amounts_give_the_gradient_of_solving_again(method, power):
     model = pk_model(MANY.format(power=power).replace("^1\n", "\n"), starts, "eta = 0.1", evaluate=True, method=method)
     fit = fitted(data, model)
     reusing, solving = (Workspace(fit.problem, fit.optimum.point.coordinates) for _ in range(2))
-    assert (reusing.likelihood.solving_turns, len(reusing.likelihood.term)) == (1, 2)
-    solving.likelihood.solving_turns = 2
+    assert (reusing.likelihood.counts[:, 1:] == (1, 2)).all()
+    solving.likelihood.counts[:, 1] = 2
     reused, solved = (evaluate_at(space, fit.optimum.point.x) for space in (reusing, solving))
     assert reused.ofv == solved.ofv
     assert reused.scores == approx(solved.scores, rel=1e-6, abs=1e-6)

@@ -126,7 +126,7 @@ def test_stiff_steps_have_order_five_in_the_amounts_and_their_derivatives(monkey
     monkeypatch.setattr(dynamics, "new_integrator", lambda *given: made.append(new_integrator(*given)) or made[-1])
     text = "d/dt(x) = -s * x * y * cos(TIME)\nd/dt(y) = x - y^2\nDV ~ normal(x, 1)"
     typical_predictions(pd.DataFrame([{"TIME": 0, "AMT": 1}, sample(1)]).assign(ID=1), text, {"s": 1})
-    system = made[-1].system
+    system = made[0].system
 
     def slopes(t, a):
         return [-a[0] * a[1] * np.cos(t), a[0] - a[1] ** 2]
@@ -139,7 +139,7 @@ def test_stiff_steps_have_order_five_in_the_amounts_and_their_derivatives(monkey
         system.amounts[:, 0], system.amounts[0, -1], system.span[0, 0] = [1, 0.5], 1, 1
         system.tape.entries[: steps + 1] = [1, *-np.arange(1, steps + 1) / steps]
         system.tape.position, system.tape.length, system.tape.replaying = 0, steps + 1, True
-        integrate(made[-1])
+        integrate(made[0])
         return abs(system.amounts[:, [0, -1]] - np.column_stack([exact.real, 1e20 * exact.imag])).max(axis=0)
 
     assert np.log2(errors(8) / errors(16)) == approx([5, 5], abs=0.4)

@@ -137,7 +137,7 @@ class _Emitter:
         return self._library(_C_NAMES.get(node.op, node.op), x)
 
     def _power(self, node: Node, base: ir.Value, exponent: ir.Value) -> ir.Value:
-        if node.args[1].op == "number" and node.args[1].value in (2, 3, 4):
+        if node.args[1].op == "number" and node.args[1].value in range(2, 17):
             lower = build("^", node.args[0], build("-", node.args[1], ONE))
             return self.jets.mul(self.compute(lower), base)
         a, b = self.jets.value(base), self.jets.value(exponent)

@@ -16,7 +16,7 @@ from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.estimation.fit import Fit, fit_near, improved
-from bootwise.nlme.estimation.refits import Refitter
+from bootwise.nlme.estimation.refits import Refits, Refitter
 from bootwise.nlme.estimation.saved import SavedFit, SavedOptimum
 from bootwise.nlme.model.coordinates import Entry
 from bootwise.nlme.model.definition import Matrix
@@ -130,6 +130,13 @@ class PKFit(Fitted):
     def refit(self, draws: Draws) -> Ledger:
         weights = draws.weights.take(self.subject_unit, axis=1)
         refits = self.refitter.refit(weights, draws.responses, priors=priors.of_replicates(self.found, draws))
+        return self._ledger(refits, weights)
+
+    def refit_as_chosen(self, draws: Draws) -> Ledger:
+        weights = draws.weights.take(self.subject_unit, axis=1)
+        return self._ledger(self.refitter.left_out(weights), weights)
+
+    def _ledger(self, refits: Refits, weights: np.ndarray) -> Ledger:
         flags = np.sum([FLAGS[name] * raised for name, raised in refits.flags.items()], axis=0)
         ledger = Ledger.of_fits(refits.values, refits.reasons, flags, ofv=refits.ofv)
         ledger.reasons[self.found.unidentified_by(weights) & (ledger.reasons == Reason.ok)] = Reason.not_identified

@@ -7,7 +7,6 @@ import numpy as np
 
 from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
-from bootwise.nlme.engine.optimiser.search import FLAT
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.workspace import Workspace
@@ -27,9 +26,8 @@ def fit_notes(fit: Fit) -> list[Note]:
 
 
 def _data_notes(fit: Fit) -> Iterator[Note]:
-    problem, flatness = fit.problem, fit.optimum.point.flatness
-    limit = min(FLAT, flatness.max()) if fit.optimum.reason == Reason.flat_mode else FLAT
-    if problem.method.laplacian and (flat := ~(flatness < limit)).any():
+    problem, flat = fit.problem, fit.optimum.point.flat
+    if flat.any():
         yield Note("fit.flat_mode", subjects=problem.records.subject_labels[flat])
     if not fit.evaluated and not np.ptp(problem.measured):
         yield Note("fit.one_response", value=problem.measured[0])
@@ -57,7 +55,7 @@ def _mode_notes(problem: Problem, optimum: Optimum) -> Iterator[Note]:
     """An evaluation seeks the modes from zero alone, as NONMEM does. Where it is quick, others are sought too."""
     space, point = Workspace(problem, optimum.point.coordinates), optimum.point
     visits = 10 * problem.subjects * len(FULL.mode_starts(problem.effects))
-    quick = visits <= _SECONDS_FOR_MODES * visits_in_a_second(space)
+    quick = visits <= _SECONDS_FOR_MODES * visits_in_a_second(problem)
     if quick and (fall := point.ofv - with_best_modes(space, point).ofv) > MATERIAL:
         yield Note("fit.better_modes", fall=fall)
 
@@ -72,7 +70,7 @@ def _search_notes(problem: Problem, optimum: Optimum, rescaled: bool) -> Iterato
         yield Note("fit.other_starts", gap=gap) if first.reason == Reason.ok else Note("fit.starts_failed")
     if optimum.flip_flop_lead > MATERIAL:
         yield Note("fit.flip_flop", lead=optimum.flip_flop_lead)
-    cornered = (optimum.point.modes["usable"] == 0).reshape(problem.subjects, -1).any(axis=1)
+    cornered = optimum.point.at_corner
     if cornered.any() and problem.corner_parameters:
         yield Note("fit.corner", subjects=problem.records.subject_labels[cornered])
     if optimum.reason == Reason.ok and optimum.stalled:

@@ -18,7 +18,7 @@ from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.estimation.held_fits import moved
 from bootwise.nlme.estimation.optimum import Optimum, descend, evaluate_at, positive_definite, subject_hessians
-from bootwise.nlme.estimation.strategy import PLAIN
+from bootwise.nlme.estimation.strategy import PROFILE
 from bootwise.nlme.model.coordinates import Entry
 from bootwise.resampling.intervals.distribution import Distribution
 from bootwise.resampling.intervals.influence import by_jackknife
@@ -115,7 +115,7 @@ class SpreadProfile:
         The objective has no slope there, so a fit would stay. The search tries the inside only of a true boundary.
         """
         point = self.start.point
-        if point.coordinates.on_boundary(point.x)[k]:
+        if point.on_boundary[k]:
             return self
         natural = self._moved(k, min((spread.offset / 4) ** (1 / spread.power), spread.most or np.inf))[0]
         inside = evaluate_at(self.space, point.coordinates.x(natural), point)
@@ -149,7 +149,7 @@ class SpreadProfile:
         if start.failed_subject is not None:
             return np.inf
         hessian = positive_definite(self.start.hessian)
-        return descend(self.space, start, PLAIN, hessian, held).point.ofv - self.optimum.point.ofv
+        return descend(self.space, start, PROFILE, hessian, held).point.ofv - self.optimum.point.ofv
 
     def _moved(self, k: int, value: float) -> tuple[np.ndarray, np.ndarray]:
         return moved(self.diagnostics.problem.layout, self.start.point.natural, k, value)

@@ -5,8 +5,10 @@ from typing import Any, NotRequired
 import numpy as np
 
 from bootwise.core.errors import listing
+from bootwise.nlme.engine.optimiser.objective import COARSE
 from bootwise.nlme.engine.subject.points import is_quadrature, sampling_points
 from bootwise.nlme.estimation.fit import Fit
+from bootwise.nlme.estimation.strategy import FULL
 from bootwise.nlme.model.definition import Matrix
 from bootwise.nlme.model.edits import held_values
 from bootwise.pk import priors
@@ -50,13 +52,16 @@ def summary_of(fit: Fit, matrix: Matrix) -> PKSummary:
         "observations_sha256": problem.sha256(),
         "parameters": len(fit.estimates),
         "fixed": held_values(problem.model),
-        "solver": {"tolerance": problem.solver.tolerance, "difference": fit.solver_difference},
+        "solver": {
+            "tolerance": problem.solver.tolerance * (COARSE if problem.solver.coarse else 1),
+            "difference": fit.solver_difference,
+        },
         "shrinkage": fit.diagnostics.shrinkage(),
         "condition_number": _condition_number(fit.covariance(matrix)),
-        "convergence": f"A fit has converged when the predicted fall in the objective is under {problem.tolerance:g}, "
-        "no value on a boundary does better inside it, and no subject has a better mode when sought again from zero. "
-        "One that predicts a larger fall, where no step along the search or in any single parameter finds it, is "
-        "accepted and flagged as stalled.",
+        "convergence": "A fit has converged when the predicted fall in the objective is under "
+        f"{FULL.tolerance(problem):g}, no value on a boundary does better inside it, and no subject has a better mode "
+        "when sought again from zero. One that predicts a larger fall, where no step along the search or in any "
+        "single parameter finds it, is accepted and flagged as stalled.",
     }
     if fit.solver_difference is None:
         del summary["solver"]

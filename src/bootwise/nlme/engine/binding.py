@@ -24,7 +24,8 @@ def bind(model: Model, records: Records, method: Method | MethodName | None) -> 
     """
     censored = records.censoring.any()
     usual = Method.IMP if model.observation.kind is not ZERO else Method.LAPLACE if censored else Method.FOCEI
-    chosen = _chosen_method(model.method, method) or usual
+    asked = _chosen_method(model.method, method)
+    chosen = asked or usual
     model = _without_idle(_specialised(_without_zero_effects(model), records), records)
     if model.observation.arguments and not chosen.interaction:
         raise InputError(f"{chosen.name} cannot fit counts, scores or events. Give --method imp, laplace or focei.")
@@ -33,7 +34,7 @@ def bind(model: Model, records: Records, method: Method | MethodName | None) -> 
             "FO cannot fit censored data or a likelihood of your own. Give --method imp, laplace or focei."
         )
     model = _with_switches(_with_occasions(_from_time_zero(model, records), records), records)
-    return Problem(model, records, chosen)
+    return Problem(model, records, chosen, method_asked=asked is not None)
 
 
 def _chosen_method(own: Method | None, asked: Method | MethodName | None) -> Method | None:

@@ -15,11 +15,11 @@ from bootwise.expressions.nodes import COMPARISONS, depending, leaves, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS, infusions, response_limits
 from bootwise.nlme.data.outcomes import families_of, hazard_compartments
 from bootwise.nlme.data.records import Records, earlier_in_group
+from bootwise.nlme.engine.equations.directions import Directions
 from bootwise.nlme.engine.equations.program import Program, compile_program
 from bootwise.nlme.engine.equations.ties import Tie, find_ties
-from bootwise.nlme.engine.optimiser.descent import SOBOL_TOLERANCE, TOLERANCE
 from bootwise.nlme.engine.solvers.system import SolverSettings
-from bootwise.nlme.engine.subject.points import Sampling, is_quadrature
+from bootwise.nlme.engine.subject.points import Sampling
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import EVENT, NORMAL, Model
 from bootwise.nlme.model.dose_functions import dose_calls
@@ -40,6 +40,8 @@ class Problem:
     sampling: Sampling = Sampling()
     assigned: np.ndarray | None = None
     """Set by `with_subpopulations`."""
+    method_asked: bool = True
+    """Whether the model or the user named the method."""
 
     @property
     def subjects(self) -> int:
@@ -54,11 +56,6 @@ class Problem:
     def subpopulations(self) -> np.ndarray:
         """The one that each subject is in, from 1, for predictions. The objective sums over all of them."""
         return np.ones(self.subjects, np.int64) if self.assigned is None else self.assigned
-
-    @property
-    def tolerance(self) -> float:
-        """The predicted fall in the objective at which a search ends."""
-        return SOBOL_TOLERANCE if self.method.sampled and not is_quadrature(self.effects) else TOLERANCE
 
     @property
     def effects(self) -> int:
@@ -89,6 +86,10 @@ class Problem:
         return find_ties(roots, self.layout.thetas, self.effects) if self.method.interaction else {}
 
     @cached_property
+    def directions(self) -> Directions:
+        return Directions.of(self.program.read, self.effects, self.ties, self.only_observed)
+
+    @cached_property
     def corner_parameters(self) -> list[int]:
         """The parameters that move the start or end of a dose, or the point at which a test turns.
 
@@ -99,6 +100,12 @@ class Problem:
         tests = [n for n in walk(model.roots()) if n.op in (*COMPARISONS, "min", "max", "abs") and n not in on_amounts]
         timings = [node for part in model.compartments for node in (part.lag, part.duration, part.rate)]
         return [k for k in leaves(timings + tests, "natural") if k < len(self.layout.parameters)]
+
+    @cached_property
+    def random_timing(self) -> np.ndarray:
+        """For each compartment, 1 if a random effect moves the start of its doses, and again for their end."""
+        timings = [([part.lag], [part.lag, part.duration, part.rate]) for part in self.model.compartments]
+        return np.array([[bool(leaves(nodes, "eta")) for nodes in pair] for pair in timings], np.int64)
 
     @cached_property
     def only_observed(self) -> set[int]:
@@ -180,6 +187,7 @@ class Problem:
         """The problem with other rows of responses and of their censoring. It shares all that was compiled."""
         other, observations = copy.copy(self), np.vstack([observations[:2], self.limits])
         vars(other).update(observations=observations, measured=self.on_data_scale(observations[0]))
+        vars(other).update(solver=replace(self.solver, coarse=False))
         return other
 
     def with_weights(self, weights: ArrayLike) -> "Problem":

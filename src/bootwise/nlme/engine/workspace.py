@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from bootwise.compiled.structs import jets, named_jets, named_zeros
-from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.expressions.nodes import ZERO
 from bootwise.nlme.engine.dynamics import Dynamics
 from bootwise.nlme.engine.optimiser.cliffs import Cliffs
@@ -16,6 +15,7 @@ from bootwise.nlme.engine.optimiser.search import Search, minimise
 from bootwise.nlme.engine.optimiser.shortcuts import Shortcuts
 from bootwise.nlme.engine.optimiser.sliding import Slide, slide
 from bootwise.nlme.engine.optimiser.total import Total, penalty_arrays
+from bootwise.nlme.engine.subject.corners import Corners, round_corners
 from bootwise.nlme.engine.subject.correlation import new_groups
 from bootwise.nlme.engine.subject.course import Course, predict
 from bootwise.nlme.engine.subject.likelihood import ADDED, OWN, SCALED, Likelihood
@@ -33,29 +33,24 @@ class Workspace(Dynamics):
     coordinates: Coordinates
 
     @cached_property
-    def directions(self) -> list[int]:
-        """The elements of z = (η, θ) that have a direction of their own, with those that move the amounts first."""
-        problem, q = self.problem, self.problem.effects
-        untied = [k for k in range(problem.layout.thetas) if k not in problem.ties]
-        return [*range(q), *(q + k for k in sorted(untied, key=lambda k: k in problem.only_observed))]
-
-    @cached_property
-    def solving_turns(self) -> int:
-        """How many turns of the jets must solve for the amounts."""
-        return _turns(sum(k - self.problem.effects not in self.problem.only_observed for k in self.directions))
-
-    @cached_property
     def course(self) -> Course:
         course = super().course
-        rows = len(course.kind) if self.solving_turns < _turns(len(self.directions)) else 0
-        return replace(course, seen_amounts=jets(rows, len(self.system.watched)))
+        directions = self.problem.directions
+        rows = len(course.kind) if (directions.solving_turns < directions.turns).any() else 0
+        course = replace(course, seen_amounts=jets(rows, len(self.system.watched)))
+        if self.problem.random_timing.any() and self.problem.method.conditional:
+            corners = vars(self)["corners"] = Corners(
+                queue=self.queue, time=course.time, moving=self.problem.random_timing, added=jets(len(self.flow.modal))
+            )
+            course = replace(course, round_corners=round_corners.address, corners=corners.address, added=corners.added)
+        return course
 
     @cached_property
     def likelihood(self) -> Likelihood:
         problem, q, most = self.problem, self.problem.effects, len(self.course.kind)
         variables = q + problem.layout.thetas
         ties = {q + k: tie for k, tie in problem.ties.items()}
-        own, turns = self.directions, _turns(len(self.directions))
+        directions, turns = problem.directions, int(problem.directions.turns[-1])
         return Likelihood(
             course=self.course,
             predict=predict.address,
@@ -66,18 +61,20 @@ class Workspace(Dynamics):
             starts=problem.observation_starts,
             responses=problem.observations.copy(),
             point=np.zeros(variables),
-            direction=np.array([ties[k].effect if k in ties else own.index(k) for k in range(variables)], np.int64),
+            directions=directions.of_variable.copy(),
+            counts=np.column_stack([directions.effects, directions.solving_turns, directions.turns]),
+            direction=np.zeros(variables, np.int64),
+            effect=np.zeros(q, np.int64),
             tie=np.array(
                 [(SCALED if ties[k].scaled else ADDED) if k in ties else OWN for k in range(variables)], np.int64
             ),
             eta_step=np.zeros(q),
-            solving_turns=self.solving_turns,
             solved_at=np.full(variables, np.nan),
             **named_jets(("term", "membership"), turns),
             **named_jets(("location", "variance", "typical_mean", "typical_variance"), most, turns),
             family=np.zeros(most, np.int64),
             **named_zeros(("weight", "weight_by_location", "weight_by_log_variance"), most),
-            rows=jets(q, turns),
+            rows=jets(turns),
             information=np.zeros((q, q)),
             typical_slope=jets(most, turns, q),
         )
@@ -98,7 +95,7 @@ class Workspace(Dynamics):
             elements=elements,
             sampler=self._sampler(mode, elements),
             sample=sample_subject.address if self.problem.method.sampled else 0,
-            score=np.zeros(len(self.coordinates.scale)),
+            **named_zeros(("score", "exact_score"), len(self.coordinates.scale)),
             likelihood=likelihood,
             curvature=np.zeros((q, len(likelihood.point))),
             **named_zeros(("information", "gain", "covariance"), q, q),
@@ -157,6 +154,7 @@ class Workspace(Dynamics):
             subject=self.subject,
             memory=memory,
             subpopulations=members,
+            coarse=self.problem.solver.coarse,
             mode=self.subject.mode,
             likelihood=self.likelihood,
             system=self.system,
@@ -173,8 +171,7 @@ class Workspace(Dynamics):
     def descent(self) -> Descent:
         coordinates, size = self.coordinates, len(self.coordinates.scale)
         return Descent(
-            tolerance=self.problem.tolerance,
-            subject_ofv=np.zeros(self.problem.subjects),
+            **named_zeros(("subject_ofv", "flatness"), self.problem.subjects),
             scores=np.zeros_like(self.objective.scores),
             objective=self.objective,
             evaluate=evaluate_objective.address,
@@ -212,7 +209,3 @@ class Workspace(Dynamics):
             mode_starts=mode_starts,
             minimise=minimise.address,
         )
-
-
-def _turns(directions: int) -> int:
-    return max(1, -(-directions // DIRECTIONS))

@@ -11,13 +11,17 @@ from bootwise.nlme.engine.solvers.system import OUT_OF_STEPS, SolverSettings
 from bootwise.nlme.engine.subject.points import SETS, Sampling, is_quadrature, levels
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.optimum import Optimum, Point, converge, evaluate_at
+from bootwise.nlme.estimation.strategy import is_costly
 from bootwise.nlme.model.coordinates import Coordinates
 
 AGREEMENT = 0.01
 """How far the finer solution may differ, in the objective and in each subject's part of it."""
 MOST_STEPS = 500_000
 _ACCURACIES = ((1e-6, 1), (1e-8, 4), (1e-9, 16), (1e-10, 64), (1e-11, 256))
-"""Each tolerance, with its least number of steps. A fit is checked against the one two further on."""
+"""Each tolerance, with its least number of steps. A fit is checked against the one two further on.
+
+A coarse solver stands before the first.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +34,7 @@ class Verified:
     """How far the finer solution differs. It is NaN if there was none, and None if the equations are solved exactly."""
 
 
-def with_enough_steps(problem: Problem) -> tuple[Problem, Point | None]:
+def with_enough_steps(problem: Problem, whole: bool = False) -> tuple[Problem, Point | None]:
     """The problem with ten times the steps that its start needs, if a long gap needs more than are first allowed.
 
     If it is the same problem, and its start was evaluated on the way, that comes with it.
@@ -38,7 +42,7 @@ def with_enough_steps(problem: Problem) -> tuple[Problem, Point | None]:
     coordinates, needed, start = Coordinates.of(problem.layout), problem, None
     while not problem.program.linear and needed.solver.max_steps < MOST_STEPS:
         space = Workspace(needed, coordinates)
-        start = evaluate_at(space, coordinates.x(problem.layout.start()))
+        start = evaluate_at(space, coordinates.x(problem.layout.start()), whole=whole)
         if start.reason != Reason.not_integrated or space.system.trouble != OUT_OF_STEPS:
             break
         needed = _allowed_more(needed)
@@ -47,11 +51,25 @@ def with_enough_steps(problem: Problem) -> tuple[Problem, Point | None]:
     return problem, start if start and start.failed_subject is None else None
 
 
+def with_coarse_solver(problem: Problem, fitting: bool) -> tuple[Problem, Point | None]:
+    """Find the modes of a costly problem's start with a coarse solver. A fit keeps that, if the usual one agrees."""
+    if problem.program.linear or not is_costly(problem):
+        return with_enough_steps(problem, fitting)
+    coarse, coordinates = problem.solved_with(replace(problem.solver, coarse=True)), Coordinates.of(problem.layout)
+    rough = evaluate_at(Workspace(coarse, coordinates), coordinates.x(problem.layout.start()), whole=False)
+    if rough.failed_subject is not None or (usual := _solved_again(problem, rough, whole=False)) is None:
+        return with_enough_steps(problem, fitting)
+    if not fitting:
+        return problem, usual
+    chosen = coarse if problem.weights @ np.abs(rough.subject_ofv - usual.subject_ofv) < AGREEMENT else problem
+    return chosen, _solved_again(chosen, usual)
+
+
 def verified(problem: Problem, optimum: Optimum, fitting: bool) -> Verified:
     """Tighten the solver until a finer one agrees with it. If `fitting`, the fit is repeated at each setting."""
     if problem.program.linear:
         return Verified(problem, optimum)
-    first = [tolerance for tolerance, _ in _ACCURACIES].index(problem.solver.tolerance)
+    first = [tolerance for tolerance, _ in _ACCURACIES].index(problem.solver.tolerance) - problem.solver.coarse
     for accuracy in range(first, len(_ACCURACIES) - 2):
         finer = (_solved_again(_at_accuracy(problem, accuracy + further), optimum.point, False) for further in (2, 1))
         fine = next((point for point in finer if point is not None), None)
@@ -62,7 +80,7 @@ def verified(problem: Problem, optimum: Optimum, fitting: bool) -> Verified:
         if difference <= AGREEMENT or accuracy == len(_ACCURACIES) - 3:
             break
         tighter = _at_accuracy(problem, accuracy + 1)
-        start = _solved_again(tighter, optimum.point)
+        start = _solved_again(tighter, optimum.point, fitting)
         if start is None:
             break
         again = converge(tighter, start) if fitting else replace(optimum, point=start)
@@ -111,8 +129,8 @@ def sampling_error(point: Point) -> float:
     """How far a finer quadrature moves the objective, or its standard deviation over other sets of Sobol points."""
     problem = point.problem
     if is_quadrature(problem.effects):
-        return abs(_with_points(point, Sampling(problem.sampling.level + 1)).ofv - point.ofv)
-    others = [_with_points(point, replace(problem.sampling, shift=shift + 1)) for shift in range(_SHIFTS)]
+        return abs(_with_points(point, Sampling(problem.sampling.level + 1), False).ofv - point.ofv)
+    others = [_with_points(point, replace(problem.sampling, shift=shift + 1), False) for shift in range(_SHIFTS)]
     if any(other.failed_subject is not None for other in others):
         return math.inf
     sets = np.arange(problem.subjects) % SETS
@@ -140,5 +158,5 @@ def marginal_fit(start: Point) -> Optimum:
     return optimum
 
 
-def _with_points(point: Point, sampling: Sampling) -> Point:
-    return evaluate_at(Workspace(point.problem.sampled_with(sampling), point.coordinates), point.x, point)
+def _with_points(point: Point, sampling: Sampling, whole: bool = True) -> Point:
+    return evaluate_at(Workspace(point.problem.sampled_with(sampling), point.coordinates), point.x, point, whole)

@@ -67,7 +67,7 @@ def _logarithmic(problem: Problem) -> np.ndarray:
 
 def _objective_at_start(problem: Problem) -> float:
     coordinates = Coordinates.of(problem.layout)
-    return evaluate_at(Workspace(problem, coordinates), coordinates.x(problem.layout.start())).ofv
+    return evaluate_at(Workspace(problem, coordinates), coordinates.x(problem.layout.start()), whole=False).ofv
 
 
 def _typical(space: Workspace, natural: np.ndarray) -> Linearisation:

@@ -38,7 +38,7 @@ class Fit:
     solver_difference: float | None = None
     """From a finer solution of the equations. It is NaN if there was none, and None if they are solved exactly."""
     left_laplace: bool = False
-    """Whether Laplace's objective had no minimum, so that the marginal likelihood took its place."""
+    """Whether Laplace's objective ended at a flat mode, so that the marginal likelihood took its place."""
 
     @property
     def converged(self) -> bool:
@@ -65,7 +65,7 @@ class Fit:
 
     @property
     def on_boundary(self) -> np.ndarray:
-        return self.optimum.point.coordinates.on_boundary(self.optimum.point.x)
+        return self.optimum.point.on_boundary
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -102,7 +102,7 @@ class Fit:
     @cached_property
     def _curvature(self) -> Curvature | None:
         optimum = self.optimum
-        measured = not self.evaluated and optimum.reason != Reason.flat_mode and np.isfinite(optimum.hessians).all()
+        measured = not self.evaluated and np.isfinite(optimum.hessians).all()
         return Curvature(self.problem.layout, optimum) if measured else None
 
     @cached_property

@@ -17,23 +17,41 @@ from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
 from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.subject.subject_ofv import FLAT
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.optimum import Ending, Optimum, Point, converge, descend, evaluate_at, positive_definite
+from bootwise.nlme.estimation.optimum import (
+    Ending,
+    Optimum,
+    Point,
+    approach,
+    converge,
+    descend,
+    evaluate_at,
+    positive_definite,
+)
 from bootwise.nlme.estimation.pooled import Pooled, pooled_solutions
 from bootwise.nlme.estimation.strategy import (
+    CLEARLY,
     CORNERED_HOPS,
     EXCHANGES,
+    FAR,
+    FAR_GLANCE,
     FLIP_FLOP,
+    GLANCE,
     HOPS,
     MATERIAL,
-    PLAIN,
     QUICK,
+    SECONDS_FOR_GIVEN_STARTS,
     Strategy,
     visits_in_a_second,
 )
 
 _NEAR_RATIO, _NEAR_DISTANCE = np.log(2.5), 1.2
 _TINY_SD, _USUAL_SD = 0.01, 0.3
+_SLOWER = 1.2
+"""Starts ask for slow absorption if elimination is this many times faster. Equal rates ask for nothing."""
+_NEARLY = 4.0
+"""How far above the best a glance may end, and still be taken on to a minimum."""
 _LADDER = np.log([1.3, 1 / 1.3, 2, 1 / 2, 4, 1 / 4])
 _REACHES = (1.0, 2.0, 0.5, 3.0)
 """The lengths of the random hops, in standard errors."""
@@ -50,7 +68,7 @@ class Multistart:
     """For starts that are far from the optimum: the coordinates that are freed only when the others have settled."""
     best: Point = field(init=False)
     lowest: float = field(init=False)
-    """The objective of the lowest minimum, which is not the best if it is a flip-flop."""
+    """The objective of the lowest minimum, which is not the best if that is in the other basin."""
 
     def __post_init__(self) -> None:
         self.best = self.first.point
@@ -63,14 +81,18 @@ class Multistart:
     def run(self, starts: Iterable[np.ndarray]) -> Optimum:
         """The best minimum that the starts lead to, which may read `best`. It is `first` itself if none is better."""
         strategy, idle = self.strategy, 0
-        allowance = max(strategy.seconds * visits_in_a_second(self.space), strategy.fits * self.first.visits)
+        allowance = max(strategy.seconds * visits_in_a_second(self.space.problem), strategy.fits * self.first.visits)
         for natural in starts:
             end, idle = self._descend(natural), idle + 1
             if end is not None and end.reason == Reason.ok:
-                self.lowest = min(self.lowest, end.point.ofv)
+                self.lowest = min(self.lowest, np.inf if end.point.flat.any() else end.point.ofv)
                 if displaces(self.space, end.point, self.best, self._is_minimum(self.best)):
                     self.best, idle = end.point, 0
-            if idle >= strategy.patience or self.space.visits > allowance:
+            if (
+                idle >= strategy.patience
+                or self.space.visits > allowance
+                and (self._is_minimum(self.best) or not self._is_far)
+            ):
                 break
         if self.best is self.first.point:
             return self.first
@@ -87,39 +109,73 @@ class Multistart:
         if start.failed_subject is not None:
             return None
         if self.held_at_first is None:
-            return descend(space, start, self.strategy, self.hessian)
-        return descend(space, descend(space, start, PLAIN, held=self.held_at_first).point, self.strategy)
+            seen = descend(space, start, GLANCE, self.hessian)
+        else:
+            seen = descend(space, descend(space, start, FAR_GLANCE, held=self.held_at_first).point, FAR_GLANCE)
+        return (
+            descend(space, seen.point, self.strategy, space.descent.hessian.copy()) if self._promising(seen) else None
+        )
+
+    def _promising(self, seen: Ending) -> bool:
+        """Whether a glance is worth following: it is about as low as the best, and not just the first minimum again."""
+        first = self.first.point
+        smooth = self.first.reason == Reason.ok and not self.first.stalled and not first.problem.corner_parameters
+        if self._is_minimum(self.best) and seen.point.ofv > self.best.ofv + (
+            _NEARLY if smooth and not self._is_far else FLIP_FLOP
+        ):
+            return False
+        x, signless = first.coordinates.x(seen.point.natural), first.coordinates.through_zero
+        step = np.where(signless, np.abs(x) - np.abs(first.x), x - first.x)
+        return not (smooth and step @ self.hessian @ step < 1 and seen.point.ofv > first.ofv - MATERIAL)
+
+    @property
+    def _is_far(self) -> bool:
+        return self.held_at_first is not None
 
 
 def displaces(space: Workspace, new: Point, old: Point, old_is_minimum: bool) -> bool:
-    """Whether a minimum is better than a point. One that is as low is better than a point that is no minimum."""
-    fall = old.ofv - new.ofv
-    if abs(fall) < FLIP_FLOP + MATERIAL:
-        fall += FLIP_FLOP * (flip_flops(space, old) - flip_flops(space, new))
+    """Whether a minimum is better than a point. One that is as low is better than a point that is no minimum.
+
+    What a flat mode gains is an error of Laplace's approximation, and is not counted.
+    """
+    flat = space.problem.weights @ (new.flat.astype(int) - old.flat)
+    if flat > 0 and old_is_minimum and not old.flat.any():
+        return False
+    fall = old.ofv - new.ofv - FLAT * max(flat, 0)
+    if abs(fall) < FLIP_FLOP + MATERIAL and (change := flip_flops(space, new.natural) - flip_flops(space, old.natural)):
+        fall += change * (CLEARLY if asks_for_slow_absorption(space) else -FLIP_FLOP)
     return fall > (MATERIAL if old_is_minimum else -MATERIAL)
 
 
-def flip_flops(space: Workspace, point: Point) -> bool:
-    """Whether the slowest rate of a linear system is that of a depot, which nothing flows into."""
-    predict(space, point.natural[None], np.zeros((1, space.problem.subjects, space.problem.effects)))
+def asks_for_slow_absorption(space: Workspace) -> bool:
+    return flip_flops(space, space.problem.layout.start(), margin=_SLOWER)
+
+
+def flip_flops(space: Workspace, natural: np.ndarray, margin: float = 1.0) -> bool:
+    """Whether the slowest rate of a linear system, by this factor, is that of a depot, which nothing flows into."""
+    predict(space, natural[None], np.zeros((1, space.problem.subjects, space.problem.effects)))
     matrix = space.system.matrix[..., 0]
     if not len(matrix) or not np.isfinite(matrix).all():
         return False
     depots = (np.count_nonzero(matrix, axis=1) == 1) & (np.count_nonzero(matrix, axis=0) > 1)
-    rates = np.abs(np.linalg.eigvals(matrix))
-    return bool((-np.diag(matrix)[depots] <= 1.000001 * rates[rates > 0].min(initial=np.inf)).any())
+    rates = np.abs(np.linalg.eigvals(matrix[np.ix_(~depots, ~depots)]))
+    others = rates[rates > 0].min() if (rates > 0).any() else 0
+    return bool((-margin * np.diag(matrix)[depots] <= others).any())
 
 
 @np.errstate(all="ignore")
 def best_fit(problem: Problem, start: Point) -> Optimum:
     """Fit from the start, and then from wherever else a lower minimum may lie."""
-    best = first = converge(problem, start)
+    space = Workspace(problem, start.coordinates)
+    typical = np.flatnonzero(Pooled(space, start).used)
+    first = converge(problem, approach(space, start, typical))
+    best = first = replace(first, visits=first.visits + space.visits)
     count, lowest = len(problem.layout.parameters), np.inf
     moved = np.abs(start.coordinates.x(first.point.natural) - start.x)
     near = (moved < np.where(start.coordinates.curved, _NEAR_RATIO, _NEAR_DISTANCE))[:count].all()
-    if count and not (first.reason in (Reason.ok, Reason.flat_mode) and near):
+    if count and not (first.reason == Reason.ok and near):
         space = Workspace(problem, start.coordinates)
-        search = Multistart(first, space, QUICK, np.flatnonzero(Pooled(space, start).used))
+        search = Multistart(first, space, FAR, typical)
         best, lowest = search.run(_far_starts(search, start)), search.lowest
     if (revived := _with_variances_revived(start, best.point)) is not None:
         space = Workspace(problem, best.point.coordinates.around(revived))
@@ -131,12 +187,12 @@ def best_fit(problem: Problem, start: Point) -> Optimum:
 
 def lowest_near(problem: Problem, optimum: Optimum) -> Optimum:
     """The lowest minimum that hops from this one find. It is the same object if none is lower."""
-    return optimum if optimum.reason == Reason.flat_mode else _near(problem, optimum, _hops)
+    return _near(problem, optimum, _hops)
 
 
 def lower_from(problem: Problem, optimum: Optimum, starts: Sequence[np.ndarray]) -> Optimum | None:
     """A lower minimum that one of these natural vectors leads to, if any does."""
-    found = _near(problem, optimum, lambda _: starts, patience=np.inf, seconds=np.inf)
+    found = _near(problem, optimum, lambda _: starts, patience=np.inf, seconds=SECONDS_FOR_GIVEN_STARTS)
     return None if found is optimum else lowest_near(problem, found)
 
 

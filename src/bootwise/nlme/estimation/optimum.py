@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bootwise.core.reasons import Reason
-from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, SLOTS, VALUE, WARM, ModeMemory, evaluate_objective
+from bootwise.nlme.engine.optimiser.descent import LEAST_JUMP
+from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, SLOTS, WARM, ModeMemory, evaluate_objective
 from bootwise.nlme.engine.optimiser.search import minimise
 from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.subject.subject_ofv import FLAT
 from bootwise.nlme.engine.watch import descending, run
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.strategy import FULL, ROUNDS, Strategy
+from bootwise.nlme.estimation.strategy import APPROACH, APPROACHES, FULL, GLANCE, MATERIAL, ROUNDS, Strategy
 from bootwise.nlme.model.coordinates import Coordinates
 
 _MEMORY = tuple(field.name for field in fields(ModeMemory))
@@ -59,6 +61,20 @@ class Point:
     def natural(self) -> np.ndarray:
         return self.coordinates.natural(self.x)
 
+    @property
+    def on_boundary(self) -> np.ndarray:
+        return self.coordinates.on_boundary(self.x)
+
+    @property
+    def at_corner(self) -> np.ndarray:
+        """Which subjects have a mode where their likelihood is not smooth."""
+        return np.asarray(~self.modes["usable"].reshape(len(self.subject_ofv), -1).all(axis=1))
+
+    @property
+    def flat(self) -> np.ndarray:
+        """Which subjects have a mode so flat that Laplace's objective is guarded there."""
+        return np.asarray(~(self.flatness <= FLAT))
+
     def difference_step(self, k: int) -> float:
         """Give the step in x[k] for a difference of gradients, which is about a hundredth of a standard error."""
         return 0.02 / max(float(np.linalg.norm(self.weighted_scores[:, k])), 4)
@@ -92,16 +108,18 @@ class Optimum:
 def evaluate_at(space: Workspace, x: np.ndarray, near: Point | None = None, whole: bool = True) -> Point:
     """The objective at x. The modes are sought from those of a point `near` by, or else from zero.
 
-    Unless it is wanted `whole`, the point's gradient and modes are not to be used.
+    Unless it is wanted `whole`, the point has no gradient, and takes a fraction of the time.
     """
-    objective, method = space.objective, space.problem.method
-    warm = WARM if whole or method.laplacian or method.sampled else VALUE
+    objective = space.objective
     if near is not None:
         remember_modes(space, near)
-    objective.x[:], objective.reading, objective.writing, objective.mode_tolerance = x, 0, 1, 1e-12
-    if warm == VALUE:
-        objective.mode_tolerance = 1e-8
-    run(evaluate_objective, space, objective, COLD if near is None else warm)
+    objective.x[:], objective.reading, objective.writing = x, 0, 1
+    objective.mode_tolerance = 1e-12 if space.problem.program.linear else 1e-9
+    objective.differentiating = whole
+    try:
+        run(evaluate_objective, space, objective, COLD if near is None else WARM)
+    finally:
+        objective.differentiating = True
     return _point(space, x, slot=1)
 
 
@@ -132,24 +150,24 @@ def remember_modes(space: Workspace, point: Point) -> None:
 
 def converge(problem: Problem, point: Point) -> Optimum:
     """Descend with a guessed Hessian, then with the measured one, until a descent gains nothing."""
-    space = Workspace(problem, point.coordinates)
+    space, tolerance = Workspace(problem, point.coordinates), FULL.tolerance(problem)
     if point.problem.priors != problem.priors or not np.array_equal(point.problem.weights, problem.weights):
         point = evaluate_at(space, point.x, point)
-    guess, failures, visits, flat = _outer_product_hessian(point), 0, 0, False
+    found, failures, visits = None, 0, 0
     for _ in range(ROUNDS):
-        before = point.ofv
-        point, reason, stalled = descend(space, point, FULL, positive_definite(guess))
-        # A descent that cannot leave the edge of a flat mode has failed for that reason.
-        flat = reason == Reason.flat_mode or flat and reason != Reason.ok
-        reason = Reason.flat_mode if flat else reason
+        before = point
+        point, reason, stalled = descend(space, point, FULL, positive_definite(found.hessian) if found else None)
+        failures += reason != Reason.ok
+        settled = abs(before.ofv - point.ofv) < max(100 * tolerance, MATERIAL * stalled)
+        if found and settled and (before.on_boundary == point.on_boundary).all():
+            return Optimum(_exact(space, point), found.hessians, reason, stalled, visits + space.visits)
         visits += space.visits
         space, point = _recentred(space, point)
-        hessians = subject_hessians(space, point)
-        guess = Optimum(point, hessians, reason).hessian
-        failures += reason != Reason.ok
-        if abs(before - point.ofv) < 100 * problem.tolerance or failures == 3:
-            return Optimum(point, hessians, reason, stalled, visits + space.visits)
-    return Optimum(point, hessians, reason or Reason.not_converged, stalled, visits + space.visits)
+        found = Optimum(point, subject_hessians(space, point), reason, stalled, visits + space.visits)
+        if settled or failures == 3:
+            return found
+    assert found
+    return replace(found, reason=found.reason or Reason.not_converged)
 
 
 class Ending(NamedTuple):
@@ -167,10 +185,15 @@ def descend(
     hessian: np.ndarray | None = None,
     held: np.ndarray | None = None,
 ) -> Ending:
-    """One descent, in which the coordinates `held` stay. With no `hessian`, it starts with one from the scores."""
+    """One descent, in which the coordinates `held` stay. With no `hessian`, it starts with one from the scores.
+
+    The modes at its end are only as exact as it needed, and the `penalty_hessian` there is that of its start.
+    """
     descent, search = space.descent, space.search(strategy.mode_starts(space.problem.effects))
     remember_modes(space, point)
-    descent.x[:], descent.gradient[:] = point.x, point.gradient
+    descent.x[:], descent.gradient[:], descent.subject_ofv[:] = point.x, point.gradient, point.subject_ofv
+    descent.scores[:], descent.flatness[:] = point.scores, point.flatness
+    descent.tolerance, search.testing = strategy.tolerance(space.problem), strategy.testing
     descent.initial_hessian[:] = _outer_product_hessian(point) if hessian is None else hessian
     descent.ofv, descent.budget, space.objective.reading = point.ofv, strategy.budget(len(point.x)), 0
     bounds = descent.lower.copy(), descent.upper.copy()
@@ -179,30 +202,63 @@ def descend(
     with descending(space):
         run(minimise, space, search, 0)
     descent.lower[:], descent.upper[:] = bounds
-    ended = evaluate_at(space, descent.x, _point(space, descent.x, space.objective.reading))
-    if ended.failed_subject is not None:
+    if not descent.ofv < np.inf:
         return Ending(point, Reason.not_converged)
+    parts = {name: getattr(descent, name).copy() for name in ("x", "gradient", "subject_ofv", "scores", "flatness")}
+    ended = replace(
+        point, problem=space.problem, ofv=descent.ofv, modes=_modes(space, space.objective.reading), **parts
+    )
     return Ending(ended, search.reason, bool(search.stalled))
 
 
-def _outer_product_hessian(point: Point) -> np.ndarray:
+def approach(space: Workspace, point: Point, typical: np.ndarray) -> Point:
+    """Come near a minimum from a start that is far from one, by short descents that each take the scores' curvature.
+
+    The residual error goes first, and then the `typical` values. Ω is last, or it would grow without limit to make up
+    for a residual error that is far too small.
+    """
+    size, subjects = len(point.x), np.count_nonzero(space.problem.weights)
+    omega = np.arange(space.problem.layout.thetas, size)
+    stages = [(np.append(typical, omega), GLANCE, 1), (omega, APPROACH, APPROACHES)]
+    for held, strategy, most in [*stages, (omega[:0], APPROACH, APPROACHES if subjects > 2 * size else 0)]:
+        for _ in range(most):
+            hessian = _outer_product_hessian(point, centred=True)
+            if point.gradient @ np.linalg.solve(hessian, point.gradient) < 4 * size:
+                return point
+            before, point = point, descend(space, point, strategy, hessian, held).point
+            if before.ofv - point.ofv < size:
+                break
+    return point
+
+
+def _outer_product_hessian(point: Point, centred: bool = False) -> np.ndarray:
     """A Hessian from the subjects' gradients (Berndt, Hall, Hall and Hausman 1974)."""
-    scores = point.weighted_scores
-    return positive_definite(0.5 * scores.T @ scores)
+    weights = point.problem.weights
+    scores = np.sqrt(weights)[:, None] * (point.scores - centred * np.average(point.scores, axis=0, weights=weights))
+    return positive_definite(0.5 * scores.T @ scores + point.penalty_hessian)
 
 
 def subject_hessians(space: Workspace, point: Point) -> np.ndarray:
-    """Each subject's Hessian, by differences of its gradients over about a hundredth of a standard error."""
+    """Each subject's Hessian, by differences of its gradients over about a hundredth of a standard error.
+
+    A side on which a subject's part jumps is left out. One with no smooth side has the mean of the others' Hessians.
+    """
     descent, size = space.descent, len(point.x)
-    hessians = np.zeros((len(point.subject_ofv), size, size))
+    hessians, weights = np.zeros((len(point.subject_ofv), size, size)), space.problem.weights
     for k, unit in enumerate(np.eye(size)):
-        step = point.difference_step(k)
-        ends = [np.clip(point.x + sign * step * unit, descent.lower, descent.upper) for sign in (-1, 1)]
-        low, high = (
-            end if end.failed_subject is None else point for end in (evaluate_at(space, x, point) for x in ends)
-        )
-        if high.x[k] > low.x[k]:
-            hessians[:, k] = (high.scores - low.scores) / (high.x[k] - low.x[k])
+        change, span = np.zeros_like(point.scores), np.zeros(len(weights))
+        for sign in (-1, 1):
+            end = evaluate_at(
+                space, np.clip(point.x + sign * point.difference_step(k) * unit, descent.lower, descent.upper), point
+            )
+            step = end.x[k] - point.x[k]
+            jump = end.subject_ofv - point.subject_ofv - step * (end.scores[:, k] + point.scores[:, k]) / 2
+            smooth = (np.abs(jump) < LEAST_JUMP) & ~(end.at_corner | point.at_corner) & (end.ofv < np.inf)
+            change[smooth] += sign * (end.scores - point.scores)[smooth]
+            span[smooth] += abs(step)
+        hessians[span > 0, k] = change[span > 0] / span[span > 0, None]
+        if (measured := weights * (span > 0)).any():
+            hessians[span == 0, k] = np.average(hessians[:, k], axis=0, weights=measured)
     return (hessians + hessians.transpose(0, 2, 1)) / 2
 
 
@@ -215,6 +271,11 @@ def positive_definite(hessian: np.ndarray) -> np.ndarray:
     return np.asarray((directions * np.maximum(np.abs(curvatures), floor)) @ directions.T * np.outer(scale, scale))
 
 
+def _exact(space: Workspace, point: Point) -> Point:
+    again = evaluate_at(space, point.x, point)
+    return again if again.failed_subject is None else point
+
+
 def _recentred(space: Workspace, point: Point) -> tuple[Workspace, Point]:
     """The same point, in coordinates that are scaled to it."""
     coordinates = point.coordinates.around(point.natural)
@@ -223,9 +284,13 @@ def _recentred(space: Workspace, point: Point) -> tuple[Workspace, Point]:
     return (rescaled, moved) if moved.failed_subject is None else (space, point)
 
 
+def _modes(space: Workspace, slot: int) -> dict[str, np.ndarray]:
+    arrays = {name: getattr(space.objective.memory, name) for name in _MEMORY}
+    return {name: a[slot * len(a) // SLOTS : (slot + 1) * len(a) // SLOTS].copy() for name, a in arrays.items()}
+
+
 def _point(space: Workspace, x: np.ndarray, slot: int) -> Point:
     o, total = space.objective, space.total
-    modes = {name: np.split(getattr(o.memory, name), SLOTS)[slot].copy() for name in _MEMORY}
     reason, failed_subject = (Reason.ok, None) if np.isfinite(total.ofv) else (o.failure, o.failed_subject)
     return Point(
         problem=space.problem,
@@ -236,7 +301,7 @@ def _point(space: Workspace, x: np.ndarray, slot: int) -> Point:
         penalty_hessian=total.penalty_hessian.copy(),
         subject_ofv=o.subject_ofv.copy(),
         scores=o.scores.copy(),
-        modes=modes,
+        modes=_modes(space, slot),
         flatness=o.flatness.copy(),
         reason=reason,
         failed_subject=failed_subject,

@@ -1,6 +1,5 @@
 """The original fit from end to end: the starts, the search, and the check of the solver."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,16 +7,15 @@ import numpy as np
 from bootwise.compiled.halting import OutOfTime
 from bootwise.core.progress import showing
 from bootwise.core.reasons import Reason
-from bootwise.nlme.engine.optimiser.search import FLAT
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watch import Watch, sharing_cores, watching
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.accuracy import Verified, marginal_fit, verified, with_enough_points, with_enough_steps
+from bootwise.nlme.estimation.accuracy import Verified, marginal_fit, verified, with_coarse_solver, with_enough_points
 from bootwise.nlme.estimation.data_scale import on_the_datas_scale
 from bootwise.nlme.estimation.mixtures import refuse_impossible_shares
 from bootwise.nlme.estimation.multistart import best_fit, displaces
-from bootwise.nlme.estimation.optimum import Optimum, evaluate_at
-from bootwise.nlme.estimation.starts import FlatStart, starting_point
+from bootwise.nlme.estimation.optimum import Optimum, Point, evaluate_at
+from bootwise.nlme.estimation.starts import starting_point
 from bootwise.nlme.estimation.strategy import QUICK_SECONDS, visits_in_a_second
 from bootwise.nlme.model.coordinates import Coordinates
 
@@ -30,36 +28,35 @@ def original_fit(given: Problem, evaluate: bool, time_limit: float | None = None
     with watching(given, None if evaluate else time_limit) as watch, showing("Fitting", watch.state), sharing_cores():
         refuse_impossible_shares(given)
         try:
-            given, start = with_enough_steps(given)
+            first, start = with_coarse_solver(
+                given.with_first_derivatives() if given.method.sampled else given, not evaluate
+            )
+            given = given if first.solver == given.solver else given.solved_with(first.solver)
             if evaluate:
-                start = start or starting_point(given)
+                start = start if start and not given.method.sampled else starting_point(given, whole=False)
                 start = with_enough_points(start) if given.method.sampled else start
                 return verified(start.problem, Optimum(start, np.zeros(0), Reason.ok), fitting=False)
-            return verified(*_by_its_method(given, watch), fitting=True)
+            return verified(*_by_its_method(given, start, watch), fitting=True)
         except OutOfTime:
             watch.deadline = None
             return _cut_short(watch)
 
 
-def _by_its_method(given: Problem, watch: Watch) -> tuple[Problem, Optimum]:
-    """The marginal likelihood goes on from FOCE-I's search, and takes over where Laplace's objective has no minimum."""
+def _by_its_method(given: Problem, start: Point | None, watch: Watch) -> tuple[Problem, Optimum]:
+    """The marginal likelihood goes on from FOCE-I's search. It also takes over where Laplace's is only the default, and
+    ends at a flat mode.
+    """
     if not given.method.sampled:
-        with suppress(FlatStart):
-            problem, optimum = _from_either_scale(given)
-            if not (given.method.laplacian and _has_no_minimum(optimum)):
-                return problem, optimum
+        problem, optimum = _from_either_scale(given, start)
+        if given.method_asked or not optimum.point.flat.any():
+            return problem, optimum
     watch.turn_to(given.with_first_derivatives())
-    problem, rough = _from_either_scale(watch.problem)
+    problem, rough = _from_either_scale(watch.problem, start if given.method.sampled else None)
     watch.turn_to(problem.sampled_with(given.sampling), rough.point.natural)
     # First derivatives can flatter a likelihood that is not normal, so the given start may be the better.
-    start = evaluate_at(Workspace(watch.problem, rough.point.coordinates), rough.point.x, rough.point)
-    optimum = marginal_fit(min(start, starting_point(watch.problem), key=lambda point: point.ofv))
+    reached = evaluate_at(Workspace(watch.problem, rough.point.coordinates), rough.point.x, rough.point)
+    optimum = marginal_fit(min(reached, starting_point(watch.problem), key=lambda point: point.ofv))
     return optimum.point.problem, replace(optimum, flip_flop_lead=rough.flip_flop_lead)
-
-
-def _has_no_minimum(optimum: Optimum) -> bool:
-    """Whether a fit by Laplace's method failed at a flat mode, or on its way to one."""
-    return optimum.reason == Reason.flat_mode or optimum.reason != Reason.ok and optimum.point.flatness.max() > FLAT / 2
 
 
 def _cut_short(watch: Watch) -> Verified:
@@ -73,18 +70,18 @@ def _cut_short(watch: Watch) -> Verified:
     return Verified(problem, Optimum(point, np.full(1, np.nan), Reason.not_converged, out_of_time=True))
 
 
-def _from_either_scale(given: Problem) -> tuple[Problem, Optimum]:
+def _from_either_scale(given: Problem, known: Point | None = None) -> tuple[Problem, Optimum]:
     """Fit from starts that have been brought to the data's scale.
 
     One wild start looks like a change of units, so the given starts are tried too, if that is quick or the others fail.
     """
     problem = on_the_datas_scale(given)
-    optimum = best_fit(problem, starting_point(problem))
+    optimum = best_fit(problem, known if known and problem is given else starting_point(problem))
     if problem is given:
         return problem, optimum
     space, failed = Workspace(given, Coordinates.of(given.layout)), optimum.reason != Reason.ok
     start = evaluate_at(space, space.coordinates.x(given.layout.start()))
-    if start.failed_subject is None and (failed or optimum.visits < QUICK_SECONDS * visits_in_a_second(space)):
+    if start.failed_subject is None and (failed or optimum.visits < QUICK_SECONDS * visits_in_a_second(given)):
         other = best_fit(given, start)
         if other.reason == Reason.ok and displaces(space, other.point, optimum.point, not failed):
             return given, other

@@ -60,8 +60,8 @@ class Pooled:
         counts = line.has_residual * self.root_weights
         stretch = counts * np.where(self.plain, 1, 1 / np.hypot(line.mean, self.floor))
         slopes = line.mean_slopes[:, problem.effects :][:, : len(x)] * coordinates.slope(whole)[: len(x)]
-        self.slopes = np.nan_to_num(slopes * stretch[:, None], posinf=0, neginf=0)
-        misses = np.clip(np.nan_to_num(counts * (ours - theirs), nan=1e100), -1e100, 1e100) * (self.root_weights > 0)
+        self.slopes = np.clip(np.nan_to_num(slopes * stretch[:, None], posinf=0, neginf=0), -1e50, 1e50)
+        misses = np.clip(np.nan_to_num(counts * (ours - theirs), nan=1e50), -1e50, 1e50) * (self.root_weights > 0)
         return np.append(misses, 0.1 * (x - self.start.x[: len(x)]))
 
     def jacobian(self, x: np.ndarray) -> np.ndarray:

@@ -18,14 +18,21 @@ from bootwise.nlme.engine.watch import run
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.mixtures import are_swapped, probabilities
 from bootwise.nlme.estimation.optimum import Optimum, evaluate_at, positive_definite, remember_modes
-from bootwise.nlme.estimation.strategy import REFIT
+from bootwise.nlme.estimation.strategy import (
+    JACKKNIFE_SECONDS,
+    JACKKNIFE_SUBJECTS,
+    REFIT,
+    SMALL_FALL,
+    evaluation_seconds,
+    is_costly,
+)
 from bootwise.nlme.estimation.surrogates import Forecaster, learn
 from bootwise.nlme.model.priors import Prior
 
 _FLAGS = ("at_boundary", "restarted", "stalled")
 _MOST_ROUGH_ERROR = 0.02
 """In the objective. With more, too few steps can use a loosened solver to pay for those that it spoils."""
-_MOST_FORECAST = 20
+_MOST_FORECAST = 50
 """The most coordinates for which minima are forecast. The regression's memory grows as their square."""
 
 DrawnPriors = Sequence[Sequence[Prior]]
@@ -40,6 +47,11 @@ class Refits:
     reasons: np.ndarray
     ofv: np.ndarray
     flags: dict[str, np.ndarray]
+
+    def put(self, rows: np.ndarray | slice, part: "Refits") -> None:
+        self.values[rows], self.reasons[rows], self.ofv[rows] = part.values, part.reasons, part.ofv
+        for name, raised in part.flags.items():
+            self.flags[name][rows] = raised
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,20 +82,47 @@ class Refitter:
             return self._redrawn(weights, responses, starts, priors)
         if not self.problem.model.mixture or starts is not None or not len(weights):
             return self._refit(weights, responses, starts, priors)
-        parts = [
-            self._unswapped(own, None if responses is None else responses[[k]], priors[k : k + 1])
-            for k, own in enumerate(weights)
-        ]
-        flags = {name: np.concatenate([part.flags[name] for part in parts]) for name in parts[0].flags}
-        values, reasons, ofv = (np.concatenate([vars(p)[key] for p in parts]) for key in ("values", "reasons", "ofv"))
-        return Refits(values, reasons, ofv, flags)
+        found = self._failed(len(weights))
+        for row, own in enumerate(weights):
+            one = slice(row, row + 1)
+            found.put(one, self._unswapped(own, None if responses is None else responses[one], priors[one]))
+        return found
+
+    def left_out(self, weights: np.ndarray) -> Refits:
+        """Refit for the jackknife. Where that would take long, a small step is Newton's, with nothing evaluated."""
+        optimum, point = self.optimum, self.optimum.point
+        found, exact = self._failed(len(weights)), np.ones(len(weights), bool)
+        slow = evaluation_seconds(self.problem) * self.problem.subjects > JACKKNIFE_SECONDS
+        slow &= self.problem.subjects >= JACKKNIFE_SUBJECTS
+        free, whole = ~point.on_boundary, optimum.hessian
+        for row, own in enumerate(weights if slow and optimum.reason == Reason.ok and free.any() else ()):
+            lost = np.flatnonzero(own != self.problem.weights)
+            change = (own - self.problem.weights)[lost]
+            hessian = (whole + np.einsum("n,nij->ij", change, optimum.hessians[lost]))[np.ix_(free, free)]
+            gradient, x = np.einsum("n,ni->i", change, point.scores[lost])[free], point.x.copy()
+            step = np.linalg.solve(positive_definite(hessian), gradient)
+            x[free] -= step
+            fall = step @ gradient / 2
+            exact[row] = fall > SMALL_FALL or point.coordinates.on_boundary(x)[free].any()
+            ofv = self.problem.reported_ofv(point.ofv + change @ point.subject_ofv[lost] - fall, own)
+            found.values[row] = self.problem.layout.results(point.coordinates.natural(x))
+            found.reasons[row], found.ofv[row], found.flags["at_boundary"][row] = Reason.ok, ofv, not free.all()
+        found.put(exact, self.refit(weights[exact]))
+        return found
+
+    def _failed(self, count: int) -> Refits:
+        values, flags = (
+            np.full((count, len(self.problem.layout.names)), np.nan),
+            {n: np.zeros(count, bool) for n in _FLAGS},
+        )
+        return Refits(values, np.full(count, Reason.non_finite.value), np.full(count, np.nan), flags)
 
     def _unswapped(self, weights: np.ndarray, responses: np.ndarray | None, priors: DrawnPriors) -> Refits:
         """One refit of a mixture. It fails if its subpopulations hold each other's subjects, by the original fit."""
         found = self._refit(weights[None], responses, None, priors)
         objective, point = self.space.objective, self.optimum.point
         after = probabilities(np.split(objective.memory.part, SLOTS)[objective.reading], len(weights))
-        before = point if responses is None else evaluate_at(self.space, point.x)
+        before = point if responses is None else evaluate_at(self.space, point.x, whole=False)
         if not found.reasons[0] and are_swapped(probabilities(before.modes["part"], len(weights)), after, weights):
             found.reasons[0] = Reason.swapped
         return found
@@ -120,6 +159,7 @@ class Refitter:
         """Fill the batch. Each refit leaves its priors in the workspace, so the problem's own are put back."""
         (search, original), total = self._prepared(), self.space.total
         self.space.likelihood.responses[:] = self.problem.observations
+        self.space.objective.coarse = self.problem.solver.coarse and not len(batch.responses)
         try:
             if starts is None:
                 run(refit, self.space, search, original, batch)
@@ -136,9 +176,7 @@ class Refitter:
         self, weights: np.ndarray, studies: np.ndarray, starts: np.ndarray | None, priors: DrawnPriors
     ) -> Refits:
         """Each `Redrawn` study has records of its own. One that is None could not be simulated."""
-        count, flags = len(studies), {name: np.zeros(len(studies), bool) for name in _FLAGS}
-        values = np.full((count, len(self.problem.layout.names)), np.nan)
-        found = Refits(values, np.full(count, Reason.non_finite.value), np.full(count, np.nan), flags)
+        found = self._failed(len(studies))
         for row, study in enumerate(studies):
             if study is not None:
                 problem, own = study.on(self.problem), slice(row, row + 1)
@@ -146,17 +184,16 @@ class Refitter:
                 one = Refitter(problem, self.optimum).refit(
                     weights[own], problem.observations[None, :2], start, priors[own]
                 )
-                values[own], found.reasons[own], found.ofv[own] = one.values, one.reasons, one.ofv
-                for name, raised in one.flags.items():
-                    flags[name][own] = raised
+                found.put(own, one)
         return found
 
     @cached_property
     def _forecaster(self) -> Forecaster | None:
-        """It pays only where the equations are integrated, and a polynomial cannot follow a corner."""
+        """It pays only where an evaluation is dear, and a polynomial cannot follow a cliff."""
         problem, optimum = self.problem, self.optimum
-        smooth = optimum.reason == Reason.ok and not optimum.stalled and not problem.corner_parameters
-        wanted = smooth and not problem.program.linear and 0 < len(optimum.point.x) <= _MOST_FORECAST
+        pays = is_costly(problem) or not (problem.program.linear or problem.corner_parameters)
+        wanted = pays and optimum.reason == Reason.ok and not optimum.stalled
+        wanted &= 0 < len(optimum.point.x) <= _MOST_FORECAST
         return learn(optimum) if wanted else None
 
     def _prepared(self) -> tuple[Search, Original]:
@@ -167,14 +204,18 @@ class Refitter:
                 x=point.x,
                 subject_ofv=point.subject_ofv,
                 scores=point.scores,
+                flatness=point.flatness,
                 hessians=np.ascontiguousarray(self.optimum.hessians),
                 hessian=np.ascontiguousarray(positive_definite(self.optimum.hessian)),
                 restarts=np.array([(point.x + start) / 2, start]),
                 budget=REFIT.budget(len(start)),
+                tolerance=REFIT.tolerance(self.problem),
+                trusts_last_step=is_costly(self.problem),
             )
             # Looking for cliffs costs more than it saves if the equations are solved exactly, or nothing has a corner.
             sliding = not (self.optimum.stalled or self.problem.program.linear) and bool(self.problem.corner_parameters)
             own.search = self.space.search(REFIT.mode_starts(self.problem.effects), sliding)
+            own.search.refuses_flat = not point.flat.any()
             self.space.descent.screen, self.space.descent.shortcuts = screen.address, self.space.shortcuts.address
             self.space.shortcuts.rough_fall = self._rough_fall()
         remember_modes(self.space, point)
@@ -190,7 +231,7 @@ class Refitter:
         point, objective = self.optimum.point, self.space.objective
         objective.looseness = ROUGH
         try:
-            rough = evaluate_at(self.space, point.x, point)
+            rough = evaluate_at(self.space, point.x, point, whole=False)
         finally:
             objective.looseness = 1.0
         error = float(self.problem.weights @ np.abs(rough.subject_ofv - point.subject_ofv))

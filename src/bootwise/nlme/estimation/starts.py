@@ -30,20 +30,16 @@ _TROUBLES = {
 }
 
 
-class FlatStart(InputError):
-    """Laplace's objective has no value at the starts."""
-
-
-def starting_point(problem: Problem) -> Point:
+def starting_point(problem: Problem, whole: bool = True) -> Point:
     """The objective at the starting values. If it is undefined, an InputError names the row and the cause."""
     space = Workspace(problem, Coordinates.of(problem.layout))
     x = space.coordinates.x(problem.layout.start())
-    point = evaluate_at(space, x)
-    if point.reason == Reason.flat_mode:
+    point = evaluate_at(space, x, whole=whole)
+    if point.flat.any():
         # The search from zero can stop short of a true mode. FOCE needs no curvature, and has the same modes.
         plain = Workspace(problem.with_first_derivatives(), space.coordinates)
         if (best := with_best_modes(plain, evaluate_at(plain, x))).failed_subject is None:
-            point = evaluate_at(space, x, best)
+            point = evaluate_at(space, x, best, whole)
     if point.failed_subject is None:
         return point
     records, subject = problem.records, point.failed_subject
@@ -78,7 +74,7 @@ def starting_point(problem: Problem) -> Point:
             f"The prediction is {typical.mean[j]:g}, with variance {typical.variance[j]:g}. Look for a division by "
             "zero, the log of zero, or a negative lag, rate or duration."
         ) + (" In transit(), mtt must be positive, and n at least 0." if problem.program.routes else "")
-    raise (FlatStart if point.reason == Reason.flat_mode else InputError)(
+    raise InputError(
         f"{records.table.place(records.observed[j])}: at the starting values, the objective for ID "
         f"{records.subject_labels[subject]} is undefined. {cause}"
     )
@@ -89,5 +85,5 @@ EXPLANATIONS = reasons.EXPLANATIONS | {
     "more steps than it may take.",
     "swapped": "Two subpopulations changed places, and so their parameters' names. Order them, as by making "
     "one a multiple of the other with a bound of 1.",
-    "flat_mode": "A subject's mode turned flat, where Laplace's objective has no minimum. Try --method imp.",
+    "flat_mode": "A subject's mode turned flat, where Laplace's approximation fails. Try --method imp.",
 }

@@ -8,18 +8,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.engine.problem import Problem
+from bootwise.nlme.engine.subject.points import is_quadrature, sampling_points
 
 MATERIAL = 0.01
 """A fall in the objective that is smaller than this is not worth a change of answer."""
-FLIP_FLOP = 20.0
-"""How much lower a flip-flop solution must be, to displace one that is not."""
+FLIP_FLOP, CLEARLY = 20.0, 3.84
+"""How much lower a flip-flop solution must be to displace a usual one, and a usual one if the starts ask for it."""
 ROUNDS = 8
 """The most descents in one fit, each with the curvature that was found where the last ended."""
 POOLED_STARTS, POOLED_SOLUTIONS, EXCHANGES = 16, 4, 3
 """Fits to the pooled data, how many of them go on as full fits, and the rounds of exchanging like compartments."""
 QUICK_SECONDS = 0.1
 """A fit of under these seconds is quick. One from starts of the wrong size can take thirty times as long."""
+JACKKNIFE_SECONDS, JACKKNIFE_SUBJECTS, SMALL_FALL = 0.5, 100, 0.5
+"""The jackknife trusts a Newton step that gains under the third, if an evaluation for each subject would take more
+nominal seconds than the first. Such steps are too long by about two parts in the subjects, so there must be so many."""
+COSTLY = 0.02
+"""A problem is costly if one evaluation takes more than these nominal seconds. Its descents end sooner."""
+_SOBOL_TOLERANCE = 1e-3
+"""The least tolerance with Sobol's points, whose own error in the objective is a hundred times this."""
 _RECORDS_IN_A_SECOND = 3e6
 """The engine's rough speed, for a linear model with one turn of the jets."""
 
@@ -30,6 +38,10 @@ class Strategy:
 
     evaluations: tuple[int, int] = (300, 30)
     """So many, and so many more for each coordinate."""
+    tolerances: tuple[float, float] = (1e-6, 1e-4)
+    """The predicted fall at which it ends, for a cheap problem and for a costly one."""
+    testing: bool = True
+    """Whether its end is tested, by polls and at boundaries."""
     mode_checks: int | None = None
     """From how many of the `mode_starts` each subject's mode is sought again where a descent ends. None is all."""
     patience: float = math.inf
@@ -41,6 +53,10 @@ class Strategy:
     def budget(self, coordinates: int) -> int:
         return self.evaluations[0] + self.evaluations[1] * coordinates
 
+    def tolerance(self, problem: Problem) -> float:
+        own = self.tolerances[is_costly(problem)]
+        return max(own, _SOBOL_TOLERANCE) if problem.method.sampled and not is_quadrature(problem.effects) else own
+
     def mode_starts(self, effects: int) -> np.ndarray:
         """Zero, and then two standard deviations out along each effect."""
         return np.vstack([np.zeros(effects), 2 * np.eye(effects), -2 * np.eye(effects)])[: self.mode_checks]
@@ -49,15 +65,35 @@ class Strategy:
 FULL = Strategy()
 QUICK = Strategy(mode_checks=1)
 PLAIN = Strategy(mode_checks=0)
-REFIT = Strategy((200, 20), mode_checks=1)
+PROFILE = replace(PLAIN, tolerances=(1e-4, 1e-2))
+GLANCE = Strategy(tolerances=(1e-2, 1e-2), testing=False)
+"""Just far enough to see which minimum a start leads to."""
+APPROACH, APPROACHES = replace(GLANCE, evaluations=(6, 0)), 25
+"""One of the short descents from a far start, and the most of them with Ω held, and again with it free."""
+FAR_GLANCE = replace(GLANCE, tolerances=(1e-6, 1e-2))
+FAR = replace(QUICK, seconds=10.0, fits=1.0)
+REFIT = Strategy((200, 20), (1e-6, 0.03), mode_checks=1)
 HOPS = Strategy((100, 5), mode_checks=1, patience=4, seconds=0.2, fits=0.3)
-CORNERED_HOPS = replace(HOPS, mode_checks=None, patience=40, seconds=3.0, fits=1.5)
+CORNERED_HOPS = replace(HOPS, mode_checks=None, patience=40, seconds=3.0, fits=0.5)
 """A lag or a switch makes a corner wherever it passes a sampling time, and often a minimum between each two."""
+SECONDS_FOR_GIVEN_STARTS = 10.0
+"""In place of the hops' limits, for starts such as the ends of the farthest replicates."""
 
 
-def visits_in_a_second(space: Workspace) -> float:
+def visits_in_a_second(problem: Problem) -> float:
     """How many subjects are solved in a nominal second: a guess from the model and data, the same on every machine."""
-    problem = space.problem
     events = (len(problem.records.table) + problem.doses["additional"].sum()) / problem.subjects
-    width = len(space.likelihood.term) * max(1, len(problem.model.compartments) / 2)
+    width = problem.directions.turns[:-1].mean() * max(1, len(problem.model.compartments) / 2)
     return float(_RECORDS_IN_A_SECOND / (events * width * problem.record_cost))
+
+
+def evaluation_seconds(problem: Problem) -> float:
+    """The nominal time for the objective and its gradient. The mode takes a few visits, and each effect one or four."""
+    visits = 4 + problem.directions.effects[:-1].mean() * (4 if problem.method.laplacian else 1)
+    if problem.method.sampled:
+        visits += sampling_points(problem.effects, problem.sampling)[1].shape[1]
+    return float(visits * problem.subjects * (len(problem.model.mixture) or 1) / visits_in_a_second(problem))
+
+
+def is_costly(problem: Problem) -> bool:
+    return evaluation_seconds(problem) > COSTLY

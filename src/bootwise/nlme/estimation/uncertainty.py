@@ -29,8 +29,7 @@ class Curvature:
 
     @cached_property
     def free(self) -> np.ndarray:
-        point = self.optimum.point
-        return ~point.coordinates.on_boundary(point.x)
+        return ~self.optimum.point.on_boundary
 
     @cached_property
     def prior_hessian(self) -> np.ndarray:

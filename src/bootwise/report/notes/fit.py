@@ -1,14 +1,15 @@
 """The words for how a mixed-effects fit was reached, and for what makes its objective uncertain."""
 
 WORDS = {
-    "flat_mode": "The mode of ID {subjects:list} is flat. Laplace's objective falls without limit there, so this is no "
-    "minimum. Use --method imp.",
+    "flat_mode": "WARNING: the mode of ID {subjects:list} is flat, where Laplace's approximation is poor and its "
+    "objective would fall without limit. That fall is capped, and each such mode can lower the objective by about 3. "
+    "Check the estimates with --method imp.",
     "one_response": "Every DV is {value:g}, so the data say little. Check the DV column and --where.",
     "one_subject": "One subject cannot show how subjects vary, so there is no asymptotic interval.",
     "unidentified": "The model is not identified: other values of {names:list all} fit the data as well. Fix one of "
     "them, or simplify the model.",
-    "left_laplace": "Laplace's objective has no minimum for these data: it falls without limit as a subject's mode "
-    "turns flat. So the fit went on with --method imp, which takes the marginal likelihood that Laplace's method "
+    "left_laplace": "Laplace's method ended where a subject's mode is flat, and its approximation poor. "
+    "So the fit went on with --method imp, which takes the marginal likelihood that Laplace's method "
     "approximates. Compare this objective only with others by imp.",
     "sampling_error": "WARNING: even with the most points, the objective has an error of about {error:.2g}. Do not "
     "rely on a difference in objectives that is not several times that.",
@@ -28,11 +29,11 @@ WORDS = {
     "other_starts": "The starting values led to an objective {gap:+.2f} from this one. This fit came from a search of "
     "other starts.",
     "starts_failed": "The starting values led to no convergence. This fit came from a search of other starts.",
-    "flip_flop": "A flip-flop solution, with absorption slower than elimination, has an objective {lead:.1f} lower. "
-    "Oral data alone cannot settle which is right. To use it, start close to it.",
+    "flip_flop": "A solution in which absorption and elimination change places (flip-flop) has an objective {lead:.1f} "
+    "lower. Oral data alone cannot settle which is right. To use it, start close to it.",
     "corner": "The mode of ID {subjects:list} lies on a corner, as when a subject's lag equals a sampling time. The "
-    "objective jumps there, so it is uncertain by a few units and a fit may not converge. A lag with no random "
-    "effect, or transit compartments, avoids this.",
+    "objective jumps there, so it is uncertain by a few units. A lag with no random effect, transit "
+    "compartments or --method imp avoids this.",
     "stalled": "The fit stalled: a fall in the objective is still predicted, but no step finds one, as at a corner "
     "that a lag makes. The asymptotic intervals assume a smooth minimum, so prefer the bootstrap's.",
     "zero_spread": "The fit puts {names:list} at zero, or next to it: the data cannot tell that variation from the "

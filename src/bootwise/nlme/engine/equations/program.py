@@ -1,7 +1,8 @@
 """Split a model's equations by how often they must be computed, and lay them out for the compiler.
 
-What depends on the data alone is computed once, into columns. What depends on parameters and covariates is computed
-when those change (`prepare`). Only the rest is computed at each observation (`observe`) or solver step (`derive`).
+What depends on the data alone is computed once, into columns. What depends on parameters is computed once for a subject
+(`begin`), or when the covariates that it reads change (`prepare`). Only the rest is computed at each observation
+(`observe`) or solver step (`derive`).
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.machine import Function
 from bootwise.expressions.nodes import Node, depending, frontier, leaves, walk
 from bootwise.nlme.data.records import Records
+from bootwise.nlme.engine.equations.directions import variables_read
 from bootwise.nlme.engine.equations.dose_inputs import HISTORY, DoseInputs
 from bootwise.nlme.engine.equations.features import HORIZON, features, without_overflow
 from bootwise.nlme.engine.equations.linear import DRIVING, LinearBlock, Split
@@ -66,6 +68,8 @@ class Program:
     """For each use of `transit`, the compartment whose doses it carries."""
     own_dose: np.ndarray
     """By record, the values of the slots of that name while its doses enter."""
+    read: np.ndarray
+    """For each subject and element of z = (η, θ), whether its records can reach it."""
 
 
 def compile_program(layout: Layout, records: Records) -> Program:
@@ -95,23 +99,31 @@ def compile_program(layout: Layout, records: Records) -> Program:
     live = depending(settled + moving, lambda node: node.op in (*_SETTLED, *_MOVING))
     data = {node: evaluate_by_row(node, records) for node in frontier(settled + moving, live)}
     steering = set(walk(settled + [node for nodes in solving.values() for node in nodes], stop=data))
-    restless = {node for node, values in data.items() if node not in steering and _changes(values, records).any()}
+    changing = {node for node, values in data.items() if _changes(values, records).any()}
+    restless = changing - steering
     varying = depending(moving, lambda node: node.op in _MOVING or node in restless) & (live | restless)
-    prepared["memo"] = [node for node in frontier(moving, varying) if node in live and node.args]
+    unsteady = depending(settled + moving, lambda node: node.op in (*_MOVING, "carried", OWN_DOSE) or node in changing)
+    lasting = [node for node in frontier(settled + moving, unsteady) if node in live and node.args]
+    lasting = lasting if model.carried or changing & steering else []
+    prepared["memo"] = [
+        node for node in frontier(moving, varying) if node in live and node.args and node not in lasting
+    ]
 
-    inputs = _inputs(model, layout.thetas) | split.inputs | doses.inputs | {"own_dose": own.inputs}
+    inputs = _inputs(model, layout.thetas) | split.inputs | doses.inputs | {"own_dose": own.inputs, "lasting": lasting}
     regions = _regions({name: len(nodes) for name, nodes in (inputs | repeated | prepared).items()})
     reading, memo = _slots(inputs, regions), _slots({"memo": prepared["memo"]}, regions)
     columns = {node: position for position, node in enumerate(data)}
     written = {slot: node for name in prepared for slot, node in enumerate(prepared[name], regions[name].start)}
     functions = {"prepare": Function(reading, columns, {s: n for s, n in written.items() if n.op != "number"})}
+    sources = {node: slot for node, slot in reading.items() if node not in lasting}
+    functions["begin"] = Function(sources, columns, dict(enumerate(lasting, regions["lasting"].start)))
     for function, name in (_FUNCTIONS | _PLAIN_FUNCTIONS).items():
         results = dict(enumerate(repeated[name], regions[name].start))
         arrives = doses.routes and any(kind.startswith("arrival") for kind, _ in leaves(repeated[name], HISTORY))
         hook = regions["hook"].start if arrives else None
         functions[function] = Function(reading | memo, columns, results, function in _FUNCTIONS, hook)
     refresh = np.full(len(records.table), bool(model.carried))
-    for node in data.keys() - restless:
+    for node in changing - restless:
         refresh |= _changes(data[node], records)
     return Program(
         functions,
@@ -125,6 +137,7 @@ def compile_program(layout: Layout, records: Records) -> Program:
         timed=CLOCK in walk(slopes),
         routes=doses.routes,
         own_dose=own.values,
+        read=variables_read(settled + moving, inputs["variables"], data, records.starts),
     )
 
 

@@ -5,16 +5,14 @@ import math
 from bootwise.compiled.kernels import call, kernel
 from bootwise.compiled.matrices import copy, dot, factorise, solve
 from bootwise.compiled.structs import Floats, Floats2, Ints, Struct
-from bootwise.nlme.engine.optimiser.objective import WARM, Objective
+from bootwise.nlme.engine.optimiser.objective import VALUE, WARM, Objective
 
-TOLERANCE = 1e-6
-"""A descent ends at this predicted fall in the objective: the squared distance to the minimum in standard errors."""
-SOBOL_TOLERANCE = 1e-3
-"""The same with Sobol's points, whose own error in the objective is a hundred times this."""
 NEGLIGIBLE_AT_CLIFF = 1e-4
 """A fall that is not worth creeping closer to a cliff for."""
 LEAST_JUMP = 0.01
 EXACT_MODES = 1e-10
+VALUE_ERROR = 1e-4
+"""What a VALUE may lack, with exact modes."""
 _PLUNGES = 12
 """The objective has no minimum if it falls by over 1 this often, each time half way to a point where it is undefined.
 
@@ -42,8 +40,8 @@ class Descent(Struct):
     upper: Floats
     curved: Ints
     through_zero: Ints
-    tolerance: float
-    """The predicted fall at which a descent ends."""
+    tolerance: float = 1e-6
+    """A descent ends at this predicted fall, which is the squared distance to the minimum in standard errors."""
     budget: int = 0
     """How many evaluations are left."""
     evaluations: int = 0
@@ -55,7 +53,8 @@ class Descent(Struct):
     gradient: Floats
     subject_ofv: Floats
     scores: Floats2
-    """These two are each subject's part and its gradient, at x."""
+    flatness: Floats
+    """These three are each subject's part, its gradient and its mode's flatness, at x."""
     looseness: float = 1.0
     """That of the solver, when x was evaluated."""
     initial_hessian: Floats2
@@ -81,7 +80,8 @@ def try_point(d: Descent, task: int, expected_fall: float) -> float:
     o.mode_tolerance = min(max(1e-3 * min(expected_fall, expected_fall**2) / len(o.weights), EXACT_MODES), 1e-4)
     o.writing = 2 if o.reading == 1 else 1
     call(d.evaluate, o, task)
-    d.budget, d.evaluations = d.budget - 1, d.evaluations + 1
+    # Only full evaluations are charged. Every move needs one, so a search still ends.
+    d.budget, d.evaluations = d.budget - (task != VALUE), d.evaluations + 1
     return o.total.ofv
 
 
@@ -89,7 +89,8 @@ def try_point(d: Descent, task: int, expected_fall: float) -> float:
 def try_step(d: Descent, expected_fall: float, polling: bool) -> float:
     """The objective at `objective.x` or, from the `screen`, a low estimate that shows the point to be no better."""
     if not d.screen:
-        return try_point(d, WARM, expected_fall)
+        ofv = try_point(d, VALUE, 0.0) if polling else -math.inf
+        return ofv if ofv > d.ofv + VALUE_ERROR else try_point(d, WARM, expected_fall)
     d.expected_fall = expected_fall
     call(d.screen, d.shortcuts, int(polling))
     return d.screened
@@ -109,6 +110,7 @@ def accept(d: Descent) -> None:
     copy(o.total.gradient, d.gradient)
     d.ofv, o.reading, d.looseness = o.total.ofv, o.writing, o.looseness
     keep_parts(d, o.subject_ofv, o.scores)
+    copy(o.flatness, d.flatness)
 
 
 @kernel

@@ -6,14 +6,13 @@ rejected point leaves no trace. Slot 0 holds the modes that Python gave, such as
 
 import math
 
-from bootwise.compiled.jets import partial
 from bootwise.compiled.kernels import Routine, inlined, kernel
 from bootwise.compiled.matrices import copy, dot, factorise, fill, solve
 from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints, Struct
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.total import Total, add_subject, begin_total
 from bootwise.nlme.engine.solvers.system import System
-from bootwise.nlme.engine.subject.likelihood import Likelihood, begin_subject
+from bootwise.nlme.engine.subject.likelihood import Likelihood, begin_subject, slope_by
 from bootwise.nlme.engine.subject.modes import (
     CORNER,
     FAILED,
@@ -22,11 +21,12 @@ from bootwise.nlme.engine.subject.modes import (
     Mode,
     clear_correction,
     find_mode,
+    log_determinant,
     nears_known_mode,
     to_standard_scale,
 )
 from bootwise.nlme.engine.subject.subject_ofv import SubjectOfv, compute_subject_ofv
-from bootwise.nlme.model.methods import LAPLACIAN, SAMPLED
+from bootwise.nlme.model.methods import SAMPLED
 
 COLD, WARM, CHECK, PROBE, VALUE = range(5)
 """Seek the modes from zero; from those remembered; or from `mode_start`, only to see whether any is better.
@@ -34,16 +34,17 @@ COLD, WARM, CHECK, PROBE, VALUE = range(5)
 A PROBE is WARM for the one subject that is `probed`, and gives only its `subject_ofv`. That is ∞ if the search
 fails, or runs into a corner that the remembered mode was not at.
 
-A VALUE is WARM with no gradient, and remembers no mode. It lacks the correction for each mode's last Newton step, and
-needs `has_quick_value`. It begins with the subject that is `probed`, and ends there with a total of NaN if that
-subject's part is above the `ceiling`.
+A VALUE is WARM with no gradient, so it lacks the correction for each mode's last Newton step. It begins with the
+subject that is `probed`, and ends there with a total of NaN if that subject's part is above the `ceiling`.
 """
 SLOTS = 3
 ROUGH = 100.0
 """How much looser the solver's tolerance is where only the way to a minimum is wanted. That about halves its steps."""
+COARSE, _COARSE_NEGLIGIBLE = 10.0, 0.1
+"""How much looser the tolerance of a coarse objective is, and the share of a peak under which its error is absolute."""
 _SAMPLING_ERROR = 0.5
 """More than that of one subject's part under the marginal likelihood."""
-_NON_FINITE, _FLAT_MODE = int(Reason.non_finite), int(Reason.flat_mode)
+_NON_FINITE = int(Reason.non_finite)
 
 
 class ModeMemory(Struct):
@@ -92,8 +93,11 @@ class Objective(Struct):
     probed: int = 0
     ceiling: float = math.inf
     mode_tolerance: float = 1e-10
+    differentiating: bool = True
+    """Whether COLD and WARM give the gradient."""
     looseness: float = 1.0
     """A factor on the solver's tolerance."""
+    coarse: bool = False
     x: Floats
 
     total: Total
@@ -114,10 +118,11 @@ class Objective(Struct):
 @Routine
 def evaluate_objective(o: Objective, task: int) -> None:
     """Evaluate at `x`. The task is one of the five above, and a subject whose warm start fails is tried from cold."""
-    tolerance = o.system.tolerance
-    o.system.tolerance *= o.looseness
+    system, tolerance, negligible = o.system, o.system.tolerance, o.system.negligible
+    system.tolerance *= o.looseness * (COARSE if o.coarse else 1.0)
+    system.negligible = _COARSE_NEGLIGIBLE if o.coarse else negligible
     _evaluate_subjects(o, task)
-    o.system.tolerance = tolerance
+    system.tolerance, system.negligible = tolerance, negligible
 
 
 @inlined
@@ -141,10 +146,12 @@ def _evaluate_subjects(o: Objective, task: int) -> None:
 @kernel
 def _evaluate_subject(o: Objective, subject: int, task: int) -> bool:
     """Add one subject's part, which in a mixture is from the sum of its likelihoods. Gives whether to go on."""
-    valuing, score, ofv = task == VALUE or task == PROBE and has_quick_value(o), o.scores[subject], math.inf
+    differentiating, ofv = o.differentiating and (task == COLD or task == WARM), math.inf
     for member in range(o.subpopulations):
         o.likelihood.course.subpopulations[subject] = member + 1
-        begin_subject(o.likelihood, subject)
+        begin_subject(o.likelihood, subject, differentiating)
+        if task == CHECK and not _start_matters(o):
+            continue
         remembered = _row(o, o.reading, subject) + member
         o.mode.hasty = task == PROBE and o.memory.usable[remembered] != 0
         if task == CHECK and o.likelihood.numerical and _returns_to_mode(o, remembered):
@@ -153,33 +160,31 @@ def _evaluate_subject(o: Objective, subject: int, task: int) -> bool:
         if task == CHECK:
             _keep_if_better(o, remembered, ending)
             continue
-        if o.mode.hasty and ending == CORNER or valuing and ending == FAILED:
-            ofv, valuing = math.inf, True
+        if o.mode.hasty and ending == CORNER:
+            ofv = math.inf
             break
-        own = _mode_ofv(o.mode) if valuing else _finish(o, _row(o, o.writing, subject) + member, ending)
-        if not valuing and not abs(own + dot(o.subject.score, o.subject.score)) < math.inf:
+        own = _finish(o, _row(o, o.writing, subject) + member, ending)
+        if not abs(own + dot(o.subject.score, o.subject.score)) < math.inf:
             o.subject_ofv[subject] = math.inf if task == PROBE else o.subject_ofv[subject]
             o.total.ofv, o.failed_subject = math.inf, subject
-            flat = ending != FAILED and o.likelihood.method & LAPLACIAN != 0 and math.isnan(o.subject.flatness)
-            o.flatness[subject] = o.subject.flatness if ending != FAILED else o.flatness[subject]
-            o.failure = o.system.failure or (_FLAT_MODE if flat else _NON_FINITE)
+            o.failure = o.system.failure or _NON_FINITE
             return False
         ofv = min(ofv, own) - 2 * math.log1p(math.exp(-0.5 * abs(ofv - own))) if member else own
-        if not valuing:
-            _mix_score(o, subject, math.exp(0.5 * (ofv - own)) if member else 1.0)
+        _mix_score(o, subject, math.exp(0.5 * (ofv - own)) if member else 1.0)
     if task != CHECK:
         o.subject_ofv[subject] = ofv
-    if task == VALUE:
-        o.total.ofv += o.weights[subject] * ofv
-    elif task != CHECK and not valuing:
-        add_subject(o.total, o.weights[subject], ofv, score)
+        add_subject(o.total, o.weights[subject], ofv, o.scores[subject])
     return True
 
 
 @inlined
-def has_quick_value(o: Objective) -> bool:
-    """Whether the method's part is known as soon as the mode is."""
-    return not o.likelihood.method & (LAPLACIAN | SAMPLED)
+def _start_matters(o: Objective) -> bool:
+    """Whether a search from `mode_start` differs from one from zero in any effect that the subject has."""
+    lik = o.likelihood
+    matters = lik.effects > 0 and dot(o.mode_start, o.mode_start) == 0
+    for i in range(lik.effects):
+        matters |= dot(o.mode_start, o.mode.factor[lik.effect[i]]) != 0
+    return matters
 
 
 @inlined
@@ -281,25 +286,14 @@ def _predict_mode(o: Objective, remembered: int) -> bool:
 
 
 @kernel
-def _mode_ofv(mode: Mode) -> float:
-    """The sum l + log|H|, with H from first derivatives. It is ∞ if H is not positive definite."""
-    if not factorise(mode.fisher, mode.cholesky, 0.0):
-        return math.inf
-    total = mode.inner_ofv
-    for a in range(len(mode.u)):
-        total -= 2 * math.log(mode.cholesky[a, a])
-    return total
-
-
-@kernel
 def _keep_if_better(o: Objective, remembered: int, ending: int) -> None:
     """Remember a new mode if it holds more of the probability than the old, though it need not be the taller.
 
     The subject's part is then the lower of two smooth functions, and does not jump where the modes change places.
     """
     mode, memory = o.mode, o.memory
-    mode_ofv = _mode_ofv(mode) if ending == FOUND or ending == CORNER else math.inf
-    if mode_ofv == math.inf:
+    mode_ofv = mode.inner_ofv + log_determinant(mode) if ending == FOUND or ending == CORNER else math.nan
+    if math.isnan(mode_ofv):
         return
     mode_ofv = mode_ofv if ending == FOUND else math.nan
     fill(mode.step, 0.0)
@@ -322,7 +316,7 @@ def _finish(o: Objective, row: int, ending: int) -> float:
     if ending == FAILED:
         return math.inf
     ofv = o.memory.part[row] = compute_subject_ofv(o.subject, ending == CORNER)
-    o.memory.mode_ofv[row] = ofv + o.subject.flatness if ending == FOUND else math.nan
+    o.memory.mode_ofv[row] = ofv + o.subject.lowering if ending == FOUND else math.nan
     _remember(o, row, ending == FOUND)
     return ofv
 
@@ -335,7 +329,7 @@ def _remember(o: Objective, row: int, usable: bool) -> None:
     memory.inner_ofv[row], memory.usable[row] = mode.inner_ofv, int(usable)
     for a in range(len(mode.u)):
         copy(curvature[a], memory.curvature[row, a])
-        memory.offset[row, a] = partial(lik.term, a)
+        memory.offset[row, a] = slope_by(lik, lik.term, a)
         for b in range(len(mode.u)):
             memory.offset[row, a] -= curvature[a, b] * lik.point[b]
             memory.excess[row, a, b] = 0.5 * curvature[a, b] - lik.information[a, b]

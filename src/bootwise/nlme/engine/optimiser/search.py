@@ -22,11 +22,10 @@ from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, ROUGH, WARM, O
 from bootwise.nlme.engine.optimiser.shortcuts import Shortcuts, approach
 from bootwise.nlme.engine.optimiser.sliding import Slide
 from bootwise.nlme.engine.optimiser.total import add_subject, begin_total
-from bootwise.nlme.model.methods import CONDITIONAL, LAPLACIAN
+from bootwise.nlme.engine.subject.subject_ofv import FLAT
+from bootwise.nlme.model.methods import CONDITIONAL
 
 _OK, _NOT_CONVERGED = int(Reason.ok), int(Reason.not_converged)
-FLAT = 4.0
-"""A mode is flat where |H| is under exp(-4), a 55th, of its value from first derivatives."""
 _ROUNDS = 12
 _NEGLIGIBLE = 1e-5
 _WELL_ABOVE = 1.0
@@ -42,6 +41,10 @@ class Search(Struct):
     """The value of the `Method`."""
     mode_starts: Floats2
     """The values of u from which every subject's mode is sought again."""
+    testing: bool = True
+    """Whether the end of a descent is tested, by polls, at boundaries and for better modes."""
+    refuses_flat: bool = False
+    """Whether it fails at a flat mode, as a refit does if the original fit has none."""
     reason: int = 0
     stalled: bool = False
     """Whether it ended because no step helped, though a fall was still predicted."""
@@ -59,6 +62,7 @@ class Original(Struct):
     x: Floats
     subject_ofv: Floats
     scores: Floats2
+    flatness: Floats
     hessians: Floats3
     hessian: Floats2
     """The Hessian of the whole objective, made positive definite."""
@@ -66,6 +70,10 @@ class Original(Struct):
     """Where to start again, from cold, when the warm start fails."""
     budget: int
     """The most evaluations in each attempt."""
+    tolerance: float
+    """That of each descent, unless a small change of weights predicts little more fall than this in all."""
+    trusts_last_step: bool
+    """Whether a refit ends with one more Newton step, which is too short to need an evaluation."""
 
 
 class Batch(Struct):
@@ -101,15 +109,16 @@ def minimise(search: Search, cold: int) -> None:
         for k in range(len(d.x)):
             copy(d.initial_hessian[k], d.hessian[k])
         descend(d, approach(search.shortcuts) if search.shortcuts.rough else 0)
-        if _has_flat_mode(search):
+        if search.refuses_flat and _has_flat_mode(d):
             search.reason = Reason.flat_mode.value
             return
-        if d.budget <= 0:
+        if d.budget <= 0 or not search.testing:
+            search.reason = _OK if d.budget > 0 and d.ofv < math.inf else _NOT_CONVERGED
             return
         predicted_fall = newton_step(d, d.initial_hessian)
         search.stalled = not (d.fall <= d.tolerance and predicted_fall < max(1e-3, 30 * d.tolerance))
         if search.stalled:
-            if _goes_on(search, before, d.jumps > jumps) or _poll(d):
+            if not predicted_fall < 10 * d.tolerance and (_goes_on(search, before, d.jumps > jumps) or _poll(d)):
                 continue
             if not (predicted_fall < 1e3 or search.cliffs.subject >= 0 and _fall_of_smooth_parts(search.cliffs) < 1e3):
                 return
@@ -135,6 +144,8 @@ def refit(search: Search, original: Original, batch: Batch) -> None:
             for i in range(len(o.total.mode)):
                 copy(batch.modes[row, i], o.total.mode[i])
         _start_warm(d, original, len(batch.responses) == 0)
+        fall = math.inf if len(batch.responses) else newton_step(d, d.initial_hessian)
+        d.tolerance = min(original.tolerance, max(3e-3 * fall, 1e-6))
         if len(batch.forecasts):
             _try_forecast(search.shortcuts, batch.forecasts[row], batch.hessians[row])
         ceiling, too_high, restarts = math.inf, False, len(original.restarts)
@@ -149,12 +160,25 @@ def refit(search: Search, original: Original, batch: Batch) -> None:
                 ceiling = d.ofv + _WELL_ABOVE
             if search.reason == _OK and d.ofv > ceiling:
                 too_high, search.reason = True, _NOT_CONVERGED
+            if search.reason == _OK and not search.stalled and original.trusts_last_step:
+                _take_last_step(d)
             if attempt == 0 or search.reason == _OK:
                 copy(d.x, batch.x[row])
                 batch.ofvs[row], batch.reasons[row] = d.ofv, search.reason
                 batch.stalled[row] = int(search.stalled and search.reason == _OK)
             if search.reason == _OK:
                 break
+
+
+@kernel
+def _take_last_step(d: Descent) -> None:
+    """A variance of zero stays there."""
+    fall = newton_step(d, d.hessian)
+    if fall <= d.tolerance:
+        d.ofv -= fall
+        for k in range(len(d.x)):
+            if not (d.through_zero[k] and d.x[k] == 0):
+                d.x[k] = min(max(d.x[k] + d.step[k], d.lower[k]), d.upper[k])
 
 
 @kernel
@@ -171,9 +195,10 @@ def _minimise_refit(search: Search, cold: int, following: bool) -> None:
     call(search.minimise, search, cold)
     d.wary = cliffs.sought = False
     if following and d.ofv < math.inf and d.budget > 0 and search.reason != Reason.flat_mode.value:
-        sure = not search.stalled or search.sliding.settled or newton_step(d, d.initial_hessian) < 1e-3
+        sure = newton_step(d, d.initial_hessian) < max(1e-3, 10 * d.tolerance)
+        sure |= not search.stalled or search.sliding.settled
         before = d.ofv
-        if search.reason != _OK or not sure and _poll(d) and d.ofv < before - 1e-3:
+        if search.reason != _OK or not sure and _poll(d) and d.ofv < before - max(1e-3, d.tolerance):
             call(search.minimise, search, 0)
 
 
@@ -222,6 +247,7 @@ def _start_warm(d: Descent, original: Original, same_responses: bool) -> None:
     d.ofv, o.reading = total.ofv, 0
     copy(total.gradient, d.gradient)
     keep_parts(d, original.subject_ofv, original.scores)
+    copy(original.flatness, d.flatness)
     for quarters in range(4 if same_responses else 0, -1, -1):
         for i in range(size):
             for j in range(size):
@@ -247,15 +273,11 @@ def _try_forecast(shortcuts: Shortcuts, x: Floats, hessian: Floats2) -> None:
 
 
 @kernel
-def _has_flat_mode(search: Search) -> bool:
-    """Laplace's log|H| falls without limit as a mode turns flat, and that draws the search in."""
-    d, o = search.descent, search.objective
-    if search.method & LAPLACIAN:
-        evaluate_here(d, WARM)
-        for subject in range(len(o.weights)):
-            if o.weights[subject] and not o.flatness[subject] < FLAT:
-                return True
-    return False
+def _has_flat_mode(d: Descent) -> bool:
+    flat = False
+    for subject in range(len(d.flatness)):
+        flat |= d.objective.weights[subject] != 0 and not d.flatness[subject] <= FLAT
+    return flat
 
 
 @kernel
@@ -272,7 +294,10 @@ def _poll(d: Descent) -> bool:
     before = d.ofv
     for k in range(len(d.x)):
         for distance in (0.2, -0.2, 0.02, -0.02):
-            if _try_along(d, k, d.x[k] + distance * standard_error(d, k), True) < d.ofv - _NEGLIGIBLE:
+            if (
+                d.lower[k] < d.upper[k]
+                and _try_along(d, k, d.x[k] + distance * standard_error(d, k), True) < d.ofv - _NEGLIGIBLE
+            ):
                 accept(d)
                 break
     return d.ofv < before - 100 * d.tolerance
@@ -288,7 +313,7 @@ def _leave_boundaries(d: Descent) -> bool:
     for k in range(len(d.x)):
         edge = d.lower[k] if d.x[k] - d.lower[k] < d.upper[k] - d.x[k] else d.upper[k]
         edge = 0.0 if d.through_zero[k] else edge
-        if abs(d.x[k] - edge) > 0.3 * standard_error(d, k):
+        if d.lower[k] == d.upper[k] or abs(d.x[k] - edge) > 0.3 * standard_error(d, k):
             continue
         if d.x[k] != edge:
             if not _try_along(d, k, edge, False) <= d.ofv + _NEGLIGIBLE:
@@ -308,7 +333,7 @@ def _leave_boundaries(d: Descent) -> bool:
 def _find_better_modes(search: Search) -> bool:
     """Seek every mode again, and give whether any improved. One carried from step to step can be the worse of two."""
     d, o, improved = search.descent, search.objective, 0
-    if not search.method & CONDITIONAL:
+    if not search.method & CONDITIONAL or not len(o.mode_start) or not len(search.mode_starts):
         return False
     if o.reading == 0:
         evaluate_here(d, WARM)

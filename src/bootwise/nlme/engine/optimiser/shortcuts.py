@@ -8,6 +8,7 @@ from bootwise.compiled.structs import Struct
 from bootwise.nlme.engine.optimiser.cliffs import Cliffs, look_for_jump, measure_offset, probe_known, watch_suspect
 from bootwise.nlme.engine.optimiser.descent import (
     EXACT_MODES,
+    VALUE_ERROR,
     Descent,
     evaluate_here,
     line_search,
@@ -15,10 +16,7 @@ from bootwise.nlme.engine.optimiser.descent import (
     try_point,
     update_hessian,
 )
-from bootwise.nlme.engine.optimiser.objective import ROUGH, VALUE, WARM, has_quick_value
-
-_VALUE_ERROR = 1e-4
-"""What a VALUE may lack, with exact modes."""
+from bootwise.nlme.engine.optimiser.objective import ROUGH, VALUE, WARM
 
 
 class Shortcuts(Struct):
@@ -44,8 +42,8 @@ def screen(s: Shortcuts, polling: int) -> None:
         d.screened = d.ofv + dot(cliffs.offset, d.gradient) + 0.25 * curved + probe_known(cliffs, curved)
         if d.ofv < d.screened < math.inf and (polling or d.jumps > jumps):
             return
-    d.screened = _try_value(s) if (polling or s.misses >= 2) and has_quick_value(o) else math.inf
-    if not d.ofv + _VALUE_ERROR < d.screened < math.inf:
+    d.screened = _try_value(s) if polling or s.misses >= 2 else math.inf
+    if not d.ofv + VALUE_ERROR < d.screened < math.inf:
         d.screened = try_point(d, WARM, d.expected_fall)
     if d.ofv < o.total.ofv < math.inf:
         look_for_jump(cliffs)
@@ -59,8 +57,6 @@ def _try_value(s: Shortcuts) -> float:
     ofv = try_point(d, VALUE, 0.0)
     if math.isnan(ofv):
         ofv = d.ofv + rise + o.weights[o.probed] * (o.subject_ofv[o.probed] - o.ceiling)
-    # Only full evaluations are charged. Every move needs one, so a search still ends.
-    d.budget += 1
     return ofv
 
 

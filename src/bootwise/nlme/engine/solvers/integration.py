@@ -36,8 +36,8 @@ from bootwise.nlme.engine.solvers.tape import abandon, decide
 
 _PASSES = 12
 """Through one segment, while the amounts that start from rest find their scale."""
-_NEGLIGIBLE, _NOISE = 1e-10, 1e-6
-"""Shares of an amount's peak. The second serves after many steps, when its tail may be only rounding error."""
+_NOISE = 1e-6
+"""The share of an amount's peak that is negligible after many steps, when its tail may be only rounding error."""
 _ENTER_STIFF, _LEAVE_STIFF = 1.2, 0.3
 """The step times the fastest rate, at which the method changes. Between the two, stiff steps are the more exact."""
 _SHORTEST = 8.0
@@ -153,7 +153,7 @@ def _segment(it: Integrator, start: Jet, span: Jet) -> None:
             return
         it.length, it.steps_left, done = first_length, steps_left, 0.0
         while done < 1 and not system.failure:
-            s.negligible = _NEGLIGIBLE if steps_left - it.steps_left < 500 * it.least_steps else _NOISE
+            s.negligible = max(system.negligible, _NOISE * (steps_left - it.steps_left >= 500 * it.least_steps))
             done = _step(it, start + span * done, span, done)
         if tape.replaying or kept_accuracy(it.errors):
             return

@@ -62,6 +62,7 @@ def integrate_split(s: Splitter) -> None:
         call(s.integrate, s.whole)
         return
     s.origin[0], driven.record, driven.failure, driven.tolerance = system.clock[0], system.record, 0, system.tolerance
+    driven.negligible = system.negligible
     for i in range(len(s.others)):
         driven.amounts[i], driven.infusion[i] = system.amounts[s.others[i]], system.infusion[s.others[i]]
     s.part.first_step = _write_inputs(s)

@@ -54,8 +54,11 @@ class System(Struct):
     """Why and where, if the reason is `not_integrated`."""
     tolerance: float
     """The relative tolerance on each step's estimate of its error. The step itself is of one order higher."""
+    negligible: float = 1e-10
+    """The share of its own peak under which an amount need not be followed closely."""
     changed: bool = True
     """Whether the general solver must begin afresh: the matrix has changed or, if there is none, the subject."""
+    begin: int
     prepare: int
     observe: int
     derive: int
@@ -75,3 +78,5 @@ class SolverSettings:
     least_steps: int = 1
     max_steps: int = 5000
     """These two are counted between one record, dose or switch and the next."""
+    coarse: bool = False
+    """Whether the objective, though no prediction, is solved less finely, since for these data that changes nothing."""

@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from bootwise.compiled.jets import Jet, constant, partial, revalued, value
+from bootwise.compiled.jets import Jet, constant, revalued, value
 from bootwise.compiled.kernels import Routine, kernel
 from bootwise.compiled.matrices import fill
 from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints, Jets2, Jets3, Struct, jets
@@ -26,6 +26,7 @@ from bootwise.nlme.engine.subject.likelihood import (
     KEEP_TYPICAL,
     Likelihood,
     observations,
+    slope_by,
 )
 from bootwise.nlme.engine.subject.subject_ofv import SubjectOfv
 from bootwise.nlme.model.definition import NORMAL
@@ -35,7 +36,7 @@ _SINGULAR = 1e-12
 """The share of a variance under which what the earlier residuals leave of it is only rounding error."""
 
 
-class Groups(Struct):
+class ResidualGroups(Struct):
     """The selected subject's covariances. Their first axes are an observation, and how far before it the other is."""
 
     likelihood: Likelihood
@@ -61,11 +62,11 @@ class Groups(Struct):
     along: Floats2
 
 
-def new_groups(subject: SubjectOfv, earlier: np.ndarray) -> Groups:
+def new_groups(subject: SubjectOfv, earlier: np.ndarray) -> ResidualGroups:
     """It also tells the subject's likelihood to call on the groups, for as long as they live."""
     lik, widest = subject.likelihood, int(earlier.max()) + 1
     most, effects = len(lik.weight), len(lik.eta_step)
-    groups = Groups(
+    groups = ResidualGroups(
         likelihood=lik,
         subject=subject,
         earlier=earlier,
@@ -85,7 +86,7 @@ def new_groups(subject: SubjectOfv, earlier: np.ndarray) -> Groups:
 
 
 @Routine
-def sum_correlations(groups: Groups, task: int, turn: int, effect: int) -> None:
+def sum_correlations(groups: ResidualGroups, task: int, turn: int, effect: int) -> None:
     """Do the groups' part of one of the tasks that `likelihood` names."""
     lik = groups.likelihood
     if task == KEEP_TYPICAL or task == ADD_TERM:
@@ -105,7 +106,7 @@ def sum_correlations(groups: Groups, task: int, turn: int, effect: int) -> None:
 
 
 @kernel
-def _take_covariances(groups: Groups, typical: bool, turn: int) -> None:
+def _take_covariances(groups: ResidualGroups, typical: bool, turn: int) -> None:
     lik = groups.likelihood
     terms = lik.course.arguments
     for j in range(observations(lik)):
@@ -114,13 +115,13 @@ def _take_covariances(groups: Groups, typical: bool, turn: int) -> None:
             for k in range(len(terms[j])):
                 total += terms[j, k] * terms[j - gap, k]
             if typical:
-                groups.typical[j, gap, turn] = revalued(total, value(total), len(lik.eta_step) - turn * DIRECTIONS)
+                groups.typical[j, gap, turn] = revalued(total, value(total), lik.effects - turn * DIRECTIONS)
             else:
                 groups.covariance[j, gap] = total if lik.method & INTERACTION else groups.typical[j, gap, turn]
 
 
 @kernel
-def _sum_groups(groups: Groups, task: int) -> None:
+def _sum_groups(groups: ResidualGroups, task: int) -> None:
     lik = groups.likelihood
     start, count = lik.starts[lik.subject], observations(lik)
     for j in range(count if task == ADD_WEIGHTS else 0):
@@ -148,13 +149,13 @@ def _sum_groups(groups: Groups, task: int) -> None:
 
 
 @kernel
-def _place(groups: Groups, i: int, k: int) -> tuple[int, int]:
+def _place(groups: ResidualGroups, i: int, k: int) -> tuple[int, int]:
     """Where the covariance of two members lies."""
     return groups.members[max(i, k)], abs(groups.members[i] - groups.members[k])
 
 
 @kernel
-def _invert(groups: Groups) -> float:
+def _invert(groups: ResidualGroups) -> float:
     """Turn the covariance in `precision` into its inverse, by Gauss and Jordan's method, and give log|R|."""
     matrix, size, total = groups.precision, groups.size, 0.0
     for i in range(size):
@@ -173,7 +174,7 @@ def _invert(groups: Groups) -> float:
 
 
 @kernel
-def _deviance(groups: Groups) -> Jet:
+def _deviance(groups: ResidualGroups) -> Jet:
     lik, size, members = groups.likelihood, groups.size, groups.members
     mean, start = lik.course.mean, lik.starts[lik.subject]
     for i in range(size):
@@ -197,7 +198,7 @@ def _deviance(groups: Groups) -> Jet:
 
 
 @kernel
-def _take_slopes(groups: Groups) -> None:
+def _take_slopes(groups: ResidualGroups) -> None:
     """Set P, and its products with the slopes, where the likelihood was last evaluated."""
     lik, size = groups.likelihood, groups.size
     for i in range(size):
@@ -209,28 +210,28 @@ def _take_slopes(groups: Groups) -> None:
         for i in range(size):
             groups.mean_slopes[a, i] = 0.0
             for k in range(size):
-                groups.mean_slopes[a, i] += groups.precision[i, k] * partial(lik.location[groups.members[k]], a)
+                groups.mean_slopes[a, i] += groups.precision[i, k] * slope_by(lik, lik.location[groups.members[k]], a)
                 groups.covariance_slopes[a, i, k] = 0.0
                 for m in range(size):
                     j, gap = _place(groups, m, k)
-                    groups.covariance_slopes[a, i, k] += groups.precision[i, m] * partial(groups.kept[j, gap], a)
+                    groups.covariance_slopes[a, i, k] += groups.precision[i, m] * slope_by(lik, groups.kept[j, gap], a)
 
 
 @kernel
-def _add_information(groups: Groups, sign: float) -> None:
+def _add_information(groups: ResidualGroups, sign: float) -> None:
     lik, slopes = groups.likelihood, groups.covariance_slopes
     for a in range(len(lik.eta_step)):
         for b in range(len(lik.eta_step)):
             total = 0.0
             for i in range(groups.size):
-                total += groups.mean_slopes[a, i] * partial(lik.location[groups.members[i]], b)
+                total += groups.mean_slopes[a, i] * slope_by(lik, lik.location[groups.members[i]], b)
                 for k in range(groups.size):
                     total += 0.5 * slopes[a, i, k] * slopes[b, k, i]
             lik.information[a, b] += sign * total
 
 
 @kernel
-def _add_weights(groups: Groups, sign: float) -> None:
+def _add_weights(groups: ResidualGroups, sign: float) -> None:
     """Add what tr(A dM) has from the change in P, and how it depends on the slopes of f and of R."""
     lik, subject, size = groups.likelihood, groups.subject, groups.size
     for a in range(len(lik.eta_step)):
@@ -243,12 +244,12 @@ def _add_weights(groups: Groups, sign: float) -> None:
                 by_covariance = groups.mean_slopes[a, i] * groups.scaled[k]
                 for m in range(size):
                     by_covariance += groups.covariance_slopes[a, i, m] * groups.along[m, k]
-                for turn in range(len(lik.term)):
+                for turn in range(lik.turns):
                     subject.log_det_gradient[turn] -= groups.kept[j, gap, turn] * by_covariance
 
 
 @kernel
-def _weigh_along(groups: Groups, a: int, sign: float) -> None:
+def _weigh_along(groups: ResidualGroups, a: int, sign: float) -> None:
     """Put the sums over b of A[a, b] P f_b in `scaled`, and of A[a, b] P R_b P in `along`."""
     weights, size = groups.subject.covariance[a], groups.size
     for i in range(size):

@@ -41,6 +41,11 @@ class Course(Struct):
     """The address of `reach_steady_state`, or 0 if the data have no steady-state dose."""
     steady_state: int
     """The address of that routine's struct."""
+    rounding: bool = False
+    round_corners: int = 0
+    corners: int = 0
+    added: Jets = field(default_factory=lambda: jets(0))
+    """Whether corners are being rounded, the addresses of that routine and of its struct, and what it adds."""
     follow: int = 0
     tracer: int = 0
     """The addresses of `follow` and of its struct, if the curves between the records are wanted."""
@@ -55,6 +60,7 @@ def predict(course: Course, subject: int) -> None:
     system.changed |= not len(system.matrix)
     for i in range(len(system.memory)):
         system.memory[i] = constant(0.0)
+    call(system.begin, system.slots, system.columns[course.starts[subject]])
     for record in range(course.starts[subject], course.starts[subject + 1]):
         actions, system.record = course.actions[record], record
         if actions & (REFRESHES | RESETS):
@@ -66,6 +72,10 @@ def predict(course: Course, subject: int) -> None:
                 revise_rates(queue)
         if course.follow:
             call(course.follow, course.tracer, record)
+        if course.rounding:
+            for i in range(len(course.added) if actions & RESETS else 0):
+                course.added[i] = constant(0.0)
+            call(course.round_corners, course.corners, record)
         for turn in range(2 if actions & (DOSES | STEADIES) else 1):
             if turn and actions & STEADIES:
                 call(course.steady, course.steady_state, record)
@@ -75,9 +85,11 @@ def predict(course: Course, subject: int) -> None:
         if actions & OBSERVES or len(system.memory):
             gather_watched(flow)
         if actions & OBSERVES:
+            _add_rounding(course, 1.0)
             _observe(course, record, seen)
             for i in range(len(system.watched) if len(course.seen_amounts) else 0):
                 course.seen_amounts[seen, i] = system.amounts[system.watched[i]]
+            _add_rounding(course, -1.0)
             seen += 1
         if len(system.memory):
             call(system.remember, system.slots, system.columns[record])
@@ -91,6 +103,7 @@ def predict(course: Course, subject: int) -> None:
 def observe_again(course: Course, subject: int) -> None:
     """Repeat the last `predict` without solving, for derivatives by variables on which no amount depends."""
     system, seen = course.system, 0
+    call(system.begin, system.slots, system.columns[course.starts[subject]])
     for record in range(course.starts[subject], course.starts[subject + 1]):
         if course.actions[record] & (REFRESHES | RESETS):
             call(system.prepare, system.slots, system.columns[record])
@@ -100,6 +113,12 @@ def observe_again(course: Course, subject: int) -> None:
                 system.amounts[system.watched[i]] = constant(value(course.seen_amounts[seen, i]))
             _observe(course, record, seen)
             seen += 1
+
+
+@inlined
+def _add_rounding(course: Course, sign: float) -> None:
+    for i in range(len(course.added) if course.rounding else 0):
+        course.system.amounts[i] += course.added[i] * sign
 
 
 @inlined

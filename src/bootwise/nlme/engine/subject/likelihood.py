@@ -9,8 +9,8 @@ from dataclasses import field
 
 from bootwise.compiled.jets import Jet, constant, partial, revalued, seeded, value
 from bootwise.compiled.kernels import call, inlined, kernel
-from bootwise.compiled.matrices import copy
-from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Jets2, Jets3, Struct, jets
+from bootwise.compiled.matrices import copy, fill
+from bootwise.compiled.structs import Floats, Floats2, Ints, Ints2, Jets, Jets2, Jets3, Struct, jets
 from bootwise.compiled.vectors import DIRECTIONS
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.solvers.system import System
@@ -51,14 +51,23 @@ class Likelihood(Struct):
     subject: int = 0
     point: Floats
     """The values z = (η, θ) at which the model is run."""
+    directions: Ints2
+    counts: Ints2
+    """Those of `Directions`: each variable's, and the numbers of effects, solving turns and turns."""
     direction: Ints
-    """For each element of z, the direction that holds its derivatives."""
+    """For each element of z, the direction that holds the selected subject's derivatives by it, or -1."""
+    effect: Ints
+    effects: int = 0
+    """The η in each of its first directions, and how many those are."""
+    turns: int = 1
+    solving_turns: int = 1
+    """Its turns, and how many of them move the amounts. The later ones reuse those amounts."""
+    differentiating: bool = True
+    """Whether its part's gradient is wanted. If not, it has only the turns that hold its effects."""
     tie: Ints
     """For each element of z, one of OWN, ADDED and SCALED."""
     eta_step: Floats
     """For each η, the step by which exact first derivatives are differenced."""
-    solving_turns: int
-    """How many turns hold a variable on which the amounts depend. The later ones reuse those amounts."""
     solved_at: Floats
     """The point at which the amounts were last solved, if any turn reuses them."""
 
@@ -78,8 +87,8 @@ class Likelihood(Struct):
     weight_by_location: Floats
     weight_by_log_variance: Floats
     """These two derivatives of the weight are kept only for observations that are not normal."""
-    rows: Jets2
-    """The rows of M as jets, by η and turn."""
+    rows: Jets
+    """A row of M as jets, by turn."""
     information: Floats2
     """The matrix M."""
 
@@ -87,7 +96,7 @@ class Likelihood(Struct):
     typical_variance: Jets2
     """These two are f and R at η = 0, by observation and turn."""
     typical_slope: Jets3
-    """The slope df/dη at η = 0, by observation, turn and η."""
+    """The slope df/dη at η = 0, by observation, turn and direction."""
 
     correlate: int = 0
     groups: int = 0
@@ -112,46 +121,57 @@ def observations(lik: Likelihood) -> int:
 @kernel
 def effect_turns(lik: Likelihood) -> int:
     """How many turns hold every derivative by η."""
-    return max(1, (len(lik.eta_step) + DIRECTIONS - 1) // DIRECTIONS)
+    return max(1, (lik.effects + DIRECTIONS - 1) // DIRECTIONS)
 
 
 @kernel
 def slope_by(lik: Likelihood, row: Jets, k: int) -> float:
     """The derivative by element k of z, from a jet for each turn."""
+    if not 0 <= lik.direction[k] < lik.turns * DIRECTIONS:
+        return 0.0
     return partial(row, lik.direction[k]) / (lik.point[k] if lik.tie[k] == SCALED else 1.0)
 
 
 @kernel
-def select_subject(lik: Likelihood, subject: int) -> None:
-    """Make this the subject that the model is run for."""
-    lik.subject = subject
+def select_subject(lik: Likelihood, subject: int, row: int) -> None:
+    """Make this the subject that the model is run for, with a row of the `directions`."""
+    lik.subject, lik.course.rounding = subject, False
+    lik.effects, lik.solving_turns, lik.turns = lik.counts[row, 0], lik.counts[row, 1], lik.counts[row, 2]
+    for k in range(len(lik.direction)):
+        lik.direction[k] = lik.directions[row, k]
+        if k < len(lik.effect) and lik.direction[k] >= 0:
+            lik.effect[lik.direction[k]] = k
     _classify(lik)
 
 
 @kernel
-def begin_subject(lik: Likelihood, subject: int) -> None:
+def begin_subject(lik: Likelihood, subject: int, differentiating: bool) -> None:
     """Select a subject, and compute what FO and FOCE take at η = 0."""
-    select_subject(lik, subject)
+    select_subject(lik, subject, subject)
+    lik.course.rounding = lik.course.round_corners != 0
+    lik.differentiating, lik.turns = differentiating, lik.turns if differentiating else effect_turns(lik)
     if lik.method & INTERACTION:
         return
-    effects, course, linearised = len(lik.eta_step), lik.course, not lik.method & CONDITIONAL
-    for a in range(effects):
+    effects, course, linearised = lik.effects, lik.course, not lik.method & CONDITIONAL
+    for a in range(len(lik.effect)):
         lik.point[a] = 0.0
-    for turn in range(len(lik.term)):
+    for turn in range(lik.turns):
         dropped = effects - turn * DIRECTIONS
         run_model(lik, turn, turn > 0)
         correlate(lik, KEEP_TYPICAL, turn, 0)
         for j in range(observations(lik)):
             lik.typical_mean[j, turn] = course.mean[j]
             lik.typical_variance[j, turn] = revalued(course.variance[j], value(course.variance[j]), dropped)
-        for a in range(effects if linearised else 0):
-            lik.point[a] = lik.eta_step[a]
-            run_model(lik, turn, True)
-            lik.point[a] = 0.0
+        for i in range(effects if linearised else 0):
+            a = lik.effect[i]
+            if differentiating:
+                lik.point[a] = lik.eta_step[a]
+                run_model(lik, turn, True)
+                lik.point[a] = 0.0
             for j in range(observations(lik)):
-                lik.typical_slope[j, turn, a] = (course.mean[j] - lik.typical_mean[j, turn]) * (1 / lik.eta_step[a])
+                lik.typical_slope[j, turn, i] = (course.mean[j] - lik.typical_mean[j, turn]) * (1 / lik.eta_step[a])
     for j in range(observations(lik) if linearised else 0):
-        for turn in range(len(lik.term)):
+        for turn in range(lik.turns):
             for a in range(effects):
                 exact = partial(lik.typical_mean[j], a)
                 lik.typical_slope[j, turn, a] = revalued(
@@ -186,7 +206,7 @@ def run_model(lik: Likelihood, turn: int, replay: bool) -> None:
         observe_again(lik.course, lik.subject)
     else:
         call(lik.predict, lik.course, lik.subject)
-        if lik.solving_turns < len(lik.term):
+        if lik.solving_turns < lik.turns:
             copy(lik.point, lik.solved_at)
     finish(system.tape)
     lik.membership[turn] = system.membership[0]
@@ -230,21 +250,22 @@ def evaluate(lik: Likelihood, first_turn: int, end_turn: int) -> None:
 @kernel
 def sum_information(lik: Likelihood) -> None:
     """Add up M over the observations, from the turns that hold the derivatives by η."""
-    effects = len(lik.eta_step)
+    for a in range(len(lik.effect) if lik.effects < len(lik.effect) else 0):
+        fill(lik.information[a], 0.0)
     for j in range(observations(lik)):
         lik.weight[j] = 1 / value(lik.variance[j, 0])
     if not lik.all_normal:
         _weigh_others(lik)
-    for a in range(effects):
+    for a in range(lik.effects):
         for turn in range(effect_turns(lik)):
             row = constant(0.0)
             for j in range(observations(lik)):
                 weight = lik.weight[j]
                 row += lik.location[j, turn] * (weight * partial(lik.location[j], a))
                 row += lik.variance[j, turn] * (0.5 * weight * (weight * partial(lik.variance[j], a)))
-            lik.rows[a, turn] = row
-        for b in range(effects):
-            lik.information[a, b] = partial(lik.rows[a], b)
+            lik.rows[turn] = row
+        for b in range(lik.effects):
+            lik.information[lik.effect[a], lik.effect[b]] = partial(lik.rows, b)
     correlate(lik, ADD_INFORMATION, 0, 0)
 
 
@@ -255,8 +276,8 @@ def _predict_for_method(lik: Likelihood, turn: int, replay: bool) -> None:
     if not lik.method & CONDITIONAL:
         for j in range(observations(lik)):
             course.mean[j] = lik.typical_mean[j, turn]
-            for a in range(len(lik.eta_step)):
-                course.mean[j] += lik.typical_slope[j, turn, a] * lik.point[a]
+            for i in range(lik.effects):
+                course.mean[j] += lik.typical_slope[j, turn, i] * lik.point[lik.effect[i]]
     else:
         run_model(lik, turn, replay)
     if not lik.method & INTERACTION:

@@ -79,6 +79,17 @@ def find_mode(mode: Mode) -> int:
 
 
 @kernel
+def log_determinant(mode: Mode) -> float:
+    """That of `fisher`, whose factor is left in `cholesky`. It is NaN if the matrix is not positive definite."""
+    if not factorise(mode.fisher, mode.cholesky, 0.0):
+        return math.nan
+    total = 0.0
+    for a in range(len(mode.u)):
+        total -= 2 * math.log(mode.cholesky[a, a])
+    return total
+
+
+@kernel
 def to_standard_scale(mode: Mode, matrix: Floats2, scale: float, identity: float, out: Floats2) -> None:
     """Write identity I + scale L' matrix L, which takes a matrix by η to one by u. Further columns are ignored."""
     factor, size = mode.factor, len(mode.u)
@@ -103,10 +114,10 @@ def _evaluate_inner(mode: Mode) -> None:
     evaluate(lik, 0, effect_turns(lik))
     sum_information(lik)
     mode.inner_ofv = value(lik.term[0]) + dot(mode.u, mode.u)
-    for b in range(size):
-        mode.gradient[b] = mode.u[b]
-        for a in range(b, size):
-            mode.gradient[b] += 0.5 * mode.factor[a, b] * partial(lik.term, a)
+    copy(mode.u, mode.gradient)
+    for i in range(lik.effects):
+        for b in range(lik.effect[i] + 1):
+            mode.gradient[b] += 0.5 * mode.factor[lik.effect[i], b] * partial(lik.term, i)
     to_standard_scale(mode, lik.information, 1.0, 1.0, mode.fisher)
 
 

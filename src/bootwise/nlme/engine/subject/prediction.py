@@ -31,7 +31,7 @@ def predict_all(lik: Likelihood, out: Predictions) -> None:
     course = lik.course
     for row in range(len(out.points)):
         for subject in range(len(out.points[row])):
-            select_subject(lik, subject)
+            select_subject(lik, subject, len(lik.directions) - 1)
             course.subpopulations[subject] = out.subpopulations[row, subject]
             start = lik.starts[subject]
             copy(out.points[row, subject], lik.point)

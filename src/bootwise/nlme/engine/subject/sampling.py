@@ -10,7 +10,7 @@ as smooth as FOCE-I's objective however few the points are. Means below are over
 
 import math
 
-from bootwise.compiled.jets import constant, partial, value
+from bootwise.compiled.jets import constant, value
 from bootwise.compiled.kernels import Routine, inlined, kernel
 from bootwise.compiled.matrices import dot, factorise, fill, solve_lower
 from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints2, Jets, Struct
@@ -68,7 +68,7 @@ def sample_subject(s: Sampler) -> None:
         fill(s.by_factor[a], 0.0)
         fill(s.moments[a], 0.0)
     fill(s.by_mode, 0.0)
-    for turn in range(len(s.term)):
+    for turn in range(lik.turns):
         s.mean_term[turn] = constant(0.0)
     own, total = lik.subject % len(s.points), 0.0
     for point in range(len(s.points[own])):
@@ -76,7 +76,7 @@ def sample_subject(s: Sampler) -> None:
     mode.visits += len(s.points[own])
     for a in range(size):
         lik.point[a] = dot(mode.u, mode.factor[a])
-    evaluate(lik, 0, len(lik.term))
+    evaluate(lik, 0, lik.turns)
     s.correction = -2 * math.log(total)
     _write_derivatives(s, 1 / total)
 
@@ -93,14 +93,14 @@ def _add_point(s: Sampler, z: Floats, log_weight: float) -> float:
     weight = math.exp(log_weight - 0.5 * (value(s.term[0]) + dot(s.u, s.u) - mode.inner_ofv))
     if not weight > _NEGLIGIBLE:
         return 0.0
-    for turn in range(len(s.term)):
+    for turn in range(lik.turns):
         if turn:
             s.term[turn] = data_term(lik, turn, True)
         s.mean_term[turn] += s.term[turn] * weight
     for b in range(size):
         slope = 2 * s.u[b]
         for a in range(b, size):
-            by_eta = partial(s.term, a)
+            by_eta = slope_by(lik, s.term, a)
             slope += mode.factor[a, b] * by_eta
             s.by_factor[a, b] += weight * by_eta * s.u[b]
         s.by_mode[b] += weight * slope
@@ -120,7 +120,7 @@ def _write_derivatives(s: Sampler, per_total: float) -> None:
         s.by_mode[a] *= per_total
         for b in range(a + 1):
             if s.elements[a, b] >= 0:
-                s.gradient[s.elements[a, b]] += per_total * s.by_factor[a, b] - partial(lik.term, a) * mode.u[b]
+                s.gradient[s.elements[a, b]] += per_total * s.by_factor[a, b] - slope_by(lik, lik.term, a) * mode.u[b]
             # The derivative of a Cholesky factor takes the lower triangle, and half the diagonal.
             moment = 0.0
             for c in range(size):

@@ -25,10 +25,12 @@ from bootwise.nlme.engine.subject.likelihood import (
     slope_by,
     weight_change,
 )
-from bootwise.nlme.engine.subject.modes import Mode, to_standard_scale
+from bootwise.nlme.engine.subject.modes import Mode, log_determinant, to_standard_scale
 from bootwise.nlme.engine.subject.sampling import Sampler
 from bootwise.nlme.model.methods import LAPLACIAN, SAMPLED
 
+FLAT = 3.0
+"""A mode is flat where |H| is under exp(-3), a twentieth, of its value from first derivatives."""
 _THIRD_STEP = 4e-3
 """The step for third derivatives, in the mode's own standard deviations."""
 
@@ -44,10 +46,9 @@ class SubjectOfv(Struct):
     sample: int
     """The address of `sample_subject`, or 0 if the method takes no points."""
     flatness: float = 0.0
-    """Under Laplace, how far log|H| lies below its value from first derivatives. NaN if H is not positive definite.
-
-    Under the marginal likelihood it is how far the subject's part lies below FOCE-I's.
-    """
+    """Under Laplace, how far log|H| lies below its value from first derivatives. NaN if H is not positive definite."""
+    lowering: float = 0.0
+    """How far the part lies below FOCE-I's. It is the flatness, unless Laplace's mode is flat."""
     information: Floats2
     """The information M or, under Laplace, half the Hessian of the deviance by η."""
     curvature: Floats2
@@ -70,33 +71,86 @@ class SubjectOfv(Struct):
     """These two are the v and L v of `_solve_adjoint`."""
     by_variables: Floats
     """The gradient by z, allowing for how the mode moves."""
+    exact_score: Floats
     score: Floats
     """The gradient of the subject's part, by the natural vector."""
 
 
 @kernel
 def compute_subject_ofv(subject: SubjectOfv, at_corner: bool) -> float:
-    """Give the subject's part, and write its `score`. The mode must just have been found."""
+    """Give the subject's part and, if `differentiating`, write its `score`. The mode must just have been found."""
     mode, lik = subject.mode, subject.likelihood
     if lik.method & SAMPLED:
         call(subject.sample, subject.sampler)
     else:
-        evaluate(lik, effect_turns(lik), len(lik.term))
+        evaluate(lik, effect_turns(lik), lik.turns)
     for a in range(len(mode.u)):
         copy(lik.information[a], subject.information[a])
-    log_determinant = _invert(subject)
-    if lik.method & SAMPLED:
-        subject.flatness = -subject.sampler.correction
-        _follow_points(subject)
+    part = mode.inner_ofv + _invert(subject)
     if lik.method & LAPLACIAN:
-        _take_exact_hessian(subject)
-        first_order, log_determinant = log_determinant, _invert(subject)
-        subject.flatness = first_order - log_determinant
+        return part + _by_laplace(subject, part - mode.inner_ofv, at_corner)
+    if lik.method & SAMPLED:
+        subject.lowering = -subject.sampler.correction
+        _follow_points(subject)
+    return part + subject.sampler.correction + _differentiate(subject, False, at_corner)
+
+
+@kernel
+def _by_laplace(subject: SubjectOfv, first_order: float, at_corner: bool) -> float:
+    """Give what the exact Hessian adds to the part. Where a mode is flat, the score is a blend of both methods'."""
+    lik = subject.likelihood
+    _take_exact_hessian(subject)
+    subject.flatness = first_order - _invert(subject)
+    subject.lowering, share = _guarded(subject.flatness)
+    last_step = _differentiate(subject, True, at_corner) if share else 0.0
+    if share == 1:
+        return last_step - subject.lowering
+    copy(subject.score, subject.exact_score)
+    for a in range(len(subject.adjoint)):
+        copy(lik.information[a], subject.information[a])
+    to_standard_scale(subject.mode, lik.information, 1.0, 1.0, subject.mode.fisher)
+    _invert(subject)
+    last_step = share * last_step + (1 - share) * _differentiate(subject, False, at_corner)
+    for k in range(len(subject.score) if share else 0):
+        subject.score[k] += share * (subject.exact_score[k] - subject.score[k])
+    return last_step - subject.lowering
+
+
+@kernel
+def _guarded(flatness: float) -> tuple[float, float]:
+    """How far log|H| is taken to lie below its value from first derivatives, and the slope of that by the flatness.
+
+    Laplace's log|H| falls without limit as a mode turns flat, which would draw the search in. So past FLAT the fall is
+    a cubic in |H|, which turns smoothly back to FLAT - 1, and stays there where H is not positive definite.
+    """
+    if flatness <= FLAT:
+        return flatness, 1.0
+    t = math.exp(FLAT - flatness) if flatness < math.inf else 0.0
+    return FLAT - 1 + t * t * (4 - 3 * t), t * t * (9 * t - 8)
+
+
+@kernel
+def _differentiate(subject: SubjectOfv, exact: bool, at_corner: bool) -> float:
+    """Write the score, for the `exact` Hessian or the information. Give the change in the part over the last step."""
+    if not subject.likelihood.differentiating:
+        _guess_curvature(subject)
+        return 0.0
+    if exact:
         _take_third_derivatives(subject)
     else:
         _differentiate_weights(subject)
         _differentiate_slopes(subject)
-    return mode.inner_ofv + log_determinant + subject.sampler.correction + _assemble_gradient(subject, at_corner)
+    return _assemble_gradient(subject, at_corner)
+
+
+@kernel
+def _guess_curvature(subject: SubjectOfv) -> None:
+    """Where D is not measured, twice the information stands for it, so that the next mode can still be predicted."""
+    for a in range(len(subject.adjoint)):
+        fill(subject.curvature[a], 0.0)
+        for b in range(len(subject.adjoint)):
+            subject.curvature[a, b] = 2 * subject.information[a, b]
+    fill(subject.score, 0.0)
 
 
 @kernel
@@ -114,36 +168,33 @@ def _follow_points(subject: SubjectOfv) -> None:
 def _invert(subject: SubjectOfv) -> float:
     """Set `gain` and `covariance`, and give log|H|."""
     mode, size = subject.mode, len(subject.adjoint)
-    if not factorise(mode.fisher, mode.cholesky, 0.0):
-        return math.nan
-    product = 1.0
+    total = log_determinant(mode)
     for a in range(size):
-        product *= mode.cholesky[a, a]
         copy(mode.factor[a], subject.gain[a])
         solve(mode.cholesky, subject.gain[a])
         for b in range(size):
             subject.covariance[a, b] = dot(subject.gain[a], mode.factor[b])
-    return -2 * math.log(product)
+    return total
 
 
 @kernel
 def _differentiate_weights(subject: SubjectOfv) -> None:
     """Start the gradient of log|H| with what comes from M's weights, and find how it depends on M's slopes."""
-    lik, size = subject.likelihood, len(subject.adjoint)
-    for turn in range(len(lik.term)):
+    lik = subject.likelihood
+    for turn in range(lik.turns):
         subject.log_det_gradient[turn] = constant(0.0)
     for j in range(observations(lik)):
         weight, of_location, of_variance = lik.weight[j], 0.0, 0.0
-        for a in range(size):
-            along_location, along_variance = 0.0, 0.0
-            for b in range(size):
-                along_location += subject.covariance[a, b] * partial(lik.location[j], b)
-                along_variance += subject.covariance[a, b] * partial(lik.variance[j], b)
-            of_location += along_location * partial(lik.location[j], a)
-            of_variance += along_variance * weight * partial(lik.variance[j], a)
+        for i in range(lik.effects):
+            a, along_location, along_variance = lik.effect[i], 0.0, 0.0
+            for k in range(lik.effects):
+                along_location += subject.covariance[a, lik.effect[k]] * partial(lik.location[j], k)
+                along_variance += subject.covariance[a, lik.effect[k]] * partial(lik.variance[j], k)
+            of_location += along_location * partial(lik.location[j], i)
+            of_variance += along_variance * weight * partial(lik.variance[j], i)
             subject.by_location_slope[j, a] = 2 * weight * along_location
             subject.by_variance_slope[j, a] = weight * (weight * along_variance)
-        for turn in range(len(lik.term)):
+        for turn in range(lik.turns):
             subject.log_det_gradient[turn] += weight_change(lik, j, turn, of_location + of_variance)
     correlate(lik, ADD_WEIGHTS, 0, 0)
 
@@ -153,9 +204,12 @@ def _differentiate_slopes(subject: SubjectOfv) -> None:
     """Step each η in turn. The change in the exact first derivatives gives D and the rest of log|H|'s gradient."""
     lik, size = subject.likelihood, len(subject.adjoint)
     for a in range(size):
+        if lik.direction[a] < 0:
+            fill(subject.curvature[a], 0.0)
+            continue
         at, per_step = lik.point[a], 1 / lik.eta_step[a]
         lik.point[a] = at + lik.eta_step[a]
-        for turn in range(len(lik.term)):
+        for turn in range(lik.turns):
             subject.rows[a, turn] = (data_term(lik, turn, True) - lik.term[turn]) * per_step
             change = constant(0.0)
             for j in range(observations(lik)):
@@ -174,11 +228,12 @@ def _take_exact_hessian(subject: SubjectOfv) -> None:
     mode, lik, size = subject.mode, subject.likelihood, len(subject.adjoint)
     for a in range(size):
         at, step = lik.point[a], 30 * lik.eta_step[a]
-        for turn in range(len(lik.term)):
+        for turn in range(lik.turns):
             subject.rows[a, turn] = constant(0.0)
-        for sign in (-1.0, 1.0):
+        for side in range(2 if lik.direction[a] >= 0 else 0):
+            sign = 2.0 * side - 1
             lik.point[a] = at + sign * step
-            for turn in range(len(lik.term)):
+            for turn in range(lik.turns):
                 subject.rows[a, turn] += data_term(lik, turn, True) * (0.5 * sign / step)
         lik.point[a] = at
         for k in range(len(lik.point)):
@@ -198,13 +253,16 @@ def _take_third_derivatives(subject: SubjectOfv) -> None:
         subject.eta[a] = lik.point[a]
         copy(mode.factor[a], subject.covariance[a])
         solve_lower(mode.cholesky, subject.covariance[a])
-    for turn in range(len(lik.term)):
+    for turn in range(lik.turns):
         subject.log_det_gradient[turn] = constant(0.0)
     for side in range(2 * size):
         step = _THIRD_STEP if side % 2 else -_THIRD_STEP
         for a in range(size):
             lik.point[a] = subject.eta[a] + step * subject.covariance[a, side // 2]
-        for turn in range(len(lik.term)):
+        moved = False
+        for i in range(lik.effects):
+            moved |= subject.covariance[lik.effect[i], side // 2] != 0
+        for turn in range(lik.turns if moved else 0):
             subject.log_det_gradient[turn] += (data_term(lik, turn, True) - lik.term[turn]) * (0.5 / _THIRD_STEP**2)
     copy(subject.eta, lik.point)
 
@@ -223,7 +281,7 @@ def _assemble_gradient(subject: SubjectOfv, at_corner: bool) -> float:
     for a in range(size):
         for b in range(a + 1):
             if subject.elements[a, b] >= 0:
-                slope = subject.by_variables[a] * mode.u[b] + 0.5 * subject.adjoint[b] * partial(lik.term, a)
+                slope = subject.by_variables[a] * mode.u[b] + 0.5 * subject.adjoint[b] * slope_by(lik, lik.term, a)
                 for c in range(size):
                     slope += 2 * subject.information[a, c] * subject.gain[c, b]
                 gradient[subject.elements[a, b]] += slope
@@ -245,7 +303,7 @@ def _solve_adjoint(subject: SubjectOfv, at_corner: bool) -> float:
     for b in range(size):
         mode.step[b], subject.adjoint[b] = -mode.gradient[b], subject.sampler.by_mode[b]
         for a in range(b, size):
-            subject.adjoint[b] += mode.factor[a, b] * partial(subject.log_det_gradient, a)
+            subject.adjoint[b] += mode.factor[a, b] * slope_by(subject.likelihood, subject.log_det_gradient, a)
     solve(mode.cholesky, mode.step)
     change = holds_mode * dot(mode.step, mode.gradient) + dot(mode.step, subject.adjoint)
     if at_corner or not abs(change) < 1:

@@ -74,6 +74,7 @@ class Candidates(Library[State]):
         related = with_relations(self.text, self.relations(state))
         records = replace(self.base.records, derived=dict(self.base.records.derived))
         problem = bind(related.text.model.starting_at(self.starts), records, self.base.method)
+        problem = replace(problem, method_asked=self.base.method_asked)
         results = {
             related.names[parameter.name]: result
             for ladder, place in zip(self.ladders, state)
