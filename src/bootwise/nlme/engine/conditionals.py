@@ -106,7 +106,7 @@ def _returns_to_first(mode: Mode, cases: Cases, case: int) -> bool:
 @kernel
 def _enter(mode: Mode, cases: Cases, case: int) -> None:
     lik, size = mode.likelihood, len(mode.u)
-    select_subject(lik, cases.subjects[case])
+    select_subject(lik, cases.subjects[case], len(lik.directions) - 1)
     for k in range(size, len(lik.point)):
         lik.point[k] = cases.thetas[case, k - size]
     for a in range(size):
