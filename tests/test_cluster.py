@@ -78,6 +78,13 @@ def test_coverage_gives_the_local_result(client, theophylline):
     assert theophylline.coverage(**options, client=client).summary() == theophylline.coverage(**options).summary()
 
 
+def test_planned_studies_give_the_local_result(client, theophylline):
+    options = {"design": EXAMPLES / "theophylline.csv", "test": "tvv=30", "studies": 60, "seed": 1}
+    here, there = (theophylline.power(**options, **where) for where in ({"workers": 1}, {"client": client}))
+    assert here.summary() == there.summary()
+    pd.testing.assert_frame_equal(here.table("studies"), there.table("studies"), check_exact=True)
+
+
 def test_a_killed_workers_blocks_are_run_again_and_are_no_failures(cli, tmp_path_factory):
     words = ("pk", THEOPHYLLINE, "-B", 20_000, "--seed", 1, "--no-report")
     with started(tmp_path_factory.mktemp("elsewhere"), 2) as (client, workers):

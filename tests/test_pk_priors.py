@@ -12,7 +12,7 @@ from bootwise.core.errors import InputError
 from bootwise.core.streams import Streams
 from bootwise.nlme.formats.relations import relation_of, with_relations
 from bootwise.nlme.model.priors import WishartPrior, rows_of
-from bootwise.resampling.coverage import Studies
+from bootwise.resampling.coverage import CoverageTrial
 from bootwise.resampling.intervals.methods import Rule
 
 RANDOM = np.random.default_rng(8)
@@ -158,7 +158,7 @@ def test_a_replicates_prior_depends_on_its_number_alone():
 def test_each_simulated_study_has_a_prior_of_its_own():
     model = pk_model("DV ~ normal(a + b + eta, 0.5)", {"a": 1, "b": with_prior("normal(2, 0.3)")}, "eta = 1")
     bootstrap = bw.bootstrap(DATA, model, replicates=39, seed=1, workers=1).analysis.bootstrap
-    middles = [limits[-1, 1].mean() for _, limits in Studies(bootstrap, Rule(), 1).run(range(30))]
+    middles = CoverageTrial(bootstrap, Rule())(Streams(1, range(30), "study")).extras["limits"][:, -1, 1].mean(axis=1)
     assert stats.kstest(middles, stats.norm(2, 0.3).cdf).pvalue > 0.01
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         forecast,
         forest,
         load,
+        power,
         replay,
         resume,
         run,
@@ -53,6 +54,7 @@ __all__ = [
     "forecast",
     "forest",
     "load",
+    "power",
     "replay",
     "resume",
     "run",
@@ -77,7 +79,7 @@ _HOMES = {
     "Unfinished": "core.errors",
     "fit": "api.fit",
 } | dict.fromkeys(
-    ("bootstrap", "compare", "forecast", "forest", "load", "replay", "resume", "run", "simulate", "validate"),
+    ("bootstrap", "compare", "forecast", "forest", "load", "power", "replay", "resume", "run", "simulate", "validate"),
     "api.analyses",
 )
 

@@ -29,7 +29,7 @@ _Folder = Annotated[Place, Option("", "A run folder.")]
 _DataAgain = Annotated[Any, Option("", "For the run of a Python function, its data again.")]
 _FunctionAgain = Annotated[Statistic | None, Option("", "For the run of a Python function, that function again.")]
 
-compare, validate = Tools.compare, Tools.validate
+compare, power, validate = Tools.compare, Tools.power, Tools.validate
 forecast, forest, simulate = Tools.forecast, Tools.forest, Tools.simulate
 
 

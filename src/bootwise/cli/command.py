@@ -31,6 +31,9 @@ class Command(TyperCommand):
     """Refuses a second use of an option that would replace the first."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        args = _spread(
+            args, [flag for each in self.params if str(each.metavar).endswith("FILE...") for flag in each.opts]
+        )
         uses = Counter(self.make_parser(ctx).parse_args(list(args))[2])
         rest = super().parse_args(ctx, args)
         for option, count in uses.items():
@@ -44,6 +47,17 @@ class Command(TyperCommand):
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
         """The example has been written already, before the options."""
+
+
+def _spread(args: list[str], flags: list[str]) -> list[str]:
+    """After the command's argument, `--design a b` stands for `--design a --design b`, as a shell's * gives it."""
+    if not flags or not args or args[0].startswith("-"):
+        return args
+    words: list[str] = []
+    for word in args:
+        follows = len(words) > 1 and words[-2] in flags and not word.startswith("-")
+        words += [words[-2], word] if follows else [word]
+    return words
 
 
 def from_home(command: Callable[..., None]) -> Callable[..., None]:

@@ -63,3 +63,5 @@ def numbered(explanations: Mapping[str, str]) -> dict[int, Cause]:
 
 
 SHARED_REASONS = numbered({"ok": "The result is valid."} | EXPLANATIONS)
+EVERY_REASON = numbered(dict.fromkeys(Reason.__members__, ""))
+"""For counting by name, where no estimator is at hand to explain."""

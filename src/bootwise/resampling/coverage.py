@@ -10,12 +10,13 @@ from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.resampling.bootstrap import Bootstrap
 from bootwise.resampling.intervals.methods import NESTED, Method, Rule
+from bootwise.resampling.ledger import Ledger, failure_counts
 
 ASYMPTOTIC = "asymptotic"
 
 
 @dataclass(frozen=True, eq=False)
-class Studies:
+class CoverageTrial:
     """Studies that are simulated from a fit, each to be bootstrapped.
 
     The truth is the run's own estimates, and each study has its design and settings.
@@ -23,15 +24,15 @@ class Studies:
 
     bootstrap: Bootstrap
     rule: Rule
-    seed: int
 
     @property
     def methods(self) -> list[Any]:
         return [method for method in get_args(Method) if method not in NESTED or method == self.rule.method]
 
-    def run(self, numbers: range) -> list[tuple[int, np.ndarray]]:
-        """For each study: why its fit failed, if it did, and the limits by method, result and side."""
-        return [self._study(Streams(self.seed, range(number, number + 1), "study")) for number in numbers]
+    def __call__(self, streams: Streams) -> Ledger:
+        """For each study: why its fit failed, if it did, and in `limits` those by method, result and side."""
+        reasons, limits = zip(*(self._study(replace(streams, replicates=range(n, n + 1))) for n in streams.replicates))
+        return Ledger.of(np.zeros((len(limits), 1)), np.array(reasons)[:, None], limits=np.array(limits))
 
     def _study(self, streams: Streams) -> tuple[int, np.ndarray]:
         truth = self.bootstrap
@@ -49,12 +50,12 @@ class Studies:
         limits[-1] = [[(row["asymptotic"] or {}).get(side, np.nan) for side in ("lower", "upper")] for row in rows]
         return Reason.ok, limits
 
-    def summary(self, outcomes: list[tuple[int, np.ndarray]]) -> dict[str, Any]:
+    def summary(self, outcomes: Ledger, seed: int) -> dict[str, Any]:
         """Count how often each kind of interval held the truth.
 
         A share is of the studies that gave that interval. `intervals` counts those.
         """
-        limits, estimates = np.array([found for _, found in outcomes]), self.bootstrap.estimates
+        limits, estimates = outcomes.extras["limits"], self.bootstrap.estimates
         truth, given = np.array([estimate.value for estimate in estimates]), ~np.isnan(limits).all(axis=-1)
         count = np.maximum(given.sum(axis=0), 1)
         above, below = (limits[..., 0] > truth).sum(axis=0) / count, (limits[..., 1] < truth).sum(axis=0) / count
@@ -62,14 +63,12 @@ class Studies:
         tables = {"coverage": share, "error": np.sqrt(share * (1 - share) / count), "intervals": given.sum(axis=0)}
         tables |= {"too_high": above, "too_low": below, "median_width": _median_widths(limits)}
         tables["unbounded"] = np.isinf(limits).any(axis=-1).sum(axis=0) / count
-        reasons = [self.bootstrap.reasons[reason].name for reason, _ in outcomes if reason != Reason.ok]
         known = {k: e.name for k, e in enumerate(estimates) if e.reason == Reason.ok and np.isfinite(e.value)}
-        head: dict[str, Any] = {
-            "studies": len(outcomes),
-            "replicates": self.bootstrap.scheme.replicates,
-            "seed": self.seed,
+        head: dict[str, Any] = {"studies": len(outcomes), "replicates": self.bootstrap.scheme.replicates, "seed": seed}
+        head |= {
+            "level": self.rule.level,
+            "failed_studies": failure_counts(outcomes.statuses(), self.bootstrap.reasons),
         }
-        head |= {"level": self.rule.level, "failed_studies": {reason: reasons.count(reason) for reason in reasons}}
         return head | {
             key: {
                 method: {name: table[i, k] for k, name in known.items()}

@@ -1,7 +1,7 @@
 """Quantities that are computed from the results, replicate by replicate."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,10 +29,8 @@ class Derived:
     definitions: dict[str, Node]
 
     @classmethod
-    def read(cls, texts: Sequence[str], fitted: Fitted) -> "Derived":
+    def read(cls, texts: Sequence[str], names: Sequence[str], fixed: Mapping[str, float]) -> "Derived":
         """Parse and check the definitions, each of which may use the results, the fixed values and those before it."""
-        names = [estimate.name for estimate in fitted.estimates]
-        fixed = fitted.fit.get("fixed", {}) if fitted.fit else {}
         known = {name(key): number(value) for key, value in fixed.items()}
         definitions: dict[str, Node] = {}
         for text in texts:

@@ -59,7 +59,7 @@ class Fits:
 
     @classmethod
     def of(cls, source: Outcome | PKModel | str | os.PathLike[str]) -> "Fits":
-        """A path is that of a model file or a control stream. Nothing is fitted, so any method will do for it."""
+        """A path is that of a model file or a control stream. FOCE-I stands in for a method that the engine lacks."""
         if isinstance(source, PKModel):
             return cls(source, file=source.model)
         if not isinstance(source, Outcome):
@@ -67,9 +67,9 @@ class Fits:
             # A published stream often simulates. That record says nothing of its model, and a fit would refuse it.
             content = _SIMULATION.sub(lambda record: b"\n" * record[0].count(b"\n"), file.content)
             plain = content == file.content
+            read = PKModel.read(source, method="focei") if plain else PKModel(replace(file, content=content), "focei")
             return cls(
-                PKModel.read(source, method="focei") if plain else PKModel(replace(file, content=content), "focei"),
-                file=file,
+                read if read.stream and read.stream.estimation.foreign else replace(read, method=None), file=file
             )
         pk, fitted = (source.analysis.plan.estimator, source.analysis.fitted) if source.has_fit else (None, None)
         if isinstance(fitted, SelectionFit):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from bootwise.core.keywords import named
 from bootwise.core.options import DRAWN, PYTHON, READING, REPORTED, RUNNING, Option
 
 Seed = Annotated[
@@ -33,7 +34,9 @@ Units = Mapping[str, str] | Sequence[str]
 """A mapping, or words of the form NAME=TEXT."""
 Columns = Annotated[
     Mapping[str, str] | Sequence[str] | None,
-    Option("NAME=COLUMN", "Read a column under another name, as in ID=Subject. Repeat it for others.", READING),
+    Option(
+        "NAME=COLUMN", "Read a column under another name, as in ID=Subject. Repeat it for others.", READING, read=named
+    ),
 ]
 REPLICATES = ("-B", "--replicates")
 

@@ -2,7 +2,20 @@
 
 from typing import Any
 
-from bootwise.tools import check, compare, coverage, forecast, forest, gather, profile, simulate, table, validate, vpc
+from bootwise.tools import (
+    check,
+    compare,
+    coverage,
+    forecast,
+    forest,
+    gather,
+    power,
+    profile,
+    simulate,
+    table,
+    validate,
+    vpc,
+)
 from bootwise.tools.tool import Tool, method, method_of_several
 
 
@@ -18,6 +31,7 @@ class FitTools:
     forest = method(forest.Forest)
     simulate = method(simulate.Simulate)
     forecast = method(forecast.Forecast)
+    power = method(power.Power)
 
 
 class Tools(FitTools):

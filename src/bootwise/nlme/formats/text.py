@@ -73,7 +73,9 @@ class ModelText:
 
         Given the study that was fitted, a design may lack some of its labels, but can have no others.
         """
-        table = source.table([*ITEMS, *self.model.mentions])
+        return self.design_in(source.table([*ITEMS, *self.model.mentions]), study)
+
+    def design_in(self, table: Table, study: Table | None = None) -> Records:
         if self.model.observation.error_terms and not table.find(LEVEL_TWO):
             raise InputError(
                 f"{table.source} has no L2, which says whose residuals are correlated in this model. Add that column, "

@@ -133,6 +133,8 @@ def design_limits(design: Records, side: int, study: Problem | None) -> np.ndarr
     for assay in assays(study) if study else ():
         if assay.side == side:
             stated[assay.rows] = side * assay.stated
+    if study and CODED[side] in study.records.derived:
+        stated = np.where(np.isnan(stated), study.records.derived[CODED[side]][study.records.observed], stated)
     known = np.isfinite(stated)
     if study and known.any():
         own, coded = study.records.table.take(study.records.observed[known]), CODED[side] in study.records.derived

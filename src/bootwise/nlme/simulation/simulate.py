@@ -14,7 +14,7 @@ from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.model.coordinates import Coordinates, Layout
-from bootwise.nlme.model.definition import EVENT, Model
+from bootwise.nlme.model.definition import EVENT, NORMAL, Model
 from bootwise.nlme.simulation.events import EventLine, event_lines, redrawn_studies
 from bootwise.nlme.simulation.responses import Simulator, simulation_obstacle
 
@@ -60,12 +60,10 @@ class PlannedStudy:
     def simulate(self, values: np.ndarray, streams: Streams) -> Simulation:
         """One study for each row of estimated values, with its stream."""
         problem, simulator = self.problem, Simulator(self.problem)
-        if not hasattr(self._own, "space"):
-            self._own.space = Workspace(problem, Coordinates.of(problem.layout))
         natural = problem.layout.naturals(values)
         u, errors = simulator.normal_draws(streams)
         effects, members = simulator.effects(natural, u), simulator.subpopulations(natural, u)
-        typical, individual = (predict(self._own.space, natural, each, members) for each in (0 * effects, effects))
+        typical, individual = (predict(self._space, natural, each, members) for each in (0 * effects, effects))
         parts = typical.mean, individual.mean, simulator.with_errors(individual, errors)
         shown = [np.where(problem.families == EVENT, np.nan, problem.on_data_scale(part)) for part in parts]
         found = Simulation(problem.records.observed, effects, shown[0], shown[1], shown[2])
@@ -74,6 +72,22 @@ class PlannedStudy:
         others = np.stack([parts[2], np.zeros(parts[2].shape)], axis=1)
         who = simulator.individuals(natural, streams)
         return replace(found, redrawn=redrawn_studies(self.lines, who, streams, others))
+
+    @np.errstate(all="ignore")
+    def observations(self, values: np.ndarray, streams: Streams, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """Studies as a `Refitter` takes them, censored at these limits. Those are on the scale of DV, or NaN."""
+        problem, simulator = self.problem, Simulator(self.problem)
+        limits = np.where(problem.logged, np.log(np.maximum([lower, upper], 0)), [lower, upper])
+        limits = np.where(np.isnan(limits) | (problem.families != NORMAL), [[-np.inf], [np.inf]], limits)
+        vars(simulator).update(lines=self.lines, assay_range=tuple(limits))
+        return simulator.parametric(self._space, streams, problem.layout.naturals(values))
+
+    @property
+    def _space(self) -> Workspace:
+        if not hasattr(self._own, "space"):
+            self._own.space = Workspace(self.problem, Coordinates.of(self.problem.layout))
+        space: Workspace = self._own.space
+        return space
 
 
 def simulate(model: Model, design: Records, parameters: Sequence[Mapping[str, float]], seed: int) -> Simulation:

@@ -96,7 +96,8 @@ def prepare(plan: Plan, earlier: EarlierFit | None = None) -> Analysis:
     if settings.scheme is None and settings.interval == DEFAULT and given is None and not settings.block:
         name = estimator.default_scheme(fitted) if groups is None else grouped.default_scheme(estimator, groups)
     scheme = Scheme(name, study.design, settings.seed or 0, replicates, given)
-    derived = Derived.read(settings.derive, fitted)
+    fixed = fitted.fit.get("fixed", {}) if fitted.fit else {}
+    derived = Derived.read(settings.derive, [estimate.name for estimate in fitted.estimates], fixed)
     kind: type[Bootstrap] = Bootstrap
     exclude = settings.exclude
     if groups is not None:

@@ -15,9 +15,9 @@ from bootwise.core.options import Place
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.estimator import FitSummary, Fitted
 from bootwise.resampling.intervals.likelihood import ROUNDING, Values
+from bootwise.resampling.studies import SIZE
 from bootwise.tools.compare import Compare
 from bootwise.tools.compare.nested_tests import (
-    SIZE,
     about_p,
     calibrated,
     calibration_notes,

@@ -1,20 +1,19 @@
 """The test of a model against a special case of it: F or the likelihood ratio, and its calibration."""
 
 import math
-from collections import Counter
-from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bootwise.core.errors import InputError
-from bootwise.core.pool import all_batches
-from bootwise.core.reasons import Reason
+from bootwise.core.reasons import EVERY_REASON
 from bootwise.core.streams import Streams
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.likelihood import ROUNDING, PairOfFits, f_test, likelihood_ratio_p
 from bootwise.resampling.intervals.p_values import monte_carlo_p
+from bootwise.resampling.ledger import Ledger, failure_counts
+from bootwise.resampling.studies import Falls, SimulatedStudies, fall_columns, run_studies
 from bootwise.runs.plans.machine import Machine
 
 _WORSE = (
@@ -22,23 +21,11 @@ _WORSE = (
     "nested or that optimum was not found, so do not use its p."
 )
 _REWEIGHTED = "{smaller} and {larger} have different weights. For the F test, both were fitted with those of {larger}."
-SIZE = 0.05
-"""The size of the test whose critical fall is given."""
-_TIE = 1e-3
-"""Falls this close are as large as each other. On a boundary, about half of all falls are zero."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Studies:
-    truth: Fitted
-    fit_both: PairOfFits
-    seed: int
-
-    def run(self, numbers: range) -> list[tuple[float, int, int]]:
-        """For each study: the fall in the objective, and the reasons of the smaller and the larger model's fits."""
-        small, large = self.fit_both(self.truth.simulate("parametric", Streams(self.seed, numbers, "calibration")))
-        with np.errstate(invalid="ignore"):
-            return list(zip((small.ofv - large.ofv).tolist(), small.reasons.tolist(), large.reasons.tolist()))
+def _falls(truth: Fitted, fit_both: PairOfFits, streams: Streams) -> Ledger:
+    small, large = fit_both(truth.simulate("parametric", streams))
+    return Ledger.of(np.empty((len(small.ofv), 0)), **fall_columns(small, large))
 
 
 def refuse_unsimulated(name: str, fitted: Fitted) -> None:
@@ -52,27 +39,21 @@ def refuse_unsimulated(name: str, fitted: Fitted) -> None:
 def calibrated(smaller: Fitted, larger: Fitted, fall: float, count: int, seed: int, machine: Machine) -> dict[str, Any]:
     """Give the entries that the larger model's test gains, from `count` studies."""
     assert larger.likelihood is not None
-    studies = _Studies(smaller, larger.likelihood.paired_with(smaller.likelihood), seed)
-    holds_gil = smaller.holds_gil or larger.holds_gil
-    with machine.pool(holds_gil) as pool:
-        outcomes = list(chain(*all_batches("Studies", studies.run, count, pool, 50)))
-    failed = {
-        "smaller": Counter(Reason(small).name for _, small, _ in outcomes if small),
-        "larger": Counter(Reason(large).name for _, small, large in outcomes if large and not small),
-    }
-    falls = np.sort([each for each, small, large in outcomes if not small and not large])
-    valid, as_large = len(falls), int((np.maximum(falls, 0) >= fall - _TIE).sum())
-    p, rank = monte_carlo_p(as_large, valid) if valid else math.nan, int(SIZE * (valid + 1) + 1e-9)
+    outcome = partial(_falls, smaller, larger.likelihood.paired_with(smaller.likelihood))
+    with machine.pool(smaller.holds_gil or larger.holds_gil) as pool:
+        falls = Falls.of(*run_studies([SimulatedStudies(outcome, count, seed, "calibration")], pool))
+    valid, as_large = len(falls), falls.reaching(fall)
+    p = monte_carlo_p(as_large, valid) if valid else math.nan
     details = {
         "studies": count,
         "seed": seed,
         "valid": valid,
-        "failed": {model: dict(reasons) for model, reasons in failed.items()},
+        "failed": {model: failure_counts(codes, EVERY_REASON) for model, codes in falls.reasons.items()},
         "as_large": as_large,
-        "larger_fits_worse": int((falls < -ROUNDING).sum()),
+        "larger_fits_worse": falls.rises,
         "error": math.sqrt(p * (1 - p) / valid) if valid else math.nan,
         "p_range": [monte_carlo_p(as_large, count), monte_carlo_p(as_large + count - valid, count)],
-        "critical_fall": max(float(falls[-rank]), 0.0) if rank else math.nan,
+        "critical_fall": falls.critical(),
     }
     return {"p_calibrated": p, "calibration": details}
 

@@ -1,17 +1,16 @@
 """`coverage`: do the intervals hold the truth, in this design?"""
 
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bootwise.core.errors import InputError, listing
-from bootwise.core.pool import all_batches
 from bootwise.report.numbers import ABSENT, percent
 from bootwise.report.sections import Grid, Section
-from bootwise.resampling.coverage import ASYMPTOTIC, Studies
+from bootwise.resampling.coverage import ASYMPTOTIC, CoverageTrial
 from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.resampling.studies import SimulatedStudies, run_studies
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
 from bootwise.tools.coverage import Coverage
@@ -26,10 +25,10 @@ def coverage(result: Outcome, options: Coverage) -> Supplement:
     if obstacle := bootstrap.fitted.simulation_obstacle():
         raise InputError(f"{obstacle} {_WHO_HAS}")
     scheme = replace(bootstrap.scheme, replicates=options.replicates or settings.replicates or 399, given=None)
-    studies = Studies(replace(bootstrap, scheme=scheme), settings.rule, options.chosen_seed)
+    trial, seed = CoverageTrial(replace(bootstrap, scheme=scheme), settings.rule), options.chosen_seed
     with options.machine.pool(result.analysis.holds_gil) as pool:
-        outcomes = list(chain(*all_batches("Studies", studies.run, options.studies, pool, 50)))
-    content = studies.summary(outcomes)
+        (outcomes,) = run_studies([SimulatedStudies(trial, options.studies, seed, "study")], pool)
+    content = trial.summary(outcomes, seed)
     section, title = _section(content, settings.interval), f"Coverage for {result.description['title']}"
     return Supplement("coverage", title, content | {"verdict": section.lead}, [section], result.numbering())
 
