@@ -90,6 +90,15 @@ def test_the_stated_errors_are_the_spread_between_seeds():
     assert least.mean() == approx(5 * 7.849 + 0.5, abs=1)
 
 
+@pytest.mark.parametrize(("noncentrality", "studies"), [(16, 20), (100, 500)])
+def test_a_size_at_which_every_study_rejects_still_shows_the_least_one(noncentrality, studies):
+    levels = (np.arange(studies) + 0.5) / studies
+    test = Rejections(falls(stats.ncx2.ppf(levels, 1, noncentrality)), falls(stats.chi2.ppf(levels, 1) * 0.8), studies)
+    least = PowerCurve([400], [test], 1).least(0.8)
+    exact = 400 * 7.849 / noncentrality * test.null.critical() / 3.841
+    assert test.share == 1 and least.extrapolated and least.error > 0 and least.subjects == approx(exact, rel=0.1)
+
+
 def test_a_failed_fit_does_not_reject_and_can_put_a_power_out_of_reach():
     test = Rejections(falls(np.full(100, 50.0), failed=15), falls(np.arange(100) / 25), 100)
     curve = PowerCurve([30], [test], 1)

@@ -73,12 +73,15 @@ class Rejections:
 
     def noncentrality(self, freedom: int, errors: float = 0) -> float:
         """That of the chi-square test which has this power, or one that is some simulation errors above it."""
-        if self.share <= _SATURATED:
-            return noncentrality_for(min(self.share + errors * self.error, 1 - 0.5 / self.studies), freedom)
-        # The mean of a chi-square is its degrees of freedom plus its noncentrality.
+        saturated = self.share > _SATURATED
+        power = self.share + (errors - 1 if saturated else errors) * self.error
+        found = noncentrality_for(min(power, 1 - 0.5 / self.studies), freedom)
+        if not saturated:
+            return found
+        # The share then only sets a floor. The mean of a chi-square is its degrees of freedom plus its noncentrality.
         falls, scale = self.falls.ordered, chdtri(freedom, SIZE) / max(self.null.critical(-errors), 1)
         mean = scale * (falls.mean() + errors * falls.std() / len(falls) ** 0.5)
-        return max(float(mean - freedom), noncentrality_for(_SATURATED, freedom))
+        return max(float(mean - freedom), found)
 
 
 def noncentrality_for(power: float, freedom: int) -> float:
