@@ -233,3 +233,10 @@ def test_a_patients_page_has_the_levels_and_is_kept_apart_from_any_run(cli):
     assert layers["Level"].y.tolist() == [17.3, 31] and layers["Target"].y == [20]
     levels, line = found.table("levels"), layers["Most likely"]
     assert line.y[np.searchsorted(line.x, levels.time)] == approx(levels.ipred.to_numpy(), rel=1e-4)
+
+
+def test_a_first_dose_needs_only_covariates_and_few_replicates_give_no_interval():
+    found = bw.forecast(SIZED, {"ID": [1, 2], "kg": [35, 70]}, "90", of="auc(conc, 0, 3000)", column="WT=kg").table()
+    assert found.query("summary == 'mode'").estimate.tolist() == approx([60, 30])
+    run = bw.bootstrap(None, bw.PKModel.read(EXAMPLES / "theophylline.toml"), replicates=5, seed=1, workers=1)
+    assert set(run.forecast({"WT": [70]}, of="cl").table().status) == {"withheld"}

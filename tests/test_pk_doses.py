@@ -144,3 +144,10 @@ def test_the_limit_that_m3_code_reads_censors_a_design():
     data = pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "RATE", "CMT", "DV", "LOQ", "BLQ"])
     found = bw.fit(data, stream(error=m3)).simulate(design=data.assign(BLQ=0, LOQ=1.5), simulations=5, seed=1).table()
     assert found.CENS.any() and found.DV[found.CENS == 1].tolist() == approx([np.log(1.5)] * found.CENS.sum())
+
+
+def test_an_amount_that_some_replicates_cannot_find_has_no_upper_limit(theophylline):
+    asked = {"target": "auc(conc, 0, 500) > 100", "subjects": 12, "reach": 0.5, "seed": 1, "workers": 1}
+    (free,) = found("dose", theophylline.simulate("?", **asked))
+    row = theophylline.simulate(f"min(?, {1.1 * free})", **asked).table().iloc[0]
+    assert row.lower < row.estimate == approx(free, rel=0.01) and row.upper == np.inf and not row.failed

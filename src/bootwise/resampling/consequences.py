@@ -205,6 +205,7 @@ def extended(bootstrap: Bootstrap, run: Distribution, consequence: Consequence, 
         jackknife=replace(
             run.jackknife, values=np.hstack([run.jackknife.values, np.where(why == 0, found, np.nan)[deleted]])
         ),
+        references=[*run.references, *[None] * len(results)] if run.references else (),
         standard_errors=None,
         saved=None,
         reasons=bootstrap.reasons,

@@ -164,7 +164,7 @@ def _by_position(stream: ControlStream, source: Source, headed: Table | None, pa
 
 def _by_name(stream: ControlStream | None, table: Table, patients: bool, filled: Mapping[str, Any]) -> Table:
     lacking = {key: value for key, value in filled.items() if not table.find(key)}
-    if stream is None and not lacking and (not patients or table.find("ID") and table.find("DV")):
+    if stream is None and not lacking and (not patients or all(map(table.find, ("ID", "TIME", "DV")))):
         return table
     frame = table.frame(filter(table.find, ["ID"])).assign(**lacking)
     if stream:
@@ -175,9 +175,10 @@ def _by_name(stream: ControlStream | None, table: Table, patients: bool, filled:
             )
     if patients:
         whole = frame_table(frame, table.source)
-        frame = frame if whole.find("ID") else frame.assign(ID=1)
-        if not whole.find("DV") and (len(whole) == 1 or Records(whole).dosed.all()):
-            frame = frame.assign(DV=np.nan)
+        single = len(set(whole.labels("ID"))) == len(whole) if whole.find("ID") else len(whole) == 1
+        usual: dict[str, float] = {"ID": 1} | ({"TIME": 0} if single else {})
+        usual |= {"DV": np.nan} if single or Records(whole).dosed.all() else {}
+        frame = frame.assign(**{item: cell for item, cell in usual.items() if not whole.find(item)})
     if stream:
         whole = frame_table(frame, table.source)
         require(whole, "ID")

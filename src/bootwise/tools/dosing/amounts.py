@@ -82,12 +82,12 @@ class DoseResponse:
         self.known |= {step: self.measure(step) for step in new}
         return bool(new)
 
-    def halve(self) -> bool:
-        """Add a step in each wide gap, and in any that ends where some subject cannot be solved."""
+    def halve(self, everywhere: bool) -> bool:
+        """Add a step in each gap that ends where some subject cannot be solved, and perhaps in each wide one."""
         solved = {step: not np.isnan(own).any() for step, own in self.known.items()}
         gaps = [(low, high) for low, high in pairwise(sorted(solved)) if solved[low]]
-        edges = [(low + high) // 2 for low, high in gaps if not solved[high]]
-        return self.add(edges) or self.add((low + high) // 2 for low, high in gaps if high - low > _DOUBLING)
+        wide = [(low + high) // 2 for low, high in gaps if everywhere and high - low > _DOUBLING]
+        return self.add((low + high) // 2 for low, high in gaps if not solved[high]) or self.add(wide)
 
     @np.errstate(all="ignore")
     def passing(self, goal: "Goal", steps: np.ndarray) -> np.ndarray:
@@ -191,7 +191,9 @@ class Goal:
                 stride = 1 if found.high - found.low < 4 else 2 if found.high - found.low < 13 else _DOUBLING
                 more = response.add(range(found.low // stride * stride, found.high + stride, stride))
             else:
-                more = thorough and found.step != -np.inf and response.halve()
+                more = (
+                    thorough and found.step != -np.inf and response.halve(self.side == "best" or np.isnan(self.highest))
+                )
             if not more:
                 return found
 

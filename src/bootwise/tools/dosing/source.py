@@ -30,6 +30,7 @@ from bootwise.nlme.simulation.routes import Routes
 from bootwise.nlme.simulation.schedule import Scheduler
 from bootwise.nlme.simulation.trial import Trial, VirtualSubjects, tracing_model
 from bootwise.resampling.consequences import Consequence, Extended
+from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, NESTED, Rule
 from bootwise.resampling.ledger import Ledger
@@ -426,6 +427,11 @@ class ModelSource:
                     others.append(_OfReplicates(predictor(each), each.fits.estimates, lacking))
                 advance(1)
         return self.fits.extended(consequence, pool, "Simulating", others)
+
+    @np.errstate(invalid="ignore")
+    def rows(self, found: Extended) -> list[Row]:
+        """With their intervals. An amount is infinite in a replicate where none is enough."""
+        return found.rows(self.rule)
 
     def unit(self, key: str) -> str | None:
         """The unit of a variable, a column or a quantity: from the options, or else from the model."""

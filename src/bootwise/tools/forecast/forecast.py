@@ -12,7 +12,7 @@ from bootwise.core.errors import InputError, suggestion
 from bootwise.core.keywords import named
 from bootwise.core.notes import Note
 from bootwise.core.pool import Pool, Threads, all_batches
-from bootwise.nlme.data.records import Records
+from bootwise.nlme.data.records import ITEMS, Records
 from bootwise.nlme.engine.conditionals import Modes
 from bootwise.nlme.engine.predictions import linearise
 from bootwise.nlme.simulation.patients import (
@@ -108,6 +108,10 @@ def _records(fits: Fits, options: Forecast, regimens: Sequence[Regimen]) -> Reco
     if options.patient:
         records = subjects_of(text, records, np.isin(records.subject_labels, options.patient))
     for each in (fits, *fits.choices):
+        for column in (c for c in each.model.mentions if c.upper() not in ITEMS and not records.provides(c)):
+            raise InputError(
+                f"{records.table.source} has no {column}, which the model reads. Add it, or give --set {column}=..."
+            )
         check_records(each.model, records, each.study.records if each.study else None)
         refuse_missing_codes(each.model, records)
     return records
@@ -258,7 +262,7 @@ class _Forecaster:
         shares = dict.fromkeys(np.flatnonzero(own.are_shares).tolist(), int(effective_size(own.posterior.weights)))
         bounds = {"share": (0, 1), "dose": (0, None)}
         results = [Estimate(key["name"], np.nan, bounds=bounds.get(key["summary"], (None, None))) for key in keys]
-        rows = source.predicted(for_model, results, self.pool, shares=shares).rows(source.rule)
+        rows = source.rows(source.predicted(for_model, results, self.pool, shares=shares))
         return [
             wording.entry(key, row) | {"sampling_error": error}
             for key, row, error in zip(keys, rows, own.errors.tolist())

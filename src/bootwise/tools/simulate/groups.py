@@ -113,7 +113,7 @@ class Arm:
             return Summarised(trial, _Summaries(self, own.quantities))
 
         found = source.predicted(predictor, results, pool, self._lenders[0], shares)
-        return list(map(wording.entry, keys, found.rows(source.rule)))
+        return list(map(wording.entry, keys, source.rows(found)))
 
     def amounts(self, source: ModelSource, reach: float, pool: Pool) -> tuple[list[Goal], list[Row], pd.DataFrame]:
         """For each group, the amount that its first target asks for. The table has the share at each amount."""
@@ -136,7 +136,7 @@ class Arm:
 
         results = [Estimate(target, np.nan, bounds=(0, None))] * len(goals)
         found = source.predicted(predictor, results, pool, self._lenders[0])
-        return goals, list(map(wording.entry, keys, found.rows(source.rule))), pd.concat(curves)
+        return goals, list(map(wording.entry, keys, source.rows(found))), pd.concat(curves)
 
     def subjects(self, source: ModelSource) -> VirtualSubjects:
         parts = ((source.typical([group.typical]), drawn) for drawn, group in self._distinct.items())

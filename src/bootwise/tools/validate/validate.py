@@ -90,7 +90,7 @@ def validate(fits: Fits, options: Validate) -> FollowUp:
         "Scored": f"{counted(len(table), 'observation')} of {counted(table.ID.nunique(), 'subject')}",
         "Method": scores.sentence,
         "Intervals": f"{percent(level)}, from {options.replicates:,} resamples of the subjects; seed {options.seed}"
-        if options.replicates
+        if any(row["status"] == "ok" for own in measures.values() for row in own.values())
         else "none",
     }
     title = f"Validation of {fits.title}"
