@@ -59,10 +59,11 @@ def amount_figure(
     name: str, curves: pd.DataFrame, rows: Mapping[str, Row], goals: Sequence[Goal], level: float
 ) -> Figure:
     """`curves` has each `amount` and its `share`, under the `title` of one of the rows."""
-    layers = []
+    layers, regimens = [], {row["regimen"] for row in rows.values()}
     for k, (title, row) in enumerate(list(rows.items())[:SERIES]):
+        label = title.removeprefix(f"{row['regimen']}, ") if len(regimens) == 1 else title
         own, series = curves[curves.title == title], k if len(rows) > 1 else None
-        layers.append(Layer("line", own.amount.to_numpy(), 100 * own.share.to_numpy(), "fit", title, series))
+        layers.append(Layer("line", own.amount.to_numpy(), 100 * own.share.to_numpy(), "fit", label, series))
         if row["estimate"] > 0:
             height = [100 * np.interp(row["estimate"], own.amount, own.share)]
             layers.append(Layer("ranges", _numbers([row])[1:], height, "fit", series=series))

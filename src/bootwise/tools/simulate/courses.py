@@ -48,11 +48,17 @@ def course_figures(
         axes = with_unit("Time", source.unit("TIME")), with_unit(name, wording.curve_unit(source, quantities, curve))
         shown = rows[["p5", "p95", "lower", "upper"]].replace([np.inf, -np.inf], np.nan)
         reach = (shown.min().min(), shown.max().max())
+        # A target far beneath the peaks, as an MIC is, shows only on a log axis.
+        lowest = min((level for case in cases.values() for level in quantities.levels(curve, case)), default=0)
+        if logged := 0 < 30 * lowest < reach[1]:
+            drawn = ["p5", "p95", "lower", "upper", "typical"]
+            rows, reach = rows.assign(**rows[drawn].clip(lower=lowest / 10)), (max(reach[0], lowest / 10), reach[1])
         panels = [
             Panel(
                 *axes,
                 _layers(_own(rows, arm.regimen.name, group), level, quantities.levels(curve, case)),
                 titles[arm.regimen.name, group],
+                log_y=logged,
                 y_range=reach,
             )
             for (group, case), arm in product(cases.items(), arms)
@@ -61,6 +67,7 @@ def course_figures(
             "The pale band holds the middle 90% of subjects, at the estimates. The line is the typical subject"
             + (f", and the orange band its {level} interval at each time" if rows.lower.notna().any() else "")
             + ". There is no residual error."
+            + (f" Nothing is drawn lower than {lowest / 10:.3g}." if logged else "")
         )
         columns = len(arms) if len(cases) > 1 and 1 < len(arms) <= _MOST_COLUMNS else None
         figures.append(Figure(f"curve-{len(figures) + 1}", f"{name} over time", caption, panels, columns=columns))
