@@ -27,6 +27,7 @@ from bootwise.nlme.estimation.optimum import (
     converge,
     descend,
     evaluate_at,
+    is_far,
     positive_definite,
 )
 from bootwise.nlme.estimation.pooled import Pooled, pooled_solutions
@@ -168,7 +169,7 @@ def best_fit(problem: Problem, start: Point) -> Optimum:
     """Fit from the start, and then from wherever else a lower minimum may lie."""
     space = Workspace(problem, start.coordinates)
     typical = np.flatnonzero(Pooled(space, start).used)
-    first = converge(problem, approach(space, start, typical))
+    first = converge(problem, _approached(space, start, typical))
     best = first = replace(first, visits=first.visits + space.visits)
     count, lowest = len(problem.layout.parameters), np.inf
     moved = np.abs(start.coordinates.x(first.point.natural) - start.x)
@@ -183,6 +184,17 @@ def best_fit(problem: Problem, start: Point) -> Optimum:
     best = lowest_near(problem, replace(best, visits=max(first.visits, best.visits)))
     lead = max(best.point.ofv - lowest, 0.0)
     return replace(best, first=None if best.point is first.point else first, flip_flop_lead=lead)
+
+
+def _approached(space: Workspace, start: Point, typical: np.ndarray) -> Point:
+    """Laplace's method comes near by first derivatives, which are quicker and are not drawn to flat modes."""
+    if not (space.problem.method.laplacian and space.problem.effects and is_far(start)):
+        return approach(space, start, typical)
+    plain = Workspace(space.problem.with_first_derivatives(), space.coordinates)
+    if (rough := evaluate_at(plain, start.x, start)).failed_subject is None:
+        rough = descend(plain, approach(plain, rough, typical), GLANCE).point
+        start = min(start, evaluate_at(space, rough.x, rough), key=lambda point: point.ofv)
+    return approach(space, start, typical[:0])
 
 
 def lowest_near(problem: Problem, optimum: Optimum) -> Optimum:

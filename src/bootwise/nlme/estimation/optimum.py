@@ -219,16 +219,25 @@ def approach(space: Workspace, point: Point, typical: np.ndarray) -> Point:
     """
     size, subjects = len(point.x), np.count_nonzero(space.problem.weights)
     omega = np.arange(space.problem.layout.thetas, size)
-    stages = [(np.append(typical, omega), GLANCE, 1), (omega, APPROACH, APPROACHES)]
+    stages = [
+        (np.append(typical, omega), GLANCE, int(0 < len(typical) < size - len(omega))),
+        (omega, APPROACH, APPROACHES),
+    ]
     for held, strategy, most in [*stages, (omega[:0], APPROACH, APPROACHES if subjects > 2 * size else 0)]:
         for _ in range(most):
-            hessian = _outer_product_hessian(point, centred=True)
-            if point.gradient @ np.linalg.solve(hessian, point.gradient) < 4 * size:
+            if not is_far(point):
                 return point
+            hessian = _outer_product_hessian(point, centred=True)
             before, point = point, descend(space, point, strategy, hessian, held).point
             if before.ofv - point.ofv < size:
                 break
     return point
+
+
+def is_far(point: Point) -> bool:
+    """Whether the predicted fall is over twice what sampling error alone would leave at the true values."""
+    step = np.linalg.solve(_outer_product_hessian(point, centred=True), point.gradient)
+    return bool(step @ point.gradient / 2 > 2 * len(step))
 
 
 def _outer_product_hessian(point: Point, centred: bool = False) -> np.ndarray:
