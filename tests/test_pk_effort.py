@@ -9,9 +9,10 @@ from helpers import fitted, pk_model, positive
 from pytest import approx
 
 import bootwise as bw
+from bootwise.core.progress import duration
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation import refits, strategy
+from bootwise.nlme.estimation import original, refits, strategy
 from bootwise.nlme.estimation.optimum import evaluate_at
 
 ORAL = """
@@ -116,3 +117,30 @@ def test_a_costly_problems_shortcuts_stay_within_a_small_share_of_a_standard_err
     assert quick_ofv == approx(ofv, abs=1e-3)
     assert (np.abs(quick - exact) < 0.1 * exact.std(axis=0)).all()
     assert stepped.std(axis=0) == approx(jackknife.std(axis=0), rel=0.03)
+
+
+def test_a_mode_is_found_from_far_above_levels_with_a_tiny_proportional_error():
+    data, found = oral_study(1, 30, k=0.6, sd=0), []
+    for k in (0.6, 0.02):
+        text = oral(ka=1.5, k=k, v=25, sd=1e-6).text().replace("v, sd)", "v, sd * body / v)").replace("= 0.1", "= 2")
+        fit = fitted(data, bw.PKModel.from_text(text, evaluate=True))
+        found.append(k * np.exp(fit.diagnostics.effects[:, 1]))
+    assert found[1] == approx(found[0], rel=1e-4)
+
+
+def test_a_likelihood_that_underflows_at_the_starts_is_still_fitted():
+    stream = (
+        "$PROBLEM\n$INPUT ID T1 DV\n$DATA none IGNORE=@\n$PRED\nS = EXP(-THETA(1) * EXP(ETA(1)) * T1)\nY = S\n"
+        "IF (DV.EQ.1) Y = THETA(1) * S\n$THETA (0, 100)\n$OMEGA 0 FIX\n$ESTIMATION METHOD=1 LAPLACE LIKE\n"
+    )
+    data = pd.DataFrame({"ID": range(20), "T1": np.arange(1, 21), "DV": np.arange(20) % 2})
+    assert bw.fit(data, bw.PKModel.from_text(stream)).estimates["THETA1"] == approx(10 / 210, rel=1e-3)
+
+
+def test_a_long_fit_says_how_long_before_it_begins(monkeypatch, caplog):
+    bw.fit(oral_study(1, 12), oral())
+    assert "expect roughly" not in caplog.text
+    monkeypatch.setattr(original, "_LONG", 0)
+    bw.fit(oral_study(1, 12), oral())
+    assert "for the fit, and" in caplog.text
+    assert [duration(seconds) for seconds in (47.3, 1234, 9000)] == ["47 s", "21 min", "2.5 h"]

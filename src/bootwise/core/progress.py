@@ -50,10 +50,20 @@ def showing(description: str, state: Callable[[], str], share: Callable[[], floa
         end()
 
 
-def _lines(description: str, state: Callable[[], str], share: object, ended: threading.Event) -> None:
-    began, pause = time.monotonic(), FIRST_LINE
+def duration(seconds: float) -> str:
+    """A rough length of time, in the unit that suits it."""
+    unit, name = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{float(f'{seconds / unit:.2g}'):g} {name}"
+
+
+def _lines(
+    description: str, state: Callable[[], str], share: Callable[[], float] | None, ended: threading.Event
+) -> None:
+    began, pause, first = time.monotonic(), FIRST_LINE, share() if share else 0
     while not ended.wait(pause):
-        logging.getLogger("bootwise").warning("%s: %s, after %.0f s", description, state(), time.monotonic() - began)
+        took, done = time.monotonic() - began, share() if share else 0
+        left = f", about {duration(took * (1 - done) / (done - first))} left" if done > first else ""
+        logging.getLogger("bootwise").warning("%s: %s, after %.0f s%s", description, state(), took, left)
         pause = BETWEEN_LINES
 
 

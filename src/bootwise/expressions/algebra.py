@@ -45,6 +45,18 @@ def square(x: Node) -> Node:
     return build("^", x, TWO)
 
 
+def logarithm(root: Node) -> Node:
+    """The log of an expression. That of a product with a factor exp(x) is a sum with x, so nothing can underflow."""
+    logs: dict[Node, Node] = {}
+    for node in walk([root]):
+        if node.op == "exp":
+            logs[node] = node.args[0]
+        elif node.op in ("*", "/", "if") and any(arg in logs for arg in node.args[-2:]):
+            parts = [logs.get(arg) or build("log", arg) for arg in node.args[-2:]]
+            logs[node] = build({"*": "+", "/": "-", "if": "if"}[node.op], *node.args[:-2], *parts)
+    return logs.get(root) or build("log", root)
+
+
 def derivative(root: Node, variable: Node) -> Node:
     """The derivative of `root` by a leaf. A step function counts as flat."""
     moving = depending([root], lambda node: node is variable)

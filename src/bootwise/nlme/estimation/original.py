@@ -1,11 +1,14 @@
 """The original fit from end to end: the starts, the search, and the check of the solver."""
 
+import logging
+import threading
+import time
 from dataclasses import replace
 
 import numpy as np
 
 from bootwise.compiled.halting import OutOfTime
-from bootwise.core.progress import showing
+from bootwise.core.progress import duration, showing
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watch import Watch, sharing_cores, watching
@@ -16,8 +19,17 @@ from bootwise.nlme.estimation.mixtures import refuse_impossible_shares
 from bootwise.nlme.estimation.multistart import best_fit, displaces
 from bootwise.nlme.estimation.optimum import Optimum, Point, evaluate_at
 from bootwise.nlme.estimation.starts import starting_point
-from bootwise.nlme.estimation.strategy import QUICK_SECONDS, visits_in_a_second
+from bootwise.nlme.estimation.strategy import (
+    QUICK_SECONDS,
+    USUAL_EVALUATIONS,
+    USUAL_REFIT,
+    evaluation_seconds,
+    visits_in_a_second,
+)
 from bootwise.nlme.model.coordinates import Coordinates
+
+_LONG = 30
+"""In seconds."""
 
 
 def original_fit(given: Problem, evaluate: bool, time_limit: float | None = None) -> Verified:
@@ -36,10 +48,34 @@ def original_fit(given: Problem, evaluate: bool, time_limit: float | None = None
                 start = start if start and not given.method.sampled else starting_point(given, whole=False)
                 start = with_enough_points(start) if given.method.sampled else start
                 return verified(start.problem, Optimum(start, np.zeros(0), Reason.ok), fitting=False)
+            _say_how_long(given, start)
             return verified(*_by_its_method(given, start, watch), fitting=True)
         except OutOfTime:
             watch.deadline = None
             return _cut_short(watch)
+
+
+def _say_how_long(problem: Problem, start: Point | None) -> None:
+    """Time a few subjects at the starts, and tell the user if the fit will be long. No result depends on this."""
+    size = len(problem.layout.names)
+    evaluations = USUAL_EVALUATIONS[0] + USUAL_EVALUATIONS[1] * size
+    if evaluations * evaluation_seconds(problem) < _LONG or threading.current_thread() is not threading.main_thread():
+        return
+    counted = np.flatnonzero(problem.weights)
+    few = np.isin(np.arange(problem.subjects), counted[:: -(-len(counted) // 8)])
+    space = Workspace(problem.with_weights(few), Coordinates.of(problem.layout))
+    near, began = (
+        evaluate_at(space, space.coordinates.x(problem.layout.start()), start, whole=False),
+        time.process_time(),
+    )
+    evaluate_at(space, near.x, near)
+    seconds = (time.process_time() - began) * len(counted) / few.sum()
+    if evaluations * seconds > _LONG:
+        logging.getLogger("bootwise").warning(
+            "This model is slow to solve. On one core, expect roughly %s for the fit, and %s for every 100 replicates.",
+            duration(evaluations * seconds),
+            duration(100 * USUAL_REFIT * seconds),
+        )
 
 
 def _by_its_method(given: Problem, start: Point | None, watch: Watch) -> tuple[Problem, Optimum]:

@@ -24,6 +24,8 @@ QUICK_SECONDS = 0.1
 JACKKNIFE_SECONDS, JACKKNIFE_SUBJECTS, SMALL_FALL = 0.5, 100, 0.5
 """The jackknife trusts a Newton step that gains under the third, if an evaluation for each subject would take more
 nominal seconds than the first. Such steps are too long by about two parts in the subjects, so there must be so many."""
+USUAL_EVALUATIONS, USUAL_REFIT = (100, 8), 4
+"""What a costly fit takes, so many and so many more for each coordinate, and what a refit takes, for telling users."""
 COSTLY = 0.02
 """A problem is costly if one evaluation takes more than these nominal seconds. Its descents end sooner."""
 _SOBOL_TOLERANCE = 1e-3

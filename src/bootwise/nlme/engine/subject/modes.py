@@ -17,6 +17,8 @@ FOUND, CORNER, FAILED, KNOWN = range(4)
 _MAX_STEPS = 200
 _SLOW = 3
 """A search of more steps than this may be on a shoulder, where a mode has nearly formed or just vanished."""
+_CREEPING = 15
+"""After so many steps, each that succeeds doubles the next."""
 _HASTY_STEPS, _HASTY_RETREATS = 30, 6
 
 
@@ -60,7 +62,7 @@ class Mode(Struct):
 def find_mode(mode: Mode) -> int:
     """Search from `u`, with `correction` as given, and say how that ended. The likelihood is left evaluated there."""
     _evaluate_inner(mode)
-    mode.retreats = 0
+    mode.retreats, stretch = 0, 1.0
     for steps in range(_HASTY_STEPS if mode.hasty else _MAX_STEPS):
         fall = _newton_step(mode)
         if not fall < math.inf or not abs(mode.inner_ofv) < math.inf:
@@ -69,8 +71,11 @@ def find_mode(mode: Mode) -> int:
             return FOUND
         if mode.checking and nears_known_mode(mode):
             return KNOWN
-        if not _line_search(mode, fall):
+        # Where a prediction is far above a value with a proportional error, l is nearly flat and the steps creep.
+        retreats, stretch = mode.retreats, stretch if steps >= _CREEPING and fall > 1 else 1.0
+        if not _line_search(mode, fall, stretch):
             return FOUND if fall < 1e-7 else CORNER
+        stretch = 2 * stretch if mode.retreats == retreats else 1.0
         if steps >= _SLOW and fall < 1:
             _update_matrix(mode)
         else:
@@ -155,12 +160,12 @@ def nears_known_mode(mode: Mode) -> bool:
 
 
 @kernel
-def _line_search(mode: Mode, fall: float) -> bool:
-    """Back off along the step until l falls. `step` ends as the step taken, and `change` as the old gradient."""
+def _line_search(mode: Mode, fall: float, stretch: float) -> bool:
+    """Back off from so many steps until l falls. `step` ends as the step taken, and `change` as the old gradient."""
     copy(mode.u, mode.origin)
     copy(mode.gradient, mode.change)
     before = mode.inner_ofv
-    step_length = min(1.0, math.sqrt((4 + dot(mode.u, mode.u)) / dot(mode.step, mode.step)))
+    step_length = min(stretch, math.sqrt((4 + dot(mode.u, mode.u)) / dot(mode.step, mode.step)))
     for attempt in range(20):
         giving_up = attempt == 19 or step_length * fall < 1e-13 * (1 + abs(before))
         for a in range(len(mode.u)):

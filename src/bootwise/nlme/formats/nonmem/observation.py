@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from bootwise.core.errors import InputError
-from bootwise.expressions.algebra import build, derivative, square, total
+from bootwise.expressions.algebra import build, derivative, logarithm, square, total
 from bootwise.expressions.nodes import ONE, ZERO, Node, name, number, substitute, walk
 from bootwise.expressions.parser import parse
 from bootwise.nlme.formats.nonmem.estimation import Estimation
@@ -84,4 +84,4 @@ def is_random(node: Node) -> bool:
 
 
 def _deviance(likelihood: Node) -> Node:
-    return build("*", number(-2), build("log", likelihood))
+    return build("*", number(-2), logarithm(likelihood))
