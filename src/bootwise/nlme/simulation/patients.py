@@ -142,7 +142,8 @@ def _follows_input(stream: ControlStream, table: Table) -> bool:
 def _by_position(stream: ControlStream, source: Source, headed: Table | None, patients: bool) -> Selection:
     """A header's further columns are kept, and one that $INPUT names otherwise gets a note."""
     frame = pd.DataFrame() if headed is None else headed.frame(filter(headed.find, ["ID"]))
-    text = frame_text(frame.iloc[:, : len(stream.data.columns)]) if headed else ""
+    # The stream's rules would split a cell at a space or a comma.
+    text = frame_text(frame.iloc[:, : len(stream.data.columns)].replace(r"[\s,]+", "_", regex=True)) if headed else ""
     selection = stream.select(replace(source.file, content=f"#{text}".encode(), encoding=None) if text else source.file)
     table = selection.table
     assert isinstance(table, StreamTable)
