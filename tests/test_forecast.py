@@ -1,8 +1,13 @@
 """Patients' forecasts. The oracles are quadrature, closed forms, and the same doses written into the records."""
 
 import json
+import pickle
+import threading
+from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +16,8 @@ from pytest import approx
 from scipy.special import ndtr, ndtri
 
 import bootwise as bw
-from bootwise.tools.forecast import page
+from bootwise.core.pool import Threads
+from bootwise.tools.forecast import Forecast, page
 
 BOLUS = "d/dt(central) = -cl / v * central\nconc = central / v"
 VALUES = positive(tvcl=3, tvv=30, sd=0.1)
@@ -240,3 +246,19 @@ def test_a_first_dose_needs_only_covariates_and_few_replicates_give_no_interval(
     assert found.query("summary == 'mode'").estimate.tolist() == approx([60, 30])
     run = bw.bootstrap(None, bw.PKModel.read(EXAMPLES / "theophylline.toml"), replicates=5, seed=1, workers=1)
     assert set(run.forecast({"WT": [70]}, of="cl").table().status) == {"withheld"}
+
+
+def test_the_work_can_be_sent_to_a_cluster():
+    class Pickling(Threads):
+        def worth_starting(self, seconds):
+            return True
+
+        def serving(self, task):
+            return super().serving(pickle.loads(cloudpickle.dumps(task)))
+
+    given = pd.concat([records((0, 100, None), (6, 0, 1 + k / 4)).assign(ID=k) for k in range(5)]).astype(float)
+    options = Forecast.read({"patients": given, "regimen": "50", "of": "at(conc, 6)", "seed": 1, "draws": 200})
+    here = options.on(TWO).table()
+    options.client = threading.Lock()
+    with mock.patch.object(Forecast, "machine", mock.Mock(pool=lambda holds_gil: nullcontext(Pickling(1)))):
+        assert options.on(TWO).table().equals(here)

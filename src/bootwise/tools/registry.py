@@ -25,7 +25,7 @@ class FitTools:
     check = method(check.Checks)
     vpc = method(vpc.VPC)
     validate = method(validate.Validate)
-    profile = method(profile.Profiles)
+    profile = method(profile.LikelihoodLimits)
     compare = method_of_several(compare.Compare)
     coverage = method(coverage.Coverage)
     forest = method(forest.Forest)

@@ -138,6 +138,10 @@ class Tool(Generic[R]):
             raise InputError("This run has no estimate to go on from. Get the original fit to converge.")
         return work(Fits.of(result) if self.takes_model else result, self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Work that is sent to a cluster may hold its options, but cannot hold the cluster's client."""
+        return vars(self) | {"client": None}
+
     @property
     def machine(self) -> "Machine":
         from bootwise.runs.plans.machine import Machine

@@ -13,7 +13,7 @@ from bootwise.expressions.nodes import Node, leaves
 from bootwise.expressions.parser import parse
 from bootwise.nlme.data.validation import MAX_DOSES, MAX_INFUSIONS
 
-MAX_PARTS = 200
+MAX_PARTS, _MOST_REGIMENS = 200, 50
 UNKNOWN = "?"
 """In an amount, the number to find. Each simulated subject has it as a column."""
 _FORM = (
@@ -105,6 +105,8 @@ class Regimen:
 
 def chosen_regimens(texts: Sequence[str], needed: bool) -> list[Regimen]:
     """Read the user's regimens. With none, and none needed, there is one with no dose."""
+    if len(texts) > _MOST_REGIMENS:
+        raise InputError(f"--regimen is given {len(texts):,} times. Give at most {_MOST_REGIMENS} at once.")
     if needed and not texts:
         raise InputError(f"What is asked depends on the doses. Give --regimen, or 0 for none.\n{_FORM}")
     regimens = [Regimen.read(text) for text in texts]

@@ -48,7 +48,7 @@ from bootwise.tools.forecast.ward import (
     sampling_errors,
 )
 
-_MOST_REGIMENS, _MOST_WORK = 50, 1e11
+_MOST_WORK = 1e11
 """The work is in records solved by one worker, of which this many take hours."""
 
 
@@ -56,8 +56,6 @@ def forecast(fits: Fits, options: Forecast) -> FollowUp:
     """Find each patient's posterior, and take it through each regimen at every fit of the run."""
     if options.patients is None:
         raise InputError("Give the patients' records, as a file or a table.")
-    if len(options.regimen) > _MOST_REGIMENS:
-        raise InputError(f"--regimen is given {len(options.regimen):,} times. Give at most {_MOST_REGIMENS} at once.")
     if options.start is not None and not abs(options.start) < 1e15:
         raise InputError("--from is a time on the patients' own clock, as in --from 48.")
     regimens = chosen_regimens(options.regimen, False) if options.regimen else [AS_RECORDED]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False, repr=False)
-class Profiles(Tool["FollowUp"]):
+class LikelihoodLimits(Tool["FollowUp"]):
     """Which values does the likelihood allow? Its intervals, beside the bootstrap's.
 
     Example:

@@ -25,7 +25,7 @@ from bootwise.resampling.intervals.profile import Side, find_limit
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tools.fits import final_distribution, searched
 from bootwise.tools.follow_up import FollowUp
-from bootwise.tools.profile import Profiles
+from bootwise.tools.profile import LikelihoodLimits
 
 _SIDES = {"lower": -1, "upper": 1}
 _PANELS = 12
@@ -128,7 +128,7 @@ class _Profile:
         return Panel(label, "Rise in the objective", layers, y_range=[floor - 0.4 * critical, 1.3 * critical])
 
 
-def profile(result: Outcome, options: Profiles) -> FollowUp:
+def profile(result: Outcome, options: LikelihoodLimits) -> FollowUp:
     """Hold each chosen estimate at other values, fit the rest, and find where the objective has risen enough."""
     search = searched(result)
     fitted = search.chosen if search else result.analysis.fitted if result.has_fit else None

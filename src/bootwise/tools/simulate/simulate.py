@@ -31,7 +31,7 @@ from bootwise.tools.simulate.courses import course_figures, time_courses
 from bootwise.tools.simulate.data_sets import data_sets
 from bootwise.tools.simulate.groups import Arm, CovariateGroup, groups_of, levels_of
 
-_FEW_REGIMENS, _MOST_REGIMENS = 4, 50
+_FEW_REGIMENS = 4
 _HEADINGS = {"typical": "Typical subject", "p5": "5th percentile", "median": "Median", "p95": "95th percentile"}
 _TWO_SPREADS = (
     "The percentiles show how subjects differ. The interval in brackets shows how well the study pins down that one "
@@ -43,8 +43,6 @@ def simulate(fits: Fits, options: Simulate) -> FollowUp:
     """Simulate the same subjects on each regimen, at every fit of the run."""
     if options.design is not None:
         return data_sets(fits, options)
-    if len(options.regimen) > _MOST_REGIMENS:
-        raise InputError(f"--regimen is given {len(options.regimen):,} times. Give at most {_MOST_REGIMENS} at once.")
     if "simulations" in options.stated:
         raise InputError("--simulations counts the data sets of --design. For a regimen, give --subjects.")
     source = ModelSource(fits, options, options.regimen, options.target, options.population)
