@@ -164,6 +164,27 @@ def mice(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"animal": range(1, 37), "sex": sex, "time": time, "conc": levels.round(2)})
 
 
+def survival(rng: np.random.Generator) -> pd.DataFrame:
+    """Months to death in a trial at three sites. The drug has a hazard ratio of 0.6."""
+    arm, site, age = np.tile(["drug", "placebo"], 90), rng.integers(1, 4, 180), rng.normal(62, 9, 180).round()
+    death = rng.weibull(1.2, 180) * 18 * np.exp((0.51 * (arm == "drug") - 0.03 * (age - 62) + 0.2 * (site - 2)) / 1.2)
+    end = rng.uniform(12, 42, 180)
+    months = np.minimum(death, end).round(1)
+    return pd.DataFrame({"arm": arm, "site": site, "age": age.astype(int), "months": months, "died": 1 * (death < end)})
+
+
+def mortality(rng: np.random.Generator) -> pd.DataFrame:
+    """Larvae that died, of 20 at each dose. The LD50 is 6."""
+    dose = 2 ** np.arange(6)
+    return pd.DataFrame({"dose": dose, "dead": rng.binomial(20, _logistic(dose, 0, 1, 6, 1.6)), "n": 20})
+
+
+def _grid(cells: list[object]) -> pd.DataFrame:
+    """Fill a 96-well plate, column by column."""
+    wells = np.array([*cells, *[None] * (96 - len(cells))], object).reshape(12, 8).T
+    return pd.DataFrame(wells, list("ABCDEFGH"), range(1, 13))
+
+
 if __name__ == "__main__":
     for seed, make in enumerate(
         [
@@ -184,6 +205,11 @@ if __name__ == "__main__":
             unknowns,
             crossover,
             mice,
+            survival,
+            mortality,
         ]
     ):
         make(np.random.default_rng(seed)).to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)
+    known, others = (pd.read_csv(Path(__file__).with_name(name)) for name in ("standards.csv", "unknowns.csv"))
+    _grid([*known.od, *others.od]).to_csv(Path(__file__).with_name("plate.csv"))
+    _grid([*known.conc, *others["sample"]]).to_csv(Path(__file__).with_name("layout.csv"))

@@ -124,3 +124,47 @@ def test_an_average_icc_has_the_single_ones_limits_by_spearman_and_brown():
     result = bw.bootstrap(EXAMPLES / "ratings.csv", bw.Agreement(raters=["first", "second", "third"]), seed=1)
     single, average = (result.table().loc[f"icc_consistency{end}", ["lower", "upper"]] for end in ("", "_average"))
     assert list(average) == pytest.approx(list(3 * single / (1 + 2 * single)), rel=1e-5)
+
+
+def test_a_real_change_has_a_threshold_each_way_and_qibas_cv_is_of_the_raw_values():
+    data = pd.read_csv(EXAMPLES / "retest.csv")
+    result = bw.bootstrap(data, bw.Agreement("scan1", "scan2", log=True), replicates=499, seed=1)
+    rows, scans = result.findings().rows, data[["scan1", "scan2"]]
+    for kind in (lambda row: row, lambda row: row["asymptotic"]):
+        reach, rise, fall = (
+            kind(rows[name]) for name in ("repeatability", "detectable_increase", "detectable_decrease")
+        )
+        limits = np.array([reach["lower"], reach["upper"]])
+        assert [rise["lower"], rise["upper"]] == pytest.approx(100 * np.expm1(limits), rel=1e-3)
+        assert [fall["upper"], fall["lower"]] == pytest.approx(100 * np.expm1(-limits), rel=1e-3)
+    assert result["qiba_cv"].estimate == pytest.approx(
+        100 * np.mean(scans.var(axis=1) / scans.mean(axis=1) ** 2) ** 0.5
+    )
+    assert result["qiba_cv"].upper == pytest.approx(result["within_cv"].upper, rel=0.05)
+
+
+def test_features_are_judged_by_their_near_limits_and_those_with_no_logarithm_are_counted(tmp_path):
+    rng, noise = np.random.default_rng(1), np.geomspace(0.02, 2, 30)
+    values = np.exp(np.repeat(rng.normal(size=(25, 30)), 2, axis=0) + noise * rng.normal(size=(50, 30)))
+    data = (
+        pd.DataFrame(values)
+        .add_prefix("f")
+        .assign(subject=np.arange(50) // 2, visit=[1, 2] * 25, skew=rng.normal(size=50))
+    )
+    model = bw.Agreement(occasion="visit", log=True, metrics="ccc", require="0.85 < ccc and within_cv <= 20")
+    result = bw.bootstrap(data, model, unit="subject", replicates=199, seed=1, out=tmp_path / "run")
+    table = pd.read_csv(tmp_path / "run" / "features.csv")
+    assert table.meets.tolist() == ((table.ccc_lower > 0.85) & (table.within_cv_upper <= 20)).tolist()
+    assert 0 < table.meets.sum() < ((table.ccc > 0.85) & (table.within_cv <= 20)).sum()
+    assert f"{table.meets.sum()} of 30 features meet" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    assert pd.read_csv(tmp_path / "run" / "set_aside.csv").feature.tolist() == ["skew"]
+    looser = bw.load(tmp_path / "run").summary(level=0.5)["require"]["verdicts"]
+    assert list(looser.values()).count("meets") > list(result.summary()["require"]["verdicts"].values()).count("meets")
+
+
+@pytest.mark.parametrize(
+    "test", ["ccc", "ccc == 1", "ccc > 0.8 or ccc < 0", "ccc > pearson", "cc > 0.8", "2 * ccc > 1"]
+)
+def test_a_requirement_compares_a_metric_with_a_number(test):
+    with pytest.raises(bw.InputError, match="metric"):
+        bw.Agreement("a", "b", require=test)

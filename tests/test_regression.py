@@ -11,6 +11,7 @@ from scipy import optimize, special, stats
 
 import bootwise as bw
 from bootwise.core.reasons import Reason
+from bootwise.core.streams import Streams
 from bootwise.resampling.sampling.draws import Draws
 
 MEANS = {"linear": lambda eta: eta, "logistic": special.expit, "poisson": np.exp}
@@ -191,3 +192,72 @@ def test_spaces_and_brackets_within_quotes_are_kept():
     found = run(odd, 'y ~ `dose  (mg` + I(group == ")  high")', "linear").table().estimate
     expected = np.linalg.lstsq(np.c_[np.ones(len(data)), data.x, data.x > 2], data.y)[0]
     assert found.to_numpy() == approx(expected)
+
+
+DOSES = pd.DataFrame({"dose": [1, 2, 4, 8, 16, 32], "dead": [1, 4, 9, 13, 18, 12], "n": [20, 20, 19, 20, 21, 12]})
+
+
+@pytest.mark.parametrize("options", [{}, {"unit": "dose"}, {"scheme": "case"}])
+def test_trials_give_what_a_row_for_each_trial_gives(options):
+    each = DOSES.loc[DOSES.index.repeat(DOSES.n)]
+    each = each.assign(dead=1 * (each.groupby("dose").cumcount() < each.dead))
+    grouped, long = (
+        bw.bootstrap(data, bw.Regression("dead ~ log(dose)", "logistic", trials=n), replicates=99, seed=1, **options)
+        for data, n in ((DOSES, "n"), (each, None))
+    )
+    numbers = ["estimate", "se", "lower", "upper"]
+    assert grouped.table()[numbers].to_numpy() == approx(long.table()[numbers].to_numpy(), rel=1e-6)
+    assert "112 trials" in grouped.methods()
+
+
+def test_trials_that_are_impossible_absent_or_unlike_each_other_are_said_to_be():
+    def fit(**changes):
+        model = bw.Regression("dead ~ log(dose)", "logistic", trials="n")
+        return bw.bootstrap(DOSES.assign(**changes), model, replicates=0).summary()
+
+    for changes in ({"dead": DOSES.dead / DOSES.n}, {"n": DOSES.dead - 1 + (DOSES.dose == 1)}, {"n": DOSES.n + 0.5}):
+        with pytest.raises(bw.InputError, match="whole numbers"):
+            fit(**changes)
+    with pytest.raises(bw.InputError, match="the limit is"):
+        fit(n=1e12)
+    assert fit(n=[0, np.nan, 19, 20, 21, 12])["design"]["rows_left_out"] == {"missing n": 1, "n is 0": 1}
+    assert not fit()["notes"] and "--unit line" in fit(dead=[1, 15, 2, 19, 5, 12])["notes"][0]
+
+
+def test_a_reference_level_is_chosen_by_its_label_or_its_number():
+    data = pd.DataFrame({"y": [1.0, 2, 4, 5, 9, 11], "arm": list("aabbcc"), "dose": [1.0, 1, 2, 2, 3, 3]})
+
+    def fit(formula, reference):
+        return bw.bootstrap(data, bw.Regression(formula, reference=reference), replicates=0).table().estimate.to_dict()
+
+    assert fit("y ~ arm", "ARM=B") == approx({"intercept": 4.5, "arm[a]": -3, "arm[c]": 5.5})
+    assert fit("y ~ factor(dose)", {"dose": 3.0}) == approx({"intercept": 10, "dose[1]": -8.5, "dose[2]": -5.5})
+    for formula, reference, words in (("y ~ arm", "arm=d", "a, b, c"), ("y ~ dose", "dose=3", "factor")):
+        with pytest.raises(bw.InputError, match=words):
+            fit(formula, reference)
+
+
+def test_a_linear_profile_is_the_textbooks_and_is_refused_for_rows_that_go_together():
+    result = bw.bootstrap(DOSES, bw.Regression("dead ~ dose"), replicates=0)
+    line, found = stats.linregress(DOSES.dose, DOSES.dead), result.profile("dose").summary()["profiles"]["dose"]
+    reach = line.stderr * np.sqrt(4 * np.expm1(stats.chi2.ppf(0.95, 1) / 6))
+    assert [found["lower"], found["upper"]] == approx([line.slope - reach, line.slope + reach], abs=1e-3)
+    with pytest.raises(bw.InputError, match="drawn together"):
+        bw.bootstrap(DOSES, bw.Regression("dead ~ dose"), replicates=0, unit="n").profile()
+
+
+@pytest.mark.parametrize("model", [{}, {"family": "poisson"}, {"family": "logistic", "trials": "n"}])
+def test_simulated_responses_have_the_fits_means_and_variances(model):
+    result = bw.bootstrap(DOSES, bw.Regression("dead ~ log(dose)", **model), replicates=0)
+    fitted = result.analysis.fitted
+    responses, eta = fitted.simulate("parametric", Streams(1, range(4000))), fitted.errors.fitted
+    variances = fitted.problem.family.variance(eta) * (1 if model else fitted.fit["deviance"] / 4)
+    standardised = (responses - fitted.problem.family.mean(eta)) / np.sqrt(variances)
+    assert [standardised.mean(), standardised.std()] == approx([0, 1], abs=0.02)
+    assert result.coverage(studies=3, replicates=39, seed=1).summary()["intervals"]["auto"]["intercept"] == 3
+
+
+def test_a_calibrated_test_of_a_linear_model_is_the_f_test():
+    small, large = (bw.bootstrap(DOSES, bw.Regression(f), replicates=0) for f in ("dead ~ 1", "dead ~ dose"))
+    test = bw.compare(small, large, nested=True, calibrate=499, seed=1).summary()["models"][1]["test"]
+    assert test["p_calibrated"] == approx(stats.linregress(DOSES.dose, DOSES.dead).pvalue, abs=0.05)

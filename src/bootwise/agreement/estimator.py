@@ -14,8 +14,10 @@ from bootwise.core.errors import InputError, suggestion
 from bootwise.core.keywords import listed
 from bootwise.core.reasons import SHARED_REASONS, numbered
 from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.requirements import Requirement, read_requirements
+from bootwise.resampling.saved_fits import EarlierFit, ReportedFit
 
-_FOR_FEATURES = (Metric.ccc, Metric.icc_agreement, Metric.repeatability, Metric.within_cv, Metric.repeatability_percent)
+_FOR_FEATURES = (Metric.ccc, Metric.icc_agreement, Metric.repeatability)
 _NO_LINE = "The pairs set no such line: they are too few, at one level, or do not rise together. Check the columns."
 
 
@@ -30,10 +32,11 @@ class Agreement(Estimator):
         occasions: The two occasions to compare.
         features: Patterns for the columns of such a table. By default, every numeric one.
         metrics: The results to give, as the command's `--metric` does.
-        log: Work on logarithms, and add ratios, and the CV and repeatability in percent.
+        log: Work on logarithms, and add ratios, CVs, and the changes in percent that are real.
         raters: A column for each rater.
         error_ratio: For Deming's line, the variance of the first method's errors over that of the second's.
         deming_weights: equal, cv for errors in proportion to the level, or by default whichever the pairs show.
+        require: Tests such as "ccc > 0.85", which a feature meets if its whole interval does.
 
     Example:
         print(bw.bootstrap("examples/retest.csv", bw.Agreement("scan1", "scan2", metrics="ccc"), seed=1)["ccc"])
@@ -49,6 +52,7 @@ class Agreement(Estimator):
     raters: str | Sequence[str] | None = None
     error_ratio: float | None = None
     deming_weights: DemingWeights | None = None
+    require: str | Sequence[str] | None = None
 
     kind = "agree"
     reasons = SHARED_REASONS | numbered({"not_identified": _NO_LINE})
@@ -64,7 +68,8 @@ class Agreement(Estimator):
             )
         if self.raters is not None:
             object.__setattr__(self, "raters", _rater_names(self.raters))
-        for metric in self.metrics:
+        object.__setattr__(self, "require", listed("--require", self.require) or None)
+        for metric in (*self.metrics, *(each.result for each in self.requirements)):
             if metric not in Metric.__members__:
                 raise InputError(f"'{metric}' is not a metric. {suggestion(metric, Metric.__members__)}")
         if self.error_ratio is not None:
@@ -76,28 +81,44 @@ class Agreement(Estimator):
     def default_replicates(self) -> int:
         return 9999 if self.occasion is None else 1999
 
+    @property
+    def requirements(self) -> list[Requirement]:
+        return read_requirements(listed("--require", self.require))
+
+    def check_replicates(self, replicates: int) -> None:
+        if self.require and not replicates:
+            raise InputError("--require is judged by the intervals, and -B 0 gives none. Give a larger -B.")
+
     def study(self, request: Request) -> Study:
         if self.occasion is None:
             return from_columns(request, self.raters or [str(self.first), str(self.second)], self.log)
         return from_long(request, self.occasion, self.occasions, self.features, self.log)
 
-    def fit(self, study: Study) -> AgreementFit:
+    def restore(self, study: Study, earlier: EarlierFit) -> AgreementFit:
+        """A run of format 1 or 2 has fewer percentages than are now usual."""
+        reported = {name.rpartition(":")[2] for name in earlier.estimates} if isinstance(earlier, ReportedFit) else None
+        return self.fit(study, [m for m in Metric if m.percent and reported is not None and m.name not in reported])
+
+    def fit(self, study: Study, absent: Sequence[Metric] = ()) -> AgreementFit:
         assert isinstance(study, Measurements)
         pairs = len(study.occasions) == 2
         possible = [m for m in Metric if (pairs or not m.pairs_only) and (self.log or not m.needs_log)]
-        chosen = [Metric[name] for name in self.metrics] or [m for m in possible if self._is_usual(m)]
+        chosen = [Metric[name] for name in self.metrics] or [
+            m for m in possible if self._is_usual(m) and m not in absent
+        ]
         chosen += DEMING if (self.error_ratio or self.deming_weights) and not self.metrics else ()
+        chosen += [Metric[each.result] for each in self.requirements]
         for metric in chosen:
             if metric not in possible:
                 two = "raters: give them as --pair" if self.raters else "occasions: choose them with --occasions"
                 raise InputError(f"{metric.name} needs {f'two {two}' if metric.pairs_only and not pairs else '--log'}.")
         chosen += [LOGARITHMS[metric] for metric in chosen if metric in LOGARITHMS]
         deming = Deming(self.error_ratio or 1.0, self.deming_weights or ("equal" if self.log else "auto"))
-        return AgreementFit(study, list(dict.fromkeys(chosen)), self.log, deming, not self.metrics)
+        return AgreementFit(study, list(dict.fromkeys(chosen)), self.log, deming, not self.metrics, self.requirements)
 
     def _is_usual(self, metric: Metric) -> bool:
         if self.occasion is not None:
-            return metric in _FOR_FEATURES
+            return metric in _FOR_FEATURES or metric.percent
         return self.raters is not None if metric in AVERAGES else metric <= Metric.trend
 
     def _check_error_ratio(self, ratio: float) -> None:

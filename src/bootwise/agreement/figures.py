@@ -150,7 +150,7 @@ def raters_figure(measured: np.ndarray, names: Sequence[str], log: bool) -> Figu
     return Figure("raters", "Each rater against the mean of all", caption, [panel], leading=True)
 
 
-def ranking_figure(metric: str, rows: Mapping[str, Row]) -> list[Figure]:
+def ranking_figure(metric: str, rows: Mapping[str, Row], bounds: Sequence[float]) -> list[Figure]:
     """Show the features in order, with their intervals. `rows` are one metric's results, by feature."""
     ranked = sorted((row["estimate"], name) for name, row in rows.items() if not np.isnan(row["estimate"]))
     if not ranked:
@@ -163,6 +163,8 @@ def ranking_figure(metric: str, rows: Mapping[str, Row]) -> list[Figure]:
         Layer("ranges", limits, places, "faint", "Interval"),
         Layer("points", estimates, places, "fit", "Estimate"),
     ]
+    if bounds:
+        layers.append(Layer("vertical", bounds, role="interval", label="Required"))
     panel = Panel(metric, "" if named else "Features, from the lowest", layers, row_labels=names if named else ())
     caption = "Where two features' intervals overlap widely, their order could easily change in another study."
     if np.isinf([estimates, *limits]).any():

@@ -11,9 +11,27 @@ import pandas as pd
 from bootwise.agreement import notes
 from bootwise.agreement.comparison import Comparison, Deming, refuse_too_many_slopes
 from bootwise.agreement.figures import FittedLine, PairFigures, ranking_figure, raters_figure
-from bootwise.agreement.limits import CHANGING_SPREAD, EVEN_SPREAD, MovingLimits, RepeatedPairs, as_ratios, pointwise
+from bootwise.agreement.limits import (
+    CHANGING_SPREAD,
+    EVEN_SPREAD,
+    MovingLimits,
+    RepeatedPairs,
+    as_ratios,
+    brief,
+    pointwise,
+)
 from bootwise.agreement.measurements import Measurements
-from bootwise.agreement.metrics import DEMING, LOGARITHMS, PASSING_BABLOK, Metric, Moments, measure_all, series_of
+from bootwise.agreement.metrics import (
+    DEMING,
+    LOGARITHMS,
+    PASSING_BABLOK,
+    Metric,
+    Moments,
+    Series,
+    measure_all,
+    series_of,
+    squared_cvs,
+)
 from bootwise.agreement.references import LIMITS, Feature, Jackknifed, exponential, spread_of, textbook_interval
 from bootwise.core.errors import counted, listing
 from bootwise.core.notes import Note
@@ -25,6 +43,7 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.requirements import Requirement, verdicts
 from bootwise.resampling.sampling.draws import Draws
 from bootwise.resampling.sampling.jackknife import jackknife_of
 
@@ -40,7 +59,16 @@ class AgreementFit(Fitted):
 
     has_figures = views_follow_rule = True
 
-    def __init__(self, study: Measurements, metrics: list[Metric], log: bool, deming: Deming, usual: bool) -> None:
+    def __init__(
+        self,
+        study: Measurements,
+        metrics: list[Metric],
+        log: bool,
+        deming: Deming,
+        usual: bool,
+        requirements: Sequence[Requirement],
+    ) -> None:
+        self.requirements = requirements
         self.study, self.metrics, self.log, self.series = study, metrics, log, series_of(study.measured)
         design = study.design
         self.independent = not design.clustered and study.measured.shape[1] == design.units
@@ -76,6 +104,9 @@ class AgreementFit(Fitted):
             if metric.of_line:
                 values[metric] = np.column_stack([fit[metric] for fit in fits])
                 reasons[metric] = np.isnan(values[metric]) * np.uint8(Reason.not_identified)
+            elif metric == Metric.qiba_cv:
+                means = measure_all(self._squared_cvs, weights, np.array([Metric.bias]), draws.fractional)
+                values[metric], reasons[metric] = 100 * np.sqrt(np.abs(means.values[..., 0])), means.reasons[..., 0]
             elif metric in LOGARITHMS:
                 with np.errstate(over="ignore"):
                     values[metric], reasons[metric] = np.exp(values[LOGARITHMS[metric]]), reasons[LOGARITHMS[metric]]
@@ -109,6 +140,11 @@ class AgreementFit(Fitted):
         if self.study.features is None:
             return tables
         table = {"feature": self.study.features, "subjects": self.series.complete.astype(int)}
+        if self.requirements:
+            found = verdicts(self.requirements, findings.rows)
+            table["meets"] = [found[feature] == "meets" for feature in self.study.features]
+        if self.study.set_aside:
+            tables["set_aside"] = pd.DataFrame({"feature": self.study.set_aside, "reason": "not positive"})
         for metric in self.names:
             rows = self._by_feature(findings, metric).values()
             for suffix, key in (("", "estimate"), *((f"_{key}", key) for key in ("lower", "upper", "valid", "status"))):
@@ -120,7 +156,9 @@ class AgreementFit(Fitted):
         if pair is None and study.features is None:
             return [raters_figure(study.measured[:, :, 0], study.occasions, self.log)]
         if pair is None:
-            return ranking_figure(self.names[0], self._by_feature(findings, self.names[0]))
+            metric = self.requirements[0].result if self.requirements else self.names[0]
+            bounds = [each.bound for each in self.requirements if each.result == metric]
+            return ranking_figure(metric, self._by_feature(findings, metric), bounds)
         if len(pair.x) < 2:
             return []
         names = [" ".join([*(study.features or ()), name]) for name in study.occasions]
@@ -208,6 +246,10 @@ class AgreementFit(Fitted):
         return spread_of(metric, own)
 
     @cached_property
+    def _squared_cvs(self) -> Series:
+        return squared_cvs(self.study.measured)
+
+    @cached_property
     def _moments(self) -> list[Moments]:
         """Each feature's sums of squares."""
         weights = np.ones((1, self.study.measured.shape[1]))
@@ -230,6 +272,15 @@ class AgreementFit(Fitted):
             order += f"; lines are of {sides[1]} on {sides[0]}"
         facts = {"Occasions" if study.features else "Pair" if two else "Raters": listing(sides, 10) + order}
         facts |= {"Scale": "natural logarithms"} if log else {}
+        if study.set_aside:
+            facts["Set aside"] = (
+                f"{counted(len(study.set_aside), 'feature')} with a value that is not positive (set_aside.csv)"
+            )
+            self.procedure += f" Features that were not positive ({len(study.set_aside):,}) were set aside."
+        changes = {each.name.rpartition(":")[2]: each.value for each in self.estimates}
+        rise, fall = (changes.get(f"detectable_{way}", np.nan) for way in ("increase", "decrease"))
+        if len(self._moments) == 1 and np.isfinite(rise + fall):
+            facts["Real change"] = f"a rise of more than {brief(rise)}%, or a fall of more than {brief(-fall)}%"
         if self._has(DEMING):
             errors = notes.error_fact(sides, error_ratio)
             facts["Deming"] = f"{errors} (--error-ratio {error_ratio:g})"
@@ -260,6 +311,8 @@ class AgreementFit(Fitted):
             found.append(Note("agreement.unrated", lost=lost, rows=lost + len(study.table)))
         if any(metric.relative for metric in self.metrics):
             found.append(Note("agreement.range"))
+        if Metric.repeatability_percent in self.metrics:
+            found.append(Note("agreement.increases_only"))
         if not self.independent:
             found.append(Note("agreement.dependent"))
         if len(study.features or ()) > 1:

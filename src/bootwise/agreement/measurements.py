@@ -22,6 +22,8 @@ class Measurements(Study):
     occasions: list[str]
     features: list[str] | None
     """None for a pair of columns or for raters, where each row is a subject. In a long table each unit is."""
+    set_aside: Sequence[str] = ()
+    """The features that have no logarithms."""
 
 
 def from_columns(request: Request, columns: Sequence[str], log: bool) -> Measurements:
@@ -55,10 +57,13 @@ def from_long(request: Request, occasion: str, order: Sequence[str], globs: Sequ
     study = request.study(selection.without(partial, f"{unit} not measured at every {occasion}"))
     table = study.table
     features = _features(table, globs, [occasion, *request.grouping.columns])
+    set_aside = [name for name in features if log and (table.numbers(name) <= 0).any()]
+    # If none is left, the first is refused by its row.
+    features = list(pd.Index(features).difference(set_aside, sort=False)) or features
     measured = np.empty((len(occasions), study.design.units, len(features)))
     places = pd.Index(occasions).get_indexer(table.labels(occasion)), study.design.row_unit
     measured[places] = np.column_stack([_numbers(table, name, log) for name in features])
-    return Measurements(table, study.design, study.left_out, measured, occasions, features)
+    return Measurements(table, study.design, study.left_out, measured, occasions, features, set_aside)
 
 
 def _numbers(table: Table, name: str, log: bool) -> np.ndarray:

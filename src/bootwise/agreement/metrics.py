@@ -36,18 +36,21 @@ class Metric(IntEnum):
     repeatability = 12
     within_cv = 13
     repeatability_percent = 14
-    ratio = 15
-    lower_ratio = 16
-    upper_ratio = 17
-    trend = 18
-    trend_intercept = 19
-    residual_sd = 20
-    sd_trend = 21
-    sd_intercept = 22
-    deming_slope = 23
-    deming_intercept = 24
-    passing_bablok_slope = 25
-    passing_bablok_intercept = 26
+    detectable_increase = 15
+    detectable_decrease = 16
+    qiba_cv = 17
+    ratio = 18
+    lower_ratio = 19
+    upper_ratio = 20
+    trend = 21
+    trend_intercept = 22
+    residual_sd = 23
+    sd_trend = 24
+    sd_intercept = 25
+    deming_slope = 26
+    deming_intercept = 27
+    passing_bablok_slope = 28
+    passing_bablok_intercept = 29
 
     @property
     def relative(self) -> bool:
@@ -60,7 +63,7 @@ class Metric(IntEnum):
 
     @property
     def percent(self) -> bool:
-        return self in (Metric.within_cv, Metric.repeatability_percent)
+        return Metric.within_cv <= self <= Metric.qiba_cv
 
     @property
     def needs_log(self) -> bool:
@@ -69,7 +72,7 @@ class Metric(IntEnum):
     @property
     def from_moments(self) -> bool:
         """Whether `measure` gives it."""
-        return self < Metric.ratio
+        return self < Metric.qiba_cv
 
     @property
     def of_line(self) -> bool:
@@ -124,7 +127,9 @@ def measure(metric: int, m: Moments) -> float:
     if metric == Metric.within_cv.value:
         return 100 * math.sqrt(math.expm1(w))
     spread = math.sqrt(w) * (1 if metric == Metric.within_sd.value else REPEATABILITY)
-    return 100 * math.expm1(spread) if metric == Metric.repeatability_percent.value else spread
+    if metric <= Metric.repeatability.value:
+        return spread
+    return 100 * math.expm1(-spread if metric == Metric.detectable_decrease.value else spread)
 
 
 @inlined
@@ -179,6 +184,13 @@ def series_of(measured: np.ndarray) -> Series:
     )
     complete = np.isfinite(measured).all(axis=0).sum(axis=0).astype(float)
     return Series(values, there, np.asarray(~present.all(axis=(1, 2, 3))), complete, len(measured))
+
+
+def squared_cvs(logarithms: np.ndarray) -> Series:
+    """Give series whose `bias` is the mean of the subjects' squared CVs, of which QIBA's CV is the root."""
+    values = np.exp(logarithms - logarithms.max(axis=0))
+    squares = values.var(axis=0, ddof=1) / values.mean(axis=0) ** 2
+    return series_of(np.array([0 * squares, squares]))
 
 
 class MetricValues(NamedTuple):

@@ -52,7 +52,7 @@ class Feature:
             return by_jackknife(own.value, own.left_out, self.run.stratum_sizes, "atanh", (least, 1))
         if metric in LIMITS and self.differences:
             return self._of_limit(_LIMITS[metric], *self.differences)
-        if metric.percent:
+        if metric.percent and metric != Metric.qiba_cv:
             return self._of_percentage(metric, own)
         if spread := self.spreads.get(metric):
             return spread.by_jackknife(own.value, own.left_out, self.units)
@@ -83,9 +83,12 @@ class Feature:
             return None
         shares = np.append(own.value, own.left_out.values) / 100
         cv = metric == Metric.within_cv
-        sds = np.sqrt(np.log1p(shares**2)) if cv else np.log1p(shares) / REPEATABILITY
+        sds = np.sqrt(np.log1p(shares**2)) if cv else np.abs(np.log1p(shares)) / REPEATABILITY
         found = spread.by_jackknife(float(sds[0]), replace(own.left_out, values=sds[1:, None]), self.units)
         values = np.asarray(found.values)
+        if metric == Metric.detectable_decrease:
+            pivots, falls = -np.asarray(found.pivots)[::-1], 100 * np.expm1(-REPEATABILITY * values[::-1])
+            return replace(found, pivots=pivots, values=falls, skew=-found.skew, bounds=(-100, 0))
         return replace(found, values=100 * (np.sqrt(np.expm1(values**2)) if cv else np.expm1(REPEATABILITY * values)))
 
 
@@ -132,7 +135,9 @@ def _interval(metric: Metric, value: float, m: Moments) -> Asymptotic | None:
         factor = 1 / n + (metric != Metric.bias) * Z**2 / (2 * n - 2)
         return Asymptotic.wald(value, math.sqrt(2 * residual * factor), [n - 1])
     freedom = _freedom(metric, m)
-    if metric.percent:
+    if metric == Metric.detectable_decrease:
+        return Asymptotic(None, (REPEATABILITY**2 * within, 0, 0, 1), (freedom, _ENDLESS), "fall")
+    if metric.percent and metric != Metric.qiba_cv:
         link, variance = ("cv", within) if metric == Metric.within_cv else ("change", REPEATABILITY**2 * within)
         return Asymptotic(None, (0, variance, 1, 0), (_ENDLESS, freedom), link)
     return Asymptotic(value / math.sqrt(2 * freedom), (0, value**2, 1, 0), (_ENDLESS, freedom), "sqrt")

@@ -18,7 +18,8 @@ from bootwise.tools.registry import Tools
 class Result(Outcome, Tools):
     """A finished run. Begin with `result[name]`, `table`, `plot`, `methods` and `summary`.
 
-    Methods with `**rule` take `interval`, `level`, `side`, `null`, `min_valid` and `show_labels`, and refit nothing.
+    Methods with `**rule` take `interval`, `level`, `side`, `null`, `simultaneous`, `min_valid` and `show_labels`, and
+    refit nothing.
 
     Example:
         result = bw.load("pheno")

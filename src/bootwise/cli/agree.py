@@ -43,8 +43,12 @@ def agree(
         Option(metavar="auto|equal|cv", help="For Deming's line: errors of one size, or in proportion to the level."),
     ] = None,
     log: Annotated[
-        bool, Option("--log", help="Work on logarithms, and add ratios, and the CV and repeatability in percent.")
+        bool, Option("--log", help="Work on logarithms, and add ratios, CVs, and the changes in percent that are real.")
     ] = False,
+    require: Annotated[
+        list[str] | None,
+        Option(metavar="TEST", help='Count the features whose whole interval meets a test, such as "ccc > 0.85".'),
+    ] = None,
     **options: Any,
 ) -> None:
     """Bootstrap agreement between methods, raters or occasions.
@@ -56,4 +60,4 @@ def agree(
 
     first, second = pair or (None, None)
     chosen = (occasion, occasions or (), features or (), metric or (), log, raters, error_ratio)
-    analyse(file, Agreement(first, second, *chosen, cast(Any, deming_weights or None)), options)
+    analyse(file, Agreement(first, second, *chosen, cast(Any, deming_weights or None), require), options)

@@ -61,7 +61,7 @@ def stat(
 
     Those of one column are mean, median, sd, var, cv, geomean, sum, min, max, quantile(x, p) and trimmed_mean(x, p).
     Those of two are cor(x, y), spearman(x, y), roc_auc(score, label), kappa(a, b), weighted_kappa(a, b),
-    survival(time, event, t) and median_survival(time, event).
+    survival(time, event, t), median_survival(time, event) and restricted_mean(time, event, tau).
 
     They can be combined, as in sd(x) / mean(x). x[test] is a subset, and NAME = ... names the result.
     """
@@ -87,7 +87,14 @@ def curve(
     ] = None,
     unknowns: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Responses whose x is read from the curve, named by a column 'sample'."),
+        Option(
+            metavar="FILE",
+            help="Responses whose x is read from the curve, named by a column 'sample'. It may be the data.",
+        ),
+    ] = None,
+    layout: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="For a plate reader's grid, a grid of the standards' x and the unknowns' names."),
     ] = None,
     **options: Any,
 ) -> None:
@@ -100,7 +107,7 @@ def curve(
 
     given = (named_numbers("--start", start), named_numbers("--lower", lower), named_numbers("--upper", upper))
     curve = Curve(formula, *given, weights, fix=named_numbers("--fix", fix), share=share or ())
-    analyse(file, curve, options | {"unknowns": unknowns})
+    analyse(file, curve, options | {"unknowns": unknowns, "layout": layout})
 
 
 def new(

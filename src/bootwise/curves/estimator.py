@@ -15,11 +15,12 @@ from bootwise.curves.formula import Formula, refuse_negative_doses
 from bootwise.curves.groups import SharedParameters
 from bootwise.curves.layout import CurveLayout
 from bootwise.curves.least_squares import LeastSquares
+from bootwise.curves.plates import PLATE, PlateSource, refuse_other_rows
 from bootwise.curves.saved import restored, set_aside
 from bootwise.curves.search import CurveSolution, best_fit
 from bootwise.curves.shapes import MAX_PARAMETERS, Expression, Shape, shape_of_function
 from bootwise.curves.summary import Wording
-from bootwise.curves.unknowns import Unknowns, unknowns_of
+from bootwise.curves.unknowns import Unknowns, parted, unknowns_of
 from bootwise.curves.weights import WeightRule, best_settled
 from bootwise.expressions.evaluation import columns_read, refuse_absent_texts
 from bootwise.expressions.nodes import ONE, Node, leaves, name
@@ -33,6 +34,7 @@ from bootwise.tables.selection import Selection
 from bootwise.tables.source import Source
 from bootwise.tables.table import Table
 
+_CONCENTRATIONS = ("conc", "concentration", "dose", "x")
 _INDISPENSABLE = 0.4
 """The leverage from which the fit leans on a row so much that its residual says little of its error."""
 
@@ -61,7 +63,9 @@ class Curve(Estimator):
         y: For a function, the column of responses.
         fix: Values to hold, by parameter.
         share: The parameters that the groups of `by` have in common.
-        unknowns: A path or a table of responses, whose x is read from the curve.
+        unknowns: A path or a table of responses, whose x is read from the curve. If it is the data themselves, their
+            rows with no x are the unknowns.
+        layout: A plate's grid of standards' x and unknowns' names. The data are then the reader's grid.
 
     Example:
         print(bw.bootstrap("examples/growth.csv", bw.Curve("y ~ a * x^2 + b"), seed=1).predict([2.5, 11]))
@@ -77,18 +81,38 @@ class Curve(Estimator):
     fix: Mapping[str, float] = field(default_factory=dict)
     share: str | Sequence[str] = ()
     unknowns: InputFile | Any = None
+    layout: InputFile | Any = None
 
     kind = "curve"
 
     def __post_init__(self) -> None:
         self._read_options(listed, "share")
         self._read_options(named_numbers, "start", "lower", "upper", "fix")
-        if self.unknowns is not None:
-            source = Source(self.unknowns)
-            file = source.file if source.is_file else replace(source.file, path=Path("unknowns.csv"))
-            object.__setattr__(self, "unknowns", file)
+        refuse_other_rows(self.layout)
+        for option in ("unknowns", "layout"):
+            if (given := getattr(self, option)) is not None:
+                source = Source(given)
+                file = source.file if source.is_file else replace(source.file, path=Path(f"{option}.csv"))
+                object.__setattr__(self, option, file)
+        if self.unknowns and self.layout:
+            raise InputError("A layout names the plate's unknowns itself. Leave out --unknowns.")
         if undefined := [key for key, value in self.fix.items() if not np.isfinite(value)]:
             raise InputError(f"--fix gives {undefined[0]} no finite value. Give it a number.")
+
+    def source(self, given: Source) -> Source:
+        if self.layout is None:
+            return given
+        refuse_other_rows(given.given)
+        formula = self._formula()
+        x = leaves([call.argument for call in formula.calls] or [formula.curve], "name")
+        x = listed("x", self.x) if callable(self.formula) else x
+        x = [used for used in x if len(x) == 1 or used.casefold() in _CONCENTRATIONS]
+        if len(x) != 1 or len(y := leaves([formula.response], "name")) != 1:
+            raise InputError(
+                "With --layout, the formula needs one name for the readings and one for the standards' values, which "
+                f"is one of {listing(_CONCENTRATIONS)}, as in: signal ~ a + b * conc"
+            )
+        return PlateSource(**vars(given), layout=self.layout, x=x[0], y=y[0])
 
     @property
     def schemes(self) -> Sequence[str]:
@@ -118,7 +142,12 @@ class Curve(Estimator):
         if callable(self.formula):
             own = describe_function(self.formula) | {"x": str(self.x), "y": self.y}
         values = {key: getattr(self, key) for key in ("start", "lower", "upper")}
-        further = {"fix": self.fix or None, "share": self.share or None, "unknowns": self.unknowns}
+        further = {
+            "fix": self.fix or None,
+            "share": self.share or None,
+            "unknowns": self.unknowns,
+            "layout": self.layout,
+        }
         return own | values | {"weights": self.weights} | further
 
     def study(self, request: Request) -> Study:
@@ -136,6 +165,10 @@ class Curve(Estimator):
         used = [shape.node] if isinstance(shape, Expression) else list(map(name, shape.predictors))
         roots = [formula.response, *used, weighting.node]
         refuse_absent_texts(roots, table)
+        samples = self.unknowns
+        if self.layout or self.unknowns and self.unknowns.content == request.source.file.content:
+            self._refuse_mixed_plates(request, table)
+            selection, samples = parted(selection, request.where, formula, shape.predictors) or (selection, samples)
         selection = selection.complete(*columns_read(roots))
         refuse_negative_doses(shape.calls, selection.table)
         sharing, unfit = None, list[str]()
@@ -143,10 +176,17 @@ class Curve(Estimator):
             selection, sharing, unfit = self._shared(request, selection, shape, formula, weighting)
         study = _designed(request, selection, sharing)
         layout = CurveLayout.of(study.table, shape.predictors, sharing.by if sharing else None)
-        unknowns = unknowns_of(self.unknowns, formula, request, layout) if self.unknowns else None
+        unknowns = None if samples is None else unknowns_of(samples, formula, request, layout)
         return _CurveStudy(
             study.table, study.design, study.left_out, shape, formula, weighting, sharing, unknowns, unfit
         )
+
+    def _refuse_mixed_plates(self, request: Request, table: Table) -> None:
+        if self.layout and np.ptp(plates := table.numbers(PLATE)) and table.find(request.grouping.by or "") != PLATE:
+            raise InputError(
+                f"{table.source} has {plates.max():g} grids, which may be plates or wavelengths. Give --by {PLATE} to "
+                f'fit each, or choose one, as in --where "{PLATE} == 1".'
+            )
 
     def fit(self, study: Study) -> CurveFit:
         assert isinstance(study, _CurveStudy)
@@ -169,6 +209,7 @@ class Curve(Estimator):
             dict(self.fix),
             self.share,
             study.set_aside,
+            bool(study.unknowns or self.layout),
         )
         layout = CurveLayout.of(study.table, shape.predictors, sharing.by if sharing else None)
         return CurveFit(problem, solution, study.design, layout, wording, study.weighting, study.unknowns)

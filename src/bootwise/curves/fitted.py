@@ -30,6 +30,7 @@ from bootwise.curves.readings import Readings, result_names
 from bootwise.curves.saved import SavedCurve
 from bootwise.curves.search import CurveSolution, upright
 from bootwise.curves.shapes import Opaque
+from bootwise.curves.standards import StandardCurve
 from bootwise.curves.summary import CurveSummary, Wording, summary_of
 from bootwise.curves.unknowns import Unknowns
 from bootwise.curves.weights import GIVING_UP, WeightRule, refitted, settled
@@ -88,6 +89,11 @@ class CurveFit(Fitted):
         self.squares = SumOfSquares(problem.weights, problem.freedom, own.rss_under)
         if unknowns is not None:
             self.estimates += self._read(unknowns)
+        self.standards: StandardCurve | None = None
+        if wording.of_standards and self.linear and layout.lone and (layout.columns[layout.lone] >= 0).all():
+            self.standards = StandardCurve(self.linear, unknowns)
+            self.fit["quantifiable"] = self.standards.ranges
+            self.facts, self.notes = self.facts | self.standards.facts(), [*self.notes, *self.standards.notes()]
 
     def to_save(self) -> SavedCurve:
         weights = self.problem.weights if self.weighting.follows_fit else None
@@ -148,7 +154,9 @@ class CurveFit(Fitted):
         fits = problem.solve(self.solution.x[None], 1e-12, 3000)
         try:
             found = settled(problem, self.weighting, CurveSolution(fits.x[0], fits.rss[0], fits.reasons[0]))
-            return CurveFit(*found, self.design, self.layout, self.wording, self.weighting, unknowns)
+            return CurveFit(
+                *found, self.design, self.layout, replace(self.wording, of_standards=False), self.weighting, unknowns
+            )
         except InputError:
             return None
 
@@ -169,6 +177,7 @@ class CurveFit(Fitted):
 
     def _tables(self, findings: Findings, points: pd.DataFrame) -> dict[str, pd.DataFrame]:
         found = {"bands": self._bands(findings, points, points is self.layout.points)} if self.linear else {}
+        found |= {"standards": self.standards.table()} if self.standards else {}
         return found | ({"unknowns": self.readings.table(findings)} if self.readings else {})
 
     def figures(self, findings: Findings) -> list[Figure]:
@@ -185,6 +194,8 @@ class CurveFit(Fitted):
                 found = band_figures(traces[""], layout.lone, response, bundle, findings.rule.level)
             if self.readings:
                 found += unknowns_figure(traces, layout.lone, response, self.readings.table(findings))
+            if self.standards:
+                found.append(self.standards.figure())
         residuals = (self.problem.responses - self.curve) * self.roots / (self.spread or 1)
         found.append(residual_figure(layout, response, self.problem.responses, self.curve, residuals))
         finite = ledger.values[~ledger.reasons[:, : self.parameters].any(axis=1)]

@@ -24,6 +24,8 @@ from bootwise.resampling.ledger import Ledger
 
 _DISCORDANT = 0.001
 """The p under which a sample's rows are said to disagree."""
+GREATEST_CV = 20
+"""The imprecision, in percent, up to which a reading counts as quantified. It is ICH M10's for binding assays."""
 _STEP = 1e-3
 """For differences in x, as a share of the cell of the grid that it lies in."""
 _MARGIN = 0.5
@@ -145,6 +147,12 @@ class Readings:
             )
         return found
 
+    @cached_property
+    def cvs(self) -> np.ndarray:
+        """Give the standard error of each sample's x, in percent of that x."""
+        with np.errstate(all="ignore"):
+            return np.asarray(100 * np.abs(self._errors.whole / self._errors.slopes / self.x))
+
     def table(self, findings: Findings) -> pd.DataFrame:
         """Give a row for each sample, with its x, its limits and where it lies beside the standards."""
         rows, by = list(findings.rows.values())[len(self.linear.x) :][: len(self._names)], self.linear.layout.by
@@ -152,9 +160,22 @@ class Readings:
             **{key: [row[key] for row in rows] for key in ("estimate", "lower", "upper", "status")},
             range=[self._place(k) for k in range(len(rows))],
         )
+        if self._are_amounts:
+            table["cv_percent"] = np.where(np.isfinite(self.x), self.cvs, np.nan)
+            table["quantifiable"] = [self._is_quantifiable(k) for k in range(len(rows))]
         if by is not None:
             table.insert(0, f"{by} (group)" if by in table else by, self.unknowns.samples["level"])
         return table
+
+    @property
+    def _are_amounts(self) -> bool:
+        """A CV means nothing where x can be negative, as a logarithm can."""
+        return all(standards.min() >= 0 for _, _, standards in self._curves)
+
+    def _is_quantifiable(self, k: int) -> bool:
+        """Whether a sample lies among the standards, and is read precisely enough."""
+        least, most = self._standards(k)
+        return bool(least <= self.x[k] <= most and self.cvs[k] <= GREATEST_CV)
 
     def _standards(self, k: int) -> list[float]:
         """The least and the greatest of a sample's standards. A blank is none."""
@@ -224,6 +245,8 @@ class Readings:
             notes.append(Note("curves.beyond_the_curve", predictor=inverse.predictor, above=x > 0))
         elif not standards.min() <= x <= standards.max():
             notes.append(Note("curves.outside_the_standards", low=standards.min(), high=standards.max()))
+        elif self._are_amounts and not self._is_quantifiable(k):
+            notes.append(Note("curves.not_quantifiable", most=GREATEST_CV))
         if self._errors.discordant[k]:
             notes.append(Note("curves.discordant_rows"))
         return notes

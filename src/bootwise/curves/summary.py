@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NotRequired
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class CurveSummary(FitSummary):
     residual_sd: float
     degrees_of_freedom: int
     lack_of_fit: dict[str, Any] | None
+    quantifiable: NotRequired[list[dict[str, Any]]]
 
 
 def summary_of(
@@ -67,6 +68,8 @@ class Wording:
     shared: Sequence[str]
     set_aside: Sequence[str]
     """The groups that were left out of a joint fit."""
+    of_standards: bool
+    """Whether the rows are standards, from whose curve samples are to be read."""
 
     def title(self, layout: CurveLayout) -> str:
         return self.formula + (f", by {layout.by}" if layout.by else "")

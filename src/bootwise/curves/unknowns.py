@@ -11,17 +11,18 @@ from bootwise.core.errors import InputError, listing
 from bootwise.core.notes import Note
 from bootwise.curves.formula import Formula
 from bootwise.curves.layout import CurveLayout
+from bootwise.curves.plates import SAMPLE
 from bootwise.expressions.evaluation import columns_read
 from bootwise.expressions.nodes import leaves
 from bootwise.expressions.parser import parse
 from bootwise.resampling.estimator import Request
 from bootwise.tables.files import InputFile
-from bootwise.tables.selection import Selection
+from bootwise.tables.numbers import MISSING
+from bootwise.tables.selection import Selection, names_in, passes
 from bootwise.tables.source import Source
-from bootwise.tables.table import natural
+from bootwise.tables.table import Table, natural
 
-MAX_SAMPLES = 2000
-_SAMPLE = "sample"
+MAXSAMPLES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +37,30 @@ class Unknowns:
         return self.samples["response"].to_numpy()
 
 
-def unknowns_of(file: InputFile, formula: Formula, request: Request, layout: CurveLayout) -> Unknowns | None:
-    """Give the samples that are to be read from one fit, or None if it has none.
+def parted(
+    selection: Selection, where: str | None, formula: Formula, x: Sequence[str]
+) -> tuple[Selection, Table | None] | None:
+    """Part the standards from the unknowns of one table, which are the rows that have a response and no x.
 
-    The file is read as the data were. `--where` applies if it tests only its other columns, such as a plate's.
+    Give None if the whole table has no such row. A test of x in `where` cannot fail an unknown.
+    """
+    table = selection.table
+    whole = replace(table, rows=np.arange(len(table.lines)))
+    lacking = np.array([np.isin(whole.cells(name), MISSING) for name in (*x, *leaves([formula.response], "name"))])
+    unknown = np.asarray(lacking[: len(x)].all(axis=0) & ~lacking[len(x) :].any(axis=0))
+    if not unknown.any():
+        return None
+    own = table.take(np.flatnonzero(unknown[table.rows]))
+    if set(map(table.find, names_in(where))).intersection(x):
+        own = whole.take(np.flatnonzero(unknown))
+        own = own.take(np.flatnonzero(~passes(own, f"not ({where})")))
+    return selection.without(unknown[table.rows], "unknowns"), own if len(own) else None
+
+
+def unknowns_of(given: InputFile | Table, formula: Formula, request: Request, layout: CurveLayout) -> Unknowns | None:
+    """Give the samples that are to be read from one fit, or None if it has none. They are a file, or rows of the data.
+
+    A file is read as the data were. `--where` applies if it tests only its other columns, such as a plate's.
     """
     if layout.lone is None:
         raise InputError(
@@ -47,7 +68,10 @@ def unknowns_of(file: InputFile, formula: Formula, request: Request, layout: Cur
             "For a curve on each plate, give the plate's column to --by."
         )
     source, by = request.source, request.grouping.by
-    unknowns = _read(file, formula, source.decimal, source.encoding, request.where, by)
+    if isinstance(given, Table):
+        unknowns = _samples(Selection(given), formula, by, [])
+    else:
+        unknowns = _read(given, formula, source.decimal, source.encoding, request.where, by)
     samples = unknowns.samples
     if by is not None:
         own, known = samples["level"].to_numpy(), layout.table.levels(by)
@@ -58,9 +82,9 @@ def unknowns_of(file: InputFile, formula: Formula, request: Request, layout: Cur
             )
         levels = sorted(set(layout.table.labels(by)), key=natural)
         samples = pd.concat([samples[(own == level) | (own == "")].assign(level=level) for level in levels])
-    if len(samples) > MAX_SAMPLES:
+    if len(samples) > MAXSAMPLES:
         raise InputError(
-            f"{file.path} has {len(samples):,} samples for one fit, and the limit is {MAX_SAMPLES:,}. Split the file."
+            f"There are {len(samples):,} unknown samples for one fit, and the limit is {MAXSAMPLES:,}. Split the file."
         )
     return replace(unknowns, samples=samples.reset_index(drop=True)) if len(samples) else None
 
@@ -71,15 +95,20 @@ def _read(
 ) -> Unknowns:
     responses = leaves([formula.response], "name")
     source = Source(file, decimal)
-    table = replace(source, encoding=encoding if source.kind == "text" else None).table([*responses, _SAMPLE])
+    table = replace(source, encoding=encoding if source.kind == "text" else None).table([*responses, SAMPLE])
     measured, selection = set(map(table.column, responses)), Selection(table)
     tested = [] if where is None else [table.find(used) for used in leaves([parse(where)], "name")]
     if tested and all(tested) and not measured.intersection(tested):
         selection = selection.where(where)
-    names = table.find(_SAMPLE)
+    return _samples(selection, formula, by, list(table.notes))
+
+
+def _samples(selection: Selection, formula: Formula, by: str | None, notes: list[Note]) -> Unknowns:
+    table = selection.table
+    names = table.find(SAMPLE)
     grouped = by and table.find(by)
     selection = selection.complete(columns_read([formula.response])[0])
-    kept, notes = selection.table, list(table.notes)
+    kept = selection.table
     for column in filter(None, (names, grouped)):
         if (blank := kept.labels(column) == "").any():
             raise InputError(f"{kept.place(int(blank.argmax()))}: {column} is empty. Fill it in, or remove the row.")

@@ -1,1 +1,1 @@
-"""Linear, logistic and Poisson regression, from weights on the rows."""
+"""Linear, logistic, Poisson and Cox regression, from weights on the rows."""

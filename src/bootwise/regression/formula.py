@@ -1,6 +1,7 @@
 """A regression's formula, in Wilkinson and Rogers's notation, as R reads it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +10,13 @@ from lark.exceptions import VisitError
 from lark.visitors import Transformer_NonRecursive
 
 from bootwise.core.errors import InputError, located
-from bootwise.expressions.nodes import Node
-from bootwise.expressions.parser import MAX_LENGTH, parse, parser_of
+from bootwise.expressions.nodes import Node, walk
+from bootwise.expressions.parser import FUNCTIONS, MAX_LENGTH, parse, parser_of
 
 MAX_COEFFICIENTS = 200
 _GRAMMAR = r"""
 start: [MINUS] item ((PLUS | MINUS) item)*
-?item: product | INTERCEPT | _OFFSET arguments ")" -> offset
+?item: product | INTERCEPT | _OFFSET arguments ")" -> offset | _STRATA NAME ("," NAME)* ")" -> stratified
 sum: [MINUS] product ((PLUS | MINUS) product)*
 ?product: interaction | product "*" interaction
 ?interaction: group | interaction ":" group
@@ -30,12 +31,15 @@ ORDER: /\d[\d.]*/
 NAME: /`[^`]+`|[^\W\d][\w.]*/
 CALL.2: /[^\W\d][\w.]*\s*\(/
 _OFFSET.3: /offset\s*\(/
+_STRATA.3: /strata\s*\(/
 TEXT.2: /`[^`]+`|"[^"]*"|'[^']*'|[^()`"']+/
 %ignore /\s+/
 """
 _ARITHMETIC = "Put arithmetic or a test inside I(), as in I(x^2) or I(age > 65), and a name with spaces in `backticks`."
 _HINTS = {".": "Name each column.", "|": "There are no random effects. Give --unit to draw whole subjects."}
 _OFFSET_ALONE = "An offset is added by itself, as in: events ~ arm + offset(log(years))"
+_SURVIVAL = ("survival", "Surv")
+_RESPONSES = FUNCTIONS | dict.fromkeys(_SURVIVAL, range(2, 4))
 
 Term = frozenset[Node]
 """The variables that are multiplied together."""
@@ -54,6 +58,9 @@ class ModelFormula:
     offsets: list[Node]
     factors: list[str]
     """The columns that were written inside factor()."""
+    time: Node | None = None
+    """With survival(time, event) on the left, the time. The response is then the event."""
+    strata: Sequence[str] = ()
 
     @classmethod
     def read(cls, text: str) -> "ModelFormula":
@@ -66,9 +73,23 @@ class ModelFormula:
             reader = _Expander()
             found = reader.expanded(right)
             terms = sorted((tuple(v for v in reader.texts if v in term) for term in found if term), key=len)
+            response, time = parse(left, _RESPONSES), None
+            if response.op in _SURVIVAL:
+                if len(response.args) > 2:
+                    raise InputError(
+                        "Follow-up that starts late, or in stretches, is not supported. Give survival(time, event)."
+                    )
+                time, response = response.args
+                if not terms:
+                    raise InputError(
+                        'A Cox model needs a term. For one curve, use stat --of "median_survival(time, event)".'
+                    )
+            if any(node.op in _SURVIVAL for node in walk([response, time or response])):
+                raise InputError("survival(time, event) must be the whole of its left side.")
             if not terms and not reader.intercept:
                 raise InputError("It leaves nothing to estimate. Add a term, or keep the intercept.")
-            return cls(parse(left), left.strip(), reader.intercept, terms, reader.texts, reader.offsets, reader.factors)
+            own = (reader.texts, reader.offsets, reader.factors, time, reader.strata)
+            return cls(response, left.strip(), reader.intercept or time is not None, terms, *own)
 
     @property
     def variables(self) -> list[Node]:
@@ -85,6 +106,7 @@ class _Expander(Transformer_NonRecursive[Token, list[Term]]):
         self.texts: dict[Node, str] = {}
         self.offsets: list[Node] = []
         self.factors: list[str] = []
+        self.strata: list[str] = []
 
     def expanded(self, text: str) -> list[Term]:
         try:
@@ -140,10 +162,18 @@ class _Expander(Transformer_NonRecursive[Token, list[Term]]):
     def offset(self, inside: str) -> Node:
         return self._variable(f"offset({inside})", f"({inside})")
 
+    def stratified(self, *columns: Token) -> list[Term]:
+        self.strata += [column.strip("`") for column in columns]
+        return []
+
     def call(self, opening: Token, inside: str) -> list[Term]:
         function, text = opening[:-1].strip(), f"{opening}{inside})"
         if function == "offset":
             raise InputError(_OFFSET_ALONE)
+        if function == "strata":
+            raise InputError("strata() is added by itself, as in: survival(time, event) ~ arm + strata(site)")
+        if function in ("cluster", "frailty"):
+            raise InputError(f"There is no {function}(). To draw whole subjects or centres, give --unit {inside[:60]}.")
         node = self._variable(text, f"({inside})" if function in ("I", "factor") else text)
         if function == "factor":
             if node.op != "name":

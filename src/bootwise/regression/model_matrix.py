@@ -1,8 +1,8 @@
 """The model matrix: a column for each coefficient, with R's treatment coding of categories."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -12,7 +12,8 @@ from bootwise.core.errors import InputError, counted, listing
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node
 from bootwise.regression.formula import MAX_COEFFICIENTS, ModelFormula
-from bootwise.tables.table import Table
+from bootwise.tables.numbers import read_number
+from bootwise.tables.table import Table, fold
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,25 @@ class Category:
         levels = table.ordered_levels(column, _alphabetical)
         return cls(levels, pd.Index(levels).get_indexer(table.labels(column)))
 
+    @classmethod
+    def against(cls, table: Table, column: str, references: Mapping[str, str]) -> "Category":
+        """Put first the level that `references` names for this column, if it names one."""
+        own, wanted = cls.of(table, column), references.get(table.column(column))
+        if wanted is None:
+            return own
+        number = read_number(wanted, ".")
+        same = [level for level in own.levels if level == wanted] or [
+            level
+            for level in own.levels
+            if fold(level) == fold(wanted) or number is not None and read_number(level, ".") == number
+        ]
+        if len(same) != 1:
+            raise InputError(
+                f"--reference: no row has {column} '{wanted[:60]}'. Choose among {listing(own.levels, 12)}."
+            )
+        levels = list(dict.fromkeys([*same, *own.levels]))
+        return cls(levels, pd.Index(levels).get_indexer(own.levels)[own.codes])
+
 
 @dataclass(frozen=True)
 class ModelMatrix:
@@ -44,11 +64,15 @@ class ModelMatrix:
     """The level that each category's others are compared with."""
     cells: list[np.ndarray]
     """For each term with categories or two-valued variables, the number of each row's combination of them."""
+    terms: list[str]
+    """The term that each coefficient belongs to."""
 
     @classmethod
-    def of(cls, formula: ModelFormula, table: Table, categorical: Collection[Node]) -> "ModelMatrix":
+    def of(
+        cls, formula: ModelFormula, table: Table, categorical: Collection[Node], references: Mapping[str, str]
+    ) -> "ModelMatrix":
         texts = formula.texts
-        categories = {v: Category.of(table, v.value) for v in formula.variables if v in categorical}
+        categories = {v: Category.against(table, v.value, references) for v in formula.variables if v in categorical}
         numbers = {v: finite(v, texts[v], table) for v in formula.variables if v not in categorical}
         if lone := [v for v, category in categories.items() if len(category.levels) < 2]:
             raise InputError(f"{texts[lone[0]]} has only one level in these rows. Take it out of the formula.")
@@ -63,7 +87,7 @@ class ModelMatrix:
                 f"{f' ({sizes})' if sizes else ''}. It needs more rows than coefficients, and at most "
                 f"{MAX_COEFFICIENTS} of those. Use fewer terms or levels."
             )
-        made = [("intercept", np.ones(len(table)), True)] if formula.intercept else []
+        made = [("intercept", np.ones(len(table)), True, "")] if formula.intercept and formula.time is None else []
         for term, own in zip(formula.terms, firsts):
             parts = [
                 [(f"{texts[v]}[{level}]", categories[v].codes == k) for k, level in enumerate(categories[v].levels)][
@@ -76,8 +100,10 @@ class ModelMatrix:
             baseline = len(own) == len(term) and not any(own.values())
             for backwards in product(*reversed(parts)):
                 words, factors = zip(*reversed(backwards))
-                made.append((":".join(words), np.prod(factors, axis=0, dtype=float), baseline))
-        names, columns, baselines = zip(*made)
+                made.append(
+                    (":".join(words), np.prod(factors, axis=0, dtype=float), baseline, ":".join(texts[v] for v in term))
+                )
+        names, columns, baselines, terms = zip(*made)
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise InputError(f"Two coefficients would be named '{twice}'. Rename the column.")
@@ -90,11 +116,21 @@ class ModelMatrix:
             np.array(baselines),
             sum((finite(v, texts[v], table) for v in formula.offsets), np.zeros(len(table))),
             {texts[v]: categories[v].levels[0] for own in firsts for v, first in own.items() if first},
-            [pd.MultiIndex.from_arrays(each).factorize()[0] for each in grouped if each],
+            [crossed(each) for each in grouped if each],
+            list(terms),
         )
+
+    def take(self, rows: np.ndarray) -> "ModelMatrix":
+        cells = [np.unique(cell[rows], return_inverse=True)[1] for cell in self.cells]
+        return replace(self, columns=self.columns[rows], offset=self.offset[rows], cells=cells)
 
     def lacks_a_level(self, weights: np.ndarray) -> bool:
         return any(not np.bincount(cell, weights).all() for cell in self.cells)
+
+
+def crossed(codes: Sequence[np.ndarray]) -> np.ndarray:
+    """Number each row's combination of these columns."""
+    return np.asarray(pd.MultiIndex.from_arrays(codes).factorize()[0])
 
 
 def finite(node: Node, text: str, table: Table) -> np.ndarray:

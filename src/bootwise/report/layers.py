@@ -56,6 +56,10 @@ def draw_layer(axes: Any, layer: Layer) -> None:
         axes.plot(
             x, y, "o", ms=2 if many else 3, mew=0, alpha=0.3 if many else 0.55, rasterized=many, zorder=0, **style
         )
+    elif layer.kind == "ticks":
+        axes.plot(x, y, "|", ms=6, mew=0.9, zorder=3, **style)
+    elif layer.kind == "counts":
+        _draw_counts(axes, x, y)
     elif layer.kind == "dashes":
         axes.plot(x, y, "--", lw=1.2, zorder=4, **style)
     elif layer.kind == "line":
@@ -84,6 +88,14 @@ def draw_layer(axes: Any, layer: Layer) -> None:
     else:
         for position in x if layer.kind == "vertical" else y:
             (axes.axvline if layer.kind == "vertical" else axes.axhline)(position, ls=dashes, lw=1.3, **style)
+
+
+def _draw_counts(axes: Any, x: np.ndarray, counts: np.ndarray) -> None:
+    for (row, column), count in np.ndenumerate(counts):
+        axes.text(x[column], row, f"{count:,.0f}", ha="center", va="center", fontsize=8)
+    axes.set(xticks=x, ylim=(-0.7, len(counts) - 0.3))
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="y", length=0, pad=8)
 
 
 def _draw_named_line(axes: Any, layer: Layer, dashes: str) -> None:

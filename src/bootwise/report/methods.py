@@ -7,7 +7,7 @@ from bootwise.report.references import REFERENCES, referenced
 from bootwise.report.search import search_sentences
 from bootwise.report.sections import Summary
 from bootwise.report.selection import selection_sentences
-from bootwise.report.view import has_failed, units
+from bootwise.report.view import has_failed, level_of_each, required, row_word, units
 
 _DRAWS = {
     "case": "drew {n} with replacement{within}",
@@ -59,7 +59,7 @@ def _rows(summary: Summary) -> list[str]:
     sentences = ["The fit did not converge."] if has_failed(fit) else []
     if fixed := fit.get("fixed"):
         sentences.append(f"Held fixed were {', '.join(f'{name} = {value:g}' for name, value in fixed.items())}.")
-    text = f"The data were {counted(design['rows'], 'row')}"
+    text = f"The data were {counted(design['rows'], row_word(design))}"
     if design["unit"] != "row":
         text += f" from {counted(design['units'], 'unit')} ({design['unit']})"
     if "samples" in design:
@@ -73,7 +73,7 @@ def _rows(summary: Summary) -> list[str]:
 
 def _draws(summary: Summary) -> str:
     design = summary["design"]
-    n = counted(design["units"], "row" if design["unit"] == "row" else "whole unit")
+    n = counted(design["units"], row_word(design) if design["unit"] == "row" else "whole unit")
     if design["cluster"]:
         n = f"{counted(design['clusters'], 'cluster')} ({design['cluster']})"
     if "samples" in design:
@@ -132,6 +132,14 @@ def interval_sentences(summary: Summary) -> list[str]:
     for reference, names in referenced(summary["estimates"]).items():
         which = "Each" if len(names) == len(summary["estimates"]) else f"For {listing(names, 8)}, each"
         sentences.append(f"{which} limit is the farther of that and the limit of {reference.full}.")
+    if family := rule.get("simultaneous"):
+        sentences.append(
+            f"The intervals are simultaneous for {counted(family['results'], 'result')}: each has the level of "
+            f"{level_of_each(family)}, which was set by the largest standardised deviation among results with the "
+            "replicates' correlations."
+        )
+    if "require" in summary:
+        sentences.append(f"The requirement {required(summary)} was taken as met where the whole interval met it.")
     return sentences + ([f"No interval is given for {listing(withheld)}."] if withheld else [])
 
 

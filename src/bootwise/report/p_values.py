@@ -42,11 +42,13 @@ def p_cells(row: _Part, summary: _Part) -> dict[str, str]:
 
 def p_facts(summary: _Part) -> dict[str, str]:
     """Give the lines above the table that say which tests these are."""
-    facts = {}
+    facts, together = {}, "simultaneous" in summary["interval"]
     if any(row.get("p") is not None for row in summary["estimates"].values()):
-        facts["P-values"] = f"{_ALTERNATIVES[summary['interval']['side']]}, from the intervals{_error(summary, 'p')}"
+        source = "simultaneous intervals" if together else "intervals"
+        facts["P-values"] = f"{_ALTERNATIVES[summary['interval']['side']]}, from the {source}{_error(summary, 'p')}"
     if test := summary.get("permutation"):
         facts["Permuted"] = f"{test['column']}, {test['shuffled']}; {_tried(test)}{_error(summary, 'p_permutation')}"
+        facts["Permuted"] += "; each p is for one result alone" if together else ""
     return facts
 
 
@@ -66,6 +68,8 @@ def p_sentences(summary: _Part) -> list[str]:
             f"P-values ({_ALTERNATIVES[summary['interval']['side']]}) were found by inverting the intervals, against "
             f"a null value of {', and of '.join(nulls[:8])}{', among others' if len(nulls) > 8 else ''}."
         )
+    if by_null and "simultaneous" in summary["interval"]:
+        sentences.append("They are thus adjusted for the family-wise error rate.")
     if any(row.get("p_is_bound") for row in rows.values()):
         sentences.append("A p-value beyond the reach of the replicates is given as a bound.")
     if test := summary.get("permutation"):

@@ -50,10 +50,13 @@ def draw(figure: Figure) -> Any:
         width, height, legend = (4.6, 7.2, 9.6)[columns - 1], (3.8, 3.2, 2.85)[columns - 1], legend + 0.1
     if any(panel.row_notes for panel in figure.panels):
         columns, rows, width, height = 1, count, 7.6, 0.27 * labelled + 1.1
-    height += 0.9 * any(panel.beneath for panel in figure.panels)
+    lower = [panel.beneath for panel in figure.panels if panel.beneath]
+    height += max((_table_height(panel) or 0.9 for panel in lower), default=0)
     with mpl.rc_context(_STYLE):
         canvas = Canvas(figsize=(width, rows * height + legend))
-        left = 0.8 + 0.068 * max((len(_short(name)) for p in figure.panels for name in p.row_labels), default=0)
+        left = 0.8 + 0.068 * max(
+            (len(_short(name)) for p in (*figure.panels, *lower) for name in p.row_labels), default=0
+        )
         right = 0.2 + 0.068 * max((len(note) + 2 for p in figure.panels for note in p.row_notes), default=0)
         cell, total = width / columns, rows * height + legend
         for index, panel in enumerate(figure.panels):
@@ -82,16 +85,25 @@ def as_svg(figure: Figure) -> bytes:
 
 
 def _place(canvas: Any, box: tuple[float, float, float, float], panel: Panel) -> None:
-    """The lowest quarter of the box goes to any panel that lies beneath."""
-    (left, bottom, width, height), share = box, 0.3 * bool(panel.beneath)
+    """The lowest quarter of the box goes to any panel that lies beneath, but a table takes just what it needs."""
+    (left, bottom, width, height), share, low = box, 0.3 if panel.beneath else 0.0, 0.25
+    if panel.beneath and (inches := _table_height(panel.beneath)):
+        share, low = (np.array([inches, inches - 0.35]) / canvas.get_figheight() / height).tolist()
     axes = canvas.add_axes((left, bottom + share * height, width, (1 - share) * height))
     _draw_panel(axes, panel)
     if panel.beneath:
-        lower = canvas.add_axes((left, bottom, width, height / 4))
+        lower = canvas.add_axes((left, bottom, width, height * low))
         _draw_panel(lower, replace(panel.beneath, x_range=axes.dataLim.intervalx))
         lower.set_xlim(axes.get_xlim())
         axes.set_xlabel("")
+        if panel.beneath.row_labels:
+            axes.set_xticks(lower.get_xticks())
         axes.tick_params(labelbottom=False)
+
+
+def _table_height(panel: Panel) -> float:
+    """The inches for a low panel that has named rows, with its title. Any other has 0."""
+    return 0.45 + 0.17 * len(panel.row_labels) if panel.row_labels else 0.0
 
 
 def _draw_panel(axes: Any, panel: Panel) -> None:

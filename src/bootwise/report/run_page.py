@@ -16,8 +16,12 @@ from bootwise.report.view import (
     group_grid,
     has_any_estimate,
     headline_facts,
+    judges_many,
+    meeting_grid,
     page_row,
     read,
+    requirement_lead,
+    row_word,
     units_as_drawn,
     with_infinities,
     without_failed_fits,
@@ -26,6 +30,7 @@ from bootwise.resampling.figures import Figure
 
 _HEADLINE, _MOST_ROWS, _MOST_RUNS = 24, 6000, 20
 _DETAIL = ("CV%", "SE", "Asymptotic SE", "%RSE", "Asymptotic", "Null", "p", "Permutation p", "Infinite", "Valid")
+_TOGETHER = "The intervals are simultaneous: that share of studies would have every result inside its interval."
 _FLAGS = {
     "at_boundary": "An estimate lay on a bound, such as a variance of zero. Dropping these would bias the interval.",
     "restarted": "The fit failed from the original estimates, and was tried from other starts on the same draw.",
@@ -73,7 +78,13 @@ def found(summary: Summary) -> Section:
     rows = [page_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_HEADLINE]]
     grid = Grid.of([{heading: cell for heading, cell in row.items() if heading not in _DETAIL} for row in rows])
     count = len(summary["estimates"])
-    lead = f"These are the first {_HEADLINE} of {count:,} results." if count > _HEADLINE else ""
+    lead = requirement_lead(summary)
+    if count > _HEADLINE and judges_many(summary):
+        return Section(
+            "What was found", headline_facts(summary), meeting_grid(summary, _HEADLINE), all_notes(summary), lead=lead
+        )
+    if count > _HEADLINE:
+        lead = f"{lead} These are the first {_HEADLINE} of {count:,} results.".strip()
     return Section("What was found", headline_facts(summary), grid, all_notes(summary), lead=lead)
 
 
@@ -87,7 +98,9 @@ def _drawn(summary: Summary) -> Section:
     facts = {
         "Data": read(design),
         "Rows kept": design["where"],
-        "Unit": "each row" if design["unit"] == "row" else f"{design['unit']}, whose rows stay together",
+        "Unit": f"each {row_word(design)}"
+        if design["unit"] == "row"
+        else f"{design['unit']}, whose rows stay together",
         "Clusters": f"{design['clusters']:,} of {design['cluster']}" if design["cluster"] else "none",
         "Strata": f"{' and '.join(design['strata_columns'])}: {listing(strata, 20)}" if strata else "none",
     }
@@ -161,11 +174,12 @@ def _monte_carlo(summary: Summary) -> Section:
 
 def _meaning(summary: Summary) -> list[str]:
     level, design = percent(summary["interval"]["level"]), summary["design"]
-    word = "clusters" if design["cluster"] else "rows" if design["unit"] == "row" else "units"
+    word = "clusters" if design["cluster"] else f"{row_word(design)}s" if design["unit"] == "row" else "units"
     paragraphs = [
         f"{level} is the long-run coverage at which the procedure aims: over many studies like this one, about {level} "
         "of such intervals would hold the true value. It is not the probability that this one does, and in a small "
-        "study the true coverage can be lower. Each interval is for one result alone.",
+        "study the true coverage can be lower. "
+        + (_TOGETHER if "simultaneous" in summary["interval"] else "Each interval is for one result alone."),
         f"The intervals take the {word} to be independent, and a fair sample of the population of interest. They "
         "show the uncertainty that comes from sampling. They do not show bias in the design, in the measurements or "
         "in the choice of rows.",

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,23 +34,26 @@ _CHOICES = {
     "method": "estimation method",
 }
 _OBJECTIVE = re.compile(r" \(objective function value [^()]*\)")
-_NAMES = {"auc": "AUC", "r2": "R²", "slope": "Calibration slope"}
+_NAMES = {"auc": "AUC", "c_index": "C-index", "r2": "R²", "slope": "Calibration slope"}
 
 
 def overview(summary: Summary, most: int = 40) -> Section:
     """What was found, with enough of what was done to read it rightly."""
     estimates = summary["estimates"]
     notes = all_notes(summary)
+    lead = requirement_lead(summary)
     if len(estimates) > most and (grid := group_grid(summary, most)):
         if len(grid.rows) < (count := len(summary["groups"]["levels"])):
             notes.insert(0, f"These are the first {most} of {count:,} groups. groups.csv has a row for each.")
-        return Section(summary["title"], headline_facts(summary), grid, notes)
+        return Section(summary["title"], headline_facts(summary), grid, notes, lead=lead)
+    if len(estimates) > most and judges_many(summary):
+        return Section(summary["title"], headline_facts(summary), meeting_grid(summary, most // 2), notes, lead=lead)
     if len(estimates) > most:
         notes.insert(0, f"These are the first {most} of {len(estimates):,} results. The run folder has them all.")
     rows = [result_row(name, row, summary) for name, row in list(estimates.items())[:most]]
     if any(row["Naive interval"] for row in rows):
         rows = [row | {"Asymptotic": ""} for row in rows]
-    return Section(summary["title"], headline_facts(summary), Grid.of(rows), notes)
+    return Section(summary["title"], headline_facts(summary), Grid.of(rows), notes, lead=lead)
 
 
 def group_grid(summary: Summary, most: int) -> Grid | None:
@@ -125,12 +129,16 @@ def _nearer_reach(row: Summary) -> float:
     return float(min((reach for reach in reaches if reach > 0), default=math.inf))
 
 
+def row_word(design: Summary) -> str:
+    return str(design.get("row_word", "row"))
+
+
 def units(design: Summary) -> str:
     """Count the units in words, such as '12 units (ID; 144 rows) in 3 clusters (site)'."""
     if "samples" in design:
         sizes = listing(f"{size:,} in {name}" for name, size in design["samples"].items())
         return f"{counted(len(design['samples']), 'independent sample')} ({sizes})"
-    text = counted(design["rows"], "row")
+    text = counted(design["rows"], row_word(design))
     if design["unit"] != "row":
         text = f"{counted(design['units'], 'unit')} ({design['unit']}; {text})"
     return text + (f" in {counted(design['clusters'], 'cluster')} ({design['cluster']})" if design["cluster"] else "")
@@ -138,7 +146,7 @@ def units(design: Summary) -> str:
 
 def read(design: Summary) -> str:
     """Say how many rows were read, and why any were left out."""
-    left_out, word = design["rows_left_out"], "value" if "samples" in design else "row"
+    left_out, word = design["rows_left_out"], "value" if "samples" in design else row_word(design)
     text = f"{counted(design['rows'] + sum(left_out.values()), word)} of {design['source']}"
     return f"{text}; {word}s left out: " + (", ".join(f"{n:,} ({why})" for why, n in left_out.items()) or "none")
 
@@ -182,7 +190,53 @@ def intervals(summary: Summary) -> str:
         for reference, names in referenced(summary["estimates"]).items()
     )
     sides = "" if rule["side"] == "both" else f", one-sided ({rule['side']} limit)"
+    if family := rule.get("simultaneous"):
+        sides += f" for {counted(family['results'], 'result')} at once (each at {level_of_each(family)})"
     return f"{percent(rule['level'])}{sides}, {' or '.join(dict.fromkeys(methods)) or 'none could be given'}{raised}"
+
+
+def level_of_each(family: Summary) -> str:
+    """Write the level that a simultaneous interval has alone, to two digits of its tail."""
+    return f"{100 * (1 - float(two_digits(1 - family['level_of_each']))):.10g}%"
+
+
+def required(summary: Summary) -> str:
+    return " and ".join(f"{result} {op} {bound:g}" for result, op, bound in summary["require"]["limits"])
+
+
+def requirement_lead(summary: Summary) -> str:
+    """Say how many features meet --require, or nothing if it was not given."""
+    if "require" not in summary:
+        return ""
+    verdicts, test = summary["require"]["verdicts"], required(summary)
+    by = f"the {percent(summary['interval']['level'])} interval"
+    if not judges_many(summary):
+        words = {"meets": "is met by the whole of", "fails": "is met by no part of", "undecided": "is not decided by"}
+        return f"The requirement {test} {words[verdicts['']]} {by}."
+    counts, levels = Counter(verdicts.values()), summary.get("groups", {}).get("levels", ())
+    what = "group" if set(verdicts) <= set(levels) else "feature"
+    return (
+        f"{counts['meets']:,} of {counted(len(verdicts), what)} {'meets' if counts['meets'] == 1 else 'meet'} {test}, "
+        f"judged by the near limit of {by}. The whole interval falls short for {counts['fails']:,}, and these data do "
+        f"not decide the other {counts['undecided']:,}."
+    )
+
+
+def judges_many(summary: Summary) -> bool:
+    """Whether --require is of features or groups, and not of one pair."""
+    return "require" in summary and "" not in summary["require"]["verdicts"]
+
+
+def meeting_grid(summary: Summary, most: int) -> Grid | None:
+    """Give a row for each of the features that meet --require by the widest margin."""
+    limits, rows = summary["require"]["limits"], summary["estimates"]
+    met = [feature for feature, verdict in summary["require"]["verdicts"].items() if verdict == "meets"]
+    first, side = limits[0][0], "lower" if ">" in limits[0][1] else "upper"
+    met.sort(key=lambda feature: with_infinities(rows[f"{feature}:{first}"])[side], reverse=side == "lower")
+    metrics = list(dict.fromkeys(limit[0] for limit in limits))
+    title = f"Meets (the best {most})" if len(met) > most else "Meets"
+    cells = [[feature, *(_in_one_cell(rows[f"{feature}:{key}"], summary) for key in metrics)] for feature in met[:most]]
+    return Grid([title, *metrics], cells) if met else None
 
 
 def all_notes(summary: Summary, most: int = 12) -> list[str]:

@@ -24,6 +24,7 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.likelihood import Likelihood, SumOfSquares, Values
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
+from bootwise.resampling.requirements import Requirement
 from bootwise.resampling.sampling.design import Design, Grouping, form_design
 from bootwise.resampling.sampling.draws import Draws
 from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES, Scheme
@@ -271,6 +272,20 @@ class Estimator(ABC):
         """In `__post_init__`, put these options in their one form, by a reader from `core/keywords.py`."""
         for option in options:
             object.__setattr__(self, option, reader(f"--{option}", getattr(self, option)))
+
+    def source(self, given: Source) -> Source:
+        """Give what turns a new, unread source into its rows, where those are not the file's own."""
+        return given
+
+    @property
+    def requirements(self) -> Sequence[Requirement]:
+        """What the user asks its results' intervals to show."""
+        return ()
+
+    @property
+    def row_word(self) -> str:
+        """What its rows are called."""
+        return "row"
 
     @abstractmethod
     def study(self, request: Request) -> Study:

@@ -22,6 +22,8 @@ Kind = Literal[
     "boxes",
     "specks",
     "dashes",
+    "ticks",
+    "counts",
 ]
 Role = Literal["data", "fit", "interval", "second", "third", "reference", "faint", "failure", "trend"]
 SERIES = 12
@@ -38,6 +40,7 @@ class Layer:
     `vertical` takes x, and `horizontal` y, as the positions of lines; `strip` takes y as (lower, upper), and `zone` x.
     `boxes` takes x, and y as (lower quartiles, medians, upper quartiles).
     `specks` are points that lie faintly behind all else, and `dashes` is a broken line.
+    `ticks` are short upright marks. `counts` makes a table: it takes x, and a row of y for each position from 0.
     A `horizontal` line that is also given an x carries its label there. What is infinite runs to the edge of the panel,
     or is an arrowhead there.
     """

@@ -40,6 +40,14 @@ def survival(weights: np.ndarray, time: Column, event: Column, t: float) -> Valu
     return (np.full(len(shares), np.nan) if is_past_follow_up(time, event, t) else shares), reasons
 
 
+def restricted_mean(weights: np.ndarray, time: Column, event: Column, tau: float) -> Values:
+    """The area under the curve up to tau. As for `survival`, a resample that ends sooner keeps its last value."""
+    widths = np.diff(np.minimum(np.append(time.tied.distinct, tau), tau))
+    areas = np.maximum(tau - _times_lost(weights, time.tied.levels, event.flags, widths), 0)
+    reasons = _invalid_where(np.isnan(areas), Reason.empty_group)
+    return (np.full(len(areas), np.nan) if is_past_follow_up(time, event, tau) else areas), reasons
+
+
 def median_survival(weights: np.ndarray, time: Column, event: Column) -> Values:
     """The time at which the curve falls to one half, which is infinite if it never does."""
     medians = _medians(weights, time.tied.levels, event.flags, time.tied.distinct)
@@ -130,6 +138,19 @@ def _survivals(weights: np.ndarray, levels: np.ndarray, events: np.ndarray, pass
     for row in range(len(weights)):
         if _kaplan_meier(weights[row], levels, events, tally, curve):
             out[row] = curve[passed - 1] if passed else 1.0
+    return out
+
+
+@entry
+def _times_lost(weights: np.ndarray, levels: np.ndarray, events: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The area above the curve, which is exactly 0 if there is no event. Each time is followed by one of `widths`."""
+    out, tally, curve = np.full(len(weights), np.nan), np.empty((len(widths), 2)), np.empty(len(widths))
+    for row in range(len(weights)):
+        if _kaplan_meier(weights[row], levels, events, tally, curve):
+            lost = 0.0
+            for level in range(len(widths)):
+                lost += (1 - curve[level]) * widths[level]
+            out[row] = lost
     return out
 
 

@@ -9,12 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from bootwise.compiled.kernels import entry, kernel
+from bootwise.resampling.survival import rounding_of, tied
 
 Values = tuple[np.ndarray, np.ndarray]
 """By replicate: the statistic, and the reason where it is invalid."""
-
-_TIED = 1.5e-8
-"""The share of the mean time by which two times may differ, and still be one. It is that of R's survival package."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +40,11 @@ class Column:
 
     @cached_property
     def rounding(self) -> float:
-        """How far apart two of these times can lie through rounding alone, as 61.3 - 60.1 and 56.5 - 55.3 do."""
-        return _TIED * float(np.abs(self.distinct).mean())
+        return rounding_of(self.distinct)
 
     @cached_property
     def tied(self) -> "Column":
-        """These times, with each that differs from the one before only by rounding made equal to it."""
-        starts = np.diff(self.distinct, prepend=-np.inf) > self.rounding
-        return Column(np.maximum(self.distinct[starts], 0)[np.cumsum(starts) - 1][self.levels])
+        return Column(tied(self.x))
 
     @cached_property
     def flags(self) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The built-in statistics as an estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from bootwise.expressions.evaluation import columns_read, evaluate, refuse_absen
 from bootwise.expressions.nodes import ONE, Node, walk, words_in
 from bootwise.expressions.parser import split_definition
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
-from bootwise.resampling.intervals.distribution import Distribution
+from bootwise.resampling.figures import Figure
+from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.reference import Reference
 from bootwise.resampling.ledger import Ledger
 from bootwise.resampling.sampling.design import ROW, Grouping
 from bootwise.resampling.sampling.draws import Draws
+from bootwise.resampling.survival import KaplanMeier, kaplan_meier_figure
 from bootwise.statistics.codings import with_categories_numbered
 from bootwise.statistics.columns import Values
 from bootwise.statistics.formulas import Call, call_of, gaps_of, is_summary, lacking, parse_statistic, usable
@@ -107,6 +110,7 @@ class StatisticsFit(Fitted):
         self.procedure = f"The analysis estimated {listing(texts, 8)}."
         if any(lacks.any() for lacks in self.lacks.values()) and not study.design.grouping.independent:
             self.procedure += " Each statistic used the rows that had its own values."
+        self.has_figures = bool(self._survival_curves)
         original = self.refit(Draws.original(study.design))
         self.estimates = [
             Estimate(
@@ -163,6 +167,38 @@ class StatisticsFit(Fitted):
             found.append(formula_reference(formula, own, estimate.range))
         return found
 
+    def figures(self, findings: Findings) -> list[Figure]:
+        return self._survival_figure(self._survival_curves)
+
+    def figures_of_groups(self, column: str, groups: Mapping[str, tuple[Any, Findings]]) -> list[Figure]:
+        curves = {
+            f"{column} {level}" + (f", {label}" if len(fit._survival_curves) > 1 else ""): curve
+            for level, (fit, _) in groups.items()
+            for label, curve in fit._survival_curves.items()
+        }
+        return self._survival_figure(curves)
+
+    def _survival_figure(self, curves: Mapping[str, KaplanMeier]) -> list[Figure]:
+        times = [call.columns[0] for call in self.calls.values() if SUMMARIES[call.op].outcome == "event"]
+        return [kaplan_meier_figure(curves, ", ".join(dict.fromkeys(map(_in_words, times))))] if curves else []
+
+    @cached_property
+    def _survival_curves(self) -> dict[str, KaplanMeier]:
+        """A curve for each subset and outcome that a survival statistic reads, named for what tells them apart."""
+        found = {
+            (own.call.test, *own.call.columns): own
+            for own in self.prepared.values()
+            if SUMMARIES[own.call.op].outcome == "event" and own.kept.any() and own.undefined_row is None
+        }
+        curves: dict[str, KaplanMeier] = {}
+        for (test, *columns), own in found.items():
+            words = [] if test is ONE else [_in_words(test)]
+            words += [_in_words(node) for k, node in enumerate(columns, 1) if len({key[k] for key in found}) > 1]
+            label = ", ".join(words) or "All"
+            label += f" ({len(curves) + 1})" if label in curves else ""
+            curves[label] = KaplanMeier(own.columns[0].x, own.columns[1].x)
+        return curves
+
     def _notes(self, used: list[Node]) -> list[Note]:
         notes = list(dict.fromkeys(filter(None, map(self._note_on_missing, used))))
         for prepared in (self.prepared[node] for node in used if node in self.prepared):
@@ -198,3 +234,17 @@ def _of_every_column(summary: str, table: Table) -> str:
     if len(table.names) != SUMMARIES[summary].columns:
         raise InputError(f"The data have the columns {listing(table.names)}. Say which, as in {summary}(x).")
     return f"{summary}({', '.join(f'`{column}`' for column in table.names)})"
+
+
+def _in_words(root: Node) -> str:
+    """Write a short expression for a legend."""
+    texts: dict[Node, str] = {}
+    for node in walk([root]):
+        parts = [f"({texts[arg]})" if arg.args and node.op not in ("and", "or") else texts[arg] for arg in node.args]
+        if not node.args:
+            texts[node] = f"{node.value:g}" if node.op == "number" else str(node.value)
+        elif len(parts) == 2 and node.op not in ("min", "max"):
+            texts[node] = f" {'=' if node.op == '==' else node.op} ".join(parts)[:200]
+        else:
+            texts[node] = f"{node.op}({', '.join(texts[arg] for arg in node.args)})"[:200]
+    return texts[root]

@@ -30,6 +30,10 @@ class Call:
     inner: list[Node]
     """Summaries inside it, as in mean(x > mean(x)), which make its columns differ from replicate to replicate."""
 
+    @property
+    def possible(self) -> tuple[float, float]:
+        return (0, self.shares[0]) if self.op == "restricted_mean" else SUMMARIES[self.op].possible
+
 
 def is_summary(node: Node) -> bool:
     """min(x) is a summary, and min(x, y) is arithmetic."""
@@ -65,6 +69,8 @@ def call_of(node: Node) -> Call:
         shares.append(float(evaluate(given)) if constant else np.nan)
         if summary.outcome and not 0 <= shares[0] < np.inf:
             raise InputError(f"The last argument of {node.op}() is the time to read the curve at: a number, 0 or more.")
+        if node.op == "restricted_mean" and not shares[0]:
+            raise InputError("restricted_mean() is the area up to its last argument. Give a time above 0.")
         if not 0 <= shares[0] <= (summary.largest_share or 0):
             raise InputError(f"The share in {node.op}() must be a number from 0 to {summary.largest_share:.2g}.")
     test = subsets[0].args[1] if subsets else ONE

@@ -21,7 +21,7 @@ from bootwise.resampling.sampling.jackknife import Jackknife, jackknife_of
 from bootwise.statistics.clinical import at_risk, is_past_follow_up
 from bootwise.statistics.codings import refuse_miscoded
 from bootwise.statistics.columns import Column, Values, is_binary
-from bootwise.statistics.formulas import Call, is_summary
+from bootwise.statistics.formulas import Call, call_of, is_summary
 from bootwise.statistics.summaries import KAPPAS, SUMMARIES
 
 _FEW_AT_RISK = 5
@@ -106,7 +106,7 @@ def possible_range(root: Node, summaries: Mapping[Node, Prepared]) -> tuple[floa
         elif node.op == "/" and _is_part_of(node.args[0], node.args[1], summaries):
             ranges[node] = (0, 1)
         elif is_summary(node):
-            ranges[node] = SUMMARIES[node.op].possible
+            ranges[node] = call_of(node).possible
         elif node.op == "number":
             ranges[node] = (node.value, node.value)
         else:
@@ -143,7 +143,7 @@ def with_one_exception(call: Call, columns: Sequence[Column], value: float, bloc
 
     `block` numbers each row's unit or cluster. A statistic that is not at an end gives None.
     """
-    if not _is_extreme(call, value):
+    if call.op == "restricted_mean" or not _is_extreme(call, value):
         return None
     first, second = (column.x for column in columns)
 
@@ -176,7 +176,7 @@ def cautions(call: Call, columns: Sequence[Column], value: float) -> list[Note]:
             notes.append(Note("statistics.uneven_ratings"))
     if call.op == "median_survival" and math.isinf(value):
         notes.append(Note("statistics.median_not_reached", end=first.distinct[-1]))
-    if call.op == "survival":
+    if call.op in ("survival", "restricted_mean"):
         t, followed = call.shares[0], int(at_risk(first, call.shares[0]).sum())
         if is_past_follow_up(first, columns[1], t):
             notes.append(Note("statistics.past_follow_up", end=first.distinct[-1], time=t))
@@ -188,4 +188,6 @@ def cautions(call: Call, columns: Sequence[Column], value: float) -> list[Note]:
 def _is_extreme(call: Call, value: float) -> bool:
     if call.op in KAPPAS:
         return value == 1
+    if call.op == "restricted_mean":
+        return value == call.shares[0]
     return call.op in ("roc_auc", "survival") and value in (0, 1)

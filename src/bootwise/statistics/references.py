@@ -19,9 +19,9 @@ from bootwise.resampling.intervals.propagation import correlation_of, propagated
 from bootwise.resampling.intervals.reference import DEVIATES, Bounds, Link, Reference, around
 from bootwise.resampling.intervals.spreads import Spread
 from bootwise.resampling.sampling.jackknife import Jackknife
+from bootwise.resampling.survival import KaplanMeier
 from bootwise.statistics.columns import Column, is_binary
 from bootwise.statistics.prepared import Prepared, with_one_exception
-from bootwise.statistics.summaries import SUMMARIES
 from bootwise.tables.table import Table
 
 _TESTS = (*COMPARISONS, "and", "or", "not")
@@ -59,9 +59,9 @@ class Operand:
             )
         if op == "median_survival":
             return survival_median(own.value, own.columns[0], own.columns[1], self._survival_effect(), self._freedom)
-        if op in ("roc_auc", "survival", "kappa", "weighted_kappa"):
+        if op in ("roc_auc", "survival", "restricted_mean", "kappa", "weighted_kappa"):
             return self._share()
-        strata, bounds = own.design.strata.sizes, SUMMARIES[op].possible
+        strata, bounds = own.design.strata.sizes, own.call.possible
         if op != "sum":
             strata = np.bincount(own.design.block_stratum[np.unique(self._blocks)], minlength=len(strata))
         found = by_jackknife(own.value, self.left_out, strata.tolist(), _LINKS.get(op, "identity"), bounds)
@@ -99,7 +99,8 @@ class Operand:
 
     def _survival_effect(self) -> float:
         own = self.prepared
-        times, curve, sizes = kaplan_meier(*own.columns)
+        steps = KaplanMeier(own.columns[0].x, own.columns[1].x)
+        times, curve, sizes = steps.times, steps.curve, steps.sizes
         if not len(times):
             return self._effect(own, 0)
         k = int(np.abs(curve - 0.5).argmin())
@@ -150,7 +151,7 @@ class Operand:
 
     def _share(self) -> Reference:
         """A statistic between two ends is taken as a proportion of as many trials as give it its variance."""
-        own, ends = self.prepared, SUMMARIES[self.prepared.call.op].possible
+        own, ends = self.prepared, self.prepared.call.possible
         share = (own.value - ends[0]) / (ends[1] - ends[0])
         size = self._seen_size(share, ends)
         if own.call.op == "roc_auc":
@@ -235,28 +236,16 @@ def survival_median(estimate: float, time: Column, event: Column, effect: float,
 
     That interval is Greenwood's, on the arcsine scale. A median that is not reached passes the last follow-up.
     """
-    times, curve, sizes = kaplan_meier(time, event)
+    steps = KaplanMeier(time.x, event.x)
+    times, curve, sizes = steps.times, steps.curve, steps.sizes
     pivots = 2 * np.sqrt(sizes / effect) * (np.pi / 4 - np.arcsin(np.sqrt(curve)))
     pivots = np.maximum.accumulate(np.append(-math.sqrt(len(time.x) / effect) * np.pi / 2, pivots))
     first, last = max(int(np.searchsorted(pivots, -9)) - 1, 0), min(int(np.searchsorted(pivots, 9)), len(times))
     kept = np.unique(np.linspace(first, last, MOST_KNOTS).round()).astype(int)
     # The limit steps from one event's time to the next.
-    steps = np.column_stack(
+    limits = np.column_stack(
         [np.append(0, times)[kept], np.append(times, math.inf if curve[-1:].all() else times[-1])[kept]]
     )
-    knots, values = (pivots[kept, None] + [0, 1e-12]).ravel(), steps.ravel()
+    knots, values = (pivots[kept, None] + [0, 1e-12]).ravel(), limits.ravel()
     found = from_ordered(knots, values, (min(estimate, time.distinct[-1]), estimate), freedom)
     return Reference(found.kind, found.pivots, found.values, freedom, bounds=(0, math.inf))
-
-
-@np.errstate(all="ignore")
-def kaplan_meier(time: Column, event: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give the events' times, the survival after each, and the binomial sample that has Greenwood's variance there."""
-    time = time.tied
-    events, at_risk = np.bincount(time.levels, event.x), np.bincount(time.levels)[::-1].cumsum()[::-1]
-    times, events, at_risk = (part[events > 0] for part in (time.distinct, events, at_risk))
-    curve = np.cumprod(1 - events / at_risk)
-    sizes = (1 - curve) / (curve * np.cumsum(events / (at_risk * (at_risk - events))))
-    if len(curve) and not curve[-1]:
-        sizes[-1] = sizes[-2] if len(sizes) > 1 else at_risk[0]
-    return times, curve, sizes

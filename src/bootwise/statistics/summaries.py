@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bootwise.core.reasons import Reason
-from bootwise.statistics.clinical import kappa, median_survival, roc_auc, survival, weighted_kappa
+from bootwise.statistics.clinical import kappa, median_survival, restricted_mean, roc_auc, survival, weighted_kappa
 from bootwise.statistics.columns import Column, Values, midranks, products, window_means
 
 
@@ -75,6 +75,7 @@ SUMMARIES = {
     "kappa": Summary(kappa, columns=2, possible=(-1, 1)),
     "weighted_kappa": Summary(weighted_kappa, columns=2, possible=(-1, 1)),
     "survival": Summary(survival, columns=2, largest_share=math.inf, outcome="event", possible=(0, 1)),
+    "restricted_mean": Summary(restricted_mean, columns=2, largest_share=math.inf, outcome="event"),
     "median_survival": Summary(median_survival, columns=2, outcome="event", possible=(0, math.inf)),
 }
 

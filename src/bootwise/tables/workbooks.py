@@ -120,18 +120,22 @@ class _Sheet:
     hidden: set[int]
 
 
-def read_workbook(file: InputFile, wanted: Collection[str], name: str | None) -> Table:
+def read_sheets(file: InputFile, wanted: Collection[str], name: str | None) -> list[_Sheet]:
+    """Read the cells of the sheet with this name, or else of every visible one."""
     try:
         zipped = file.content.startswith(b"PK")
         content, marks = unpacked(file) if zipped else (io.BytesIO(file.content), {})
         book = CalamineWorkbook.from_filelike(content)
         marks = marks if zipped else xls_marks(file)
-        sheets = [_read_sheet(book, each, marks.get(each, Marks()), wanted) for each in _candidates(book, file, name)]
+        return [_read_sheet(book, each, marks.get(each, Marks()), wanted) for each in _candidates(book, file, name)]
     except _DAMAGE as error:
         raise InputError(
             f"{file.path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV, with no password."
         ) from None
-    filled = [(sheet, sheet.header) for sheet in sheets if sheet.header]
+
+
+def read_workbook(file: InputFile, wanted: Collection[str], name: str | None) -> Table:
+    filled = [(sheet, sheet.header) for sheet in read_sheets(file, wanted, name) if sheet.header]
     if not filled:
         raise InputError(f"{file.path} is empty. It needs a header and rows of data.")
     most = max(header.found for _, header in filled)

@@ -52,6 +52,9 @@ class RuleOptions:
         float | Mapping[str, float] | Sequence[str] | None,
         Option("[NAME=]VALUE", "Give p-values against this value. Repeat it with names for others.", REPORTED),
     ] = None
+    simultaneous: Annotated[
+        bool | None, Option("", "Give intervals and p-values that hold for all the results at once.", REPORTED)
+    ] = None
     min_valid: Annotated[
         float | None,
         Option("SHARE", "Withhold an interval if a smaller share of attempts is valid. The default is 0.8.", REPORTED),

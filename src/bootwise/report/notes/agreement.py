@@ -4,7 +4,10 @@ WORDS = {
     "range": "CCC and the ICCs depend on the range of the subjects: the same errors give a higher value in a more "
     "varied group. The limits of agreement and the repeatability do not.",
     "dependent": "Every pair counts equally. The textbook intervals need independent pairs, and are not given.",
-    "many": "Each interval is for one feature. Among many, some will miss. features.csv ranks them all.",
+    "many": "Among many features some intervals will miss, unless they are --simultaneous. features.csv ranks "
+    "them all.",
+    "increases_only": "repeatability_percent is the threshold for an increase alone, as detectable_increase is. A "
+    "smaller fall is real: that of detectable_decrease.",
     "missing": "This feature is missing for {units:count unit}, which it leaves out.",
     "unrated": "The ICCs need every rater's value, so {lost:,} of {rows:,} rows are left out. If one rater lacks many, "
     "leave that one out of --raters.",

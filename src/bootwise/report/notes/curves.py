@@ -24,6 +24,10 @@ WORDS = {
     "unbounded {above:if above. Dilute it, and measure it again.|below.}",
     "outside_the_standards": "It lies outside the standards ({low:g} to {high:g}), where no data show that the formula "
     "holds. The interval does not allow for that.",
+    "not_quantifiable": "It is outside the range in which a reading is quantified: among the standards that are not "
+    "blanks, with a CV of {most}% or less.",
+    "not_recovered": "These standards are read back over 20% from their true values, though readings there are "
+    "precise: {standards:list}. Check their wells, the formula and the weights.",
     "discordant_rows": "Its rows differ far more than the standards' do, so its interval is too narrow. Check those "
     "rows.",
 }

@@ -6,6 +6,13 @@ WORDS = {
     "separated": "There is {complete:if complete|quasi-complete} separation: the model predicts {rows:count row} "
     "perfectly, so the likelihood keeps rising as these run off: {ends:list}. No value is given for those. Remove a "
     "term, or merge levels.",
+    "monotone": "The likelihood keeps rising as these run off, as when a level has no events: {ends:list}. No value is "
+    "given for those. Remove a term, or merge levels.",
+    "not_proportional": "The hazards are plainly not proportional in {terms:list}, so {terms:its hazard ratio is an "
+    "average|their hazard ratios are averages} over this study's follow-up. Put such a term in strata(), or compare "
+    "groups by restricted_mean() with bootwise stat.",
+    "not_binomial": "The rows vary {times:.1f} times as much as independent trials would, so the formula is wrong or "
+    "these intervals are too narrow. If each row is a litter, a cage or a batch, give --unit line to draw whole rows.",
     "runs_off": "{name} ({either:if either way|to {sign}∞})",
     "not_validated": "The model has no finite fit, so it was not validated.",
     "dependent": "The intervals allow for rows that are drawn together. The likelihood does not, so the p and AIC of "

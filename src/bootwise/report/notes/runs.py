@@ -3,6 +3,8 @@
 WORDS = {
     "improved": "A replicate's estimates led the original data from an objective of {before:.3f} to {after:.3f}. Every "
     "replicate was fitted again from that better optimum.",
+    "far_tails": "Coverage may be short: each simultaneous interval reaches far into tails that so few units cannot "
+    "show. In simulations, 95% intervals for many skewed results all held in about 90% of studies.",
     "rough": "With only {count} {clustered:if cluster|unit}s, the {method} interval is rough, and usually too narrow.",
     "one_block": "{stratified:if Each stratum has|There is} only one {clustered:if cluster|unit}, so every resample "
     "would be the same. The data cannot show how the estimate would vary.",

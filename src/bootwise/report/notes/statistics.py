@@ -7,7 +7,7 @@ WORDS = {
     "holds": " {column} holds: {labels:list}.",
     "leaves_out": "{op}() leaves out {rows:count row} with no {columns:join  or }{used}.",
     "uses": ", and uses {rows:,}",
-    "at_an_end": "{op}() is exactly {value:.0f} in these data, and so in every resample. That is not certainty: the "
+    "at_an_end": "{op}() is exactly {value:g} in these data, and so in every resample. That is not certainty: the "
     "population may hold exceptions that so many units would miss.",
     "one_label": "roc_auc() needs both labels, and every one of its rows has {label:g}.",
     "uneven_ratings": "The ratings are unevenly spaced. weighted_kappa() weighs by their values, not their ranks.",

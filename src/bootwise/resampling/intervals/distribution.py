@@ -18,6 +18,7 @@ from bootwise.resampling.intervals.p_values import PValue, p_value
 from bootwise.resampling.intervals.propagation import correlation_of, image, propagated
 from bootwise.resampling.intervals.reference import OUTWARD, WITHHELD, Reference
 from bootwise.resampling.intervals.sample import FEW, Sample
+from bootwise.resampling.intervals.simultaneous import ResultFamily
 from bootwise.resampling.ledger import Ledger, failure_counts
 from bootwise.resampling.sampling.jackknife import Jackknife
 from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES
@@ -88,6 +89,15 @@ class Distribution:
                 f"This run did not compute the {rule.method} interval for these results. Choose another interval."
             )
         return {estimate.name: self.row(i, rule) for i, estimate in enumerate(self.estimates)}
+
+    def family(self, rule: Rule) -> ResultFamily | None:
+        """Give the results that --simultaneous is for. A ratio only repeats its coefficient."""
+        members = [e.reason == Reason.ok and e.exponential_of is None and not e.naive_of for e in self.estimates]
+        if not len(self.ledger) or not any(members):
+            return None
+        return ResultFamily(
+            self.ledger.valid_values()[:, members], sum(self.stratum_sizes) - len(self.stratum_sizes), rule
+        )
 
     def sample(self, result: int) -> Sample:
         """Gather what the intervals need of one result."""
@@ -258,7 +268,7 @@ class Distribution:
             return WITHHELD[reference.kind]
         if reference is not None:
             valid += int(np.count_nonzero(self.ledger.reasons[:, source.result] == Reason.ran_off))
-            valid = attempts if reference.alone else valid
+            valid, rule = attempts if reference.alone else valid, rule.beside_reference
         if valid < rule.min_valid * attempts:
             ran_off = valid != len(source.sample.values)
             return Note("intervals.few_valid", valid=valid, attempts=attempts, ran_off=ran_off, required=rule.min_valid)
@@ -326,15 +336,22 @@ class Findings:
 
     distribution: Distribution
     rule: Rule
+    family: ResultFamily | None = None
+    """With --simultaneous, all the run's results, of which those of `distribution` may be one group's."""
     _p_values: dict[tuple[int, float], PValue] = field(default_factory=dict, init=False)
 
     @cached_property
     def rows(self) -> dict[str, Row]:
-        return self.distribution.rows(self.rule)
+        if self.family is None:
+            return self.distribution.rows(self.rule)
+        rows = self.distribution.rows(self.family.shared_rule)
+        return {name: row | {"level": self.rule.level} for name, row in rows.items()}
 
     def p_value(self, result: int, null: float, excluded: bool) -> PValue:
         if (result, null) not in self._p_values:
-            self._p_values[result, null] = self.distribution.p_value(result, self.rule, null, excluded)
+            family = self.family
+            own = self.distribution.p_value(result, family.shared_rule if family else self.rule, null, excluded)
+            self._p_values[result, null] = family.adjusted(own, excluded) if family else own
         return self._p_values[result, null]
 
 

@@ -17,6 +17,7 @@ _LINKS: dict[str, Any] = {
     "tanh": np.tanh,
     "sqrt": np.sqrt,
     "change": lambda x: 100 * np.expm1(np.sqrt(x)),
+    "fall": lambda x: 100 * np.expm1(-np.sqrt(x)),
     "cv": lambda x: 100 * np.sqrt(np.expm1(x)),
 }
 

@@ -62,6 +62,11 @@ class Rule:
         return replace(self, method=DEFAULT) if self.method in NESTED else self
 
     @property
+    def beside_reference(self) -> "Rule":
+        """The rule for the replicates of a result that has a reference too."""
+        return self
+
+    @property
     def least_replicates(self) -> int:
         return math.ceil(1 / min(self.tail, 1 - self.tail) - 1 - 1e-9)
 
@@ -126,6 +131,7 @@ def _default(sample: Sample, reference: Reference | None, rule: Rule) -> Interva
         return replace(found, limits=np.where(np.isinf(found.limits), OUTWARD * math.inf, found.limits))
     limits = reference.limits(ndtri(rule.tails))
     errors = np.nan_to_num(reference.error * np.abs(limits - sample.estimate), posinf=0)
+    rule = rule.beside_reference
     if reference.alone or len(sample.values) < rule.least_replicates:
         return Interval(None, limits, errors, reference=reference.kind)
     found = _resampled(sample, rule, rule.wanted, reference.acceleration)

@@ -108,7 +108,7 @@ def _prepared(
 
     readers = {key: gathered(read) for key in ("parsed", "text", "typed") if (read := getattr(table, key))}
     made = replace(table, lines=table.lines[own], rows=np.arange(len(whole), len(own)), **readers)
-    options = {each.name: getattr(plan.source, each.name) for each in fields(plan.source)}
+    options = {each.name: getattr(plan.source, each.name) for each in fields(Source)}
     if plan.estimator.reads_every_column and not plan.source.is_file:
         options["given"] = _in_own_form(plan.source.given, position, own, lent)
     changes: dict[str, Any] = {

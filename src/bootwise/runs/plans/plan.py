@@ -58,7 +58,8 @@ class Plan:
         decimal = {"point": ".", "comma": ",", None: None}[settings.decimal]
         independent = bool(settings.independent)
         source = Source(data, decimal, settings.sheet, settings.encoding, independent, files.get("categories"))
-        return cls(replace(source, columns=settings.column or {}), estimator, settings, files.get("resamples"))
+        source = estimator.source(replace(source, columns=settings.column or {}))
+        return cls(source, estimator, settings, files.get("resamples"))
 
     @classmethod
     def read(

@@ -14,7 +14,7 @@ from bootwise.resampling.sampling.design import Grouping
 from bootwise.resampling.sampling.schemes import SchemeName
 from bootwise.tables.documents import Schema, checked
 
-_RULE_OPTIONS = ("interval", "level", "side", "null", "min_valid", "show_labels")
+_RULE_OPTIONS = ("interval", "level", "side", "null", "simultaneous", "min_valid", "show_labels")
 Null = float | dict[str, float] | None
 OTHERS = "*"
 """In a mapping, it stands for every result that is not named."""
@@ -97,6 +97,7 @@ class Settings(Schema):
     level: float = Field(0.95, ge=0.5, lt=1)
     side: Side = "both"
     null: Annotated[Null, BeforeValidator(read_null)] = None
+    simultaneous: bool | None = None
     permute: str | None = None
     inner: int = Field(199, ge=19, le=100_000)
     min_valid: float = Field(0.8, ge=0, le=1)

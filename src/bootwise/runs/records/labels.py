@@ -181,6 +181,8 @@ def _words(text: str) -> set[str]:
 
 def _unknowns(plan: Plan, standards: Table) -> dict[str, list[str]]:
     """Each sample that is read from a standard curve is one person's."""
+    if "layout" in plan.other_inputs():
+        return {UNKNOWNS: names} if (names := standards.levels("sample")) else {}
     if file := plan.other_inputs().get("unknowns"):
         source = Source(file, plan.source.decimal)
         source = replace(source, encoding=plan.source.encoding if source.kind == "text" else None)

@@ -15,7 +15,9 @@ from bootwise.report.notes import all_worded, worded
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.failures import failure_patterns
 from bootwise.resampling.intervals.distribution import Distribution, Findings, Row
+from bootwise.resampling.intervals.sample import FEW
 from bootwise.resampling.ledger import failure_counts
+from bootwise.resampling.requirements import Requirement, verdicts
 from bootwise.resampling.sampling.schemes import DRAWING_SCHEMES, series_of
 from bootwise.resampling.subgroups.fits import GroupedFit
 from bootwise.runs.plans.analysis import Analysis
@@ -25,6 +27,7 @@ from bootwise.runs.plans.settings import OTHERS, Null, nulls_of
 from bootwise.tables.table import natural
 
 FEW_UNITS = 8
+_FAR_LEVEL = 0.99
 _VARYING_UNITS = (*DRAWING_SCHEMES, "wild")
 NUMBERS = ("estimate", "se", "bias", "lower", "upper")
 TEST_COLUMNS = ("null", "excludes_null", "p", "p_is_bound", "p_permutation")
@@ -51,6 +54,7 @@ def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping
         "replicates": counts,
         **({} if fitted.fit is None else {"fit": fitted.fit}),
         **fitted.summary_entries(ledger),
+        **({"require": {"limits": limits}} if (limits := analysis.plan.estimator.requirements) else {}),
         "failure_patterns": failure_patterns(analysis.bootstrap, distribution, analysis.study.table),
         "history": [],
         "provenance": provenance,
@@ -98,7 +102,14 @@ def summarise(description: Mapping[str, Any], findings: Findings, null: Null) ->
             rows[estimate.naive_of]["naive"] = {key: naive[key] for key in ("status", "method", "se", "lower", "upper")}
     parts = dict(plain(description))
     last = {key: parts.pop(key) for key in ("provenance", "notes")}
-    summary: dict[str, Any] = parts | {"interval": vars(rule) | {"null": null}, "estimates": rows} | last
+    interval = vars(rule) | {"null": null}
+    if family := findings.family:
+        interval["simultaneous"] = {"results": family.values.shape[1], "level_of_each": family.shared_rule.level}
+    if "require" in parts:
+        parts["require"] |= {
+            "verdicts": verdicts([Requirement(*limit) for limit in parts["require"]["limits"]], findings.rows)
+        }
+    summary: dict[str, Any] = parts | {"interval": interval, "estimates": rows} | last
     return summary | {"notes": summary["notes"] + all_worded(_rule_notes(summary))}
 
 
@@ -121,9 +132,13 @@ def _rule_notes(summary: Mapping[str, Any]) -> list[Note]:
         any(r["status"] == "ok" for r in summary["estimates"].values()),
     )
     rough = method in ("expanded-bca", "expanded-percentile", "double") and design["scheme"] in _VARYING_UNITS
+    notes = []
     if given and rough and count < FEW_UNITS:
-        return [Note("runs.rough", count=count, clustered=bool(design["clusters"]), method=method)]
-    return []
+        notes.append(Note("runs.rough", count=count, clustered=bool(design["clusters"]), method=method))
+    each = summary["interval"].get("simultaneous", {}).get("level_of_each", 0)
+    if given and each > _FAR_LEVEL and count < FEW * len(summary.get("groups", {}).get("levels", [""])):
+        notes.append(Note("runs.far_tails"))
+    return notes
 
 
 def plain(content: Any) -> Any:
@@ -148,6 +163,7 @@ def _design(analysis: Analysis) -> dict[str, Any]:
         "unit": grouping.unit,
         "units": design.units,
         "rows": len(study.table),
+        **({} if plan.estimator.row_word == "row" else {"row_word": plan.estimator.row_word}),
         "rows_left_out": study.left_out,
         "where": plan.settings.where,
         "cluster": grouping.cluster,

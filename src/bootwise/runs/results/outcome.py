@@ -41,6 +41,7 @@ class RuleKeywords(TypedDict, total=False):
     level: float | None
     side: str | None
     null: float | Mapping[str, float] | Sequence[str] | None
+    simultaneous: bool | None
     min_valid: float | None
     show_labels: bool | None
 
@@ -187,8 +188,11 @@ class Outcome(Shown):
         return self.analysis.fitted.predict(self.findings(**rule), new)
 
     def findings(self, **rule: Unpack[RuleKeywords]) -> Findings:
-        chosen = self.settings.under(rule).rule
-        return self._findings.setdefault(chosen, Findings(self.distribution, chosen))
+        settings = self.settings.under(rule)
+        if (key := (settings.rule, settings.simultaneous)) not in self._findings:
+            family = self.distribution.family(settings.rule) if settings.simultaneous else None
+            self._findings[key] = Findings(self.distribution, settings.rule, family)
+        return self._findings[key]
 
     def figures(self, **rule: Unpack[RuleKeywords]) -> list[Figure]:
         findings = self.findings(**rule)

@@ -15,7 +15,7 @@ from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
 from bootwise.tools.coverage import Coverage
 
-_WHO_HAS = "Coverage needs a PK model, or a curve with independent rows and no --by."
+_WHO_HAS = "Coverage needs a PK model, or a curve or regression with independent rows and no --by."
 
 
 def coverage(result: Outcome, options: Coverage) -> Supplement:

@@ -24,7 +24,7 @@ _NO_REPLAY = "The audit log records no replay of the run from its folder (bootwi
 TITLES = {"report": "Later summary"} | {name: tool.title for name, tool in TOOLS.items() if tool.title}
 """The kinds of addition, in the order of the page."""
 _PLACE = re.compile(r"(checks|reports|follow-ups)/([a-z]+)(?:-([0-9]{1,9}))?(?:\.json|\.html|/.*)?", re.DOTALL)
-_RULE = ("interval", "level", "side", "null", "min_valid")
+_RULE = ("interval", "level", "side", "null", "simultaneous", "min_valid")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""`profile`: likelihood intervals, for a PK model or a curve."""
+"""`profile`: likelihood intervals, for a PK model, a curve or a regression."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -29,4 +29,4 @@ class LikelihoodLimits(Tool["FollowUp"]):
     name, question, example = "profile", PARAMETERS, "pheno --of tvcl"
     summary = "Set likelihood intervals beside the bootstrap's."
     title, omitted = "Likelihood profiles", "No likelihood profile was made (bootwise profile)."
-    analyses, suits_groups, verdicts = ("pk", "curve"), False, "first"
+    analyses, suits_groups, verdicts = ("pk", "curve", "regress"), False, "first"

@@ -134,7 +134,7 @@ def profile(result: Outcome, options: LikelihoodLimits) -> FollowUp:
     fitted = search.chosen if search else result.analysis.fitted if result.has_fit else None
     if fitted is None or fitted.likelihood is None or (fit := fitted.fit) is None:
         raise InputError(
-            "This analysis has no likelihood to profile. Only fitted PK models, and curves that are one fit, have one."
+            "This analysis has no likelihood to profile. Only a PK model, or one curve or regression, has one."
             " Choose one group with --where."
         )
     if not fit["converged"] or fit["ofv"] is None:
