@@ -60,7 +60,10 @@ def test_an_analysis_has_the_keywords_of_its_estimator_and_the_shared_ones(name)
 
 @pytest.mark.parametrize("name", ON_A_RUN)
 def test_a_command_on_a_run_has_the_keywords_of_its_method(saved, name):
-    assert options(name) == keywords(getattr(saved, name))
+    own = keywords(getattr(saved, name))
+    if name == "forecast":  # Python reserves `from`, and the patients are the command's second argument.
+        own = own - {"start", "patients"} | {"from"}
+    assert options(name) == own
     with pytest.raises(bw.InputError, match="Did you mean 'seed'"):
         getattr(saved, name)(sead=1)
 
