@@ -56,7 +56,7 @@ def _mode_notes(problem: Problem, optimum: Optimum) -> Iterator[Note]:
     space, point = Workspace(problem, optimum.point.coordinates), optimum.point
     visits = 10 * problem.subjects * len(FULL.mode_starts(problem.effects))
     quick = visits <= _SECONDS_FOR_MODES * visits_in_a_second(problem)
-    if quick and (fall := point.ofv - with_best_modes(space, point).ofv) > MATERIAL:
+    if quick and (fall := point.ofv - with_best_modes(space, point, whole=False).ofv) > MATERIAL:
         yield Note("fit.better_modes", fall=fall)
 
 

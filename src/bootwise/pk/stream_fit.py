@@ -86,8 +86,8 @@ class StreamFit(PKFit):
             return
         x = coordinates.x(layout.natural([starts[name] for name in layout.names]))
         space = Workspace(self.problem, coordinates)
-        from_zero = evaluate_at(space, x)
-        ours = with_best_modes(space, from_zero, self.optimum.point).ofv
+        from_zero = evaluate_at(space, x, whole=False)
+        ours = with_best_modes(space, from_zero, self.optimum.point, whole=False).ofv
         self.fit["nonmem"] = {"file": theirs.name, "ofv": theirs.ofv, "our_ofv": ours}
         text = f"objective {theirs.ofv:.3f} in {theirs.name}; ours at its estimates is {ours:.3f}"
         if theirs.rounded:
@@ -116,7 +116,7 @@ class StreamFit(PKFit):
             for step in (-theirs.rounding(name), theirs.rounding(name)):
                 moved = starts | {name: float(np.clip(starts[name] + step, *bounds.get(name, (-np.inf, np.inf))))}
                 x = self.optimum.point.coordinates.x(layout.natural([moved[key] for key in layout.names]))
-                changes.append(abs(evaluate_at(space, x).ofv - ofv))
+                changes.append(abs(evaluate_at(space, x, whole=False).ofv - ofv))
             total += max(filter(math.isfinite, changes))
             if total >= enough:
                 break

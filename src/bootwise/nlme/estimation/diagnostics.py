@@ -37,7 +37,8 @@ class Diagnostics:
         """FO needs no modes, so they are found afterwards, as by NONMEM's POSTHOC."""
         point = self.point
         if self.problem.method is Method.FO:
-            posthoc = evaluate_at(Workspace(replace(self.problem, method=Method.FOCE), point.coordinates), point.x)
+            conditional = self.problem.computed_as(replace(self.problem, method=Method.FOCE))
+            posthoc = evaluate_at(Workspace(conditional, point.coordinates), point.x, whole=False)
             point = posthoc if posthoc.failed_subject is None else point
         return np.asarray(point.modes["u"][self._rows])
 

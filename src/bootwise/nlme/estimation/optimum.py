@@ -123,11 +123,11 @@ def evaluate_at(space: Workspace, x: np.ndarray, near: Point | None = None, whol
     return _point(space, x, slot=1)
 
 
-def with_best_modes(space: Workspace, point: Point, other: Point | None = None) -> Point:
+def with_best_modes(space: Workspace, point: Point, other: Point | None = None, whole: bool = True) -> Point:
     """The same x, with each subject's mode sought again from all `mode_starts`, and from that at an `other` point."""
     if not space.problem.method.conditional:
         return point
-    if other is not None and (carried := evaluate_at(space, point.x, other)).failed_subject is None:
+    if other is not None and (carried := evaluate_at(space, point.x, other, whole)).failed_subject is None:
         point = carried
     if point.failed_subject is not None:
         return point
@@ -138,7 +138,7 @@ def with_best_modes(space: Workspace, point: Point, other: Point | None = None) 
         objective.mode_start[:] = mode_start
         run(evaluate_objective, space, objective, CHECK)
         improved += objective.improved
-    best = evaluate_at(space, point.x, _point(space, point.x, slot=0)) if improved else point
+    best = evaluate_at(space, point.x, _point(space, point.x, slot=0), whole) if improved else point
     return best if best.failed_subject is None else point
 
 

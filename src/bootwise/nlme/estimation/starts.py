@@ -38,7 +38,7 @@ def starting_point(problem: Problem, whole: bool = True) -> Point:
     if point.flat.any():
         # The search from zero can stop short of a true mode. FOCE needs no curvature, and has the same modes.
         plain = Workspace(problem.with_first_derivatives(), space.coordinates)
-        if (best := with_best_modes(plain, evaluate_at(plain, x))).failed_subject is None:
+        if (best := with_best_modes(plain, evaluate_at(plain, x, whole=False), whole=False)).failed_subject is None:
             point = evaluate_at(space, x, best, whole)
     if point.failed_subject is None:
         return point

@@ -13,9 +13,10 @@ from bootwise.nlme.engine.optimiser.surrogate import Forecasts, Regression, Surr
 from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.optimum import Optimum, evaluate_at, positive_definite
+from bootwise.nlme.estimation.strategy import REFIT
 
-_SITES = 48
-"""Each takes one evaluation, so together they cost as much as about ten refits."""
+_SITES, _TRIALS = 48, 3
+"""Each takes one evaluation, so together they cost as much as about ten refits. The first few show any need."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Forecaster:
 
 @np.errstate(all="ignore")
 def learn(optimum: Optimum) -> Forecaster | None:
-    """Fit the polynomials. It is None if the objective is undefined at most sites, or they do not determine any."""
+    """Fit the polynomials. It is None if quadratics serve as well, or the sites do not determine any."""
     point, hessian = optimum.point, positive_definite(optimum.hessian)
     space = Workspace(point.problem, point.coordinates)
     lower, upper, steps, residuals = space.descent.lower, space.descent.upper, [], []
@@ -54,6 +55,8 @@ def learn(optimum: Optimum) -> Forecaster | None:
             if site.failed_subject is None:
                 steps.append(site.x - point.x)
                 residuals.append(site.scores - point.scores - optimum.hessians @ steps[-1])
+            if len(steps) == _TRIALS and _misses(optimum, hessian, residuals) < REFIT.tolerance(point.problem) / 3:
+                return None
     if len(steps) < _SITES / 2:
         return None
     sites = np.array(steps)
@@ -77,6 +80,12 @@ def learn(optimum: Optimum) -> Forecaster | None:
         "hessian": hessian,
     }
     return Forecaster({name: np.ascontiguousarray(array) for name, array in arrays.items()}, point.x, lower, upper)
+
+
+def _misses(optimum: Optimum, hessian: np.ndarray, residuals: list[np.ndarray]) -> float:
+    """The greatest fall that the subjects' quadratics have left at any site."""
+    gradients = np.einsum("n,kni->ki", optimum.point.problem.weights, residuals)
+    return float((gradients * np.linalg.solve(hessian, gradients.T).T).sum(axis=1).max() / 2)
 
 
 def _steps(optimum: Optimum, hessian: np.ndarray) -> np.ndarray:

@@ -80,7 +80,8 @@ class SubjectOfv(Struct):
 def compute_subject_ofv(subject: SubjectOfv, at_corner: bool) -> float:
     """Give the subject's part and, if `differentiating`, write its `score`. The mode must just have been found."""
     mode, lik = subject.mode, subject.likelihood
-    if lik.method & SAMPLED:
+    sampled = lik.method & SAMPLED != 0 and len(mode.u) > 0
+    if sampled:
         call(subject.sample, subject.sampler)
     else:
         evaluate(lik, effect_turns(lik), lik.turns)
@@ -89,7 +90,7 @@ def compute_subject_ofv(subject: SubjectOfv, at_corner: bool) -> float:
     part = mode.inner_ofv + _invert(subject)
     if lik.method & LAPLACIAN:
         return part + _by_laplace(subject, part - mode.inner_ofv, at_corner)
-    if lik.method & SAMPLED:
+    if sampled:
         subject.lowering = -subject.sampler.correction
         _follow_points(subject)
     return part + subject.sampler.correction + _differentiate(subject, False, at_corner)
