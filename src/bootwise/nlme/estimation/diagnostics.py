@@ -131,13 +131,15 @@ class Diagnostics:
 def decorrelated(errors: np.ndarray, variance: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """C^(-1/2) e for C = diag(variance) + U U', with the symmetric root, in time and memory linear in the rows.
 
-    It is 2/π times the integral over t of (C + t²)⁻¹ e, which the trapezoid rule in log t gives to about 12 digits.
-    Each (C + t²)⁻¹ e is the residual of a ridge regression on U.
+    For many rows, or a C that is nearly singular, it is 2/π times the integral over t of (C + t²)⁻¹ e, which the
+    trapezoid rule in log t gives to about 12 digits. Each (C + t²)⁻¹ e is the residual of a ridge regression on U.
     """
     if not len(errors):
         return errors
     step, effects = 0.35, loadings.shape[1]
     ends = np.log([variance.min(), variance.max() + (loadings**2).sum()]) / 2
+    if len(errors) <= 100 and ends[1] - ends[0] < 7:
+        return whitened(errors, variance, loadings, np.eye(len(errors)))
     roots, total = np.exp(np.arange(ends[0] - 25, ends[1] + 25, step)), np.zeros(len(errors))
     for t in np.array_split(roots[:, None], min(1 + len(roots) * loadings.size // 500_000, len(roots))):
         scale = np.hypot(np.sqrt(variance), t)
