@@ -131,7 +131,7 @@ def test_a_mode_is_found_from_far_above_levels_with_a_tiny_proportional_error():
 def test_a_likelihood_that_underflows_at_the_starts_is_still_fitted():
     stream = (
         "$PROBLEM\n$INPUT ID T1 DV\n$DATA none IGNORE=@\n$PRED\nS = EXP(-THETA(1) * EXP(ETA(1)) * T1)\nY = S\n"
-        "IF (DV.EQ.1) Y = THETA(1) * S\n$THETA (0, 100)\n$OMEGA 0 FIX\n$ESTIMATION METHOD=1 LAPLACE LIKE\n"
+        "IF (DV.EQ.1) Y = S * (-THETA(1)) / (-1)\n$THETA (0, 100)\n$OMEGA 0 FIX\n$ESTIMATION METHOD=1 LAPLACE LIKE\n"
     )
     data = pd.DataFrame({"ID": range(20), "T1": np.arange(1, 21), "DV": np.arange(20) % 2})
     assert bw.fit(data, bw.PKModel.from_text(stream)).estimates["THETA1"] == approx(10 / 210, rel=1e-3)

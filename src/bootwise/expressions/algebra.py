@@ -47,14 +47,16 @@ def square(x: Node) -> Node:
 
 def logarithm(root: Node) -> Node:
     """The log of an expression. That of a product with a factor exp(x) is a sum with x, so nothing can underflow."""
-    logs: dict[Node, Node] = {}
+    split: dict[Node, tuple[Node, Node]] = {}  # Each node as exp(first) times second
     for node in walk([root]):
         if node.op == "exp":
-            logs[node] = node.args[0]
-        elif node.op in ("*", "/", "if") and any(arg in logs for arg in node.args[-2:]):
-            parts = [logs.get(arg) or build("log", arg) for arg in node.args[-2:]]
-            logs[node] = build({"*": "+", "/": "-", "if": "if"}[node.op], *node.args[:-2], *parts)
-    return logs.get(root) or build("log", root)
+            split[node] = node.args[0], ONE
+        elif node.op in ("*", "/", "if") and any(arg in split for arg in node.args[-2:]):
+            exponents, factors = zip(*(split.get(arg, (ZERO, arg)) for arg in node.args[-2:]))
+            of_exponents, test = {"*": "+", "/": "-", "if": "if"}[node.op], node.args[:-2]
+            split[node] = build(of_exponents, *test, *exponents), build(node.op, *test, *factors)
+    exponent, factor = split.get(root, (ZERO, root))
+    return build("+", exponent, build("log", factor))
 
 
 def derivative(root: Node, variable: Node) -> Node:
