@@ -76,6 +76,18 @@ class Relation:
         note = Note("nlme_data.on_odds", target=self.target)
         return replace(self, odds=True, parameters=parameters, notes=(*self.notes, note))
 
+    def terms(self, records: Records) -> list[np.ndarray]:
+        """By record, what each parameter multiplies: in the factor's logarithm, or else in the factor itself."""
+        if isinstance(self.centre, str):
+            return [1.0 * (records.labels(self.column) == level) for level in self.levels]
+        values = records.numbers(self.column)
+        if self.form == "categorical":
+            return [1.0 * (values == level) for level in self.levels]
+        values = np.where(np.isnan(values) | np.isin(values, self.codes), self.centre, values)
+        if self.form == "hockey-stick":
+            return [np.minimum(values - self.centre, 0), np.maximum(values - self.centre, 0)]
+        return [np.log(values / self.centre) if self.form == "power" else values - self.centre]
+
     def applied(self, variable: str, factor: str, times: str) -> str:
         """The variable's new value as code, in which `times` is the sign of a product."""
         if self.added:

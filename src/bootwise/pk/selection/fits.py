@@ -1,5 +1,6 @@
 """The models of a search, and their fits to weighted subjects, each from the fit of a neighbour."""
 
+from bootwise.nlme.estimation.diagnostics import Diagnostics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -87,6 +88,10 @@ class CandidateFit(Generic[Key]):
     @cached_property
     def results(self) -> Mapping[str, float]:
         return dict(zip(self.candidate.names, self.point.problem.layout.results(self.point.natural).tolist()))
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics(self.point.problem, self.point)
 
     @np.errstate(all="ignore")
     def measured(self) -> Fit:

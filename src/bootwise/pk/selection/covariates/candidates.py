@@ -148,16 +148,6 @@ def _products(relation: Relation | None, records: Records) -> np.ndarray:
     """Each subject's cross-products of a constant and of what each estimated parameter multiplies."""
     columns = [np.ones(len(records.table))]
     if relation is not None:
-        columns += [column for column, p in zip(_terms(relation, records), relation.parameters) if not p.fixed]
+        columns += [column for column, p in zip(relation.terms(records), relation.parameters) if not p.fixed]
     terms = np.column_stack(columns)
     return np.array([rows.T @ rows for rows in np.split(terms, records.starts[1:-1])])
-
-
-def _terms(relation: Relation, records: Records) -> list[np.ndarray]:
-    if isinstance(relation.centre, str):
-        return [records.labels(relation.column) == level for level in relation.levels]
-    values = records.numbers(relation.column)
-    if relation.form == "categorical":
-        return [values == level for level in relation.levels]
-    distances = np.where(np.isnan(values) | np.isin(values, relation.codes), 0, values - relation.centre)
-    return [np.minimum(distances, 0), np.maximum(distances, 0)] if relation.form == "hockey-stick" else [distances]

@@ -1,5 +1,7 @@
 """One search of one data set: the criterion, what the data do not identify, and the steps through the stages."""
 
+from itertools import combinations_with_replacement
+from bootwise.pk.selection.forecasts import Linearised, Quadratic
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -62,7 +64,7 @@ def assessed(found: ModelFitted) -> Assessment:
     for k, entry in enumerate(layout.entries, count):
         if entry.row == entry.column and point.natural[k] ** 2 <= max(2e-3 * results[entry.name], _LEAST_VARIANCE):
             bounded += [name for (i, j), name in entry.block.names.items() if i != j]
-    line = Diagnostics(point.problem, point).individual
+    line = found.diagnostics.individual
     own = [k for k in range(count) if names[k] not in model.errors]
     typical = np.array([names[k].startswith("tv") and "~" not in names[k] for k in own])
     weights = point.problem.weights[point.problem.observation_subject] / line.variance
@@ -137,6 +139,7 @@ class StructureSearch:
     steps: list[tuple[str, Verdict[Structure]]] = field(default_factory=list)
     walk: Stepwise[Structure, ModelFitted] = field(init=False)
     _assessments: dict[ModelFitted, Assessment] = field(default_factory=dict)
+    _quadratics: dict[tuple[ModelFitted, bool], Quadratic] = field(default_factory=dict)
     _degenerate: set[Structure] = field(default_factory=set)
 
     def run(self, first: ModelFitted) -> "StructureSearch":
@@ -222,8 +225,31 @@ class StructureSearch:
         return plain[0] == plain[1] and blocks and set(smaller.covariates) <= set(larger.covariates)
 
     def hope(self, state: Structure, parent: ModelFitted) -> float:
-        change = self.experience.change(parent.candidate.state, state, self.weights) if self.experience else None
-        return -math.inf if change is None else parent.ofv + change - _DOUBT * abs(change) - _SLACK
+        """The original data have every candidate fitted."""
+        before = parent.candidate.state
+        if self.experience is None or state.error != before.error:
+            return -math.inf
+        if shape(state) != shape(before):
+            change = self.experience.change(before, state, self.weights)
+            return -math.inf if change is None else parent.ofv + change - _DOUBT * abs(change) - _SLACK
+        key = (parent, state.covariates != before.covariates)
+        if key not in self._quadratics:
+            self._quadratics[key] = self._quadratic(*key)
+        return parent.ofv + self._quadratics[key].hope(parent.results, self.space.parameters_of(state))
+
+    @np.errstate(all="ignore")
+    def _quadratic(self, found: ModelFitted, of_covariates: bool) -> Quadratic:
+        """In every covariate's effect on every quantity, or else in every variance and covariance."""
+        quantities, problem = found.candidate.state.quantities, found.point.problem
+        slopes = found.diagnostics.individual.mean_slopes[:, problem.effects :]
+        logs = {f"tv{q}": slopes[:, k] * found.point.natural[k] for k, q in enumerate(quantities)}
+        if not of_covariates:
+            pairs = combinations_with_replacement(enumerate(quantities), 2)
+            entries = {f"var(eta_{a})" if i == j else f"cov(eta_{a},eta_{b})": (i, j) for (i, a), (j, b) in pairs}
+            return Linearised.of(found.diagnostics, np.column_stack(list(logs.values()))).of_variances(entries)
+        columns = {q + name: logs[f"tv{q}"] * term for q in quantities for name, term in self.space.terms.items()} | logs
+        columns |= {name: slopes[:, k] for k, name in enumerate(found.candidate.names) if "~" in name}
+        return Linearised.of(found.diagnostics, np.column_stack(list(columns.values()))).of_effects(list(columns))
 
     def fit(self, state: Structure, parent: ModelFitted, thorough: bool) -> ModelFitted | None:
         candidate, before = self.space.of(state), parent.candidate.state

@@ -1,5 +1,6 @@
 """The models that a search may visit: the first, each one's neighbours at each stage, and each bound to the study."""
 
+import numpy as np
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -182,6 +183,15 @@ class ModelSpace(Library[Structure]):
 
     def relations_of(self, model: Structure) -> list[Relation]:
         return [self.relations[column].on(quantity) for quantity, column in model.covariates]
+
+    @cached_property
+    def terms(self) -> dict[str, np.ndarray]:
+        """What each effect multiplies at each observation, by the part of its name that follows the quantity's."""
+        return {
+            p.name.removeprefix(relation.variable): term[self.records.observed]
+            for relation in self.relations.values()
+            for p, term in zip(relation.parameters, relation.terms(self.records))
+        }
 
     def parameters_of(self, model: Structure) -> list[str]:
         """The names of its results, with no need to compile it."""
