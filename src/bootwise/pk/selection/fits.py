@@ -1,6 +1,5 @@
 """The models of a search, and their fits to weighted subjects, each from the fit of a neighbour."""
 
-from bootwise.nlme.estimation.diagnostics import Diagnostics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -12,6 +11,7 @@ from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.accuracy import verified
+from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.multistart import lowest_near
 from bootwise.nlme.estimation.optimum import (

@@ -1,21 +1,20 @@
 """One search of one data set: the criterion, what the data do not identify, and the steps through the stages."""
 
-from itertools import combinations_with_replacement
-from bootwise.pk.selection.forecasts import Linearised, Quadratic
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.estimation.diagnostics import Diagnostics
 from bootwise.nlme.estimation.optimum import Optimum, positive_definite, subject_hessians
 from bootwise.nlme.estimation.strategy import Strategy
 from bootwise.nlme.model.structure import Structure
 from bootwise.pk.selection.fits import Candidate, CandidateFit, begun, fit_from
+from bootwise.pk.selection.forecasts import Linearised, Quadratic
 from bootwise.pk.selection.stepwise import Rank, Stepwise, Verdict
 from bootwise.pk.selection.structures.space import STAGES, ModelSpace
 from bootwise.pk.selection.structures.starts import Values, after_edit, renamed
@@ -225,7 +224,11 @@ class StructureSearch:
         return plain[0] == plain[1] and blocks and set(smaller.covariates) <= set(larger.covariates)
 
     def hope(self, state: Structure, parent: ModelFitted) -> float:
-        """The original data have every candidate fitted."""
+        """A forecast may rule a model out, but is too rough to rank those that may win. The original data have none."""
+        hope = self._forecast(state, parent)
+        return hope if self._rank(state, hope) is None else -math.inf
+
+    def _forecast(self, state: Structure, parent: ModelFitted) -> float:
         before = parent.candidate.state
         if self.experience is None or state.error != before.error:
             return -math.inf
@@ -247,7 +250,9 @@ class StructureSearch:
             pairs = combinations_with_replacement(enumerate(quantities), 2)
             entries = {f"var(eta_{a})" if i == j else f"cov(eta_{a},eta_{b})": (i, j) for (i, a), (j, b) in pairs}
             return Linearised.of(found.diagnostics, np.column_stack(list(logs.values()))).of_variances(entries)
-        columns = {q + name: logs[f"tv{q}"] * term for q in quantities for name, term in self.space.terms.items()} | logs
+        columns = {
+            q + name: logs[f"tv{q}"] * term for q in quantities for name, term in self.space.terms.items()
+        } | logs
         columns |= {name: slopes[:, k] for k, name in enumerate(found.candidate.names) if "~" in name}
         return Linearised.of(found.diagnostics, np.column_stack(list(columns.values()))).of_effects(list(columns))
 

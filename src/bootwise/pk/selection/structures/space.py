@@ -1,11 +1,12 @@
 """The models that a search may visit: the first, each one's neighbours at each stage, and each bound to the study."""
 
-import numpy as np
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, product
 from typing import Any, get_args
+
+import numpy as np
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.nlme.data.records import Records

@@ -1,7 +1,6 @@
 """The data as every model of a search reads them, and what they show before any fit: the route, and their scales."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -61,7 +60,7 @@ def informative(selection: Selection, route: Route) -> Selection:
 def with_one_route(table: Table, route: Route) -> Table:
     """With every dose in the first compartment, whichever that is in a model."""
     records = Records(table)
-    doses, changes = given_doses(records), {}
+    doses = given_doses(records)
     cells = table.cells("CMT") if table.find("CMT") else np.full(len(table), "", object)
     into = np.where(np.isin(cells, [*MISSING, "0"]), "1", cells)
     into = np.where(records.classic_compartment > 0, list(map(label, records.classic_compartment)), into)
@@ -71,43 +70,17 @@ def with_one_route(table: Table, route: Route) -> Table:
         "subjects of one route, or write the model with bootwise new.",
     )
     if table.find("CMT"):
-        changes["CMT"] = np.where(records.dosed, "1", cells)
+        table = table.with_values("CMT", np.where(records.dosed, "1", cells))
     if records.classic_compartment.any():
-        changes["EVID"] = records.event
+        table = table.with_values("EVID", records.event)
     if route == "oral":
         records.refuse(infused(records), "this dose is an infusion, and the route is oral. Give --route iv.")
-        changes |= {"RATE": np.zeros(len(table))} if table.find("RATE") else {}
-    return with_columns(table, changes)
+        table = table.with_values("RATE", np.zeros(len(table))) if table.find("RATE") else table
+    return table
 
 
 def with_modelled_durations(table: Table) -> Table:
-    return with_columns(table, {"RATE": np.where(Records(table).dosed, -2.0, 0.0)})
-
-
-def with_columns(table: Table, columns: Mapping[str, np.ndarray]) -> Table:
-    """With these columns of numbers or of text added, or in the place of those that have their names."""
-    names, numbers, texts = list(table.names), dict[int, np.ndarray | None](), {}
-    for name, values in columns.items():
-        names += [] if table.find(name) else [name]
-        position, whole = names.index(table.find(name) or name), np.zeros(len(table.lines), values.dtype)
-        whole[table.rows] = values
-        numbers[position] = whole if values.dtype == float else None
-        texts[position] = np.array(list(map(label, whole.tolist())), object)
-    typed = table.typed and _Overlay(table.typed, dict.fromkeys(texts, np.full(len(table.lines), np.nan)))
-    return replace(
-        table, names=names, parsed=_Overlay(table.parsed, numbers), text=_Overlay(table.text, texts), typed=typed
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class _Overlay:
-    """One of a table's readers of columns, with some columns changed. Unlike a closure, it can be pickled."""
-
-    reader: Callable[[int], np.ndarray | None]
-    columns: Mapping[int, np.ndarray | None]
-
-    def __call__(self, position: int) -> np.ndarray:
-        return self.columns[position] if position in self.columns else self.reader(position)  # type: ignore[return-value]
+    return table.with_values("RATE", np.where(Records(table).dosed, -2.0, 0.0))
 
 
 @dataclass(frozen=True)
