@@ -17,7 +17,7 @@ from bootwise.nlme.formats.nonmem.fortran import assignment
 from bootwise.nlme.formats.nonmem.writer import block_record, theta_record
 from bootwise.nlme.formats.responses import DISTRIBUTIONS
 from bootwise.nlme.model.definition import Block, Parameter
-from bootwise.nlme.model.spec import Flow, Spec
+from bootwise.nlme.model.spec import MassFlow, Spec
 
 _PROPERTIES = {"lag": "ALAG{}", "duration": "D{}", "rate": "R{}", "bioavailability": "F{}", "initial": "A_0({})"}
 _SAVIC = "DOSE * ktr * exp(N * log(ktr * since) - ktr * since - lgamma(N + 1)) if since > 0 else 0"
@@ -149,7 +149,7 @@ class _Code:
             self.assign("DES", f"DADT({self.number(compartment)})", substitute(self.read(slope), arrivals))
         return False
 
-    def _constant(self, flow: Flow) -> Node | None:
+    def _constant(self, flow: MassFlow) -> Node | None:
         rate = self.read(flow.rate)
         if flow.source is None:
             return None

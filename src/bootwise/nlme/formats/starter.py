@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from bootwise.core.errors import InputError
 from bootwise.nlme.formats.spec_text import model_file_of
 from bootwise.nlme.model.definition import Parameter
-from bootwise.nlme.model.spec import Flow, Response, Spec, Statement, individual
+from bootwise.nlme.model.spec import MassFlow, Response, Spec, Definition, individual
 from bootwise.nlme.model.structure import USUAL_VARIANCE, Structure
 
 _STARTS = {"mtt": (1.5, "h"), "n": (4, ""), "ka": (1, "1/h"), "vmax": (50, "mg/h"), "km": (5, "mg/L"), "cl": (5, "L/h")}
@@ -80,17 +80,17 @@ def _with_target(spec: Spec, volume: str) -> Spec:
     spec += individual("kint", 0.05, "1/h") + individual("kdeg", 0.2, "1/h")
     return spec + Spec(
         statements=(
-            Statement("excess", f"central / {volume} - target - kss", comment),
-            Statement("conc", f"(excess + sqrt(excess^2 + 4 * kss * central / {volume})) / 2", "Free drug"),
-            Statement("bound", "target * conc / (kss + conc)"),
+            Definition("excess", f"central / {volume} - target - kss", comment),
+            Definition("conc", f"(excess + sqrt(excess^2 + 4 * kss * central / {volume})) / 2", "Free drug"),
+            Definition("bound", "target * conc / (kss + conc)"),
         ),
         compartments=("target",),
         flows=(
-            Flow("central", None, f"kint * bound * {volume}"),
-            Flow(None, "target", "kdeg * (r0 - target)"),
-            Flow("target", None, "(kint - kdeg) * bound"),
+            MassFlow("central", None, f"kint * bound * {volume}"),
+            MassFlow(None, "target", "kdeg * (r0 - target)"),
+            MassFlow("target", None, "(kint - kdeg) * bound"),
         ),
-        properties=(Statement("initial(target)", "r0"),),
+        properties=(Definition("initial(target)", "r0"),),
     )
 
 
@@ -98,7 +98,7 @@ _TURNOVER = individual("baseline", 100, None, USUAL_VARIANCE) + individual("kout
 _TURNOVER += individual("ic50", 1, "mg/L") + Spec(
     parameters=(Parameter("response_sd", 5, 0), Parameter("imax", 0.8, 0, 1)),
     statements=(
-        Statement(
+        Definition(
             "effect",
             "1 - imax * conc / (ic50 + conc)",
             "Turnover, in which the drug inhibits production. To inhibit the loss, move the factor to kout * response."
@@ -106,14 +106,14 @@ _TURNOVER += individual("ic50", 1, "mg/L") + Spec(
         ),
     ),
     compartments=("response",),
-    flows=(Flow(None, "response", "kout * baseline * effect"), Flow("response", None, "kout * response")),
-    properties=(Statement("initial(response)", "baseline"),),
+    flows=(MassFlow(None, "response", "kout * baseline * effect"), MassFlow("response", None, "kout * response")),
+    properties=(Definition("initial(response)", "baseline"),),
     responses=(Response("normal(response, response_sd)", "DVID == 2"),),
 )
 _EVENT = Spec(
     parameters=(Parameter("base_hazard", 0.02, 0, unit="1/h"), Parameter("slope", 0.2, unit="L/mg")),
     statements=(
-        Statement(
+        Definition(
             "hazard",
             "base_hazard * exp(slope * conc)",
             "For a Weibull hazard, multiply by shape * (base_hazard * TIME)^(shape - 1).",

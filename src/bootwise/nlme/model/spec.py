@@ -10,14 +10,14 @@ from typing import NamedTuple
 from bootwise.nlme.model.definition import Parameter
 
 
-class Statement(NamedTuple):
+class Definition(NamedTuple):
     target: str
     """A variable, or a property such as `lag(depot)`."""
     value: str
     comment: str = ""
 
 
-class Flow(NamedTuple):
+class MassFlow(NamedTuple):
     """An amount that moves in each unit of time. None stands for the world outside."""
 
     source: str | None
@@ -37,11 +37,11 @@ class Spec:
     variances: Mapping[str, float] = field(default_factory=dict)
     """By the name of each random effect."""
     correlated: tuple[tuple[str, ...], ...] = ()
-    statements: tuple[Statement, ...] = ()
+    statements: tuple[Definition, ...] = ()
     compartments: tuple[str, ...] = ()
     """Doses go to the first."""
-    flows: tuple[Flow, ...] = ()
-    properties: tuple[Statement, ...] = ()
+    flows: tuple[MassFlow, ...] = ()
+    properties: tuple[Definition, ...] = ()
     responses: tuple[Response, ...] = ()
 
     def __add__(self, other: "Spec") -> "Spec":
@@ -60,6 +60,6 @@ def individual(name: str, start: float, unit: str | None = None, variance: float
     """A positive quantity with its typical value, and with a lognormal random effect if it has a variance."""
     typical = Parameter(f"tv{name}", start, 0, unit=unit)
     if variance is None:
-        return Spec((typical,), statements=(Statement(name, typical.name),))
-    statement = Statement(name, f"{typical.name} * exp(eta_{name})")
+        return Spec((typical,), statements=(Definition(name, typical.name),))
+    statement = Definition(name, f"{typical.name} * exp(eta_{name})")
     return Spec((typical,), {f"eta_{name}": variance}, statements=(statement,))

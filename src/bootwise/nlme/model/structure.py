@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from bootwise.nlme.model.definition import Parameter
-from bootwise.nlme.model.spec import Flow, Response, Spec, Statement, individual
+from bootwise.nlme.model.spec import MassFlow, Response, Spec, Definition, individual
 
 Absorption = Literal["first-order", "zero-order", "sequential", "transit"]
 Elimination = Literal["linear", "saturable", "both"]
@@ -108,7 +108,7 @@ class Structure:
         return spec + Spec(
             parameters=tuple(Parameter(name, starts[name], 0, unit=units.get(name)) for name in self.errors),
             correlated=tuple(tuple(f"eta_{volume if q == 'v' else q}" for q in block) for block in self.correlated),
-            statements=(Statement("conc", f"central / {volume}"),),
+            statements=(Definition("conc", f"central / {volume}"),),
             compartments=(*self._depot, "central", *(f"tissue{k}" for k in self.tissues)),
             flows=self._flows(),
             properties=self._properties(),
@@ -119,19 +119,19 @@ class Structure:
     def _depot(self) -> tuple[str, ...]:
         return ("depot",) if "ka" in self.quantities else ()
 
-    def _flows(self) -> tuple[Flow, ...]:
+    def _flows(self) -> tuple[MassFlow, ...]:
         by_quantity = {
-            "mtt": Flow(None, "depot", "transit(depot, mtt, n)"),
-            "ka": Flow("depot", "central", "ka * depot"),
-            "cl": Flow("central", None, "cl * conc"),
-            "vmax": Flow("central", None, "vmax * conc / (km + conc)"),
+            "mtt": MassFlow(None, "depot", "transit(depot, mtt, n)"),
+            "ka": MassFlow("depot", "central", "ka * depot"),
+            "cl": MassFlow("central", None, "cl * conc"),
+            "vmax": MassFlow("central", None, "vmax * conc / (km + conc)"),
         }
         for k in self.tissues:
-            by_quantity[f"q{k}"] = Flow("central", f"tissue{k}", f"q{k} * conc")
-            by_quantity[f"v{k}"] = Flow(f"tissue{k}", "central", f"q{k} / v{k} * tissue{k}")
+            by_quantity[f"q{k}"] = MassFlow("central", f"tissue{k}", f"q{k} * conc")
+            by_quantity[f"v{k}"] = MassFlow(f"tissue{k}", "central", f"q{k} / v{k} * tissue{k}")
         return tuple(flow for q, flow in by_quantity.items() if q in self.quantities)
 
-    def _properties(self) -> tuple[Statement, ...]:
+    def _properties(self) -> tuple[Definition, ...]:
         dosed = (*self._depot, "central")[0]
         timings = {"tlag": "lag", "dur": "duration"}
-        return tuple(Statement(f"{kind}({dosed})", q) for q, kind in timings.items() if q in self.quantities)
+        return tuple(Definition(f"{kind}({dosed})", q) for q, kind in timings.items() if q in self.quantities)

@@ -37,28 +37,36 @@ class Candidate(Generic[Key]):
     """One model of a search."""
 
     state: Key
-    text: ModelText
     problem: Problem
     names: Sequence[str]
     """The result that each of its estimated values is."""
 
-    def __post_init__(self) -> None:
-        """What the problem derives now is shared by its copies with other weights."""
-        for derived in ("ties", "only_observed", "doses", "observations", "observation_starts", "corner_parameters"):
-            getattr(self.problem, derived)
+
+@dataclass(frozen=True, eq=False)
+class WrittenCandidate(Candidate[Key]):
+    """One that was compiled from its own text."""
+
+    text: ModelText
 
 
-class Library(Generic[Key]):
+def prepared(problem: Problem) -> Problem:
+    """What a problem derives now is shared by its copies with other weights."""
+    for derived in ("ties", "only_observed", "doses", "observations", "observation_starts", "corner_parameters"):
+        getattr(problem, derived)
+    return problem
+
+
+class ModelCache(Generic[Key]):
     """Gives each model as a function of its state alone, and so compiles it once for all the replicates."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: part for key, part in vars(self).items() if not hasattr(part, "cache_info")}
 
     @cached_property
-    def of(self) -> Callable[[Key], Candidate[Key]]:
+    def of(self) -> Callable[[Key], WrittenCandidate[Key]]:
         return lru_cache(_KEPT_MODELS)(self._candidate)
 
-    def _candidate(self, state: Key) -> Candidate[Key]:
+    def _candidate(self, state: Key) -> WrittenCandidate[Key]:
         raise NotImplementedError
 
 
@@ -94,10 +102,10 @@ class CandidateFit(Generic[Key]):
         return Diagnostics(self.point.problem, self.point)
 
     @np.errstate(all="ignore")
-    def measured(self) -> Fit:
-        """As a whole fit, with its curvature measured and its solver checked."""
-        problem = self.point.problem
-        found = verified(problem, converge(problem, self.point), fitting=True)
+    def measured(self, problem: Problem) -> Fit:
+        """As a whole fit of this problem, which has the same model, with its curvature measured and solver checked."""
+        point = begun(problem, self.point.natural, self.point)[1]
+        found = verified(problem, converge(problem, point), fitting=True)
         return Fit(found.problem, found.optimum, solver_difference=found.difference)
 
 
@@ -108,7 +116,7 @@ def begun(problem: Problem, natural: np.ndarray, near: Point | None = None) -> t
     """
     space = Workspace(problem, Coordinates.of(problem.layout).around(natural))
     x = np.clip(space.coordinates.x(natural), space.descent.lower, space.descent.upper)
-    if near is None or not problem.effects:
+    if near is None or not problem.effects or not problem.method.conditional:
         return space, evaluate_at(space, x)
     theirs = near.modes["u"] @ near.problem.layout.omega_factor_at(near.natural).T
     shared = np.equal.outer(near.problem.model.effect_names, problem.model.effect_names)

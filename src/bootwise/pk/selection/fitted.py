@@ -14,7 +14,7 @@ from bootwise.nlme.model.priors import Prior
 from bootwise.pk import priors
 from bootwise.pk.estimator import PKModel
 from bootwise.pk.fitted import PKFit
-from bootwise.pk.selection.fits import Candidate, CandidateFit
+from bootwise.pk.selection.fits import WrittenCandidate, CandidateFit
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
@@ -50,7 +50,7 @@ class SelectionFit(Fitted):
     has_figures = True
     searched: list[str]
 
-    def __init__(self, final: Candidate[Any], chosen: PKFit) -> None:
+    def __init__(self, final: WrittenCandidate[Any], chosen: PKFit) -> None:
         self.final, self.chosen = final, chosen
         """The final model, and its fit to the original data."""
         self.chosen_names = list(final.names)
@@ -106,16 +106,16 @@ class SelectionFit(Fitted):
         """Search one resample, whose priors were `drawn`, and give its `_row`."""
 
     @abstractmethod
-    def _candidate(self, choice: str) -> Candidate[Any]: ...
+    def _candidate(self, choice: str) -> WrittenCandidate[Any]: ...
 
     @abstractmethod
-    def _values(self, candidate: Candidate[Any], ledger: Ledger) -> np.ndarray: ...
+    def _values(self, candidate: WrittenCandidate[Any], ledger: Ledger) -> np.ndarray: ...
 
     def _model_key(self, choice: str) -> str:
         """The same text for all choices of one model."""
         return choice
 
-    def _as_model(self, candidate: Candidate[Any]) -> PKModel:
+    def _as_model(self, candidate: WrittenCandidate[Any]) -> PKModel:
         return PKModel(candidate.text.file, evaluate=False)
 
     def _final_estimates(self) -> dict[str, Estimate]:

@@ -1,6 +1,6 @@
-"""What adding or dropping a parameter would do to the objective, from the model linearised at each subject's mode.
+"""What adding or dropping a parameter would do to the objective, without a fit.
 
-These are the score and Wald statistics of a linear mixed model. They only say which candidates are worth a fit.
+These are score and Wald statistics. They only say which candidates are worth a fit.
 """
 
 import math
@@ -24,6 +24,12 @@ class Quadratic:
     information: np.ndarray
     subjects: float
 
+    @classmethod
+    def of_scores(cls, scores: Mapping[str, np.ndarray], weights: np.ndarray) -> "Quadratic":
+        """From each subject's gradient of the objective, whose outer products estimate the information."""
+        halves = np.column_stack(list(scores.values())) / -2
+        return cls(list(scores), weights @ halves, (halves.T * weights) @ halves, weights.sum())
+
     def hope(self, values: Mapping[str, float], others: Collection[str]) -> float:
         """The lowest change that is at all likely, when `others` are estimated in the place of those with `values`."""
         now, then = ([k for k, name in enumerate(self.names) if name in own] for own in (values, others))
@@ -46,7 +52,7 @@ class Quadratic:
 
 
 @dataclass(frozen=True, eq=False)
-class Linearised:
+class LinearMixedModel:
     """Each subject's score and information for some columns of slopes, with its random effects integrated out."""
 
     weights: np.ndarray
@@ -54,7 +60,7 @@ class Linearised:
     informations: np.ndarray
 
     @classmethod
-    def of(cls, fitted: Diagnostics, slopes: np.ndarray) -> "Linearised":
+    def of(cls, fitted: Diagnostics, slopes: np.ndarray) -> "LinearMixedModel":
         """`slopes` has a row for each observation. A censored one is left out."""
         problem, line = fitted.problem, fitted.individual
         by_effects = line.mean_slopes[:, : problem.effects]

@@ -1,5 +1,7 @@
 """The relations of a search, each with the forms that it passes through, and the models that they make."""
 
+from bootwise.pk.selection.covariates.template import RelationTerm, Template, terms_of
+from bootwise.pk.selection.forecasts import Quadratic
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +18,7 @@ from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import Parameter
 from bootwise.nlme.model.priors import Prior
 from bootwise.pk.selection.covariates.steps import FormSearch, State, Tests
-from bootwise.pk.selection.fits import Candidate, CandidateFit, Library, fit_from
+from bootwise.pk.selection.fits import Candidate, CandidateFit, ModelCache, WrittenCandidate, begun, fit_from, prepared
 from bootwise.pk.selection.stepwise import Stepwise
 
 
@@ -52,7 +54,7 @@ class Ladder:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates(Library[State]):
+class Candidates(ModelCache[State]):
     """The base model with each choice of forms."""
 
     text: ModelText
@@ -70,22 +72,51 @@ class Candidates(Library[State]):
     def relations(self, state: State) -> list[Relation]:
         return [form for ladder, place in zip(self.ladders, state) if (form := ladder.forms[place]) is not None]
 
-    def _candidate(self, state: State) -> Candidate[State]:
-        related = with_relations(self.text, self.relations(state))
-        records = replace(self.base.records, derived=dict(self.base.records.derived))
-        problem = bind(related.text.model.starting_at(self.starts), records, self.base.method)
-        problem = replace(problem, method_asked=self.base.method_asked)
-        results = {
-            related.names[parameter.name]: result
-            for ladder, place in zip(self.ladders, state)
-            for result, parameter in ladder.effects(place).items()
+    def names(self, state: State) -> list[str]:
+        """The result that each of a model's estimated values is."""
+        own, count = self.base.layout.names, len(self.base.layout.parameters)
+        effects = [name for ladder, place in zip(self.ladders, state) for name in ladder.effects(place)]
+        return [*own[:count], *effects, *own[count:]]
+
+    def quick(self, state: State) -> Candidate[State]:
+        """The same model as `of` gives, without compiling it where that can be avoided."""
+        if self.template is None or not (terms := self.terms(state)):
+            return self.of(state)
+        return Candidate(state, self.template.problem(terms), self.names(state))
+
+    def terms(self, state: State) -> list[RelationTerm]:
+        return [term for forms, place in zip(self.all_terms, state) for term in forms[place]]
+
+    @cached_property
+    def all_terms(self) -> list[list[list[RelationTerm]]]:
+        """By relation and form."""
+        return [[terms_of(form, self.base.records) if form else [] for form in each.forms] for each in self.ladders]
+
+    @cached_property
+    def template(self) -> Template | None:
+        return Template.of(self.text, self.starts, self.base, [form for each in self.ladders for form in each.relations])
+
+    @cached_property
+    def subject_terms(self) -> dict[str, tuple[str, np.ndarray]]:
+        """For each effect whose term never changes within a subject, its target, and each subject's term."""
+        first, subject = self.base.records.first, self.base.records.subject
+        return {
+            name: (own.target, own.term[first])
+            for ladder, forms in zip(self.ladders, self.all_terms)
+            for place, terms in enumerate(forms)
+            for name, own in zip(ladder.effects(place), terms)
+            if np.array_equal(own.term, own.term[first][subject])
         }
-        names = [results.get(name, name) for name in problem.layout.names]
-        return Candidate(state, related.text, problem.computed_as(self.base), names)
+
+    def _candidate(self, state: State) -> WrittenCandidate[State]:
+        text = with_relations(self.text, self.relations(state)).text
+        records = replace(self.base.records, derived=dict(self.base.records.derived))
+        problem = bind(text.model.starting_at(self.starts), records, self.base.method)
+        return WrittenCandidate(state, prepared(problem.computed_as(self.base)), self.names(state), text)
 
     @cached_property
     def _products(self) -> list[list[np.ndarray]]:
-        return [[_products(form, self.base.records) for form in ladder.forms] for ladder in self.ladders]
+        return [[_products(terms, self.base.records) for terms in forms] for forms in self.all_terms]
 
     def support(self, relation: int, place: int, weights: np.ndarray) -> tuple[int, np.ndarray]:
         """A form's degrees of freedom among these subjects, and which parameters they leave undetermined.
@@ -106,9 +137,10 @@ class RelationFitter:
     candidates: Candidates
     weights: np.ndarray
     careful: bool = False
-    """Whether every subject's mode is sought from many starts, and a model with corners is searched round its fit."""
+    """Whether each model that is chosen, and each that has corners, is searched round its fit."""
     priors: Sequence[Prior] = ()
     """Those that a replicate drew, which take the place of each model's own."""
+    _quadratics: dict[CandidateFit[State], Quadratic | None] = field(default_factory=dict)
     _freedom: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def search(self, first: CandidateFit[State], tests: Tests) -> FormSearch[CandidateFit[State]]:
@@ -124,13 +156,37 @@ class RelationFitter:
         return all(a == b or ladder.contains(a, b) for ladder, a, b in zip(self.candidates.ladders, larger, smaller))
 
     def hope(self, state: State, parent: CandidateFit[State]) -> float:
-        return -np.inf
+        """The original data have every candidate fitted."""
+        if self.careful or self.priors or self.candidates.template is None:
+            return -np.inf
+        if parent not in self._quadratics:
+            self._quadratics[parent] = self._quadratic(self.candidates.template, parent)
+        quadratic, names = self._quadratics[parent], self.candidates.names(state)
+        if quadratic is None or not set(names) <= set(quadratic.names):
+            return -np.inf
+        return parent.ofv + quadratic.hope(parent.natural, names)
+
+    @np.errstate(all="ignore")
+    def _quadratic(self, template: Template, parent: CandidateFit[State]) -> Quadratic | None:
+        """From the subjects' scores. That for a factor on a target gives those of all the effects on it."""
+        terms, known, ones = self.candidates.terms(parent.candidate.state), parent.candidate.names, np.ones(len(template.changing))
+        wider = [*terms, *(RelationTerm(Parameter(f"{key}~", 0.0), key, True, ones) for key in template.places)]
+        at, count = len(parent.point.problem.layout.parameters), len(template.places)
+        natural = np.insert(parent.point.natural, [at] * count, 0.0)
+        point = begun(template.problem(wider).with_weights(self.weights), natural, parent.point)[1]
+        if point.failed_subject is not None or np.count_nonzero(self.weights) < 2 * len(natural):
+            return None
+        scores = point.scores / point.coordinates.slope(point.x)
+        of_targets = dict(zip(template.places, scores[:, at : at + count].T))
+        columns = {name: of_targets[target] * term for name, (target, term) in self.candidates.subject_terms.items()}
+        columns |= zip(known, np.delete(scores, range(at, at + count), axis=1).T)
+        return Quadratic.of_scores(columns, self.weights)
 
     def fit(self, state: State, parent: CandidateFit[State], thorough: bool) -> CandidateFit[State] | None:
-        candidate = self.candidates.of(state)
+        candidate = self.candidates.of(state) if thorough else self.candidates.quick(state)
         problem = candidate.problem.with_weights(self.weights)
         problem = problem.with_priors(self.priors) if self.priors else problem
-        strategy = None if thorough or self.careful and problem.corner_parameters else FULL if self.careful else QUICK
+        strategy = None if thorough or self.careful and problem.corner_parameters else QUICK
         return fit_from(candidate, problem, self._start(candidate, parent), strategy, parent)
 
     def _start(self, candidate: Candidate[State], parent: CandidateFit[State]) -> np.ndarray:
@@ -144,10 +200,7 @@ class RelationFitter:
         return np.array([known[name] for name in candidate.names])
 
 
-def _products(relation: Relation | None, records: Records) -> np.ndarray:
-    """Each subject's cross-products of a constant and of what each estimated parameter multiplies."""
-    columns = [np.ones(len(records.table))]
-    if relation is not None:
-        columns += [column for column, p in zip(relation.terms(records), relation.parameters) if not p.fixed]
-    terms = np.column_stack(columns)
+def _products(own: Sequence[RelationTerm], records: Records) -> np.ndarray:
+    """Each subject's cross-products of a constant and of what each parameter multiplies."""
+    terms = np.column_stack([np.ones(len(records.table)), *(each.term for each in own)])
     return np.array([rows.T @ rows for rows in np.split(terms, records.starts[1:-1])])

@@ -22,7 +22,7 @@ from bootwise.pk.selection.covariates.original import OriginalSearch
 from bootwise.pk.selection.covariates.saved import Included, SavedSearch
 from bootwise.pk.selection.covariates.steps import State, undecided
 from bootwise.pk.selection.covariates.wording import factors, procedure_of, relation_words
-from bootwise.pk.selection.fits import Candidate
+from bootwise.pk.selection.fits import WrittenCandidate
 from bootwise.pk.selection.fitted import COUNTS, SelectionFit
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.resampling.intervals.estimate import Estimate
@@ -153,13 +153,13 @@ class CovariatesFit(SelectionFit):
     def _model_key(self, choice: str) -> str:
         return "".join(chr(ord(place) - ord("a") + ord("0")) if place >= "a" else place for place in choice)
 
-    def _candidate(self, choice: str) -> Candidate[State]:
+    def _candidate(self, choice: str) -> WrittenCandidate[State]:
         return self.candidates.of(tuple(map(int, choice)))
 
-    def _values(self, candidate: Candidate[State], ledger: Ledger) -> np.ndarray:
+    def _values(self, candidate: WrittenCandidate[State], ledger: Ledger) -> np.ndarray:
         return ledger.valid_values()[:, [self.searched.index(name) for name in candidate.names]]
 
-    def _as_model(self, candidate: Candidate[State]) -> PKModel:
+    def _as_model(self, candidate: WrittenCandidate[State]) -> PKModel:
         return PKModel(candidate.text.file, self.final_files.method, self.candidates.starts, evaluate=False)
 
     def _reasons(self, state: State, unsettled: set[int], weights: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ class OriginalSearch:
             candidates = replace(candidates, base=candidates.base.computed_as(first.problem))
         with showing("Searching", lambda: "the original data"), sharing_cores():
             search = RelationFitter(candidates, candidates.base.weights, careful=True).search(solution, tests)
-            final = first if search.walk.final is solution else search.walk.final.measured()
+            final = first if search.walk.final is solution else search.walk.final.measured(candidates.of(search.walk.state).problem)
         start = search.walk.fits[state]
         return cls(candidates, tests, search.steps, final, start.ofv, start)
 
@@ -77,11 +77,11 @@ class OriginalSearch:
             solution = fitter.fit(state, self._final_fit, False) or fitter.fit(state, self._final_fit, True)
             if solution is None:
                 return {}
-            found = solution.measured()
+            found = solution.measured(solution.candidate.problem)
         covariance = found.covariance("R")
         if covariance is None:
             return {}
-        rows = zip(self.candidates.of(state).names, found.estimates.values(), np.diag(covariance).tolist())
+        rows = zip(self.candidates.names(state), found.estimates.values(), np.diag(covariance).tolist())
         return {name: (value, variance**0.5) for name, value, variance in rows if 0 < variance < np.inf}
 
     def step_entries(self) -> list[dict[str, Any]]:

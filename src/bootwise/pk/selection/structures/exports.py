@@ -18,7 +18,7 @@ from bootwise.nlme.formats.spec_text import stream_effects, stream_of
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.structure import Structure
 from bootwise.pk.fitted import PKFit
-from bootwise.pk.selection.fits import Candidate
+from bootwise.pk.selection.fits import WrittenCandidate
 from bootwise.pk.selection.structures.space import DATA, ModelSpace
 from bootwise.pk.selection.structures.study import given_doses
 from bootwise.tables.frames import frame_text
@@ -31,7 +31,7 @@ _MOST_DOSES = 15
 """That a stream's data describe on each row, for a transit. NONMEM reads 50 columns."""
 
 
-def final_files(space: ModelSpace, final: Candidate[Structure], chosen: PKFit) -> dict[str, str]:
+def final_files(space: ModelSpace, final: WrittenCandidate[Structure], chosen: PKFit) -> dict[str, str]:
     """There is no stream for the data that `stream_obstacle` names."""
     text, table = final.text, space.table_for(final.state)
     files = {
@@ -41,7 +41,7 @@ def final_files(space: ModelSpace, final: Candidate[Structure], chosen: PKFit) -
     return files if stream_obstacle(final, chosen) else files | _stream_files(space, final, chosen)
 
 
-def stream_obstacle(final: Candidate[Structure], chosen: PKFit) -> str | None:
+def stream_obstacle(final: WrittenCandidate[Structure], chosen: PKFit) -> str | None:
     """The column whose meaning the stream could not keep, if there is one."""
     problem = chosen.problem
     if np.isfinite(problem.limits).any():
@@ -53,7 +53,7 @@ def stream_obstacle(final: Candidate[Structure], chosen: PKFit) -> str | None:
     return "ADDL" if len(_earlier_doses(chosen)) > 2 * _MOST_DOSES else None
 
 
-def _stream_files(space: ModelSpace, final: Candidate[Structure], chosen: PKFit) -> dict[str, str]:
+def _stream_files(space: ModelSpace, final: WrittenCandidate[Structure], chosen: PKFit) -> dict[str, str]:
     model, records = final.state, chosen.problem.records
     spec, doses = space.spec(model), _earlier_doses(chosen) if model.absorption == "transit" else {}
     columns = _items(chosen.problem) | doses

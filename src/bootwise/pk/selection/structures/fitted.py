@@ -27,7 +27,7 @@ from bootwise.pk.checks.simulated import typical_predictions
 from bootwise.pk.checks.vpc import VisualChecks
 from bootwise.pk.fitted import PKFit, SavedPKFit
 from bootwise.pk.plots.sheet import Sheet
-from bootwise.pk.selection.fits import Candidate, fit_from
+from bootwise.pk.selection.fits import WrittenCandidate, fit_from
 from bootwise.pk.selection.fitted import COUNTS, SelectionFit
 from bootwise.pk.selection.structures.exports import final_files, stream_obstacle
 from bootwise.pk.selection.structures.original import SearchRecord
@@ -147,10 +147,10 @@ class StructureFit(SelectionFit):
         }
         return self._row(final, values, reasons, (len(tried), search.walk.retried, np.isnan(tried).sum()), **words)
 
-    def _candidate(self, choice: str) -> Candidate[Structure]:
+    def _candidate(self, choice: str) -> WrittenCandidate[Structure]:
         return self.space.of(_STRUCTURE.validate_json(choice))
 
-    def _values(self, candidate: Candidate[Structure], ledger: Ledger) -> np.ndarray:
+    def _values(self, candidate: WrittenCandidate[Structure], ledger: Ledger) -> np.ndarray:
         return np.array(
             [[own[name] for name in candidate.names] for own in map(json.loads, ledger.extras["estimates"])]
         )

@@ -92,7 +92,7 @@ def original_search(space: ModelSpace) -> tuple[SearchRecord, Fit]:
     search = StructureSearch(space, candidate.problem.weights)
     with showing("Searching", search.progress), sharing_cores():
         last = search.run(CandidateFit.at(candidate, first.optimum)).in_order()
-        final = last.measured()
+        final = last.measured(last.candidate.problem)
     fits = search.walk.fits | {last.candidate.state: CandidateFit.at(last.candidate, final.optimum)}
     tried = [space.first, *(model for _, verdict in search.steps for model in verdict.tried), last.candidate.state]
     places = {model: k for k, model in enumerate(dict.fromkeys(tried))}

@@ -14,7 +14,7 @@ from bootwise.nlme.estimation.optimum import Optimum, positive_definite, subject
 from bootwise.nlme.estimation.strategy import Strategy
 from bootwise.nlme.model.structure import Structure
 from bootwise.pk.selection.fits import Candidate, CandidateFit, begun, fit_from
-from bootwise.pk.selection.forecasts import Linearised, Quadratic
+from bootwise.pk.selection.forecasts import LinearMixedModel, Quadratic
 from bootwise.pk.selection.stepwise import Rank, Stepwise, Verdict
 from bootwise.pk.selection.structures.space import STAGES, ModelSpace
 from bootwise.pk.selection.structures.starts import Values, after_edit, renamed
@@ -230,7 +230,7 @@ class StructureSearch:
 
     def _forecast(self, state: Structure, parent: ModelFitted) -> float:
         before = parent.candidate.state
-        if self.experience is None or state.error != before.error:
+        if self.experience is None or state.error != before.error or np.mean(parent.point.problem.censoring != 0) > 0.1:
             return -math.inf
         if shape(state) != shape(before):
             change = self.experience.change(before, state, self.weights)
@@ -249,12 +249,12 @@ class StructureSearch:
         if not of_covariates:
             pairs = combinations_with_replacement(enumerate(quantities), 2)
             entries = {f"var(eta_{a})" if i == j else f"cov(eta_{a},eta_{b})": (i, j) for (i, a), (j, b) in pairs}
-            return Linearised.of(found.diagnostics, np.column_stack(list(logs.values()))).of_variances(entries)
+            return LinearMixedModel.of(found.diagnostics, np.column_stack(list(logs.values()))).of_variances(entries)
         columns = {
             q + name: logs[f"tv{q}"] * term for q in quantities for name, term in self.space.terms.items()
         } | logs
         columns |= {name: slopes[:, k] for k, name in enumerate(found.candidate.names) if "~" in name}
-        return Linearised.of(found.diagnostics, np.column_stack(list(columns.values()))).of_effects(list(columns))
+        return LinearMixedModel.of(found.diagnostics, np.column_stack(list(columns.values()))).of_effects(list(columns))
 
     def fit(self, state: Structure, parent: ModelFitted, thorough: bool) -> ModelFitted | None:
         candidate, before = self.space.of(state), parent.candidate.state

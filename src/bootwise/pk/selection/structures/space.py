@@ -19,7 +19,7 @@ from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.methods import MethodName
 from bootwise.nlme.model.spec import Spec
 from bootwise.nlme.model.structure import MAX_COMPARTMENTS, Absorption, Elimination, Error, Structure
-from bootwise.pk.selection.fits import Candidate, Library
+from bootwise.pk.selection.fits import ModelCache, WrittenCandidate, prepared
 from bootwise.pk.selection.structures.starts import guesses, tissue_orders
 from bootwise.pk.selection.structures.study import Scales, with_modelled_durations
 from bootwise.tables.table import Table
@@ -78,7 +78,7 @@ def described(model: Structure) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class ModelSpace(Library[Structure]):
+class ModelSpace(ModelCache[Structure]):
     table: Table
     allowed: Allowed
     relations: Mapping[str, Relation]
@@ -208,7 +208,7 @@ class ModelSpace(Library[Structure]):
     def _infused(self) -> Table:
         return with_modelled_durations(self.table)
 
-    def _candidate(self, state: Structure) -> Candidate[Structure]:
+    def _candidate(self, state: Structure) -> WrittenCandidate[Structure]:
         head = [
             'title = "The final model"',
             f'data = "{DATA}"',
@@ -217,7 +217,7 @@ class ModelSpace(Library[Structure]):
         related = with_relations(ModelText.of(model_file_of(self.spec(state), head)), self.relations_of(state))
         problem = bind(related.text.model, Records(self.table_for(state)), None)
         results = {own: name for name, own in related.names.items()}
-        return Candidate(state, related.text, problem, [results.get(name, name) for name in problem.layout.names])
+        return WrittenCandidate(state, prepared(problem), [results.get(n, n) for n in problem.layout.names], related.text)
 
     def check(self) -> None:
         """Refuse data that the models cannot take."""
