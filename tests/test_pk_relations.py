@@ -1,5 +1,6 @@
 """Covariate relations: their forms, the text that holds them, and PsN's .scm files."""
 
+from scipy.special import logit
 import pickle
 import re
 from dataclasses import replace
@@ -89,6 +90,30 @@ def test_the_reference_level_is_the_one_that_most_subjects_have(text):
     relation = relation_of(text, records_of(text, SEX=levels), "CL", "SEX", "linear", categorical=True)
     assert relation.centre == 2 and [p.name[2:] for p in relation.parameters] == ["~SEX[1]", "~SEX[3]"]
     assert predicted(text, [relation], [0.5, 1], SEX=levels) == approx([4, 4, 3, 2, 2, 2, 2, 2])
+
+
+@both_formats
+def test_an_additive_relation_adds_and_a_reference_is_where_it_adds_nothing(text):
+    records = records_of(text)
+    weight = relation_of(text, records, "CL", "WT", "additive", reference="50")
+    sex = relation_of(text, records, "CL", "SEX", "additive", categorical=True, reference="0")
+    assert predicted(text, [weight, sex], [0.1, -3]) == approx(2 + 0.1 * (WEIGHTS - 50) - 3 * SEX)
+    power = relation_of(text, records, "CL", "WT", reference="100")
+    assert predicted(text, [power], [0.75]) == approx(2 * (WEIGHTS / 100) ** 0.75)
+    for column, form, reference, message in [
+        ("WT", "power", "0", "above 0"),
+        ("WT", "linear", "heavy", "not a number"),
+        ("SEX", "categorical", "2", "Give one of 0, 1"),
+        ("WT", "logit", None, "starts at 2"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            relation_of(text, records, "CL", column, form, reference=reference)
+
+
+@pytest.mark.parametrize("text", [stream("P = THETA(1)/8\nY = P + ETA(1) + EPS(1)"), model_file("p = tvcl / 8\nDV ~ normal(p + eta, 1)")])
+def test_a_logit_relation_is_linear_in_the_log_odds(text):
+    relation = relation_of(text, records_of(text), "P", "WT", "logit")
+    assert logit(predicted(text, [relation], [0.05])) == approx(logit(0.25) + 0.05 * (WEIGHTS - 70))
 
 
 def test_labels_stay_text_in_a_model_file():

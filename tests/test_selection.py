@@ -1,5 +1,11 @@
 """The stepwise search for covariates, and its bootstrap."""
 
+from helpers import ROOT
+from bootwise.pk.selection.fits import begun
+from bootwise.resampling.estimator import Request
+from bootwise.resampling.sampling.design import Grouping
+from bootwise.tables.source import Source
+from bootwise.pk.selection.covariates.original import OriginalSearch
 import json
 import pickle
 from dataclasses import dataclass, field
@@ -262,3 +268,31 @@ def test_an_scm_file_is_followed_replayed_and_extended(cli, data, tmp_path):
 def test_a_search_that_cannot_be_made_is_refused(cli, words, message):
     done = cli("covariates", EXAMPLES / "phenobarbital.toml", *words)
     assert done.status == 2 and message in done.err
+
+
+@pytest.mark.parametrize("text", [MODEL, STREAM], ids=["model file", "stream"])
+@pytest.mark.parametrize("forms", [["linear", "hockey-stick"], ["exponential"], ["additive"]])
+def test_the_shared_compiled_model_is_each_candidates_own(data, text, forms):
+    rows = data.assign(NOISE=np.arange(90) % 3)[["ID", "X", "NOISE", "DV"]]
+    search = bw.Covariates.from_text(text, "level ~ X, NOISE", form=forms, categorical="NOISE")
+    candidates = search._candidates(search.study(Request(Source(rows), Grouping())))
+    for state in (len(forms), 0), (1, 1), (0, 1):
+        quick, written = candidates.quick(state), candidates.of(state)
+        natural = written.problem.layout.start() + 0.1
+        ours, theirs = (begun(each.problem, natural)[1] for each in (quick, written))
+        assert quick is not written and quick.names == written.names
+        assert [ours.ofv, *ours.gradient] == approx([theirs.ofv, *theirs.gradient], rel=1e-6)
+
+
+def test_forecasts_save_fits_and_change_no_choice(run, monkeypatch):
+    monkeypatch.setattr(RelationFitter, "hope", lambda *_: -np.inf)
+    every, screened = run.analysis.bootstrap.attempt(range(20)), run.distribution.ledger[:20]
+    assert every.extras["model"].tolist() == screened.extras["model"].tolist()
+    assert every.extras["tried"].sum() > screened.extras["tried"].sum()
+
+
+def test_a_search_of_format_2_opens_with_no_fit_and_counts_its_naive_replicates(monkeypatch):
+    monkeypatch.setattr(RelationFitter, "fit", None)
+    monkeypatch.setattr(OriginalSearch, "with_form", lambda *_: {})
+    loaded = bw.load(ROOT / "tests/format_2/covariates")
+    assert loaded.analysis.fitted.chosen_names and set(loaded.table().valid) == {39}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from bootwise.core.errors import InputError
 from bootwise.nlme.formats.spec_text import model_file_of
 from bootwise.nlme.model.definition import Parameter
-from bootwise.nlme.model.spec import MassFlow, Response, Spec, Definition, individual
+from bootwise.nlme.model.spec import Definition, MassFlow, Response, Spec, individual
 from bootwise.nlme.model.structure import USUAL_VARIANCE, Structure
 
 _STARTS = {"mtt": (1.5, "h"), "n": (4, ""), "ka": (1, "1/h"), "vmax": (50, "mg/h"), "km": (5, "mg/L"), "cl": (5, "L/h")}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from bootwise.nlme.model.definition import Parameter
-from bootwise.nlme.model.spec import MassFlow, Response, Spec, Definition, individual
+from bootwise.nlme.model.spec import Definition, MassFlow, Response, Spec, individual
 
 Absorption = Literal["first-order", "zero-order", "sequential", "transit"]
 Elimination = Literal["linear", "saturable", "both"]

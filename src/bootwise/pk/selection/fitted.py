@@ -14,7 +14,7 @@ from bootwise.nlme.model.priors import Prior
 from bootwise.pk import priors
 from bootwise.pk.estimator import PKModel
 from bootwise.pk.fitted import PKFit
-from bootwise.pk.selection.fits import WrittenCandidate, CandidateFit
+from bootwise.pk.selection.fits import CandidateFit, WrittenCandidate
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings

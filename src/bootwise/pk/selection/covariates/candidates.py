@@ -1,7 +1,5 @@
 """The relations of a search, each with the forms that it passes through, and the models that they make."""
 
-from bootwise.pk.selection.covariates.template import RelationTerm, Template, terms_of
-from bootwise.pk.selection.forecasts import Quadratic
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,13 +10,15 @@ from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import Relation
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.estimation.strategy import FULL, QUICK
+from bootwise.nlme.estimation.strategy import QUICK
 from bootwise.nlme.formats.relations import with_relations
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import Parameter
 from bootwise.nlme.model.priors import Prior
 from bootwise.pk.selection.covariates.steps import FormSearch, State, Tests
+from bootwise.pk.selection.covariates.template import RelationTerm, Template, terms_of
 from bootwise.pk.selection.fits import Candidate, CandidateFit, ModelCache, WrittenCandidate, begun, fit_from, prepared
+from bootwise.pk.selection.forecasts import Quadratic
 from bootwise.pk.selection.stepwise import Stepwise
 
 
@@ -94,7 +94,9 @@ class Candidates(ModelCache[State]):
 
     @cached_property
     def template(self) -> Template | None:
-        return Template.of(self.text, self.starts, self.base, [form for each in self.ladders for form in each.relations])
+        return Template.of(
+            self.text, self.starts, self.base, [form for each in self.ladders for form in each.relations]
+        )
 
     @cached_property
     def subject_terms(self) -> dict[str, tuple[str, np.ndarray]]:
@@ -169,7 +171,11 @@ class RelationFitter:
     @np.errstate(all="ignore")
     def _quadratic(self, template: Template, parent: CandidateFit[State]) -> Quadratic | None:
         """From the subjects' scores. That for a factor on a target gives those of all the effects on it."""
-        terms, known, ones = self.candidates.terms(parent.candidate.state), parent.candidate.names, np.ones(len(template.changing))
+        terms, known, ones = (
+            self.candidates.terms(parent.candidate.state),
+            parent.candidate.names,
+            np.ones(len(template.changing)),
+        )
         wider = [*terms, *(RelationTerm(Parameter(f"{key}~", 0.0), key, True, ones) for key in template.places)]
         at, count = len(parent.point.problem.layout.parameters), len(template.places)
         natural = np.insert(parent.point.natural, [at] * count, 0.0)

@@ -44,7 +44,11 @@ class OriginalSearch:
             candidates = replace(candidates, base=candidates.base.computed_as(first.problem))
         with showing("Searching", lambda: "the original data"), sharing_cores():
             search = RelationFitter(candidates, candidates.base.weights, careful=True).search(solution, tests)
-            final = first if search.walk.final is solution else search.walk.final.measured(candidates.of(search.walk.state).problem)
+            final = (
+                first
+                if search.walk.final is solution
+                else search.walk.final.measured(candidates.of(search.walk.state).problem)
+            )
         start = search.walk.fits[state]
         return cls(candidates, tests, search.steps, final, start.ofv, start)
 

@@ -4,8 +4,6 @@ Each effect acts on every variable, through a column that is zero for all but it
 their columns.
 """
 
-from bootwise.nlme.data.records import Records
-from bootwise.pk.selection.fits import prepared
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -16,12 +14,14 @@ import numpy as np
 from bootwise.expressions.algebra import total
 from bootwise.expressions.nodes import ONE, Node, name, walk
 from bootwise.nlme.data.doses import describes_dose
+from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import Relation
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.formats.relations import with_relations
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import Model, Parameter, theta
+from bootwise.pk.selection.fits import prepared
 
 
 class RelationTerm(NamedTuple):
@@ -72,12 +72,17 @@ class Template:
         ]
         marks = [replace(m, typical=r.typical, odds=r.odds, added=r.added) for m, r in zip(marks, kinds.values())]
         model, own = with_relations(text, marks).text.model.starting_at(starts), len(text.model.parameters)
-        places, nodes = {mark.target: Node("*", theta(k), name("ID")) for k, mark in enumerate(marks, own)}, walk(model.roots())
+        places, nodes = (
+            {mark.target: Node("*", theta(k), name("ID")) for k, mark in enumerate(marks, own)},
+            walk(model.roots()),
+        )
         if any(node is not place for place in places.values() for node in nodes if place.args[0] in node.args):
             return None
         terms = np.array([term for each in relations for term in each.terms(records)])
         changing = np.cumsum(np.append(True, np.diff(terms).any(axis=0))) + 0.5
-        ways = dict.fromkeys(way for each in relations for way in ((each.target, True), (each.target, _is_logged(each))))
+        ways = dict.fromkeys(
+            way for each in relations for way in ((each.target, True), (each.target, _is_logged(each)))
+        )
         return cls(model, places, own, base, list(ways), changing)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -217,7 +217,9 @@ class ModelSpace(ModelCache[Structure]):
         related = with_relations(ModelText.of(model_file_of(self.spec(state), head)), self.relations_of(state))
         problem = bind(related.text.model, Records(self.table_for(state)), None)
         results = {own: name for name, own in related.names.items()}
-        return WrittenCandidate(state, prepared(problem), [results.get(n, n) for n in problem.layout.names], related.text)
+        return WrittenCandidate(
+            state, prepared(problem), [results.get(n, n) for n in problem.layout.names], related.text
+        )
 
     def check(self) -> None:
         """Refuse data that the models cannot take."""
