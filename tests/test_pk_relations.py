@@ -1,6 +1,5 @@
 """Covariate relations: their forms, the text that holds them, and PsN's .scm files."""
 
-from scipy.special import logit
 import pickle
 import re
 from dataclasses import replace
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import EXAMPLES, fitted, memory_file
 from pytest import approx
+from scipy.special import logit
 
 import bootwise as bw
 from bootwise.core.errors import InputError
@@ -110,7 +110,9 @@ def test_an_additive_relation_adds_and_a_reference_is_where_it_adds_nothing(text
             relation_of(text, records, "CL", column, form, reference=reference)
 
 
-@pytest.mark.parametrize("text", [stream("P = THETA(1)/8\nY = P + ETA(1) + EPS(1)"), model_file("p = tvcl / 8\nDV ~ normal(p + eta, 1)")])
+@pytest.mark.parametrize(
+    "text", [stream("P = THETA(1)/8\nY = P + ETA(1) + EPS(1)"), model_file("p = tvcl / 8\nDV ~ normal(p + eta, 1)")]
+)
 def test_a_logit_relation_is_linear_in_the_log_odds(text):
     relation = relation_of(text, records_of(text), "P", "WT", "logit")
     assert logit(predicted(text, [relation], [0.05])) == approx(logit(0.25) + 0.05 * (WEIGHTS - 70))

@@ -1,6 +1,5 @@
 """The search for a whole model: its edits, the files that it writes, its criterion and its bootstrap."""
 
-import io
 import json
 import pickle
 from dataclasses import replace
@@ -98,6 +97,7 @@ def integrated(v, times):
     "features",
     [
         {"absorption": "zero-order", "lag": True, "compartments": 2, "error": "additive"},
+        {"absorption": "first-order", "error": "proportional"},
         {"absorption": "sequential", "elimination": "both", "error": "lognormal"},
         {"absorption": "transit", "elimination": "saturable", "error": "combined"},
     ],
@@ -109,13 +109,17 @@ def test_both_final_files_are_the_model_that_was_fitted(features):
         {"ID": np.repeat(list("abc"), 6), "TIME": [0, *times] * 3, "DV": [None, 2, 4, 5, 3, 1] * 3, "CENS": 0}
     ).assign(AMT=100 * (np.arange(18) % 6 == 0), II=lambda d: d.AMT / 25, ADDL=lambda d: d.AMT / 50)
     data = data.assign(V=np.repeat([60, np.nan, 90], 6), arm=np.repeat(["x", "y", "x"], 6))
-    data.loc[17, "CENS"] = features["error"] == "additive" and 1 or 0
+    data.loc[17, "CENS"] = int(features["error"] == "proportional")
     study = study_of(data, bw.Search("oral", covariates="V,arm", reference={"arm": "y"}))
     model = Structure(**features)
-    model = model.edited(random=("v", *model.quantities[-2:], model.quantities[0]), covariates=(("v", "V"), ("v", "arm")))
+    model = model.edited(
+        random=("v", *model.quantities[-2:], model.quantities[0]), covariates=(("v", "V"), ("v", "arm"))
+    )
     candidate = study.space.of(model.edited(correlated=(model.random[::2],)))
     names = candidate.problem.layout.names
-    starts = {name: 0.02 for name in names if name.startswith("cov(")} | {name: 0.3 for name in names if "v_" in name[:2]}
+    starts = {name: 0.02 for name in names if name.startswith("cov(")} | {
+        name: 0.3 for name in names if "v_" in name[:2]
+    }
     found = evaluate(replace(candidate.problem, model=candidate.problem.model.starting_at(starts)))
     typical = {name[2:]: value for name, value in found.estimates.items() if name.startswith("tv")}
     assert found.diagnostics.predictions.PRED[5:10].tolist() == approx(integrated(typical, times), rel=1e-3)
@@ -128,12 +132,14 @@ def test_both_final_files_are_the_model_that_was_fitted(features):
 
 @pytest.fixture(scope="module")
 def data():
-    return bolus_study(1, exchange=0.45)
+    return bolus_study(1, exchange=0.3)
 
 
 @pytest.fixture(scope="module")
 def run(data, tmp_path_factory):
-    return searched(data, *LINEAR, "random=cl,v", replicates=20, seed=1, out=tmp_path_factory.mktemp("s") / "run", report=False)
+    return searched(
+        data, *LINEAR, "random=cl,v", replicates=20, seed=1, out=tmp_path_factory.mktemp("s") / "run", report=False
+    )
 
 
 def test_it_finds_the_truth_in_any_units():
@@ -191,7 +197,9 @@ def test_it_says_when_the_best_model_fits_badly():
 
 def test_a_candidate_that_fails_or_is_not_identified_is_shown_as_that(monkeypatch):
     fit = StructureSearch.fit
-    monkeypatch.setattr(StructureSearch, "fit", lambda self, m, *a, **k: None if m.compartments > 1 else fit(self, m, *a, **k))
+    monkeypatch.setattr(
+        StructureSearch, "fit", lambda self, m, *a, **k: None if m.compartments > 1 else fit(self, m, *a, **k)
+    )
     summary = searched(bolus_study(4, exchange=0), "compartments=1,2", "error=proportional", "random=cl,v").summary()
     statuses = {each["model"].partition("; prop")[0]: each["status"] for each in summary["search"]["models"]}
     assert statuses["2 compartments; linear elimination"] == "failed" and "could not be fitted" in summary["notes"][0]

@@ -1,11 +1,5 @@
 """The stepwise search for covariates, and its bootstrap."""
 
-from helpers import ROOT
-from bootwise.pk.selection.fits import begun
-from bootwise.resampling.estimator import Request
-from bootwise.resampling.sampling.design import Grouping
-from bootwise.tables.source import Source
-from bootwise.pk.selection.covariates.original import OriginalSearch
 import json
 import pickle
 from dataclasses import dataclass, field
@@ -14,16 +8,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import EXAMPLES
+from helpers import EXAMPLES, ROOT
 from pytest import approx
 from scipy import stats
 
 import bootwise as bw
 from bootwise.pk.selection.covariates import frequencies
 from bootwise.pk.selection.covariates.candidates import RelationFitter
+from bootwise.pk.selection.covariates.original import OriginalSearch
 from bootwise.pk.selection.covariates.steps import FormSearch, undecided
 from bootwise.pk.selection.covariates.steps import Tests as Levels
+from bootwise.pk.selection.fits import begun
 from bootwise.pk.selection.stepwise import Stepwise
+from bootwise.resampling.estimator import Request
+from bootwise.resampling.sampling.design import Grouping
+from bootwise.tables.source import Source
 
 BOTH = {"forward": 0.05, "backward": 0.01}
 MODEL = """

@@ -102,13 +102,15 @@ class Search(Estimator):
 
     def fit(self, study: Study) -> StructureFit:
         assert isinstance(study, _SearchStudy)
-        return StructureFit(study.space, *original_search(study.space), study.design, study.drawn)
+        record, final = original_search(study.space)
+        return StructureFit(study.space.by(record.method), record, final, study.design, study.drawn)
 
     def restore(self, study: Study, earlier: EarlierFit) -> StructureFit:
         assert isinstance(study, _SearchStudy) and isinstance(earlier, StoredFit)
         saved = SavedStructureSearch.model_validate(earlier.content)
-        final = saved.final.fit.restored(study.space.of(saved.record.last.structure).problem)
-        return StructureFit(study.space, saved.record, final, study.design, study.drawn, saved)
+        space = study.space.by(saved.record.method)
+        final = saved.final.fit.restored(space.of(saved.record.last.structure).problem)
+        return StructureFit(space, saved.record, final, study.design, study.drawn, saved)
 
     def _allowed(self, route: Route) -> dict[str, Sequence[Any]]:
         given = read_features(self.tries)

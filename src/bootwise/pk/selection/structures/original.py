@@ -1,8 +1,10 @@
 """The search of the original data, and its record, which a run folder keeps."""
 
+from bootwise.nlme.estimation.strategy import QUICK
+from bootwise.nlme.model.methods import MethodName
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +16,7 @@ from bootwise.core.saved import Saved
 from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.estimation.fit import Fit, fit
 from bootwise.nlme.model.structure import Structure
-from bootwise.pk.selection.fits import CandidateFit
+from bootwise.pk.selection.fits import CandidateFit, fit_from
 from bootwise.pk.selection.structures.search import Experience, ModelFitted, StructureSearch, shape
 from bootwise.pk.selection.structures.space import ModelSpace, described
 
@@ -54,6 +56,7 @@ class SearchRecord(Saved):
     """In the order in which they were first tried."""
     steps: list[Stride]
     final: int
+    method: MethodName | None
 
     @property
     def last(self) -> TriedModel:
@@ -85,13 +88,21 @@ class SearchRecord(Saved):
 
 
 def original_search(space: ModelSpace) -> tuple[SearchRecord, Fit]:
+    """Every objective is by one method. Where Laplace's has no minimum for the first model, that is FOCE-I."""
     candidate = space.of(space.first)
-    first = fit(candidate.problem)
-    if not np.isfinite(first.ofv):
-        raise InputError(f"The first model ({described(space.first)}) could not be fitted. Check the doses and DV.")
+    found = fit(candidate.problem)
+    if found.problem.method is not candidate.problem.method:
+        return original_search(space.by("focei"))
+    # That fit may have chosen its own solver and points, which the other models will not have.
+    first = fit_from(candidate, candidate.problem, found.optimum.point.natural, QUICK, CandidateFit.at(candidate, found.optimum))
+    if first is None:
+        raise InputError(
+            f"The first model ({described(space.first)}) did not converge, so nothing can be compared with it. Check "
+            'the doses and DV with bootwise nca, or begin elsewhere, as with --try "error=additive".'
+        )
     search = StructureSearch(space, candidate.problem.weights)
     with showing("Searching", search.progress), sharing_cores():
-        last = search.run(CandidateFit.at(candidate, first.optimum)).in_order()
+        last = search.run(first).in_order()
         final = last.measured(last.candidate.problem)
     fits = search.walk.fits | {last.candidate.state: CandidateFit.at(last.candidate, final.optimum)}
     tried = [space.first, *(model for _, verdict in search.steps for model in verdict.tried), last.candidate.state]
@@ -101,7 +112,7 @@ def original_search(space: ModelSpace) -> tuple[SearchRecord, Fit]:
         for stage, (state, _, own, chosen) in search.steps
     ]
     models = [_tried(search, model, fits) for model in places]
-    return SearchRecord(models=models, steps=steps, final=places[last.candidate.state]), final
+    return SearchRecord(models=models, steps=steps, final=places[last.candidate.state], method=space.method), final
 
 
 def _tried(search: StructureSearch, model: Structure, fits: Mapping[Structure, ModelFitted]) -> TriedModel:

@@ -85,6 +85,9 @@ class ModelSpace(ModelCache[Structure]):
     """For each column that is tried, its relation to the volume, which stands for that to any quantity."""
     method: MethodName | None = None
 
+    def by(self, method: MethodName | None) -> "ModelSpace":
+        return self if method == self.method else replace(self, method=method)
+
     @cached_property
     def scales(self) -> Scales:
         return Scales.of(self.records)

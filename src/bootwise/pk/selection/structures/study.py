@@ -15,7 +15,9 @@ from bootwise.tables.selection import Selection
 from bootwise.tables.table import Table
 
 Route = Literal["oral", "iv"]
-_MOSTLY_RISING, _SELDOM_RISING = 0.6, 0.25
+_MOSTLY_RISING, _SELDOM_RISING = 0.5, 0.2
+_RISE = 1.25
+"""A peak that is so many times the first sample is not put down to the assay's error."""
 
 
 def given_doses(records: Records) -> np.ndarray:
@@ -32,14 +34,14 @@ def infused(records: Records) -> np.ndarray:
 
 
 def route_of(records: Records) -> Route:
-    """After an oral dose the first sample is seldom the highest, and after a bolus it nearly always is."""
+    """After an oral dose the concentration mostly rises from the first sample, and after a bolus it seldom does."""
     if infused(records).any():
         return "iv"
     since = time_after_dose(records)
     rows = records.observed[since[records.observed] > 0]
     doses = [records.period[rows], np.round(records.time[rows] - since[rows], 6)]
     profiles = pd.Series(records.measured[rows]).groupby(doses).agg(["first", "max", "size"]).query("size > 2")
-    rising = (profiles["max"] > profiles["first"]).mean()
+    rising = (profiles["max"] > _RISE * profiles["first"]).mean()
     if len(profiles) < 3 or _SELDOM_RISING < rising < _MOSTLY_RISING:
         raise InputError("The data do not show how the doses were given. Give --route oral or --route iv.")
     return "oral" if rising >= _MOSTLY_RISING else "iv"
