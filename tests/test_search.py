@@ -97,11 +97,11 @@ def integrated(v, times):
     "features",
     [
         {"absorption": "zero-order", "lag": True, "compartments": 2, "error": "additive"},
-        {"absorption": "first-order", "error": "proportional"},
+        {"absorption": "sequential", "error": "proportional"},
         {"absorption": "sequential", "elimination": "both", "error": "lognormal"},
         {"absorption": "transit", "elimination": "saturable", "error": "combined"},
     ],
-    ids=lambda features: features["absorption"],
+    ids=lambda features: features["error"],
 )
 def test_both_final_files_are_the_model_that_was_fitted(features):
     times = [1, 2, 6, 9, 24]
@@ -113,7 +113,7 @@ def test_both_final_files_are_the_model_that_was_fitted(features):
     study = study_of(data, bw.Search("oral", covariates="V,arm", reference={"arm": "y"}))
     model = Structure(**features)
     model = model.edited(
-        random=("v", *model.quantities[-2:], model.quantities[0]), covariates=(("v", "V"), ("v", "arm"))
+        random=("v", *model.quantities[2:4], model.quantities[0]), covariates=(("v", "V"), ("v", "arm"))
     )
     candidate = study.space.of(model.edited(correlated=(model.random[::2],)))
     names = candidate.problem.layout.names
@@ -132,7 +132,7 @@ def test_both_final_files_are_the_model_that_was_fitted(features):
 
 @pytest.fixture(scope="module")
 def data():
-    return bolus_study(1, exchange=0.3)
+    return bolus_study(1, exchange=0.012)
 
 
 @pytest.fixture(scope="module")

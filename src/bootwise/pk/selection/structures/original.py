@@ -1,10 +1,8 @@
 """The search of the original data, and its record, which a run folder keeps."""
 
-from bootwise.nlme.estimation.strategy import QUICK
-from bootwise.nlme.model.methods import MethodName
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +13,8 @@ from bootwise.core.progress import showing
 from bootwise.core.saved import Saved
 from bootwise.nlme.engine.watch import sharing_cores
 from bootwise.nlme.estimation.fit import Fit, fit
+from bootwise.nlme.estimation.strategy import QUICK
+from bootwise.nlme.model.methods import MethodName
 from bootwise.nlme.model.structure import Structure
 from bootwise.pk.selection.fits import CandidateFit, fit_from
 from bootwise.pk.selection.structures.search import Experience, ModelFitted, StructureSearch, shape
@@ -94,7 +94,9 @@ def original_search(space: ModelSpace) -> tuple[SearchRecord, Fit]:
     if found.problem.method is not candidate.problem.method:
         return original_search(space.by("focei"))
     # That fit may have chosen its own solver and points, which the other models will not have.
-    first = fit_from(candidate, candidate.problem, found.optimum.point.natural, QUICK, CandidateFit.at(candidate, found.optimum))
+    first = fit_from(
+        candidate, candidate.problem, found.optimum.point.natural, QUICK, CandidateFit.at(candidate, found.optimum)
+    )
     if first is None:
         raise InputError(
             f"The first model ({described(space.first)}) did not converge, so nothing can be compared with it. Check "
