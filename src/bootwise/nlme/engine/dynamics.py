@@ -41,7 +41,7 @@ class Dynamics:
 
     @cached_property
     def code(self) -> MachineCode:
-        program = self.problem.program
+        program = self.problem.program.origin or self.problem.program
         if program not in _CODE:
             _CODE.setdefault(program, compile_functions(list(program.functions.values())))
         return _CODE[program]

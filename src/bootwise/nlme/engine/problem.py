@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bootwise.core.errors import InputError
 from bootwise.expressions.evaluation import evaluate_by_row
-from bootwise.expressions.nodes import COMPARISONS, depending, leaves, walk
+from bootwise.expressions.nodes import COMPARISONS, Node, depending, leaves, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS, infusions, response_limits
 from bootwise.nlme.data.outcomes import families_of, hazard_compartments
 from bootwise.nlme.data.records import Records, earlier_in_group
@@ -21,7 +21,7 @@ from bootwise.nlme.engine.equations.ties import Tie, find_ties
 from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.subject.points import Sampling
 from bootwise.nlme.model.coordinates import Layout
-from bootwise.nlme.model.definition import EVENT, NORMAL, Model
+from bootwise.nlme.model.definition import EVENT, NORMAL, Model, Parameter
 from bootwise.nlme.model.dose_functions import dose_calls
 from bootwise.nlme.model.methods import Method
 from bootwise.nlme.model.priors import Prior
@@ -203,6 +203,22 @@ class Problem:
     def with_priors(self, priors: Sequence[Prior]) -> "Problem":
         """The problem with other priors on its estimated values. It shares all that was compiled."""
         return self._sharing(model=replace(self.model, priors=priors), priors=list(priors))
+
+    def with_columns(self, columns: Mapping[str, np.ndarray], parameters: Sequence[Parameter]) -> "Problem":
+        """The problem with other values in some derived columns, and other names and bounds for its parameters.
+
+        It shares all that was compiled, which suits the new values if the old ones were never zero, and changed
+        wherever these do. The equations must read each column whole, as in θ × column.
+        """
+        values, places = self.program.columns.copy(), self.program.functions["prepare"].columns
+        for key, column in columns.items():
+            values[:, places[Node("name", value=key)]] = column
+        records = copy.copy(self.records)
+        vars(records).update(derived=self.records.derived | columns)
+        other = self._sharing(model=replace(self.model, parameters=parameters), records=records)
+        program = replace(self.program, columns=values, origin=self.program.origin or self.program)
+        vars(other).update(layout=Layout(other.model), program=program)
+        return other
 
     def solved_with(self, solver: SolverSettings) -> "Problem":
         """The problem with other settings for the solver. It shares all that was compiled."""

@@ -51,7 +51,7 @@ class WrittenCandidate(Candidate[Key]):
 
 def prepared(problem: Problem) -> Problem:
     """What a problem derives now is shared by its copies with other weights."""
-    for derived in ("ties", "only_observed", "doses", "observations", "observation_starts", "corner_parameters"):
+    for derived in ("directions", "doses", "observations", "observation_starts", "corner_parameters", "random_timing"):
         getattr(problem, derived)
     return problem
 

@@ -70,6 +70,8 @@ class Program:
     """By record, the values of the slots of that name while its doses enter."""
     read: np.ndarray
     """For each subject and element of z = (η, θ), whether its records can reach it."""
+    origin: "Program | None" = None
+    """The program whose machine code it shares, if it differs from that in its `columns` alone."""
 
 
 def compile_program(layout: Layout, records: Records) -> Program:

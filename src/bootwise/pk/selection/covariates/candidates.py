@@ -114,6 +114,7 @@ class Candidates(ModelCache[State]):
         text = with_relations(self.text, self.relations(state)).text
         records = replace(self.base.records, derived=dict(self.base.records.derived))
         problem = bind(text.model.starting_at(self.starts), records, self.base.method)
+        problem = replace(problem, method_asked=self.base.method_asked)
         return WrittenCandidate(state, prepared(problem.computed_as(self.base)), self.names(state), text)
 
     @cached_property

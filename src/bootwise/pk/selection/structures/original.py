@@ -36,6 +36,10 @@ class TriedModel:
     """The parameters that its status is about."""
     natural: tuple[float, ...] = ()
 
+    @property
+    def identified(self) -> bool:
+        return self.status in ("ok", "at a boundary")
+
     def entry(self) -> dict[str, Any]:
         numbers = {"ofv": self.ofv, "parameters": self.parameters, "criterion": self.criterion}
         return {"model": described(self.structure), **numbers, "status": self.status, "concerning": self.concerning}
@@ -63,11 +67,12 @@ class SearchRecord(Saved):
         return self.models[self.final]
 
     def experience(self, space: ModelSpace) -> Experience:
-        fitted = sorted((each for each in self.models if each.natural), key=lambda each: each.criterion)
+        fitted = sorted((each for each in self.models if each.identified), key=lambda each: each.criterion)
         tried = ((self.models[step.parent], self.models[k]) for step in self.steps for k in step.tried)
-        edges = [(parent.structure, child.structure) for parent, child in tried if child.natural]
+        edges = [(parent.structure, child.structure) for parent, child in tried]
         pairs = {(shape(a), shape(b)): (a, b) for a, b in edges if shape(a) != shape(b)}
-        return Experience(space, {each.structure: each.natural for each in fitted}, pairs)
+        naturals = {each.structure: each.natural for each in fitted}
+        return Experience(space, naturals, {key: pair for key, pair in pairs.items() if naturals.keys() >= set(pair)})
 
     def neighbours(self) -> list[TriedModel]:
         """Those that were tried from the model on which the search ended."""

@@ -21,7 +21,7 @@ from bootwise.pk.selection.structures.starts import Values, after_edit, renamed
 from bootwise.resampling.intervals.likelihood import ROUNDING
 
 ModelFitted = CandidateFit[Structure]
-_RIVAL = Strategy((150, 15), mode_checks=1)
+_RIVAL = Strategy((100, 10), (2e-3, 1e-2), mode_checks=1)
 _LEAST_VARIANCE = 1e-4
 """That of a CV of 1%. Anything less counts as zero."""
 _VAGUE = 2.0
@@ -83,7 +83,7 @@ class Experience:
 
     space: ModelSpace
     naturals: Mapping[Structure, Sequence[float]]
-    """Where the fit of each model ended, from the best model down."""
+    """Where the fit of each model that was identified ended, from the best down. The others show no way to start."""
     pairs: Mapping[tuple[Structure, Structure], tuple[Structure, Structure]]
     """For each change of shape, the last two models between which it was tried."""
 
@@ -278,16 +278,12 @@ class StructureSearch:
         if shape(model) == shape(parent.candidate.state):
             return [(edited[0], parent)]
         alike = [found for other, found in self.walk.fits.items() if shape(other) == shape(model)]
+        alike = [found for found in alike if not self.assessment(found).vague]
         donor = self.experience.donor(model, self.weights) if self.experience else None
         if donor is None or donor.candidate.state != model:
             donor = min(alike, key=lambda found: found.ofv, default=donor)
         fresh = [(values, None) for values in edited]
-        if (
-            donor is None
-            or donor.candidate.state != model
-            and self.assessment(donor).vague
-            and candidate.problem.program.linear
-        ):
+        if donor is None:
             return fresh
         known = {
             name: value
