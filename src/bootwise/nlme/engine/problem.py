@@ -214,7 +214,7 @@ class Problem:
         for key, column in columns.items():
             values[:, places[Node("name", value=key)]] = column
         records = copy.copy(self.records)
-        vars(records).update(derived=self.records.derived | columns)
+        vars(records).update(derived={**self.records.derived, **columns})
         other = self._sharing(model=replace(self.model, parameters=parameters), records=records)
         program = replace(self.program, columns=values, origin=self.program.origin or self.program)
         vars(other).update(layout=Layout(other.model), program=program)

@@ -131,8 +131,9 @@ def fit_from(
     natural: np.ndarray,
     strategy: Strategy | None,
     donor: CandidateFit[Key] | None = None,
+    hopping: bool = True,
 ) -> CandidateFit[Key] | None:
-    """One descent, with the curvature of a `donor` near by. With no strategy, it is a whole fit and a search round it.
+    """One descent, with the curvature of a `donor` near by. With no strategy, it is a whole fit, with any `hopping`.
 
     `problem` is the candidate's, with the weights and priors that apply.
     """
@@ -140,7 +141,8 @@ def fit_from(
     if point.failed_subject is not None:
         return None
     if strategy is None:
-        optimum = lowest_near(problem, converge(problem, with_best_modes(space, point)))
+        optimum = converge(problem, with_best_modes(space, point))
+        optimum = lowest_near(problem, optimum) if hopping else optimum
         return CandidateFit.at(candidate, optimum) if optimum.reason == Reason.ok else None
     point, reason, stalled = descend(
         space, point, strategy, _hessian(space, point, candidate, donor) if donor else None

@@ -62,14 +62,17 @@ class Stepwise(Generic[Key, Found]):
     def step(self, neighbours: Sequence[Key], rank: Callable[[Key, float], Rank]) -> Verdict[Key]:
         """Move to the neighbour of the lowest rank, which must not fall as its objective rises.
 
-        The neighbours are judged again for as long as they lead the current model to a lower optimum.
+        The neighbours are judged again for as long as they lead the current model to a lower optimum, or a closer look
+        changes the chosen one.
         """
         while True:
             verdict = self._judged(neighbours, rank)
-            if verdict.chosen is not None and self._search_both(verdict.chosen) or self.final.ofv < verdict.ofv:
+            chosen = verdict.chosen
+            if chosen is not None and (self._search_both(chosen) or rank(chosen, verdict.tried[chosen]) is None):
                 continue
-            self.state = self.state if verdict.chosen is None else verdict.chosen
-            return verdict
+            if not self.final.ofv < verdict.ofv:
+                self.state = self.state if chosen is None else chosen
+                return verdict
 
     def _judged(self, neighbours: Sequence[Key], rank: Callable[[Key, float], Rank]) -> Verdict[Key]:
         """The most hopeful are fitted first, so that the rest may need no fit."""

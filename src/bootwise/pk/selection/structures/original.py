@@ -110,6 +110,7 @@ def original_search(space: ModelSpace) -> tuple[SearchRecord, Fit]:
     search = StructureSearch(space, candidate.problem.weights)
     with showing("Searching", search.progress), sharing_cores():
         last = search.run(first).in_order()
+        last = fit_from(last.candidate, last.candidate.problem, last.point.natural, None, last) or last
         final = last.measured(last.candidate.problem)
     fits = search.walk.fits | {last.candidate.state: CandidateFit.at(last.candidate, final.optimum)}
     tried = [space.first, *(model for _, verdict in search.steps for model in verdict.tried), last.candidate.state]
@@ -125,7 +126,7 @@ def original_search(space: ModelSpace) -> tuple[SearchRecord, Fit]:
 def _tried(search: StructureSearch, model: Structure, fits: Mapping[Structure, ModelFitted]) -> TriedModel:
     """A model that never ended as low as one that it contains has failed, though it has a fit."""
     judged = [verdict.tried[model] for _, verdict in search.steps if model in verdict.tried]
-    if model not in fits or judged and np.isnan(judged).all():
+    if model not in fits or model in search.unconverged or judged and np.isnan(judged).all():
         return TriedModel(model, "failed", len(search.space.parameters_of(model)))
     found = fits[model]
     own, natural = search.assessment(found), tuple(found.point.natural.tolist())

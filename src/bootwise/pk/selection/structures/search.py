@@ -22,6 +22,8 @@ from bootwise.resampling.intervals.likelihood import ROUNDING
 
 ModelFitted = CandidateFit[Structure]
 _RIVAL = Strategy((100, 10), (2e-3, 1e-2), mode_checks=1)
+_MOST_STEPS = 400
+"""Of the solver, between two records. A descent that strays where the equations are stiff is soon turned back."""
 _LEAST_VARIANCE = 1e-4
 """That of a CV of 1%. Anything less counts as zero."""
 _VAGUE = 2.0
@@ -33,6 +35,12 @@ _DOUBT, _SLACK = 0.3, 6.0
 def shape(model: Structure) -> Structure:
     """Its differential equations alone."""
     return Structure(model.compartments, model.absorption, model.lag, model.elimination)
+
+
+def _edit(before: Structure, after: Structure) -> tuple[object, ...]:
+    """What changes in the equations or the error, whatever else the model has."""
+    keys = (lambda m: m.compartments, lambda m: (m.absorption, m.lag), lambda m: m.elimination, lambda m: m.error)
+    return tuple((key(before), key(after)) for key in keys if key(before) != key(after))
 
 
 def penalty(names: Sequence[str], varying: Sequence[str], problem: Problem) -> float:
@@ -137,6 +145,10 @@ class StructureSearch:
     experience: Experience | None = None
     steps: list[tuple[str, Verdict[Structure]]] = field(default_factory=list)
     walk: Stepwise[Structure, ModelFitted] = field(init=False)
+    unconverged: set[Structure] = field(default_factory=set)
+    """The models that would have been chosen, but failed the tests of a whole fit."""
+    _changes: dict[tuple[object, ...], tuple[float, float]] = field(default_factory=dict)
+    """For each edit, the objective of the last model that it was tried on, and what it did to that."""
     _assessments: dict[ModelFitted, Assessment] = field(default_factory=dict)
     _quadratics: dict[tuple[ModelFitted, bool], Quadratic] = field(default_factory=dict)
     _degenerate: set[Structure] = field(default_factory=set)
@@ -189,6 +201,9 @@ class StructureSearch:
         before = self.assessment(self.walk.final)
         verdict = self.walk.step(neighbours, self._rank)
         self.steps.append((stage, verdict))
+        for model, ofv in verdict.tried.items():
+            if not math.isnan(ofv):
+                self._changes[_edit(verdict.state, model)] = verdict.ofv, ofv - verdict.ofv
         if verdict.chosen and self.assessment(self.walk.final).criterion > before.criterion - ROUNDING:
             self._degenerate.add(verdict.state)
         return verdict.chosen is None
@@ -200,7 +215,7 @@ class StructureSearch:
         """
         current, found = self.walk.final, self.walk.fits.get(model)
         now = self.assessment(current)
-        if model in self._degenerate:
+        if model in self._degenerate or model in self.unconverged:
             return None
         if found is None:
             criterion = ofv + penalty(self.space.parameters_of(model), model.random, current.point.problem)
@@ -230,11 +245,17 @@ class StructureSearch:
 
     def _forecast(self, state: Structure, parent: ModelFitted) -> float:
         before = parent.candidate.state
-        if self.experience is None or state.error != before.error or np.mean(parent.point.problem.censoring != 0) > 0.1:
+        if self.experience is None:
+            return -math.inf
+        if (shape(state), state.error) != (shape(before), before.error) and _edit(before, state) in self._changes:
+            # The more that has been gained since the edit was last tried, the more its effect may have changed.
+            then, change = self._changes[_edit(before, state)]
+            return parent.ofv + change - _DOUBT * (abs(change) + abs(then - parent.ofv)) - _SLACK / 3
+        if state.error != before.error or np.mean(parent.point.problem.censoring != 0) > 0.1:
             return -math.inf
         if shape(state) != shape(before):
-            change = self.experience.change(before, state, self.weights)
-            return -math.inf if change is None else parent.ofv + change - _DOUBT * abs(change) - _SLACK
+            known = self.experience.change(before, state, self.weights)
+            return -math.inf if known is None else parent.ofv + known - _DOUBT * abs(known) - _SLACK
         key = (parent, state.covariates != before.covariates)
         if key not in self._quadratics:
             self._quadratics[key] = self._quadratic(*key)
@@ -259,7 +280,9 @@ class StructureSearch:
     def fit(self, state: Structure, parent: ModelFitted, thorough: bool) -> ModelFitted | None:
         candidate, before = self.space.of(state), parent.candidate.state
         if thorough and before == state:
-            return self._fit_from(candidate, dict(parent.results), parent, whole=True)
+            if (found := self._fit_from(candidate, dict(parent.results), parent, whole=True)) is None:
+                self.unconverged.add(state)
+            return found
         edited = after_edit(state, before, parent.results, self.space.scales)
         starts: Sequence[tuple[Values, ModelFitted | None]]
         if thorough:
@@ -304,4 +327,5 @@ class StructureSearch:
         usual = zip(candidate.names, layout.results(layout.start()))
         natural = layout.natural(values.get(name, 0.0 if "~" in name else start) for name, start in usual)
         problem = candidate.problem.with_weights(self.weights)
-        return fit_from(candidate, problem, natural, None if whole else _RIVAL, donor)
+        problem = problem if whole else problem.solved_with(replace(problem.solver, max_steps=_MOST_STEPS))
+        return fit_from(candidate, problem, natural, None if whole else _RIVAL, donor, hopping=False)
