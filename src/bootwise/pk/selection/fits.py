@@ -23,12 +23,12 @@ from bootwise.nlme.estimation.optimum import (
     positive_definite,
     with_best_modes,
 )
-from bootwise.nlme.estimation.strategy import Strategy
+from bootwise.nlme.estimation.strategy import QUICK, Strategy
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.coordinates import Coordinates
 from bootwise.pk.selection.stepwise import Key
 
-_KEPT_MODELS = 160
+_KEPT_MODELS = 400
 """How many compiled models are kept, the most recently used."""
 
 
@@ -100,6 +100,10 @@ class CandidateFit(Generic[Key]):
     @cached_property
     def diagnostics(self) -> Diagnostics:
         return Diagnostics(self.point.problem, self.point)
+
+    def settled(self, problem: Problem) -> "CandidateFit[Key]":
+        """After a further descent to the full tolerance, in this problem, which differs at most in its solver."""
+        return fit_from(self.candidate, problem, self.point.natural, QUICK, self) or self
 
     @np.errstate(all="ignore")
     def measured(self, problem: Problem) -> Fit:

@@ -10,7 +10,7 @@ from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import Relation
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.estimation.strategy import QUICK
+from bootwise.nlme.estimation.strategy import Strategy
 from bootwise.nlme.formats.relations import with_relations
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import Parameter
@@ -20,6 +20,10 @@ from bootwise.pk.selection.covariates.template import RelationTerm, Template, te
 from bootwise.pk.selection.fits import Candidate, CandidateFit, ModelCache, WrittenCandidate, begun, fit_from, prepared
 from bootwise.pk.selection.forecasts import Quadratic
 from bootwise.pk.selection.stepwise import Stepwise
+
+_TABULATED = Strategy(tolerances=(1e-4, 1e-4), mode_checks=1)
+_COMPARED = Strategy(tolerances=(2e-3, 2e-3), mode_checks=0)
+"""For a candidate whose objective is printed to three decimals, and for one that a replicate only compares."""
 
 
 @dataclass(frozen=True)
@@ -190,11 +194,13 @@ class RelationFitter:
         return Quadratic.of_scores(columns, self.weights)
 
     def fit(self, state: State, parent: CandidateFit[State], thorough: bool) -> CandidateFit[State] | None:
-        candidate = self.candidates.of(state) if thorough else self.candidates.quick(state)
+        again = thorough and state != parent.candidate.state
+        candidate = self.candidates.of(state) if again else self.candidates.quick(state)
         problem = candidate.problem.with_weights(self.weights)
         problem = problem.with_priors(self.priors) if self.priors else problem
-        strategy = None if thorough or self.careful and problem.corner_parameters else QUICK
-        return fit_from(candidate, problem, self._start(candidate, parent), strategy, parent)
+        strategy = _TABULATED if self.careful else _COMPARED
+        whole = thorough or self.careful and problem.corner_parameters
+        return fit_from(candidate, problem, self._start(candidate, parent), None if whole else strategy, parent)
 
     def _start(self, candidate: Candidate[State], parent: CandidateFit[State]) -> np.ndarray:
         """The parent's values. A new effect starts as none, and each arm of a hockey-stick at the parent's line."""

@@ -142,7 +142,11 @@ class CovariatesFit(SelectionFit):
         if start is None:
             return self._row(None, np.nan, Reason.not_converged, (0, 0, 0), choice="", model="")
         search = fitter.search(start, self.original.tests)
-        final, state, unsettled = search.walk.final, search.walk.state, undecided(search.steps)
+        final, state, unsettled = (
+            search.walk.final.settled(search.walk.final.point.problem),
+            search.walk.state,
+            undecided(search.steps),
+        )
         values = [final.results.get(name, 0.0) for name in self.searched]
         choice = "".join(chr(ord("a" if k in unsettled else "0") + place) for k, place in enumerate(state))
         model = " + ".join(relation.name for relation in self.candidates.relations(state)) or "none"

@@ -17,7 +17,6 @@ from bootwise.core.pool import Threads
 from bootwise.core.reasons import Reason
 from bootwise.core.saved import Saved
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.estimation.strategy import QUICK
 from bootwise.nlme.model.priors import Prior
 from bootwise.nlme.model.structure import Structure
 from bootwise.pk.checks.arrangement import Arrangement
@@ -27,7 +26,7 @@ from bootwise.pk.checks.simulated import typical_predictions
 from bootwise.pk.checks.vpc import VisualChecks
 from bootwise.pk.fitted import PKFit, SavedPKFit
 from bootwise.pk.plots.sheet import Sheet
-from bootwise.pk.selection.fits import WrittenCandidate, fit_from
+from bootwise.pk.selection.fits import WrittenCandidate
 from bootwise.pk.selection.fitted import COUNTS, SelectionFit
 from bootwise.pk.selection.structures.exports import final_files, stream_obstacle
 from bootwise.pk.selection.structures.original import SearchRecord
@@ -135,7 +134,7 @@ class StructureFit(SelectionFit):
         if (first := search.first_fit()) is None:
             return self._row(None, np.nan, Reason.not_converged, (0, 0, 0), choice="", model="", estimates="")
         rough = search.run(first).in_order()
-        final = fit_from(rough.candidate, rough.point.problem, rough.point.natural, QUICK, rough) or rough
+        final = rough.settled(rough.candidate.problem.with_weights(weights))
         model, results = final.candidate.state, final.results
         values = [results.get(name, np.nan) for name in self.searched]
         reasons = np.where(np.isin(self.searched, list(results)), Reason.ok, Reason.absent)

@@ -22,6 +22,9 @@ from bootwise.resampling.intervals.likelihood import ROUNDING
 
 ModelFitted = CandidateFit[Structure]
 _RIVAL = Strategy((100, 10), (2e-3, 1e-2), mode_checks=1)
+_RESAMPLED = Strategy((40, 5), (1e-2, 3e-2), mode_checks=1)
+_ROUGH = 1e-4
+"""The solver's tolerance for a replicate's candidates. The one that it chooses is then solved in full."""
 _MOST_STEPS = 400
 """Of the solver, between two records. A descent that strays where the equations are stiff is soon turned back."""
 _LEAST_VARIANCE = 1e-4
@@ -327,5 +330,14 @@ class StructureSearch:
         usual = zip(candidate.names, layout.results(layout.start()))
         natural = layout.natural(values.get(name, 0.0 if "~" in name else start) for name, start in usual)
         problem = candidate.problem.with_weights(self.weights)
-        problem = problem if whole else problem.solved_with(replace(problem.solver, max_steps=_MOST_STEPS))
-        return fit_from(candidate, problem, natural, None if whole else _RIVAL, donor, hopping=False)
+        tolerance = _ROUGH if self.experience else problem.solver.tolerance
+        if not whole:
+            problem = problem.solved_with(replace(problem.solver, tolerance=tolerance, max_steps=_MOST_STEPS))
+        return fit_from(
+            candidate,
+            problem,
+            natural,
+            None if whole else _RESAMPLED if self.experience else _RIVAL,
+            donor,
+            hopping=False,
+        )
