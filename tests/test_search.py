@@ -29,12 +29,12 @@ TIMES = np.array([0.25, 0.5, 1, 2, 4, 8, 12, 24])
 LINEAR = ["compartments=1,2", "elimination=linear", "error=proportional", "correlated=false"]
 
 
-def bolus_study(seed, exchange, count=16, bump=0.0):
+def bolus_study(seed, exchange, count=16, bump=0.0, v2=20):
     """Two compartments in closed form, with log-normal clearances and volumes and an error of 10%."""
     rng, rows = np.random.default_rng(seed), []
     for subject in range(1, count + 1):
         cl, v = 4 * rng.lognormal(0, 0.3), 20 * rng.lognormal(0, 0.3)
-        rates, vectors = np.linalg.eig([[-(cl + exchange) / v, exchange / 20], [exchange / v, -exchange / 20]])
+        rates, vectors = np.linalg.eig([[-(cl + exchange) / v, exchange / v2], [exchange / v, -exchange / v2]])
         levels = (vectors[0] * np.linalg.solve(vectors, [100, 0])) @ np.exp(np.outer(rates, TIMES)) / v
         levels *= rng.normal(1, 0.1, len(TIMES)) * (1 + bump * (TIMES == 4))
         rows += [(subject, 0, 100, None), *((subject, time, 0, level) for time, level in zip(TIMES, levels))]
@@ -132,7 +132,7 @@ def test_both_final_files_are_the_model_that_was_fitted(features):
 
 @pytest.fixture(scope="module")
 def data():
-    return bolus_study(1, exchange=0.012)
+    return bolus_study(1, exchange=4, v2=2.3)
 
 
 @pytest.fixture(scope="module")

@@ -126,7 +126,7 @@ def _frequencies(search: Summary) -> Section:
         search["candidates"],
     )
     failures = (
-        f"Of {counts['tried']:,} candidates in the replicates, {counts['failed']:,} failed and were not compared."
+        f"Of {counts['tried']:,} candidates in the replicates, {counts['failed']:,} failed, and could not be chosen."
     )
     lead = f"Of {counted(search['searches'], 'replicate')}. {_LARGER}"
     return Section("How often each feature was chosen", {}, grid, [failures] if counts["failed"] else [], lead=lead)

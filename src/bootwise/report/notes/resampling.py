@@ -2,7 +2,7 @@
 
 WORDS = {
     "selected": "It follows from an effect that a search can set to zero. If that is weak, the interval is too narrow.",
-    "absent": "Absent from the model in {absent:,} of {attempts:,} replicates. The interval is of the others.",
+    "absent": "Absent from the model in {absent:,} of {attempts:,} replicates. Its results are of the others.",
     "beyond_curve": "It rests on an unknown that is beyond the curve's range.",
     "no_value_at_limit": "It has no value at the limit of a variance, so the interval may be too narrow.",
     "refused": "This group could not be analysed. {why}",

@@ -272,7 +272,10 @@ class Distribution:
         if valid < rule.min_valid * attempts:
             ran_off = valid != len(source.sample.values)
             return Note("intervals.few_valid", valid=valid, attempts=attempts, ran_off=ran_off, required=rule.min_valid)
-        if valid < rule.least_replicates:
+        # Where too few models have it, more replicates may not help, and its reference alone gives the interval.
+        if valid < rule.least_replicates and not (
+            reference and valid > 1 and attempts < rule.least_replicates <= len(self.ledger)
+        ):
             return Note("intervals.few_replicates", valid=valid, least=rule.least_replicates)
         return None
 

@@ -58,8 +58,6 @@ class StructureFit(SelectionFit):
     The ledger's `choice` is each replicate's model as JSON, and its `estimates` are all that model's values.
     """
 
-    holds_gil = True
-
     def __init__(
         self,
         space: ModelSpace,
@@ -168,7 +166,7 @@ class StructureFit(SelectionFit):
                 own | {"random": model.random, "correlated": pairs, "covariates": _relations(model)}
             ).items():
                 found[feature].update(dict.fromkeys(values, count))
-        return {feature: {value: count / total for value, count in own.items()} for feature, own in found.items()}
+        return {feature: {value: count / total for value, count in own.most_common()} for feature, own in found.items()}
 
     @cached_property
     def _visual_check(self) -> Check:

@@ -333,11 +333,6 @@ class StructureSearch:
         tolerance = _ROUGH if self.experience else problem.solver.tolerance
         if not whole:
             problem = problem.solved_with(replace(problem.solver, tolerance=tolerance, max_steps=_MOST_STEPS))
-        return fit_from(
-            candidate,
-            problem,
-            natural,
-            None if whole else _RESAMPLED if self.experience else _RIVAL,
-            donor,
-            hopping=False,
-        )
+        # A new nonlinear shape often creeps towards the old one, where polls would cost most and find nothing.
+        strategy = replace(_RESAMPLED if self.experience else _RIVAL, testing=bool(donor or problem.program.linear))
+        return fit_from(candidate, problem, natural, None if whole else strategy, donor, hopping=False)
