@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bootwise.core.reasons import Reason
 from bootwise.expressions.nodes import Node, name, substitute
 from bootwise.nlme.engine.predictions import linearise
 from bootwise.nlme.engine.problem import Problem
@@ -148,8 +149,9 @@ class SpreadProfile:
         start = evaluate_at(self.space, point.coordinates.x(natural), point)
         if start.failed_subject is not None:
             return np.inf
-        hessian = positive_definite(self.start.hessian)
-        return descend(self.space, start, PROFILE, hessian, held).point.ofv - self.optimum.point.ofv
+        end = descend(self.space, start, PROFILE, positive_definite(self.start.hessian), held)
+        left = self.space.descent.fall if end.reason == Reason.ok and not end.stalled else 0.0
+        return end.point.ofv - left - self.optimum.point.ofv
 
     def _moved(self, k: int, value: float) -> tuple[np.ndarray, np.ndarray]:
         return moved(self.diagnostics.problem.layout, self.start.point.natural, k, value)

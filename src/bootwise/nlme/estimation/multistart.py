@@ -40,10 +40,13 @@ from bootwise.nlme.estimation.strategy import (
     FLIP_FLOP,
     GLANCE,
     HOPS,
+    LEAST_GLANCE,
     MATERIAL,
     QUICK,
     SECONDS_FOR_GIVEN_STARTS,
+    VISITS_FOR_A_MODE,
     Strategy,
+    is_costly,
     visits_in_a_second,
 )
 
@@ -82,24 +85,24 @@ class Multistart:
     def run(self, starts: Iterable[np.ndarray]) -> Optimum:
         """The best minimum that the starts lead to, which may read `best`. It is `first` itself if none is better."""
         strategy, idle = self.strategy, 0
-        allowance = max(strategy.seconds * visits_in_a_second(self.space.problem), strategy.fits * self.first.visits)
         for natural in starts:
             end, idle = self._descend(natural), idle + 1
             if end is not None and end.reason == Reason.ok:
                 self.lowest = min(self.lowest, np.inf if end.point.flat.any() else end.point.ofv)
                 if displaces(self.space, end.point, self.best, self._is_minimum(self.best)):
                     self.best, idle = end.point, 0
-            if (
-                idle >= strategy.patience
-                or self.space.visits > allowance
-                and (self._is_minimum(self.best) or not self._is_far)
-            ):
+            if idle >= strategy.patience or self._visits_left < 0 and (self._is_minimum(self.best) or not self._is_far):
                 break
         if self.best is self.first.point:
             return self.first
         found = converge(self.space.problem, self.best)
         better = displaces(self.space, found.point, self.first.point, self.first.reason == Reason.ok)
         return found if found.reason == Reason.ok and better else self.first
+
+    @property
+    def _visits_left(self) -> float:
+        nominal = self.strategy.seconds * visits_in_a_second(self.space.problem)
+        return max(nominal, self.strategy.fits * self.first.visits) - self.space.visits
 
     def _is_minimum(self, point: Point) -> bool:
         return point is not self.first.point or self.first.reason == Reason.ok
@@ -110,7 +113,11 @@ class Multistart:
         if start.failed_subject is not None:
             return None
         if self.held_at_first is None:
-            seen = descend(space, start, GLANCE, self.hessian)
+            left = max(self._visits_left / (VISITS_FOR_A_MODE * space.problem.subjects), LEAST_GLANCE)
+            glance = replace(GLANCE, evaluations=(int(left), 0)) if is_costly(space.problem) else GLANCE
+            seen = descend(space, start, glance, self.hessian)
+            if seen.reason != Reason.ok and seen.point.ofv > self.best.ofv:
+                return None
         else:
             seen = descend(space, descend(space, start, FAR_GLANCE, held=self.held_at_first).point, FAR_GLANCE)
         return (

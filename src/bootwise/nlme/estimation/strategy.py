@@ -26,6 +26,8 @@ JACKKNIFE_SECONDS, JACKKNIFE_SUBJECTS, SMALL_FALL = 0.5, 100, 0.5
 nominal seconds than the first. Such steps are too long by about two parts in the subjects, so there must be so many."""
 USUAL_EVALUATIONS, USUAL_REFIT = (100, 8), 4
 """What a costly fit takes, so many and so many more for each coordinate, and what a refit takes, for telling users."""
+VISITS_FOR_A_MODE, LEAST_GLANCE = 4, 8
+"""What a mode usually takes, and the evaluations that a costly problem's hop has, however little work is left."""
 COSTLY = 0.02
 """A problem is costly if one evaluation takes more than these nominal seconds. Its descents end sooner."""
 _SOBOL_TOLERANCE = 1e-3
@@ -67,7 +69,7 @@ class Strategy:
 FULL = Strategy()
 QUICK = Strategy(mode_checks=1)
 PLAIN = Strategy(mode_checks=0)
-PROFILE = replace(PLAIN, tolerances=(1e-4, 1e-2))
+PROFILE = replace(PLAIN, tolerances=(1e-4, 0.1))
 GLANCE = Strategy(tolerances=(1e-2, 1e-2), testing=False)
 """Just far enough to see which minimum a start leads to."""
 APPROACH, APPROACHES = replace(GLANCE, evaluations=(6, 0)), 25
@@ -91,7 +93,7 @@ def visits_in_a_second(problem: Problem) -> float:
 
 def evaluation_seconds(problem: Problem) -> float:
     """The nominal time for the objective and its gradient. The mode takes a few visits, and each effect one or four."""
-    visits = 4 + problem.directions.effects[:-1].mean() * (4 if problem.method.laplacian else 1)
+    visits = VISITS_FOR_A_MODE + problem.directions.effects[:-1].mean() * (4 if problem.method.laplacian else 1)
     if problem.method.sampled:
         visits += sampling_points(problem.effects, problem.sampling)[1].shape[1]
     return float(visits * problem.subjects * (len(problem.model.mixture) or 1) / visits_in_a_second(problem))
