@@ -7,7 +7,7 @@ import numpy as np
 
 from bootwise.compiled.kernels import call_address
 from bootwise.compiled.structs import PerThread
-from bootwise.curves.marquardt import Fits, Solver, fit_all, new_rows
+from bootwise.curves.marquardt import CurveFits, Solver, fit_all, new_rows
 from bootwise.curves.shapes import Bound, Shape
 from bootwise.tables.table import Table
 
@@ -65,7 +65,7 @@ class LeastSquares:
         weights = self.weights[None] if weights is None else weights * self.weights
         responses = self.responses[None] if responses is None else responses
         count, size = max(len(starts), len(weights), len(responses)), len(self.lower)
-        fits = Fits(
+        fits = CurveFits(
             weights=np.ascontiguousarray(weights),
             responses=np.ascontiguousarray(responses),
             starts=np.ascontiguousarray(np.clip(starts, self.lower, self.upper)),

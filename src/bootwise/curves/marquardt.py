@@ -117,7 +117,7 @@ class Solver(Struct):
     rank: int = 0
 
 
-class Fits(Struct):
+class CurveFits(Struct):
     """A row per fit. `weights`, `responses`, `starts` and `pinned` may instead have one row that all share."""
 
     weights: Floats2
@@ -144,7 +144,7 @@ def evaluate_compiled(points: Points) -> None:
 
 
 @Routine
-def fit_all(s: Solver, fits: Fits) -> None:
+def fit_all(s: Solver, fits: CurveFits) -> None:
     for fit in range(len(fits.x)):
         weights, responses = fits.weights[fit % len(fits.weights)], fits.responses[fit % len(fits.responses)]
         count = 0

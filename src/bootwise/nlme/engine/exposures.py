@@ -26,7 +26,7 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Traced:
+class Exposures:
     """Each array begins with an axis for the sets of parameters. A subject that could not be solved has NaN."""
 
     readings: np.ndarray
@@ -49,7 +49,7 @@ class Tracing:
     """To follow only some records: the first of each stretch, which is a reset, and then the end of the last."""
     _own: PerThread = field(default_factory=PerThread)
 
-    def run(self, natural: np.ndarray, draws: np.ndarray, subpopulations: np.ndarray | None = None) -> Traced:
+    def run(self, natural: np.ndarray, draws: np.ndarray, subpopulations: np.ndarray | None = None) -> Exposures:
         """`natural` has a row for each set of parameters, and `draws` each subject's standardised random effects.
 
         In a mixture, the `subpopulations` are the problem's own unless they are given, by set and subject.
@@ -70,7 +70,7 @@ class Tracing:
             self._own.tracer = self._tracer(self._own.dynamics)
         run_haltable(partial(trace_all, self._own.tracer, cohorts), self._own.tracer)
         readings = cohorts.results[..., :read].reshape(*shape, len(self.stops), -1)
-        return Traced(readings, cohorts.results[..., read:], cohorts.failures)
+        return Exposures(readings, cohorts.results[..., read:], cohorts.failures)
 
     def _tracer(self, dynamics: Dynamics) -> Tracer:
         course, curves = dynamics.course, len(self.problem.model.traced)
