@@ -98,7 +98,7 @@ class CurveLikelihood(Likelihood):
 
 @dataclass(frozen=True, eq=False)
 class NestedCurves:
-    """CurveFits two curves to studies that the smaller one simulated, with the search for starts that the data had."""
+    """Fits two curves to studies that the smaller one simulated, with the search for starts that the data had."""
 
     smaller: LeastSquares
     smaller_start: np.ndarray

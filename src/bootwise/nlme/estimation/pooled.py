@@ -9,7 +9,13 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watch import on_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.optimum import Point
-from bootwise.nlme.estimation.strategy import POOLED_SOLUTIONS, POOLED_STARTS
+from bootwise.nlme.estimation.strategy import (
+    POOLED_EVALUATIONS,
+    POOLED_SECONDS,
+    POOLED_SOLUTIONS,
+    POOLED_STARTS,
+    visits_in_a_second,
+)
 
 
 def pooled_solutions(problem: Problem, start: Point) -> list[np.ndarray]:
@@ -23,17 +29,19 @@ def pooled_solutions(problem: Problem, start: Point) -> list[np.ndarray]:
     bounds = coordinates.x(coordinates.lower)[:count], coordinates.x(coordinates.upper)[:count]
     parts = problem.model.replacing(problem.layout.inputs()).compartments
     lags = np.isin(np.arange(count), leaves([part.lag for part in parts], "natural"))
-    scatter = Streams(0, range(POOLED_STARTS), "pooled").normal(count)
+    affordable = POOLED_SECONDS * visits_in_a_second(problem) / (POOLED_EVALUATIONS * problem.subjects)
+    starts = int(np.clip(affordable, *POOLED_STARTS))
+    scatter = Streams(0, range(starts), "pooled").normal(count)
 
     def solve(index: int) -> tuple[float, np.ndarray]:
         pooled = Pooled(Workspace(problem, coordinates), start)
         x = np.clip(
             start.x[:count] + 1.5 * scatter[index] * pooled.used * (index > 1) - 3 * lags * (index % 2), *bounds
         )
-        solved = least_squares(pooled.residuals, x, pooled.jacobian, bounds, ftol=1e-5, max_nfev=40)
+        solved = least_squares(pooled.residuals, x, pooled.jacobian, bounds, ftol=1e-5, max_nfev=POOLED_EVALUATIONS)
         return solved.cost, solved.x
 
-    found, kept = sorted(on_cores(solve, POOLED_STARTS), key=lambda pair: pair[0]), list[np.ndarray]()
+    found, kept = sorted(on_cores(solve, starts), key=lambda pair: pair[0]), list[np.ndarray]()
     for cost, x in found:
         if cost < 1.2 * found[0][0] and all(np.abs(x - other).max() > 0.3 for other in kept):
             kept.append(x)

@@ -17,8 +17,10 @@ FLIP_FLOP, CLEARLY = 20.0, 3.84
 """How much lower a flip-flop solution must be to displace a usual one, and a usual one if the starts ask for it."""
 ROUNDS = 8
 """The most descents in one fit, each with the curvature that was found where the last ended."""
-POOLED_STARTS, POOLED_SOLUTIONS, EXCHANGES = 16, 4, 3
-"""Fits to the pooled data, how many of them go on as full fits, and the rounds of exchanging like compartments."""
+POOLED_STARTS, POOLED_SECONDS, POOLED_SOLUTIONS = (4, 16), 10.0, 4
+"""The fewest and most fits to the pooled data, their nominal seconds, and how many of them go on as full fits."""
+POOLED_EVALUATIONS, EXCHANGES = 40, 3
+"""The most in each of those fits, and the rounds of exchanging like compartments."""
 QUICK_SECONDS = 0.1
 """A fit of under these seconds is quick. One from starts of the wrong size can take thirty times as long."""
 JACKKNIFE_SECONDS, JACKKNIFE_SUBJECTS, SMALL_FALL = 0.5, 100, 0.5
@@ -80,7 +82,7 @@ REFIT = Strategy((200, 20), (1e-6, 0.03), mode_checks=1)
 HOPS = Strategy((100, 5), mode_checks=1, patience=4, seconds=0.2, fits=0.3)
 CORNERED_HOPS = replace(HOPS, mode_checks=None, patience=40, seconds=3.0, fits=0.5)
 """A lag or a switch makes a corner wherever it passes a sampling time, and often a minimum between each two."""
-SECONDS_FOR_GIVEN_STARTS = 10.0
+SECONDS_FOR_GIVEN_STARTS = 4.0
 """In place of the hops' limits, for starts such as the ends of the farthest replicates."""
 
 
