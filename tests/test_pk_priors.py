@@ -113,8 +113,8 @@ def test_what_only_a_prior_informs_is_as_uncertain_as_the_prior():
     of_mean = (1 + 0.25 / 3) / 20
     assert np.diag(found.covariance) == approx([0.36 + of_mean, 0.36], rel=0.01)
     assert found.found.prior_shares == approx([0.36 / (0.36 + of_mean), 1], abs=0.01)
-    assert "87% of its variance" in found.estimates[0].notes[0]
-    assert "almost wholly on the prior" in found.estimates[1].notes[0]
+    assert "87% of its variance" in summary["estimates"]["a"]["notes"][0]
+    assert "almost wholly on the prior" in summary["estimates"]["b"]["notes"][0]
     assert stats.kstest(result.distribution.ledger.values[:, 1], stats.lognorm(0.3, scale=2).cdf).pvalue > 0.01
     assert result.distribution.jackknife.values[:, 1] == approx(2, abs=0.01)
     limits = [summary["estimates"]["b"][side] for side in ("lower", "upper")]

@@ -103,5 +103,6 @@ def test_the_numbers_that_run_folders_store_keep_their_names():
         "flat_mode excluded not_run swapped"
     )
     assert {code: cause.name for code, cause in bw.PKModel.reasons.items()} == dict(enumerate(names.split())) | {
-        15: "ran_off"
+        15: "ran_off",
+        20: "absent",
     }
