@@ -1,7 +1,7 @@
 """The words for the notes on derived results, groups and checks."""
 
 WORDS = {
-    "selected": "It follows from an effect that a search can set to zero. If that is weak, the interval is too narrow.",
+    "selected": "It rests on a value that a search can leave out. If that is weak, the interval is too narrow.",
     "absent": "Absent from the model in {absent:,} of {attempts:,} replicates. Its results are of the others.",
     "beyond_curve": "It rests on an unknown that is beyond the curve's range.",
     "no_value_at_limit": "It has no value at the limit of a variance, so the interval may be too narrow.",

@@ -9,7 +9,7 @@ WORDS = {
     "final_model": "All of these intervals take the final model as given, and ignore the search that chose it.",
     "other_data": "Chapter {chapter} is of another data file than chapter {last}, and numbers its own units.",
     "other_rows": "Chapter {chapter} chooses its rows otherwise than chapter {last}.",
-    "choice_ignored": "The intervals of chapter {last} take its model as given, and ignore any choice of covariates. "
+    "choice_ignored": "The intervals of chapter {last} take its model as given, and ignore how it was chosen. "
     "{repeated:if Those of chapter {chapter} allow for its search|No search was bootstrapped}.",
     "gap": "In chapter {chapter}, {gap}",
     "further_runs": "The audit log has {count:count further run} of these data, not shown: {names:list 20}.",

@@ -90,8 +90,8 @@ def _notes(accounts: Sequence[Account]) -> list[Note]:
             notes.append(Note("tools.other_data", chapter=number, last=last))
         elif each.summary["design"]["where"] != main.summary["design"]["where"]:
             notes.append(Note("tools.other_rows", chapter=number, last=last))
-        if "selection" in each.summary and "selection" not in main.summary:
-            repeated = each.summary["selection"]["searches"]
+        for kind in (each.summary.keys() - main.summary.keys()) & {"selection", "search"}:
+            repeated = each.summary[kind]["searches"]
             notes.append(Note("tools.choice_ignored", chapter=number, last=last, repeated=bool(repeated)))
         notes += [Note("tools.gap", chapter=number, gap=added.gap) for added in each.added if added.gap]
     return notes + main.history.unseen([each.name for each in accounts])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.estimation.optimum import Optimum, positive_definite, subject_hessians
 from bootwise.nlme.estimation.strategy import Strategy
@@ -134,9 +135,8 @@ class Experience:
 
 def _curvature(optimum: Optimum, weights: np.ndarray) -> np.ndarray:
     """Mostly the resample's own Hessian. The original's part keeps it from being flat in some direction."""
-    return 0.7 * positive_definite(np.tensordot(weights, optimum.hessians, 1)) + 0.3 * positive_definite(
-        optimum.hessian
-    )
+    own = positive_definite(np.tensordot(weights, optimum.hessians, 1))
+    return 0.7 * own + 0.3 * positive_definite(optimum.hessian)
 
 
 @dataclass(eq=False)
@@ -155,6 +155,7 @@ class StructureSearch:
     _assessments: dict[ModelFitted, Assessment] = field(default_factory=dict)
     _quadratics: dict[tuple[ModelFitted, bool], Quadratic] = field(default_factory=dict)
     _degenerate: set[Structure] = field(default_factory=set)
+    """The models that were left at a loss, to which no step returns."""
 
     def run(self, first: ModelFitted) -> "StructureSearch":
         state, settled = first.candidate.state, set[tuple[str, Structure]]()
@@ -172,9 +173,8 @@ class StructureSearch:
         """A replicate's fit of the first model."""
         assert self.experience is not None
         candidate, donor = self.space.of(self.space.first), self.experience.donor(self.space.first, self.weights)
-        return self._fit_from(candidate, dict(donor.results) if donor else {}, donor) or self._fit_from(
-            candidate, {}, None
-        )
+        warm = self._fit_from(candidate, dict(donor.results), donor) if donor else None
+        return warm or self._fit_from(candidate, {}, None)
 
     def progress(self) -> str:
         if not self.steps:
@@ -225,10 +225,7 @@ class StructureSearch:
             return (criterion,) if criterion < now.criterion - ROUNDING else None
         names, known = set(found.candidate.names), set(current.candidate.names)
         repairs = names < known and not names.issuperset(now.bounded)
-        if (
-            not repairs
-            and ofv + penalty(found.candidate.names, found.candidate.state.random, found.point.problem) > now.criterion
-        ):
+        if not repairs and ofv + penalty(list(names), model.random, found.point.problem) > now.criterion:
             return None
         own = self.assessment(found)
         if set(own.vague) - set(now.vague) or set(own.bounded) - known:
@@ -248,7 +245,7 @@ class StructureSearch:
 
     def _forecast(self, state: Structure, parent: ModelFitted) -> float:
         before = parent.candidate.state
-        if self.experience is None:
+        if self.experience is None or self.assessment(parent).bounded:
             return -math.inf
         if (shape(state), state.error) != (shape(before), before.error) and _edit(before, state) in self._changes:
             # The more that has been gained since the edit was last tried, the more its effect may have changed.
@@ -274,9 +271,8 @@ class StructureSearch:
             pairs = combinations_with_replacement(enumerate(quantities), 2)
             entries = {f"var(eta_{a})" if i == j else f"cov(eta_{a},eta_{b})": (i, j) for (i, a), (j, b) in pairs}
             return LinearMixedModel.of(found.diagnostics, np.column_stack(list(logs.values()))).of_variances(entries)
-        columns = {
-            q + name: logs[f"tv{q}"] * term for q in quantities for name, term in self.space.terms.items()
-        } | logs
+        terms = self.space.terms.items()
+        columns = logs | {q + name: logs[f"tv{q}"] * term for q in quantities for name, term in terms}
         columns |= {name: slopes[:, k] for k, name in enumerate(found.candidate.names) if "~" in name}
         return LinearMixedModel.of(found.diagnostics, np.column_stack(list(columns.values()))).of_effects(list(columns))
 
@@ -311,14 +307,10 @@ class StructureSearch:
         fresh = [(values, None) for values in edited]
         if donor is None:
             return fresh
-        known = {
-            name: value
-            for name, value in donor.results.items()
-            if name.startswith("tv")
-            or name in model.errors
-            and donor.candidate.state.error == model.error
-            or donor.candidate.state == model
-        }
+        known = dict(donor.results)
+        if donor.candidate.state != model:
+            errors = model.errors if donor.candidate.state.error == model.error else ()
+            known = {name: value for name, value in known.items() if name.startswith("tv") or name in errors}
         again = self.experience is None and candidate.problem.program.linear
         return [(edited[0] | known, donor), *(fresh if again else ())]
 
@@ -330,9 +322,15 @@ class StructureSearch:
         usual = zip(candidate.names, layout.results(layout.start()))
         natural = layout.natural(values.get(name, 0.0 if "~" in name else start) for name, start in usual)
         problem = candidate.problem.with_weights(self.weights)
-        tolerance = _ROUGH if self.experience else problem.solver.tolerance
-        if not whole:
-            problem = problem.solved_with(replace(problem.solver, tolerance=tolerance, max_steps=_MOST_STEPS))
+        if whole:
+            return fit_from(candidate, problem, natural, None, donor, hopping=False)
+        if self.experience:
+            problem = problem.solved_with(replace(problem.solver, tolerance=_ROUGH))
         # A new nonlinear shape often creeps towards the old one, where polls would cost most and find nothing.
         strategy = replace(_RESAMPLED if self.experience else _RIVAL, testing=bool(donor or problem.program.linear))
-        return fit_from(candidate, problem, natural, None if whole else strategy, donor, hopping=False)
+        brief = problem.solved_with(replace(problem.solver, max_steps=_MOST_STEPS))
+        found = fit_from(candidate, brief, natural, strategy, donor)
+        if found is None and not problem.program.linear and begun(brief, natural)[1].reason == Reason.not_integrated:
+            # Even its start needs more steps, as over a long gap between records.
+            return fit_from(candidate, problem, natural, strategy, donor)
+        return found
