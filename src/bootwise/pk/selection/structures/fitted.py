@@ -26,7 +26,7 @@ from bootwise.pk.checks.simulated import typical_predictions
 from bootwise.pk.checks.vpc import VisualChecks
 from bootwise.pk.fitted import PKFit, SavedPKFit
 from bootwise.pk.plots.sheet import Sheet
-from bootwise.pk.selection.fits import WrittenCandidate
+from bootwise.pk.selection.fits import WrittenCandidate, begun
 from bootwise.pk.selection.fitted import COUNTS, SelectionFit
 from bootwise.pk.selection.structures.exports import final_files, stream_obstacle
 from bootwise.pk.selection.structures.original import SearchRecord
@@ -41,6 +41,7 @@ from bootwise.resampling.sampling.design import Design
 from bootwise.resampling.sampling.schemes import Scheme
 
 _SIMULATIONS = 300
+_SAME = 0.05
 _STRUCTURAL = ("compartments", "absorption", "lag", "elimination", "error")
 _STRUCTURE = TypeAdapter(Structure)
 
@@ -80,9 +81,11 @@ class StructureFit(SelectionFit):
             "Final model": f"{described(self.final.state)}; in final.toml{'' if obstacle else ' and final.mod'}",
             **chosen.facts,
         }
+        cold = begun(final.problem, final.optimum.point.natural)[1].reported_ofv
         self.notes = [
             *([Note("selection.misfit", verdicts=self.misfit)] if self.misfit else []),
             *record.notes(),
+            *([Note("selection.other_modes", ofv=cold)] if not abs(cold - final.ofv) < _SAME else []),
             *([Note("selection.no_stream", column=obstacle)] if obstacle else []),
             *(note for relation in space.relations.values() for note in relation.notes),
             *chosen.notes,
