@@ -49,6 +49,7 @@ class SavedPKFit(Saved):
 
     fit: SavedFit
     spreads: list[Spread | None]
+    unidentified: list[str]
     refit_start: SavedOptimum | None
     """Where refits start, if that is not the optimum."""
     summary: dict[str, Any]
@@ -103,7 +104,8 @@ class PKFit(Fitted):
             own = saved.spreads
             start = found.optimum if saved.refit_start is None else saved.refit_start.restored(found.problem)
         self.spreads = own
-        self.estimates, self.refitter = self._estimates(own), Refitter(found.problem, start)
+        lost = found.unidentified if saved is None else np.isin(found.problem.layout.names, saved.unidentified)
+        self.estimates, self.refitter = self._estimates(own, lost), Refitter(found.problem, start)
         self.influence_covariance = self.model_covariance
         self.likelihood = PKLikelihood(found, self.refitter, self.model_covariance)
 
@@ -120,6 +122,7 @@ class PKFit(Fitted):
         return SavedPKFit(
             fit=SavedFit.of(self.found),
             spreads=self.spreads,
+            unidentified=[e.name for e in self.estimates if e.reason == Reason.not_identified],
             refit_start=None if start is self.optimum else SavedOptimum.of(start),
             summary=dict(self.fit),
             procedure=self.procedure,
@@ -194,17 +197,17 @@ class PKFit(Fitted):
     def _sheet(self) -> Sheet:
         return Sheet(self.diagnostics, self.design, self.given_units)
 
-    def _estimates(self, own: Sequence[Spread | None]) -> list[Estimate]:
+    def _estimates(self, own: Sequence[Spread | None], unidentified: np.ndarray) -> list[Estimate]:
         found, layout = self.found, self.problem.layout
         values, estimates = np.array(list(found.estimates.values())), []
         for k, item in enumerate(layout.items):
-            variance = np.nan if self.covariance is None or found.unidentified[k] else self.covariance[k, k]
+            variance = np.nan if self.covariance is None or unidentified[k] else self.covariance[k, k]
             at_boundary = bool(found.on_boundary[k] and (k < len(layout.parameters) or values[k] == 0))
             estimates.append(
                 Estimate(
                     item.name,
                     float(values[k]),
-                    Reason.not_identified if found.unidentified[k] else self.optimum.reason,
+                    Reason.not_identified if unidentified[k] else self.optimum.reason,
                     item.unit,
                     item.label,
                     Asymptotic.wald(values[k], np.sqrt(variance) if variance > 0 else np.nan),

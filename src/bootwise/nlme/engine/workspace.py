@@ -15,6 +15,7 @@ from bootwise.nlme.engine.optimiser.search import Search, minimise
 from bootwise.nlme.engine.optimiser.shortcuts import Shortcuts
 from bootwise.nlme.engine.optimiser.sliding import Slide, slide
 from bootwise.nlme.engine.optimiser.total import Total, penalty_arrays
+from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.subject.corners import Corners, round_corners
 from bootwise.nlme.engine.subject.correlation import new_groups
 from bootwise.nlme.engine.subject.course import Course, predict
@@ -139,21 +140,11 @@ class Workspace(Dynamics):
     @cached_property
     def objective(self) -> Objective:
         subjects, q, size = self.problem.subjects, self.problem.effects, len(self.coordinates.scale)
-        members = len(self.problem.model.mixture) or 1
-        rows = SLOTS * subjects * members
-        memory = ModeMemory(
-            **named_zeros(("x", "slope"), SLOTS, size),
-            **named_zeros(("u", "offset"), rows, q),
-            **named_zeros(("inner_ofv", "part", "mode_ofv"), rows),
-            usable=np.zeros(rows, np.int64),
-            curvature=np.zeros((rows, *self.subject.curvature.shape)),
-            excess=np.zeros((rows, q, q)),
-        )
         spread = np.linalg.norm(self.problem.layout.omega_factor()[0], axis=1)
         return Objective(
             subject=self.subject,
-            memory=memory,
-            subpopulations=members,
+            memory=new_memory(self.problem, SLOTS),
+            subpopulations=len(self.problem.model.mixture) or 1,
             coarse=self.problem.solver.coarse,
             mode=self.subject.mode,
             likelihood=self.likelihood,
@@ -209,3 +200,15 @@ class Workspace(Dynamics):
             mode_starts=mode_starts,
             minimise=minimise.address,
         )
+
+
+def new_memory(problem: Problem, slots: int) -> ModeMemory:
+    q, rows = problem.effects, slots * problem.subjects * (len(problem.model.mixture) or 1)
+    return ModeMemory(
+        **named_zeros(("x", "slope"), slots, len(problem.layout.names)),
+        **named_zeros(("u", "offset"), rows, q),
+        **named_zeros(("inner_ofv", "part", "mode_ofv"), rows),
+        usable=np.zeros(rows, np.int64),
+        curvature=np.zeros((rows, q, q + problem.layout.thetas)),
+        excess=np.zeros((rows, q, q)),
+    )

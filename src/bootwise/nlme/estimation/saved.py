@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from bootwise.core.saved import ReasonCode, Saved, shaped
-from bootwise.nlme.engine.optimiser.objective import SLOTS, ModeMemory
+from bootwise.nlme.engine.optimiser.objective import ModeMemory
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.subject.points import Sampling, levels
-from bootwise.nlme.engine.workspace import Workspace
+from bootwise.nlme.engine.workspace import new_memory
 from bootwise.nlme.estimation.accuracy import is_reachable
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.optimum import Optimum, Point
@@ -59,9 +59,9 @@ class SavedPoint(Saved):
     def restored(self, problem: Problem) -> Point:
         size, subjects = len(problem.layout.names), problem.subjects
         coordinates = replace(Coordinates.of(problem.layout), scale=shaped(self.scale, size))
-        memory, modes = Workspace(problem, coordinates).objective.memory, {}
+        memory, modes = new_memory(problem, slots=1), {}
         for part in fields(ModeMemory):
-            slot = np.split(getattr(memory, part.name), SLOTS)[0]
+            slot = getattr(memory, part.name)
             modes[part.name] = shaped(self.modes[part.name], *slot.shape).astype(slot.dtype)
         return Point(
             problem=problem,
