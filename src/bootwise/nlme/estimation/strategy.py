@@ -78,7 +78,7 @@ APPROACH, APPROACHES = replace(GLANCE, evaluations=(6, 0)), 25
 """One of the short descents from a far start, and the most of them with Ω held, and again with it free."""
 FAR_GLANCE = replace(GLANCE, tolerances=(1e-6, 1e-2))
 FAR = replace(QUICK, seconds=10.0, fits=1.0)
-REFIT = Strategy((200, 20), (1e-6, 0.03), mode_checks=1)
+REFIT = Strategy((200, 20), (1e-6, 3e-3), mode_checks=1)
 HOPS = Strategy((100, 5), mode_checks=1, patience=4, seconds=0.2, fits=0.3)
 CORNERED_HOPS = replace(HOPS, mode_checks=None, patience=40, seconds=3.0, fits=0.5)
 """A lag or a switch makes a corner wherever it passes a sampling time, and often a minimum between each two."""

@@ -21,6 +21,7 @@ class System(Struct):
     amounts: Jets
     clock: Jets
     memory: Jets
+    lasting: Jets
     subpopulation: Jets
     membership: Jets
     """One jet each: the number of the subpopulation that is assumed, and minus twice the log of its share."""

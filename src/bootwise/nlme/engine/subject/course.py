@@ -60,7 +60,7 @@ def predict(course: Course, subject: int) -> None:
     system.changed |= not len(system.matrix)
     for i in range(len(system.memory)):
         system.memory[i] = constant(0.0)
-    call(system.begin, system.slots, system.columns[course.starts[subject]])
+    _begin(course, subject)
     for record in range(course.starts[subject], course.starts[subject + 1]):
         actions, system.record = course.actions[record], record
         if actions & (REFRESHES | RESETS):
@@ -103,7 +103,7 @@ def predict(course: Course, subject: int) -> None:
 def observe_again(course: Course, subject: int) -> None:
     """Repeat the last `predict` without solving, for derivatives by variables on which no amount depends."""
     system, seen = course.system, 0
-    call(system.begin, system.slots, system.columns[course.starts[subject]])
+    _begin(course, subject)
     for record in range(course.starts[subject], course.starts[subject + 1]):
         if course.actions[record] & (REFRESHES | RESETS):
             call(system.prepare, system.slots, system.columns[record])
@@ -113,6 +113,12 @@ def observe_again(course: Course, subject: int) -> None:
                 system.amounts[system.watched[i]] = constant(value(course.seen_amounts[seen, i]))
             _observe(course, record, seen)
             seen += 1
+
+
+@inlined
+def _begin(course: Course, subject: int) -> None:
+    if len(course.system.lasting):
+        call(course.system.begin, course.system.slots, course.system.columns[course.starts[subject]])
 
 
 @inlined

@@ -124,7 +124,7 @@ def effect_turns(lik: Likelihood) -> int:
     return max(1, (lik.effects + DIRECTIONS - 1) // DIRECTIONS)
 
 
-@kernel
+@inlined
 def slope_by(lik: Likelihood, row: Jets, k: int) -> float:
     """The derivative by element k of z, from a jet for each turn."""
     if not 0 <= lik.direction[k] < lik.turns * DIRECTIONS:

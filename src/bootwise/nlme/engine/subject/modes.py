@@ -88,10 +88,10 @@ def log_determinant(mode: Mode) -> float:
     """That of `fisher`, whose factor is left in `cholesky`. It is NaN if the matrix is not positive definite."""
     if not factorise(mode.fisher, mode.cholesky, 0.0):
         return math.nan
-    total = 0.0
+    product = 1.0
     for a in range(len(mode.u)):
-        total -= 2 * math.log(mode.cholesky[a, a])
-    return total
+        product *= mode.cholesky[a, a]
+    return -2 * math.log(product)
 
 
 @kernel
