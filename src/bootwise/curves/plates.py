@@ -91,7 +91,8 @@ class PlateSource(Source):
 
 def refuse_other_rows(given: Any) -> None:
     """A table in memory is saved without its index, so its rows must be those that its order implies."""
-    if isinstance(given, pd.DataFrame) and given.index.dtype == object and list(given.index) != _LETTERS[: len(given)]:
+    lettered = isinstance(given, pd.DataFrame) and given.index.dtype.kind == "O"
+    if lettered and list(given.index) != _LETTERS[: len(given)]:
         raise InputError("The plate's index is not A, B, C and on. Make it a column, with reset_index().")
 
 

@@ -45,7 +45,7 @@ def covariate_columns(table: Table) -> Iterator[tuple[str, pd.Series]]:
     """The columns that are none of the standard ones, with NaN for what is empty."""
     for name, values in data_columns(table):
         if name.upper() not in _NOT_COVARIATES:
-            cells = pd.Series(values)
+            cells = pd.Series(values, dtype=values.dtype)
             yield name, cells.mask(cells.isin(MISSING)) if values.dtype == object else cells
 
 
@@ -59,7 +59,7 @@ def baseline(
     first = cells.groupby(subject).first()
     if first.nunique() < 2 or not known and (_follows_samples(cells, subject, observed) or _names_subjects(first)):
         return None
-    if cells.dtype != object and not labels and first.nunique() > _FEW_NUMBERS:
+    if cells.dtype.kind != "O" and not labels and first.nunique() > _FEW_NUMBERS:
         return first.astype(float)
     if first.nunique() > min(_MOST_LEVELS, first.count() / 2):
         return None

@@ -154,7 +154,7 @@ def baseline_covariates(sheet: Sheet) -> dict[str, pd.Series]:
     for name, cells in covariate_columns(records.table):
         if name == unit:
             continue
-        if cells.dtype != object and (absent := missing_values(problem.model, records, name)).any():
+        if cells.dtype.kind != "O" and (absent := missing_values(problem.model, records, name)).any():
             cells = cells.mask(absent)
         if (first := baseline(cells, records.subject, records.observed, name in read, name == cluster)) is not None:
             found[name] = first
