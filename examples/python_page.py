@@ -15,13 +15,12 @@ import bootwise as bw
 PAGE = Path(__file__).parents[1] / "docs" / "python.md"
 OPENING = """# The Python reference
 
-This page is made from the docstrings, so `help(bw.bootstrap)` says the same. [In Python](options.md#in-python) relates
-the names to the commands. An argument that several functions share is described where it first appears. The examples
-run in order, in a folder that holds bootwise's `examples/`, after:
+This page lists every public name, after `import bootwise as bw`. Each docstring describes the arguments and has an
+example, so use `help(bw.bootstrap)` for the detail. [In Python](options.md#in-python) relates the names to the commands.
 
-```python
-import bootwise as bw
-```"""
+In a signature, `...` stands for `workers`, `scheduler` and `client`, which say where the work runs. `**rule` stands for
+`interval`, `level`, `side`, `null`, `simultaneous`, `min_valid` and `show_labels`, which refit nothing."""
+MACHINE = "workers, scheduler, client"
 FIRST = ["bootstrap", "load", "Result", "Finding", "FollowUp", "Supplement", "compare", "fit", "ModelFit", "PKModel"]
 MEMBERS = {
     "Result": "summary methods plot predict groups replicates predictions individuals profiles save report",
@@ -30,49 +29,47 @@ MEMBERS = {
     "ModelFit": "estimates ofv aic bic converged table covariance predictions individuals notes model plot",
     "PKModel": "read from_text starting_at holding freeing text",
     "Covariates": "read from_text",
-    "Search": "",
 }
 """What a class offers its users, besides the tools."""
-CALLED = ("Agreement", "Curve", "NCA", "Regression")
+CALLED = ("Agreement", "Curve", "NCA", "Regression", "Search")
 """The classes that users call. The others are given to them."""
 
 
-def page() -> str:
-    described: set[tuple[str, str]] = set()
-    parts = [OPENING]
+def public() -> dict[str, Any]:
+    """Give everything that has an entry, by the name that a user writes. The examples run in this order."""
+    items = {}
     for name in dict.fromkeys([*FIRST, *sorted(bw.__all__)]):
-        item = getattr(bw, name)
-        parts += [f"## `bw.{name}`", *entry(name, item, described)]
-        if name in MEMBERS:
-            rows = [member(item, each) for each in MEMBERS[name].split()]
-            parts.append("\n".join(["| Member | What it is |", "| --- | --- |", *rows]))
-        for tool in dir(item) if item is bw.Result else ():
-            if hasattr(getattr(item, tool), "tool") and tool not in bw.__all__:
-                parts += [f"### `Result.{tool}`", *entry(tool, getattr(item, tool), described)]
-    return "\n\n".join(parts) + "\n"
+        items[f"bw.{name}"] = getattr(bw, name)
+        for tool in dir(bw.Result) if name == "Result" else ():
+            if hasattr(getattr(bw.Result, tool), "tool") and tool not in bw.__all__:
+                items[f"result.{tool}"] = getattr(bw.Result, tool)
+    return items
 
 
-def entry(name: str, item: Any, described: set[tuple[str, str]]) -> list[str]:
-    """Give the call, the description, a table of the arguments that are not yet `described`, and the example."""
-    text, _, example = inspect.getdoc(item).partition("\n\nExample:\n")
-    text, *listed = re.split(r"\n\n(Args|Attributes):\n", text)
-    parts = [text]
-    if inspect.isfunction(item) or name in CALLED:
-        parts.insert(0, f"```text\n{textwrap.fill(call(name, item), 116, subsequent_indent='    ')}\n```")
-    if listed:
-        arguments = re.findall(r"^    (\w+): (.*)", listed[1].replace("\n        ", " "), re.MULTILINE)
-        rows = [f"| `{key}` | {cell(words)} |" for key, words in arguments if (key, words) not in described]
-        described.update(arguments)
-        if rows:
-            heading = "Argument" if listed[0] == "Args" else "Attribute"
-            parts.append("\n".join([f"| {heading} | Meaning |", "| --- | --- |", *rows]))
-    return [*parts, f"```python\n{textwrap.dedent(example)}\n```"]
+def page() -> str:
+    groups: dict[str, list[str]] = {"Functions": [], "Commands that are methods of a result": [], "Classes": []}
+    functions, tools, classes = groups.values()
+    for name, item in public().items():
+        group = classes if isinstance(item, type) else functions if name.startswith("bw.") else tools
+        group.append(entry(name, item))
+    return "\n\n".join([OPENING, *(f"## {title}\n\n" + "\n".join(each) for title, each in groups.items())]) + "\n"
+
+
+def entry(name: str, item: Any) -> str:
+    """Give an item of a list, with the call, the docstring's first paragraph and any members."""
+    own_name, text = name.partition(".")[2], inspect.getdoc(item)
+    shown = call(name, item) if inspect.isfunction(item) or own_name in CALLED else name
+    members = [member(item, each) for each in MEMBERS.get(own_name, "").split()]
+    members += re.findall(r"^    (\w+): ", text.partition("\nAttributes:\n")[2].partition("\n\n")[0], re.MULTILINE)
+    words = " ".join(text.partition("\n\n")[0].split())
+    if members:
+        words += f" It has `{'`, `'.join(members[:-1])}` and `{members[-1]}`."
+    return textwrap.fill(f"- `{shown}`: {words}", 120, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def member(owner: type, name: str) -> str:
     item = getattr(owner, name)
-    shown = name if isinstance(item, property | cached_property) else call(name, item)
-    return f"| `{shown}` | {cell(inspect.getdoc(item))} |"
+    return name if isinstance(item, property | cached_property) else call(name, item)
 
 
 def call(name: str, item: Any) -> str:
@@ -85,11 +82,7 @@ def call(name: str, item: Any) -> str:
         default = f"={each.default!r}" if isinstance(each.default, int | str) else ""
         if each.name != "self":
             words.append(stars + each.name + default)
-    return f"{name}({', '.join(words)})"
-
-
-def cell(text: str) -> str:
-    return " ".join(text.split()).replace("|", "\\|")
+    return f"{name}({', '.join(words).replace(MACHINE, '...')})"
 
 
 if __name__ == "__main__":

@@ -4,8 +4,10 @@ import inspect
 import json
 import math
 import runpy
+import shutil
 import subprocess
 import sys
+import textwrap
 from dataclasses import FrozenInstanceError
 from pathlib import Path
 
@@ -129,3 +131,12 @@ def test_a_public_name_has_its_arguments_and_an_example(name):
 def test_the_reference_is_that_of_the_docstrings():
     script = runpy.run_path(str(EXAMPLES / "python_page.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "Run python examples/python_page.py"
+
+
+def test_the_examples_in_the_docstrings_run_in_order(cli):
+    shutil.copytree(EXAMPLES, "examples")
+    names = {"bw": bw}
+    for name, item in runpy.run_path(str(EXAMPLES / "python_page.py"))["public"]().items():
+        example = inspect.getdoc(item).partition("\n\nExample:\n")[2]
+        assert example, name
+        exec(textwrap.dedent(example), names)
