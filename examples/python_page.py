@@ -16,7 +16,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "python.md"
 OPENING = """# The Python reference
 
 This page lists every public name, after `import bootwise as bw`. Each docstring describes the arguments and has an
-example, so use `help(bw.bootstrap)` for the detail. [In Python](options.md#in-python) relates the names to the commands.
+example, as `help(bw.bootstrap)` shows. [In Python](options.md#in-python) relates the names to the commands.
 
 In a signature, `...` stands for `workers`, `scheduler` and `client`, which say where the work runs. `**rule` stands for
 `interval`, `level`, `side`, `null`, `simultaneous`, `min_valid` and `show_labels`, which refit nothing."""
