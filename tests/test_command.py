@@ -14,7 +14,7 @@ import bootwise as bw
 def test_a_run_prints_its_design_and_writes_a_whole_folder(cli):
     done = cli("pk", THEOPHYLLINE, "-B", 60, "--out", "run", "--derive", "half_life = log(2) * tvv / tvcl")
     assert done.status == 0
-    for phrase in ("12 units (ID", "60 attempted", "0 failed", "expanded-", "tvcl (L/h)", "%RSE", "CV%"):
+    for phrase in ("12 units (ID", "60 attempted", "0 failed", "bias-corrected bootstrap", "tvcl (L/h)", "%RSE", "CV%"):
         assert phrase in done.out
     names = ["plan.toml", "inputs/theophylline.csv", "jackknife.csv", "report.html", "figures/replicates.svg"]
     assert all(Path("run", name).stat().st_size for name in names)

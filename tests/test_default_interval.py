@@ -234,6 +234,6 @@ def test_the_output_says_where_coverage_is_short(values, statistic, options, phr
     short = [
         note
         for note in map(worded, row(values, statistic, **options)["notes"])
-        if note.startswith("Coverage may be short")
+        if note.startswith("WARNING: coverage may be short")
     ]
     assert [phrase in note for note in short] == [True] * bool(phrase)

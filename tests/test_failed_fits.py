@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 import pandas as pd
-from helpers import EXAMPLES
+import pytest
+from helpers import EXAMPLES, THEOPHYLLINE
 
 import bootwise as bw
 
@@ -31,5 +32,17 @@ def test_a_pk_fit_that_ran_out_of_time_has_no_values_and_no_figures(tmp_path):
     result = bw.bootstrap(None, model, replicates=0, out=tmp_path / "run")
     rows = [line for line in result.table("markdown").splitlines() if line.startswith("| ") and "**" not in line]
     assert len(rows) == 2 + len(result.table()) and all(row.endswith("| no estimate |") for row in rows[2:])
-    page = (result.folder / "report.html").read_text() + result.table("markdown")
+    page = (result.folder / "report.html").read_text() + result.table("markdown") + result.methods()
+    with pytest.raises(bw.InputError, match="did not converge"):
+        result.plot()
     assert str(int(result.summary()["fit"]["ofv"])) + "." not in page and "hrinkage" not in page and "<img" not in page
+
+
+def test_a_comparison_says_which_models_are_not_at_a_minimum(theophylline):
+    model = bw.PKModel.read(THEOPHYLLINE).starting_at(theophylline.table().estimate.to_dict())
+    held = model.holding({"tvv": theophylline["tvv"].estimate}).text()
+    for options, state in (({"evaluate": True}, "was only evaluated"), ({"time_limit": 1e-9}, "did not converge")):
+        other = bw.bootstrap(EXAMPLES / "theophylline.csv", bw.PKModel.from_text(held, **options), replicates=0)
+        text = " ".join(str(bw.compare(theophylline, other)).split())
+        assert f"lowest AIC, by 2.00, but it {state}." in text
+        assert ("did not converge" in text) == ("time_limit" in options)

@@ -3,19 +3,21 @@
 import ast
 import json
 import pickle
+import re
 from importlib import import_module
 from pathlib import Path
 from string import Formatter
 
 import numpy as np
+import pandas as pd
 import pytest
 
-import bootwise
+import bootwise as bw
 from bootwise.core.notes import Note, verbatim
 from bootwise.core.saved import Saved
 from bootwise.report.notes import core, worded
 
-SOURCE = Path(bootwise.__file__).parent
+SOURCE = Path(bw.__file__).parent
 
 
 def fields_of(template):
@@ -67,3 +69,18 @@ def test_a_note_is_the_same_when_saved_and_read():
 def test_formats(monkeypatch, template, value, words):
     monkeypatch.setitem(core.WORDS, "trial", template)
     assert worded(Note("core.trial", x=value)) == words
+
+
+def test_people_read_no_code_of_a_method_or_a_reason():
+    data = pd.DataFrame({"x": np.arange(9.0), "g": list("aaaaaaabb")})
+    result = bw.bootstrap(data, 'mean(x[g == "b"])', replicates=199, seed=1, interval="expanded-bca")
+    assert "empty_group" in result.summary()["replicates"]["failed"]
+    text = " ".join(f"{result} {result.methods()}".split())
+    assert "too few rows in a group" in text and "of those that did not draw it" in text
+    assert not re.search("expanded-|empty_group", text)
+
+
+def test_a_row_that_is_at_fault_stops_a_run_by_groups():
+    data = pd.DataFrame({"x": [1, 2, 3, 4, 1, 2, 3, -4], "y": [1, 3, 2, 5, 2, 1, 4, 3], "g": list("aaaabbbb")})
+    with pytest.raises(bw.InputError, match="row 8"):
+        bw.bootstrap(data, bw.Regression("y ~ log(x)"), by="g", replicates=0)

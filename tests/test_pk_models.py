@@ -103,10 +103,10 @@ def test_a_flat_mode_is_guarded_where_laplace_is_asked_for_and_otherwise_left_fo
         densities = stats.norm.pdf(data.DV.to_numpy()[:2, None], m + eta**2) * stats.norm.pdf(eta)
         return -2 * np.log(np.trapezoid(densities, eta) * np.sqrt(2 * np.pi)).sum()
 
-    assert found.converged and found.fit.problem.method == "imp" and "went on with" in " ".join(found.notes)
+    assert found.converged and found.fit.problem.method == "imp" and "went on by" in " ".join(found.notes)
     assert found.ofv == approx(min(map(objective, np.linspace(-1, 2, 301))), abs=0.03)
     asked = bw.fit(data, pk_model(*parts, method="laplace"))
-    assert asked.converged and asked.fit.problem.method == "laplace" and "is flat, where" in " ".join(asked.notes)
+    assert asked.converged and asked.fit.problem.method == "laplace" and "is flat at its" in " ".join(asked.notes)
 
 
 @pytest.mark.parametrize("m", [1.1, 1.013, 1.005])

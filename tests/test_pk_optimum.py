@@ -132,7 +132,7 @@ def test_a_replicate_that_stops_at_a_corner_is_flagged(theophylline):
 def test_data_that_are_all_zero_give_no_estimate_and_no_warning():
     data = theophylline_data()
     summary = bw.bootstrap(data.assign(DV=0 * data.DV), bw.PKModel.read(THEOPHYLLINE), replicates=5).summary()
-    assert not summary["fit"]["converged"] and "Every DV is 0" in " ".join(summary["notes"])
+    assert not summary["fit"]["converged"] and "every DV is 0" in " ".join(summary["notes"])
 
 
 def test_one_subject_has_no_asymptotic_interval():

@@ -246,7 +246,7 @@ def test_a_curve_with_no_plateau_has_one_limit_for_it_and_reads_its_samples(weig
         [slope] * 2, rel=0.25
     )
     assert result.predict([4]).fit.item() == approx(4 * slope, rel=0.02)
-    assert any("best in the limit of vmax, km" in note for note in result.summary()["notes"])
+    assert any("as vmax, km go to infinity" in note for note in result.summary()["notes"])
 
 
 def test_parameters_that_no_data_could_separate_are_not_at_a_limit():

@@ -14,9 +14,9 @@ from helpers import EXAMPLES, ROOT, THEOPHYLLINE, contents
 from pytest import approx
 
 import bootwise as bw
+from bootwise.core.numbers import rounded
 from bootwise.core.reasons import Reason
 from bootwise.pk.estimator import PKModel
-from bootwise.report.numbers import rounded
 from bootwise.resampling.failures import _regions
 from bootwise.resampling.ledger import Ledger
 
@@ -29,7 +29,7 @@ def test_the_report_has_its_sections_in_order_and_the_runs_own_numbers(cli):
     page, result = Path("run/report.html").read_text(), bw.load("run")
     headings = [heading.split()[-1] for heading in re.findall("<h2>(.*)</h2>", page)]
     assert " ".join(headings) == "found drawn failures Estimates error Figures show paragraph Provenance"
-    for phrase in ("FOCE-I on 121 observations", "250 bootstrap replicates", "seed 7", "11 whole units", "ID != 3"):
+    for phrase in ("FOCE-I on 121 observations", "250 bootstrap replicates", "seed 7", "11 whole subjects", "ID != 3"):
         assert phrase in result.methods() and phrase in page
     assert not re.search("(src|href)=.(?!data:)", page)
 

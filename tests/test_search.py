@@ -176,7 +176,7 @@ def test_a_parameter_that_a_model_lacks_is_absent_and_no_failure(run):
     assert run.replicates.tvq2.isna().equals(small) and summary["replicates"]["valid"] == 20
     row = summary["estimates"]["tvq2"]
     assert (row["failed"], row["valid"], summary["failure_patterns"]) == ({}, (~small).sum(), None)
-    assert f"Absent from the model in {small.sum()} of 20" in row["notes"][0]
+    assert f"In {small.sum()} of 20 replicates the chosen model lacks" in row["notes"][0]
     assert "favours larger models" in " ".join(repr(run).split())
 
 

@@ -72,7 +72,7 @@ def test_worked_variance_far_from_zero():
         (X, "min", {"interval": "percentile"}, "cannot go beyond the data"),
         (X, "min", {}, "Too few units lie beyond"),
         ([3.0], "mean", {}, "only one unit"),
-        (X, "mean", {"replicates": 30}, "cannot reach its tails"),
+        (X, "mean", {"replicates": 30}, "too few for this level"),
         ({"x": X, "g": ["a"] * 14 + ["b"]}, "mean(x)", {"strata": "g"}, "stratum of one"),
         ({"x": X, "g": ["a"] * 14 + ["b"]}, 'mean(x[g == "b"])', {"where": 'g == "a"'}, "g holds: a"),
         ([1, 2, 0, 4], "geomean", {}, "row 3"),

@@ -132,5 +132,5 @@ def test_the_note_on_few_units_follows_the_rule(tmp_path):
     result = bw.bootstrap([1.0, 2, 4, 7], "mean", replicates=99, seed=1, interval="expanded-bca")
     loaded = bw.load(result.save(tmp_path / "run", report=False))
     (note,) = loaded.summary()["notes"]
-    assert note == "With only 4 units, the expanded-bca interval is rough, and usually too narrow."
+    assert note == "WARNING: with only 4 units, the widened BCa interval is rough, and usually too narrow."
     assert loaded.summary(interval="auto")["notes"] == []

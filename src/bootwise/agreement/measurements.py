@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, listing, suggestion
+from bootwise.core.errors import InputError, RowError, listing, suggestion
 from bootwise.resampling.estimator import Request, Study
 from bootwise.tables.table import UNCALCULATED, Table, fold
 
@@ -49,7 +49,7 @@ def from_long(request: Request, occasion: str, order: Sequence[str], globs: Sequ
     keys = pd.DataFrame({"unit": selection.table.labels(str(unit)), "occasion": selection.table.labels(occasion)})
     if (repeated := keys.duplicated()).any():
         row = int(repeated.argmax())
-        raise InputError(
+        raise RowError(
             f"{selection.table.place(row)}: {unit} {keys.unit[row]} has a second row for {occasion} "
             f"{keys.occasion[row]}. Keep one, as with --where, or average them yourself."
         )
@@ -70,7 +70,7 @@ def _numbers(table: Table, name: str, log: bool) -> np.ndarray:
     values = table.numbers(name)
     if log and (values <= 0).any():
         row = int((values <= 0).argmax())
-        raise InputError(f"{table.place(row)}: {name} is {values[row]:g}, which has no logarithm. Leave out --log.")
+        raise RowError(f"{table.place(row)}: {name} is {values[row]:g}, which has no logarithm. Leave out --log.")
     return np.log(values) if log else values
 
 

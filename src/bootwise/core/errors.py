@@ -16,6 +16,10 @@ class InputError(ValueError):
     """
 
 
+class RowError(InputError):
+    """One row of the data is at fault, and the message names it."""
+
+
 class Unfinished(RuntimeError):
     """The machine, and not the input, stopped the work: a full disk, or a cluster that was lost.
 
@@ -33,7 +37,7 @@ def located(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None
 
 
 def near_miss(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

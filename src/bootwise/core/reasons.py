@@ -35,13 +35,44 @@ EXPLANATIONS = {
     "ran_off": "The fit was best with this value at infinity or zero, as when a curve reaches no plateau. The default "
     "interval allows for that.",
     "absent": "The replicate chose a model that lacks this. That is no failure.",
-    "empty_group": "A group had too few rows. Give --strata to keep each group's size.",
+    "empty_group": "A group had too few rows. If that is so only in replicates, --strata keeps each group's size.",
     "raised": "The function raised an exception.",
     "missing_result": "The function did not return this result.",
     "excluded": "The replicate had a flag that --exclude counts as a failure.",
     "not_run": "The original estimate is undefined, so there was nothing to bootstrap.",
 }
 """Words for the reasons that any estimator may give. One that gives another explains it in its `reasons`."""
+
+_IN_WORDS = {
+    "not_converged": "no convergence",
+    "non_finite": "undefined value",
+    "empty_group": "too few rows in a group",
+    "raised": "error in the function",
+    "missing_result": "result not returned",
+    "not_integrated": "equations not solved",
+    "flat_mode": "flat likelihood in a subject",
+    "excluded": "excluded by a flag",
+    "swapped": "subpopulations swapped",
+    "separated": "separation",
+    "lost_level": "a level not drawn",
+    "ran_off": "best fit at infinity or zero",
+    "at_boundary": "on a boundary",
+}
+
+
+def in_words(name: str) -> str:
+    """A reason or a flag as people read it. JSON and CSV files have its name."""
+    return _IN_WORDS.get(name, name.replace("_", " "))
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """Count reasons or flags, as in 'no convergence: 9; separation: 3'."""
+    return "; ".join(f"{in_words(name)}: {count:,}" for name, count in counts.items())
+
+
+def causes(counts: Mapping[str, int]) -> str:
+    """Say why some fits failed, whose number has just been given."""
+    return tally(counts) if len(counts) > 1 else "".join(map(in_words, counts))
 
 
 class Cause(NamedTuple):

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from bootwise.core.errors import InputError, listing, located, near_miss, suggestion
+from bootwise.core.errors import InputError, RowError, listing, located, near_miss, suggestion
 from bootwise.curves.named import CURVE_FUNCTIONS, CurveCall, written_out
 from bootwise.curves.shapes import Expression, parameter
 from bootwise.expressions.evaluation import evaluate_by_row
@@ -44,7 +44,7 @@ class Formula:
         y = evaluate_by_row(self.response, table)
         if (undefined := ~np.isfinite(y)).any():
             place = table.place(int(undefined.argmax()))
-            raise InputError(
+            raise RowError(
                 f"{place}: {self.response_text} is undefined. Correct the row, or leave it out with --where."
             )
         return y
@@ -93,7 +93,7 @@ def refuse_negative_doses(calls: Sequence[CurveCall], table: Table) -> None:
         if call.curve.of_dose and not leaves([call.argument], "parameter"):
             doses = evaluate_by_row(call.argument, table)
             if (wrong := ~(doses >= 0)).any():
-                raise InputError(
+                raise RowError(
                     f"{table.place(int(wrong.argmax()))}: {call.name}() takes a dose of zero or more, and is given "
                     f"{doses[wrong][0]:g}. If the column is a logarithm, undo it, as in {call.name}(10^x)."
                 )

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, listing
+from bootwise.core.errors import InputError, RowError, listing
 from bootwise.core.notes import Note
 from bootwise.curves.formula import Formula
 from bootwise.curves.layout import CurveLayout
@@ -111,7 +111,7 @@ def _samples(selection: Selection, formula: Formula, by: str | None, notes: list
     kept = selection.table
     for column in filter(None, (names, grouped)):
         if (blank := kept.labels(column) == "").any():
-            raise InputError(f"{kept.place(int(blank.argmax()))}: {column} is empty. Fill it in, or remove the row.")
+            raise RowError(f"{kept.place(int(blank.argmax()))}: {column} is empty. Fill it in, or remove the row.")
     rows = pd.DataFrame(
         {
             "level": kept.labels(grouped) if grouped else "",

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError
+from bootwise.core.errors import InputError, RowError
 from bootwise.core.reasons import Reason
 from bootwise.curves.layout import CurveLayout
 from bootwise.curves.least_squares import Ends, LeastSquares, objective
@@ -64,7 +64,7 @@ class WeightRule:
             return [np.ones(len(table)), *([weights] if usable(weights).all() else [])]
         if not usable(weights).all():
             row = int(usable(weights).argmin())
-            raise InputError(f"{table.place(row)}: the weight is {weights[row]:g}. It must be positive and finite.")
+            raise RowError(f"{table.place(row)}: the weight is {weights[row]:g}. It must be positive and finite.")
         return [weights]
 
     def at(

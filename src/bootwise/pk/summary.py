@@ -106,11 +106,16 @@ def _sampling(summary: PKSummary) -> str:
     )
 
 
+def objective_of(fit: Fit, before: float | None = None) -> str:
+    """A bracket for the methods paragraph. The value at which a fit failed is no result."""
+    start = "" if before is None else f", from {before:.2f}"
+    return f" (objective function value {fit.ofv:.2f}{start})" if fit.converged or fit.evaluated else ""
+
+
 def procedure_of(fit: Fit) -> str:
     points = "Gauss-Hermite" if is_quadrature(fit.problem.effects) else "scrambled Sobol"
     sampled = f" That is the marginal likelihood itself, from fixed {points} points round each subject's mode."
     return (
         f"The nonlinear mixed-effects model was {'evaluated' if fit.evaluated else 'fitted'} by "
-        f"{METHOD_NAMES[str(fit.problem.method)]} on {len(fit.problem.responses):,} observations (objective function "
-        f"value {fit.ofv:.2f})."
+        f"{METHOD_NAMES[str(fit.problem.method)]} on {len(fit.problem.responses):,} observations{objective_of(fit)}."
     ) + (sampled if fit.problem.method.sampled else "")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bootwise.core.errors import InputError, listing, suggestion
+from bootwise.core.errors import InputError, RowError, listing, suggestion
 from bootwise.core.keywords import listed, named
 from bootwise.core.reasons import SHARED_REASONS, numbered
 from bootwise.expressions.evaluation import columns_read, refuse_absent_texts
@@ -211,7 +211,7 @@ class Regression(Estimator):
             wrong, remedy = (y < 0) | (y % 1 != 0), "a count. For a rate, give the count and add offset(log(time))."
         if wrong.any():
             row = int(wrong.argmax())
-            raise InputError(f"{table.place(row)}: {text} is {y[row]:g}, and the {self.family} family needs {remedy}")
+            raise RowError(f"{table.place(row)}: {text} is {y[row]:g}, and the {self.family} family needs {remedy}")
         if self.family == "logistic" and np.ptp(y) == 0:
             raise InputError(f"{text} is {y[0]:g} in every row. A logistic regression needs both outcomes. Check it.")
         return y, text
@@ -220,7 +220,7 @@ class Regression(Estimator):
 def _times(node: Node, name: str, table: Table) -> np.ndarray:
     times = finite(node, name, table)
     if (negative := times < -rounding_of(np.unique(times))).any():
-        raise InputError(
+        raise RowError(
             f"{table.place(int(negative.argmax()))}: the time is {times[negative][0]:g}, and cannot be negative. "
             "Correct it, or leave the row out with --where."
         )

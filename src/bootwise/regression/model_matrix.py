@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted, listing
+from bootwise.core.errors import InputError, RowError, counted, listing
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node
 from bootwise.regression.formula import MAX_COEFFICIENTS, ModelFormula
@@ -137,7 +137,7 @@ def finite(node: Node, text: str, table: Table) -> np.ndarray:
     """Evaluate an expression for every row, and refuse it if it is undefined in one."""
     values = np.array(evaluate_by_row(node, table))
     if (undefined := ~np.isfinite(values)).any():
-        raise InputError(
+        raise RowError(
             f"{table.place(int(undefined.argmax()))}: {text} is undefined or infinite. Change the formula, or leave "
             "the row out with --where."
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bootwise.core.errors import InputError
+from bootwise.core.errors import InputError, RowError
 from bootwise.tables.frames import label
 from bootwise.tables.source import Source
 from bootwise.tables.table import Table
@@ -57,7 +57,7 @@ def outcomes(events: np.ndarray, text: str, table: Table, column: str) -> np.nda
     trials = table.numbers(column)
     if (wrong := (events < 0) | (events > trials) | (events % 1 != 0) | (trials % 1 != 0)).any():
         row = int(wrong.argmax())
-        raise InputError(
+        raise RowError(
             f"{table.place(row)}: {text} is {events[row]:g} out of {trials[row]:g}. With --trials both must be whole "
             "numbers, and the response counts the events. It is not a share or a percentage."
         )

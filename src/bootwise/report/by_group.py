@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import counted, listing
+from bootwise.core.numbers import NO_ESTIMATE, percent, rounded, span
 from bootwise.report.notes import all_worded
-from bootwise.report.numbers import NO_ESTIMATE, percent, rounded, span
 from bootwise.resampling.figures import Figure, Layer, Panel, interval_rows
 from bootwise.resampling.intervals.distribution import Findings, Row
 from bootwise.resampling.subgroups.fits import MOST_SHOWN, GroupedFit

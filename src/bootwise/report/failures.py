@@ -16,18 +16,21 @@ def pattern_notes(patterns: Patterns | None) -> list[str]:
     """A sentence for each pattern that was found."""
     if patterns is None:
         return []
-    subject = "Failures" if patterns["result"] is None else f"Failures of {patterns['result']}"
+    failed = "failed" if patterns["result"] is None else f"gave no value of {patterns['result']}"
     notes = [
-        f"{subject} go with the {'presence' if each['failed_with'] > each['failed_without'] else 'absence'} of "
-        f"{each['unit']}: {each['failed_with']:.1%} of the replicates with it failed, and {each['failed_without']:.1%} "
-        "of those without."
+        f"Of the replicates that drew {each['unit']}, {each['failed_with']:.1%} {failed}, against "
+        f"{each['failed_without']:.1%} of those that did not draw it."
         for each in patterns["units"] or ()
     ]
     return notes + [
-        f"{subject} lie where {each['result']} is {each['side']} {each['limit']:.3g}: {each['share']:.0%} of them "
-        "ended there, against 2.5% of the other replicates."
+        f"The replicates that {failed} are not like the rest: {_most(each['share'])} stopped with {each['result']} "
+        f"{each['side']} {each['limit']:.3g}, as at most 1 in 40 of the others did."
         for each in patterns["regions"] or ()
     ]
+
+
+def _most(share: float) -> str:
+    return "all" if share == 1 else f"{min(share, 0.99):.0%}"
 
 
 def absent_patterns(patterns: Patterns | None) -> list[str]:

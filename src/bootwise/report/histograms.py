@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bootwise.core.numbers import percent, rounded
 from bootwise.core.reasons import Reason
-from bootwise.report.numbers import percent, rounded
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.distribution import Findings, Row
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from bootwise.core.numbers import ABSENT
 from bootwise.report.methods import methods_paragraph
-from bootwise.report.numbers import ABSENT
 from bootwise.report.sections import Summary
 from bootwise.report.view import all_notes, page_row, without_failed_fits
 

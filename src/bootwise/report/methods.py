@@ -1,13 +1,14 @@
 """The methods paragraph: what was done, with the run's own numbers, in words that can go into a paper."""
 
 from bootwise.core.errors import counted, listing
-from bootwise.report.numbers import percent
+from bootwise.core.numbers import percent
+from bootwise.core.reasons import causes
 from bootwise.report.p_values import p_sentences
 from bootwise.report.references import REFERENCES, referenced
 from bootwise.report.search import search_sentences
 from bootwise.report.sections import Summary
 from bootwise.report.selection import selection_sentences
-from bootwise.report.view import has_failed, level_of_each, required, row_word, units
+from bootwise.report.view import has_failed, level_of_each, required, row_word, unit_word, units, without_failed_fits
 
 _DRAWS = {
     "case": "drew {n} with replacement{within}",
@@ -31,6 +32,7 @@ _INTERVALS = {
 
 def methods_paragraph(summary: Summary) -> str:
     """Say what was estimated, what was drawn, what failed, and which intervals were given."""
+    summary = without_failed_fits(summary)
     intervals = [*interval_sentences(summary), *_infinities(summary)] if summary["replicates"]["attempted"] else []
     return " ".join(
         [
@@ -58,10 +60,10 @@ def _rows(summary: Summary) -> list[str]:
     design, fit = summary["design"], summary.get("fit", {})
     sentences = ["The fit did not converge."] if has_failed(fit) else []
     if fixed := fit.get("fixed"):
-        sentences.append(f"Held fixed were {', '.join(f'{name} = {value:g}' for name, value in fixed.items())}.")
+        sentences.append(f"The model had {', '.join(f'{name} fixed at {value:g}' for name, value in fixed.items())}.")
     text = f"The data were {counted(design['rows'], row_word(design))}"
     if design["unit"] != "row":
-        text += f" from {counted(design['units'], 'unit')} ({design['unit']})"
+        text += f" from {counted(design['units'], unit_word(design))} ({design['unit']})"
     if "samples" in design:
         text = f"The data were {units(design)}"
     left_out = [
@@ -73,7 +75,7 @@ def _rows(summary: Summary) -> list[str]:
 
 def _draws(summary: Summary) -> str:
     design = summary["design"]
-    n = counted(design["units"], row_word(design) if design["unit"] == "row" else "whole unit")
+    n = counted(design["units"], ("" if design["unit"] == "row" else "whole ") + unit_word(design))
     if design["cluster"]:
         n = f"{counted(design['clusters'], 'cluster')} ({design['cluster']})"
     if "samples" in design:
@@ -90,13 +92,12 @@ def _draws(summary: Summary) -> str:
 def _failures(summary: Summary) -> list[str]:
     counts, excluded = summary["replicates"], summary["provenance"]["settings"]["exclude"]
     failed = counts["attempted"] - counts["valid"]
-    reasons = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in counts["failed"].items())
     sentences = ["No replicate failed."]
     if failed:
         share = f"{failed / counts['attempted']:.1%}"
         sentences = [
-            f"Of the replicates, {failed:,} failed ({share}: {reasons}). They were not replaced, so the results are "
-            f"conditional on the other {counts['valid']:,}."
+            f"Of the replicates, {failed:,} ({share}) failed ({causes(counts['failed'])}). They were not replaced, so "
+            f"the results are conditional on the other {counts['valid']:,}."
         ]
     valid = [row["valid"] for row in summary["estimates"].values() if row["status"] != "not_run"]
     if fewer := [count for count in valid if count < counts["valid"]]:
@@ -145,9 +146,9 @@ def interval_sentences(summary: Summary) -> list[str]:
 
 def _method_words(parts: Summary, summary: Summary) -> str:
     if parts["resampled"] is None:
-        return f"from {REFERENCES[parts['references'][0]].full}, to which resamples add nothing"
+        return f"from {REFERENCES[parts['references'][0]].full} alone"
     words = _INTERVALS[parts["resampled"]].format(inner=summary["provenance"]["settings"]["inner"])
-    return words + (", expanded for the number of units (Hesterberg 2015)" if parts["expanded"] else "")
+    return words + (", widened for the sample size (Hesterberg 2015)" if parts["expanded"] else "")
 
 
 def _infinities(summary: Summary) -> list[str]:

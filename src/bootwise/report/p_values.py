@@ -34,7 +34,11 @@ def p_cells(row: _Part, summary: _Part) -> dict[str, str]:
     )
     return {
         "Null": f"{row['null']:g}" if several and row.get("null") is not None else "",
-        "Excludes" if several else f"Excludes {null or 0:g}": "" if excludes is None else "yes" if excludes else "no",
+        "Excludes null" if several else f"Excludes {null or 0:g}": ""
+        if excludes is None
+        else "yes"
+        if excludes
+        else "no",
         "p": p_text(row.get("p"), alpha, bool(row.get("p_is_bound"))),
         "Permutation p": p_text(row.get("p_permutation"), alpha),
     }

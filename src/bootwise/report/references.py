@@ -1,4 +1,4 @@
-"""Words for the default interval's references."""
+"""Words for the kinds of interval, and for the default interval's references."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ REFERENCES = {
     ),
     "t": Words("Student's t", "Student's t interval"),
     "sandwich": Words(
-        "Student's t on the sandwich",
+        "Student's t with robust standard errors",
         "Student's t interval from the leverage-corrected sandwich estimator, with the degrees of freedom of Bell and "
         "McCaffrey (2002)",
     ),
@@ -29,23 +29,33 @@ REFERENCES = {
     ),
     "chi2": Words("chi-square limits", "the chi-square interval for a spread"),
     "events": Words("mid-P binomial limits", "the mid-P binomial interval"),
-    "order": Words("order statistics", "the interval that the binomial distribution gives from the ordered values"),
+    "order": Words(
+        "binomial limits for a quantile", "the interval that the binomial distribution gives from the ordered values"
+    ),
     "combined": Words(
-        "its parts' limits", "the interval that follows from the small-sample limits of its parts (Newcombe 2011)"
+        "the limits that follow from its parts",
+        "the interval that follows from the small-sample limits of its parts (Newcombe 2011)",
     ),
     "mover": Words(
-        "Student's t with the variances' limits",
+        "Student's t, allowing for the uncertainty of the variances",
         "Student's t interval, widened for the limits of the between-subject variances by the method of variance "
         "estimates recovery (MOVER)",
     ),
     "included": Words(
-        "a model that has the effect", "Student's t interval from the final model with that relation in it"
+        "Student's t in a model that has the effect",
+        "Student's t interval from the final model with that relation in it",
     ),
-    "unseen": Words("one unseen event", "the interval that one event would give in a group that had none"),
+    "unseen": Words(
+        "the limits that one unseen event would give", "the interval that one event would give in a group that had none"
+    ),
     # Only runs of formats 1 and 2 have these.
-    "skew": Words("an allowance for skew", "a limit that allows for a standard error that grows with the estimate"),
-    "binomial": Words("order statistics", "the binomial limits from the order statistics"),
+    "skew": Words(
+        "limits that allow for skew", "a limit that allows for a standard error that grows with the estimate"
+    ),
+    "binomial": Words("binomial limits for a quantile", "the binomial limits from the order statistics"),
 }
+_RESAMPLED = {"auto": "default", "bca": "BCa", "bc": "bias-corrected"}
+_WIDENED = ", widened for the sample size"
 
 
 def referenced(estimates: Mapping[str, Any]) -> dict[Words, list[str]]:
@@ -63,4 +73,10 @@ def method_name(row: Mapping[str, Any]) -> str:
     parts = row["method_parts"]
     if parts["resampled"] is None:
         return REFERENCES[parts["references"][0]].brief
-    return f"{'expanded-' if parts['expanded'] else ''}{parts['resampled']}"
+    return f"{interval_name(parts['resampled'])} bootstrap{_WIDENED if parts['expanded'] else ''}"
+
+
+def interval_name(method: str) -> str:
+    """Name one of the choices of --interval, to go before the word 'interval'."""
+    plain = method.removeprefix("expanded-")
+    return ("" if plain == method else "widened ") + _RESAMPLED.get(plain, plain)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from bootwise.core.errors import listing
+from bootwise.core.numbers import percent, two_digits
 from bootwise.core.reasons import Reasons
 from bootwise.report.failures import absent_patterns, pattern_notes
 from bootwise.report.methods import methods_paragraph
-from bootwise.report.numbers import percent, two_digits
 from bootwise.report.search import search_sections
 from bootwise.report.sections import Grid, Section, Summary
 from bootwise.report.selection import selection_sections
@@ -29,7 +29,18 @@ from bootwise.report.view import (
 from bootwise.resampling.figures import Figure
 
 _HEADLINE, _MOST_ROWS, _MOST_RUNS = 24, 6000, 20
-_DETAIL = ("CV%", "SE", "Asymptotic SE", "%RSE", "Asymptotic", "Null", "p", "Permutation p", "Infinite", "Valid")
+_DETAIL = (
+    "CV%",
+    "SE",
+    "Asymptotic SE",
+    "%RSE",
+    "Asymptotic",
+    "Null",
+    "p",
+    "Permutation p",
+    "Infinite replicates",
+    "Valid replicates",
+)
 _TOGETHER = "The intervals are simultaneous: that share of studies would have every result inside its interval."
 _FLAGS = {
     "at_boundary": "An estimate lay on a bound, such as a variance of zero. Dropping these would bias the interval.",
@@ -145,7 +156,7 @@ def _estimates(summary: Summary) -> Section:
     if summary["replicates"]["attempted"]:
         lead += " SE is the standard deviation of the replicates."
     if any(row["infinite_replicates"] for row in summary["estimates"].values()):
-        lead += " Infinite counts the replicates that were infinite, which are ranked with the others."
+        lead += " Replicates that were infinite are ranked with the others."
     if any(row["asymptotic"] for row in summary["estimates"].values()):
         lead += " The asymptotic interval is the large-sample formula's, and uses no replicate."
     if len(summary["estimates"]) > _MOST_ROWS:

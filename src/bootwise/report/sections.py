@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bootwise.report.numbers import ABSENT
+from bootwise.core.numbers import ABSENT
 from bootwise.resampling.figures import Figure
 
 Summary = Mapping[str, Any]

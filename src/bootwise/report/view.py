@@ -1,15 +1,15 @@
 """A run's overview: the lines above its table, a row for each result, and its notes."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bootwise.core.errors import counted, listing
+from bootwise.core.numbers import NO_ESTIMATE, percent, precision, rounded, span, two_digits
+from bootwise.core.reasons import causes, in_words, tally
 from bootwise.report.by_group import has_estimate, names_by_group, tally_of_groups
 from bootwise.report.failures import pattern_notes
-from bootwise.report.numbers import NO_ESTIMATE, percent, rounded, span, two_digits
 from bootwise.report.p_values import p_cells, p_facts
 from bootwise.report.references import method_name, referenced
 from bootwise.report.sections import Grid, Section, Summary
@@ -33,7 +33,7 @@ _CHOICES = {
     "exclude": "gate (--exclude)",
     "method": "estimation method",
 }
-_OBJECTIVE = re.compile(r" \(objective function value [^()]*\)")
+_SUBJECTS = ("id", "subject", "subj", "subjid", "usubjid", "patient", "participant")
 _NAMES = {"auc": "AUC", "c_index": "C-index", "r2": "R²", "slope": "Calibration slope"}
 
 
@@ -70,7 +70,9 @@ def group_grid(summary: Summary, most: int) -> Grid | None:
         cells = [_in_one_cell(estimates[own[key]], summary) if key in own else "" for key in plain]
         rows.append([level, *cells, f"{min((estimates[name]['valid'] for name in own.values()), default=0):,}"])
     units = {key: estimates[name]["unit"] for own in names.values() for key, name in own.items()}
-    return Grid([column, *(key + (f" ({units[key]})" if units[key] else "") for key in plain), "Valid"], rows)
+    return Grid(
+        [column, *(key + (f" ({units[key]})" if units[key] else "") for key in plain), "Valid replicates"], rows
+    )
 
 
 def _in_one_cell(row: Summary, summary: Summary) -> str:
@@ -94,14 +96,11 @@ def with_infinities(row: Summary) -> Summary:
 def result_row(name: str, row: Summary, summary: Summary, between: str = " to ") -> dict[str, str]:
     """Write one result's cells, by heading, rounded to its uncertainty."""
     row, asymptotic = with_infinities(row), row["asymptotic"] or {}
-    se = row["se"] if row["se"] is not None else asymptotic.get("se")
-    bootstrapped, level = bool(summary["replicates"]["attempted"]), percent(row["level"])
-    shown = row["se"] if bootstrapped else se
+    bootstrapped, level, se = bool(summary["replicates"]["attempted"]), percent(row["level"]), precision(row)
+    shown = row["se"] if bootstrapped else asymptotic.get("se")
     relative = None
     if shown is not None and row["estimate"] and math.isfinite(shown + row["estimate"]):
         relative = 100 * shown / abs(row["estimate"])
-    never_chosen = se == 0 and row["method"] and "included" in row["method_parts"]["references"]
-    se = _nearer_reach(row) if row["infinite_replicates"] or never_chosen else se
     interval = (
         span(row["lower"], row["upper"], se, between) if row["status"] == "ok" else row["status"].replace("_", " ")
     )
@@ -118,19 +117,22 @@ def result_row(name: str, row: Summary, summary: Summary, between: str = " to ")
             asymptotic.get("lower"), asymptotic.get("upper"), se
         ),
         **p_cells(row, summary),
-        "Infinite": f"{row['infinite_replicates']:,}" if row["infinite_replicates"] else "",
-        "Valid": f"{row['valid']:,}" if row["valid"] != summary["replicates"]["valid"] and row["valid"] else "",
+        "Infinite replicates": f"{row['infinite_replicates']:,}" if row["infinite_replicates"] else "",
+        "Valid replicates": f"{row['valid']:,}"
+        if row["valid"] != summary["replicates"]["valid"] and row["valid"]
+        else "",
     }
-
-
-def _nearer_reach(row: Summary) -> float:
-    """What to round to in place of a standard error that says nothing: half the way to the nearer limit."""
-    reaches = [abs(row[side] - row["estimate"]) / 2 for side in ("lower", "upper") if row[side] is not None]
-    return float(min((reach for reach in reaches if reach > 0), default=math.inf))
 
 
 def row_word(design: Summary) -> str:
     return str(design.get("row_word", "row"))
+
+
+def unit_word(design: Summary) -> str:
+    """What one of the things that are drawn is called, in a paper."""
+    if design["unit"] == "row":
+        return row_word(design)
+    return "subject" if design["unit"].casefold() in _SUBJECTS else "unit"
 
 
 def units(design: Summary) -> str:
@@ -177,8 +179,10 @@ def attempts(summary: Summary) -> str:
     if not counts["attempted"]:
         return "none"
     text = f"{counts['attempted']:,} attempted, {counts['valid']:,} valid, "
-    text += f"{counts['attempted'] - counts['valid']:,} failed" + _tally(counts["failed"], " ({})")
-    return text + _tally(counts["flagged"], "; flagged: {}") + f"; seed {summary['provenance']['seed']}"
+    text += f"{counts['attempted'] - counts['valid']:,} failed"
+    text += f" ({causes(counts['failed'])})" if counts["failed"] else ""
+    text += f"; flagged ({tally(counts['flagged'])})" if counts["flagged"] else ""
+    return f"{text}; seed {summary['provenance']['seed']}"
 
 
 def intervals(summary: Summary) -> str:
@@ -189,6 +193,8 @@ def intervals(summary: Summary) -> str:
         f"; no narrower than {reference.brief}" + (f" ({listing(names, 3)})" if len(names) < len(methods) else "")
         for reference, names in referenced(summary["estimates"]).items()
     )
+    if any("naive" in row for row in summary["estimates"].values()):
+        raised += "; the naive interval ignores the search"
     sides = "" if rule["side"] == "both" else f", one-sided ({rule['side']} limit)"
     if family := rule.get("simultaneous"):
         sides += f" for {counted(family['results'], 'result')} at once (each at {level_of_each(family)})"
@@ -247,7 +253,7 @@ def all_notes(summary: Summary, most: int = 12) -> list[str]:
     about: dict[str, list[str]] = {}
     whole = summary["replicates"]["failed"]
     for name, row in summary["estimates"].items():
-        own = f"Some replicates were invalid ({', '.join(row['failed'])}), and are left out."
+        own = f"Some replicates gave no value ({'; '.join(map(in_words, row['failed']))}), and are left out."
         for note in row["notes"] if row["failed"] in ({}, whole) else [own, *row["notes"]]:
             about.setdefault(note, []).append(name)
     everything = len(summary["estimates"])
@@ -265,10 +271,6 @@ def _history_notes(history: Sequence[Summary]) -> list[str]:
         "result was chosen from among them, say so where you report it."
     )
     return [note] if history else []
-
-
-def _tally(counts: Mapping[str, int], form: str) -> str:
-    return form.format(", ".join(f"{count:,} {name}" for name, count in counts.items())) if counts else ""
 
 
 def has_any_estimate(summary: Summary) -> bool:
@@ -297,7 +299,6 @@ def without_failed_fits(summary: Summary) -> Summary:
     if "Fit" in failed:
         shown["facts"] = {heading: text for heading, text in facts.items() if heading not in ("Shrinkage", "Factors")}
         shown["fit"] = {**fit, "shrinkage": {}, "condition_number": None}
-        shown["procedure"] = _OBJECTIVE.sub("", summary["procedure"])
     return shown
 
 

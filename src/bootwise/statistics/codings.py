@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bootwise.core.errors import InputError, listing
+from bootwise.core.errors import InputError, RowError, listing
 from bootwise.expressions.nodes import Node, number, substitute
 from bootwise.statistics.columns import Column
 from bootwise.statistics.formulas import Call
@@ -52,7 +52,7 @@ def refuse_miscoded(call: Call, columns: Sequence[Column], kept: np.ndarray, tab
             f"{_written(call.columns[1])} == {found[-1]:g}.{habit}"
         )
     if outcome == "event" and (negative := columns[0].x < -columns[0].rounding).any():
-        raise InputError(
+        raise RowError(
             f"{table.place(int(np.flatnonzero(kept)[negative.argmax()]))}: the time in {call.op}() is "
             f"{columns[0].x[negative][0]:g}, and cannot be negative. Correct it, or leave the row out with --where."
         )

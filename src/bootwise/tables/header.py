@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bootwise.core.errors import InputError
+from bootwise.core.errors import RowError
 from bootwise.tables.numbers import MISSING, is_number
 from bootwise.tables.table import CENSORED, Table, fold
 
@@ -100,4 +100,4 @@ def refuse_totals(table: Table, last: list[str]) -> None:
     with np.errstate(all="ignore"):
         sums = [column[-1] != 0 and abs(np.nansum(column[:-1]) / column[-1] - 1) < 1e-9 for column in filled]
     if labelled or sums and all(sums) and (len(table.names) > 1 or len(table) > 8):
-        raise InputError(f"{table.place(-1)} looks like a row of totals, and not an observation. Delete that row.")
+        raise RowError(f"{table.place(-1)} looks like a row of totals, and not an observation. Delete that row.")

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, listing, suggestion
+from bootwise.core.errors import InputError, RowError, listing, suggestion
 from bootwise.core.notes import Note
 from bootwise.tables.numbers import LOGICAL, MISSING, is_logical, is_number, is_quantity, marks_shown, read_number
 
@@ -159,7 +159,7 @@ class Table:
         if position not in self.vetted and self.parsed(position) is None:
             self._refuse_respellings(position)
             if (blank := self.cells(name) == UNCALCULATED).any():
-                raise InputError(f"{self.place(int(blank.argmax()))}: {name} holds {_fault(UNCALCULATED, 0)}")
+                raise RowError(f"{self.place(int(blank.argmax()))}: {name} holds {_fault(UNCALCULATED, 0)}")
         self.vetted.add(position)
         cells = self.cells(name)
         return np.where(np.isin(cells, MISSING), "", cells) if self.is_logical(name) else cells
@@ -195,7 +195,7 @@ class Table:
         values = self._convert(name) if parsed is None else parsed[self.rows]
         if np.isinf(values).any():
             row = int(np.isinf(values).argmax())
-            raise InputError(f"{self.place(row)}: {self.column(name)} is infinite. Correct it, or leave it empty.")
+            raise RowError(f"{self.place(row)}: {self.column(name)} is infinite. Correct it, or leave it empty.")
         return values
 
     def missing(self, name: str) -> np.ndarray:
@@ -273,7 +273,7 @@ class Table:
         for label in dict.fromkeys(cells.tolist()):
             key = fold(label).rstrip(".")
             if (other := first.setdefault(key, label)) != label and len(key) > 2:
-                raise InputError(
+                raise RowError(
                     f"{self.source}, {self.row_word} {self.lines[(cells == label).argmax()]}: {self.names[position]} "
                     f"is '{label[:60]}' here and '{other[:60]}' above. If they are the same, spell them alike. If not, "
                     "make them differ by more than case, spaces or a full stop."
@@ -290,7 +290,7 @@ class Table:
                 readings = {read_number(cell, mark) for mark in decimal or ".,"}
                 if len(readings) > 1 or None in readings:
                     place = self.place(int((codes == code).argmax()))
-                    raise InputError(f"{place}: {self.column(name)} holds '{cell[:60]}', {_fault(cell, len(shown))}")
+                    raise RowError(f"{place}: {self.column(name)} holds '{cell[:60]}', {_fault(cell, len(shown))}")
                 values[code] = readings.pop()
         return np.where(np.isnan(known), values[codes], known)
 

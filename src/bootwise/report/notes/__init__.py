@@ -8,16 +8,24 @@ A template is as for `str.format`. A field that is a note gives its own words, a
     {names:list}         the first six between commas, and how many more; `list 4` for four, `list all` for all
     {parts:join ; }      all, with the rest of the format between them
     {level:percent}      97.5%
+    {reason:reason}      no convergence, for not_converged
+    {method:interval}    widened BCa, for expanded-bca
+
+"WARNING: " begins a note that changes what may be concluded.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from string import Formatter
 from typing import Any
 
 from bootwise.core.errors import counted, listing
 from bootwise.core.notes import Note
-from bootwise.report.numbers import percent
+from bootwise.core.numbers import percent
+from bootwise.core.reasons import in_words
+from bootwise.report.references import interval_name
+
+_WRITERS: dict[str, Callable[[Any], str]] = {"percent": percent, "reason": in_words, "interval": interval_name}
 
 
 def worded(note: Note) -> str:
@@ -41,8 +49,8 @@ class _Template(Formatter):
             return (
                 rest.join(items) if kind == "join" else listing(items, len(items) if rest == "all" else int(rest or 6))
             )
-        if kind == "percent":
-            return percent(value)
+        if kind in _WRITERS:
+            return _WRITERS[kind](value)
         if "|" in spec:
             return spec.split("|")[0 if (len(value) if isinstance(value, tuple) else value) == 1 else 1]
         return worded(value) if isinstance(value, Note) else format(value, spec)

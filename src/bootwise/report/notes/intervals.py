@@ -1,16 +1,16 @@
 """The words for the notes on a result's interval."""
 
 WORDS = {
-    "not_bootstrapped": "Not bootstrapped: the original estimate is {reason}. {explanation}",
+    "not_bootstrapped": "There is no valid estimate ({reason:reason}), and so no interval. {explanation}",
     "withheld": "No interval: {obstacle}",
     "one_unit": "it rests on one unit or cluster alone, so the data cannot show how it would vary.",
     "unpaired": "it changes when one sample alone is put in another order, so the samples seem to be pairs. They were "
     "drawn apart. Give paired=True, or one table with a row for each pair.",
-    "few_valid": "only {valid:,} of {attempts:,} replicates were valid{ran_off:if  or ran off|}, fewer than the "
-    "{required:.0%} required. The standard error and bias describe the valid ones alone.",
-    "few_replicates": "{valid:count valid replicate} cannot reach its tails. It takes {least:,}, and at least 1,000 to "
-    "be steady.",
-    "fallback": "The interval is {used}, since {asked} is undefined: {obstacle}.",
+    "few_valid": "only {valid:,} of {attempts:,} replicates were valid{ran_off:if  or had their best fit at infinity "
+    "or zero|}, fewer than the {required:.0%} required. The standard error and bias describe the valid ones alone.",
+    "few_replicates": "{valid:count valid replicate} {valid:is|are} too few for this level. It takes {least:,}, and "
+    "at least 1,000 for steady limits.",
+    "fallback": "This is the {used:interval} interval, since the {asked:interval} interval is undefined: {obstacle}.",
     "infinite": "the estimate is infinite",
     "on_bound": "the estimate lies on a bound",
     "all_one_side": "the replicates lie on one side of the estimate",
@@ -19,19 +19,21 @@ WORDS = {
     "no_errors": "too many standard errors are zero, infinite or undefined",
     "no_ranks": "too many inner bootstraps had no valid replicate",
     "inner_failed": "The refits within {lost:,} valid replicates failed, and the interval rests on the others.",
-    "extreme": "A limit is the most extreme replicate, so the interval may be too narrow. Use {enough:,} replicates or "
-    "more.",
-    "out_of_reach": "A limit is the most extreme replicate, so the interval may be too narrow. No practical number of "
-    "replicates would reach it: there are too few units for this level.",
-    "extreme_rank": "A limit is the most extreme replicate. Raise --inner and -B, though the units may be too few.",
-    "no_variation": "There is no variation: every replicate equals the estimate. The interval has no width, which "
-    "shows that these data cannot measure the uncertainty, and not that there is none.",
-    "one_sided": "No replicate lies {below:if below|above} the estimate, as with a minimum, a maximum or a few tied "
-    "values. A resample cannot go beyond the data, so the true value may well lie beyond that limit, and the interval "
-    "does not have its stated coverage.",
-    "narrow": "Coverage may be short: from {units} units, this kind of interval is too narrow. The default interval "
-    "does better.",
-    "long_tail": "Coverage may be short: a few extreme values decide this result, and so small a sample may lack still "
-    "more extreme ones.",
+    "extreme": "WARNING: a limit is the most extreme replicate, so the interval may be too narrow. Use {enough:,} "
+    "replicates or more.",
+    "out_of_reach": "WARNING: a limit is the most extreme replicate, so the interval may be too narrow. No practical "
+    "number of replicates would reach it: there are too few units for this level.",
+    "extreme_rank": "WARNING: a limit is the most extreme replicate. Raise --inner and -B, though the units may be "
+    "too few.",
+    "no_variation": "WARNING: there is no variation: "
+    "every replicate equals the estimate. The interval has no width, which shows that these "
+    "data cannot measure the uncertainty, and not that there is none.",
+    "one_sided": "WARNING: no replicate lies {below:if below|above} the estimate, as with a minimum, a maximum or a "
+    "few tied values. A resample cannot go beyond the data, so the true value may well lie beyond that limit, and the "
+    "interval does not have its stated coverage.",
+    "narrow": "WARNING: coverage may be short: with only {units} units, this kind of interval is usually too narrow. "
+    "The default interval does better.",
+    "long_tail": "WARNING: coverage may be short: a few extreme values decide this result, and so small a sample may "
+    "lack still more extreme ones.",
     "far_quantile": "Too few units lie beyond this quantile for the data to set a limit on that side.",
 }

@@ -18,15 +18,17 @@ WORDS = {
     "no_nca": "There is no noncompartmental analysis to give: too few samples follow any one dose for a profile. "
     "The page shows the data. Fit a population model with bootwise search or "
     "bootwise pk or, if the samples were taken at shared times, give --sparse.",
-    "mixed_doses": "The doses within one group run from {least:g} to {most:g}, and its means pool them. Give --by the "
-    "column of the dose.",
-    "unequal_doses": "The treatments' usual doses differ ({doses:list}), and the ratios are not corrected for that.",
+    "mixed_doses": "WARNING: the doses within one group run from {least:g} to {most:g}, and its means pool them. Give "
+    "--by the column of the dose.",
+    "unequal_doses": "WARNING: the treatments' usual doses differ ({doses:list}), and the ratios are not corrected "
+    "for that.",
     "no_ratio": "There is no ratio, since no group has measurable levels under both the reference and another "
     "treatment.",
     "periods_in_order": "No --occasion is given, so a subject's periods are taken in the order of its rows.",
     "highly_variable": "The reference's within-subject CV is {cv:.1f}% for {parameter}. Over 30%, regulators may allow "
     "scaled limits, which are not applied here.",
-    "some_profiles": "It rests on {used:,} of the {profiles:,} profiles, since the others have no value above 0.",
+    "some_profiles": "It rests on {used:,} of the {profiles:,} profiles. In the others it is 0, or could not be "
+    "computed.",
     "no_period_effects": "It has no period effects, since no order of treatments is known to differ among subjects. "
     "Rows with one ID are taken for one subject.",
     "one_treatment": "{subjects:count subject} had only one of the two treatments, and so add{subjects:s|} nothing to "
@@ -35,12 +37,12 @@ WORDS = {
     "flag": f"{_PROFILES}: {{what}}",
     "few_samples": "too few samples after a dose, so there are no parameters.",
     "no_dose": "no dose, so there are no parameters.",
-    "all_blq": "nothing measurable after the dose, so no part in a geometric mean.",
+    "all_blq": "nothing measurable after the dose, so it is left out of the geometric means.",
     "no_slope": "no falling line through 3 points after the peak, so no half-life, and nothing that rests on it.",
-    "poor_fit": "a poor terminal fit, with an adjusted R² under 0.8. None is left out.",
-    "extrapolated": "over 20% of the area is extrapolated. None is left out.",
-    "carry_over": "the predose level is over 5% of the peak. None is left out, though a bioequivalence study "
-    "would leave such a period out.",
+    "poor_fit": "a poor terminal fit, with an adjusted R² under 0.8. Such profiles are kept.",
+    "extrapolated": "over 20% of the area is extrapolated. Such profiles are kept.",
+    "carry_over": "the predose level is over 5% of the peak. Such profiles are kept, though a bioequivalence study "
+    "would leave them out.",
     "no_predose": "no sample just before a repeated dose, so the interval's lowest level stands in for it.",
     "not_steady": "perhaps not at steady state, since the trough doubles or dosing began under four half-lives "
     "earlier. cl would then be too high.",

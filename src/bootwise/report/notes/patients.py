@@ -4,8 +4,8 @@ WORDS = {
     "left_out": "{rows:count row} {rows:was|were} left out ({why}).",
     "by_position": "WARNING: the columns are read in the order of $INPUT, which takes {columns:list 12}.",
     "no_level": "There is no level yet, so this is the population's forecast for the patient's covariates and doses.",
-    "unexplained": "The model cannot explain the records of patient {id} at any random effects, so there is no "
-    "forecast. Check the doses, the times and the covariates, and that each level is one that the model can give.",
+    "unexplained": "WARNING: the model cannot explain the records of patient {id} at any random effects, so there is "
+    "no forecast. Check the doses, the times and the covariates, and that each level is one that the model can give.",
     "implausible": "WARNING: the level of {level:g} at time {time:g} is implausible under the model. It lies "
     "{size:.1f} SD {high:if above|below} what the population and the other levels predict"
     "{others:if , and is not the only one|}. Check its time and units, and whether the doses were taken. The forecast "
@@ -20,9 +20,9 @@ WORDS = {
     "steady": "At steady state, the earlier doses no longer count.",
     "new_occasion": "The regimen is a new occasion, so its occasion effects are drawn anew.",
     "interaction": "The residual variance follows the patient's own prediction here, unlike in a fit by {method}, so "
-    "the modes can differ from that fit's.",
-    "uneven": "WARNING: the posterior is hard to sample, and its draws are worth only {draws:,}. See each result's "
-    "sampling error, and give more --draws.",
+    "the individual estimates can differ from that fit's.",
+    "uneven": "WARNING: the posterior is hard to sample, and its draws are worth only {draws:,} independent ones. See "
+    "each result's sampling error, and give more --draws.",
     "unsolved": "Under {regimens:list}, the model cannot be solved for some likely values of this patient, so there is "
     "no number. If there is no steady state, as above a saturable clearance, give a number of doses for ss.",
     "flagged": "{count:count patient} {count:has|have} notes, which are in patients.csv: {ids:list 12}.",

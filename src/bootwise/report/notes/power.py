@@ -2,21 +2,22 @@
 
 WORDS = {
     "about": "{case}: {note}",
-    "failed": "{failed:,} of {studies:,} fits failed ({reasons:list all}). Bias and RSE leave those out, and so may be "
-    "too hopeful.",
-    "untested": "{failed:,} {what} could not be tested ({reasons:list all}). "
-    "{null:if The critical fall is that of the others|They count as not rejecting}.",
-    "flat_mode": "Laplace's objective had no minimum in some studies, where bootwise pk would go on by imp. Give "
-    "--method imp to fit them all so.",
-    "no_critical": "too few fits under the null were valid to find the critical fall, so no power is given.",
+    "failed": "{failed:,} of {studies:,} fits failed ({reasons}). Bias and RSE leave those out, and so may be too "
+    "hopeful.",
+    "untested": "{failed:,} {what} could not be tested ({reasons}). {null:if The test's critical value comes from the "
+    "others|They count as not rejecting}.",
+    "flat_mode": "in some studies a subject's likelihood was flat, so that Laplace's method found no minimum. Give "
+    "--method imp, which does not rest on that approximation.",
+    "no_critical": "too few fits under the null hypothesis were valid to find the test's critical value, so no power "
+    "is given.",
     "stuck": "the design says so little of {names:list} that the fits stayed near their starts, or on their bounds. "
     "That would pass for precision, so no bias or RSE is given.",
     "weak": "a study says next to nothing of {names:list}: the large-sample RSE is over 200%. Add samples that show "
     "{names:it|them}, or use --fix.",
     "long_tail": "a few wild estimates make up much of the RSE of {names:list}, which is therefore rough. The table "
     "of precision has percentiles.",
-    "few_studies": "From {studies} studies the critical fall is rough, and so are its error and the power. Give "
-    "--studies 1000 for a protocol.",
+    "few_studies": "From {studies} studies the test's critical value is rough, and so are its error and the power. "
+    "Give --studies 1000 for a protocol.",
     "extrapolated": "An extrapolated size takes the evidence to grow in proportion to the subjects. Give it to "
     "--subjects to confirm it.",
     "no_limit": "The run or the model allows for censored values, but {designs:list} {designs:has|have} "
@@ -27,6 +28,6 @@ WORDS = {
     "overestimated, and so is the power to find it again.",
     "reused": "The run has {valid:count valid replicate}, so some are the truth of several studies, and the error of "
     "assurance is larger than stated.",
-    "no_assurance": "The run has no valid replicate, so there is no assurance. Run it again without -B 0.",
+    "no_assurance": "There is no assurance, since the run has no valid replicate to take each study's truth from.",
     "model_trusted": "All this takes the model as true, and the design as followed with no dropout.",
 }

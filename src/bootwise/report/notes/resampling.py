@@ -1,10 +1,13 @@
 """The words for the notes on derived results, groups and checks."""
 
 WORDS = {
-    "selected": "It rests on a value that a search can leave out. If that is weak, the interval is too narrow.",
-    "absent": "Absent from the model in {absent:,} of {attempts:,} replicates. Its results are of the others.",
+    "selected": "It rests on an effect that a search can leave out. If that effect is weak, the interval may be too "
+    "narrow.",
+    "absent": "In {absent:,} of {attempts:,} replicates the chosen model lacks this parameter, so its standard error "
+    "and interval come from the others.",
     "beyond_curve": "It rests on an unknown that is beyond the curve's range.",
-    "no_value_at_limit": "It has no value at the limit of a variance, so the interval may be too narrow.",
+    "no_value_at_limit": "It could not be computed at the confidence limit of a variance, so the interval may be too "
+    "narrow.",
     "refused": "This group could not be analysed. {why}",
     "one_block": "This group has only one {clustered:if cluster|unit}{stratified:if  in each stratum|}, so the data "
     "cannot show how the estimate would vary.",

@@ -14,8 +14,8 @@ WORDS = {
     "{names:is|are} {vague:if not identified|at a boundary} in it: {model}.",
     "vague": "WARNING: the data hardly identify {names:list} in the final model. Fix {names:it|them} in final.toml, "
     "from other knowledge.",
-    "other_modes": "Some subjects have more than one mode in the final model. Sought from zero, as by --evaluate or "
-    "NONMEM, the modes give an objective of {ofv:.2f} at the same estimates.",
+    "other_modes": "In the final model, some subjects' likelihoods have more than one peak. With the individual "
+    "estimates sought from zero, as by --evaluate or NONMEM, the same model has an objective of {ofv:.2f}.",
     "no_stream": "There is no final.mod, since a control stream could not follow {column} in this model.",
     "route": "The route was taken to be {oral:if oral|intravenous}, from the data. If that is wrong, give --route.",
     "zeros": "Some concentrations are zero or less, so only additive and combined errors were tried, with add_sd at "

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError
+from bootwise.core.errors import InputError, RowError
 from bootwise.core.groups import Groups
 from bootwise.tables.table import Table
 
@@ -150,7 +150,7 @@ def _nest(
     strays = np.flatnonzero(codes != nested[row_inner])
     if len(strays):
         row = strays[0]
-        raise InputError(
+        raise RowError(
             f"{table.place(row)}: {inner} {inner_labels[row_inner[row]]} has {' / '.join(columns)} "
             f"'{labels[codes[row]]}' here and '{labels[nested[row_inner[row]]]}' above, but it must lie in one "
             f"{outer}. Choose a column that is constant within each {inner}, or make reused labels unique."
@@ -169,7 +169,7 @@ def _refuse_repeated_subjects(table: Table) -> None:
             labels = pd.Series(table.text(position)[table.rows])
             repeated = labels[labels.duplicated() & (labels != "")]
             if len(repeated):
-                raise InputError(
+                raise RowError(
                     f"{table.place(repeated.index[0])}: {name} {repeated.iloc[0]} has more than one row. Rows from "
                     "one subject are not independent, and drawing them one by one gives intervals that are too "
                     f"narrow. Give --unit {name} to draw whole subjects, or --unit row if the rows are independent."

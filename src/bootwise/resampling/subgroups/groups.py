@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError
+from bootwise.core.errors import InputError, RowError
 from bootwise.core.groups import Groups
 from bootwise.core.reasons import Reason
 from bootwise.resampling.estimator import Estimator, Fitted, Request, Study
@@ -128,7 +128,7 @@ def split(estimator: Estimator, request: Request) -> GroupedStudy:
             else:
                 refused[level] = refusal
         except InputError as error:
-            if rows.whole is None or f"{rows.whole.table.source}, {rows.whole.table.row_word} " in str(error):
+            if rows.whole is None or isinstance(error, RowError):
                 raise
             refused[rows.levels[number]] = str(error).replace(rows.whole.table.source, rows.whole.table.title)
     assert rows.whole is not None

@@ -6,6 +6,7 @@ Nor do they hold their fit, so each estimator makes it from the results that the
 """
 
 import io
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,7 +18,7 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.notes import verbatim
 from bootwise.report.references import REFERENCES
-from bootwise.report.view import with_infinities
+from bootwise.report.view import has_failed, with_infinities
 from bootwise.resampling.intervals.distribution import Distribution, Row, SavedRows
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.intervals.methods import DEFAULT, Rule
@@ -40,7 +41,12 @@ def upgraded(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def description_of(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out what depends on the rule for intervals. The one such note is known only by its words."""
+    """Leave out what depends on the rule for intervals, and the objective of a fit that failed.
+
+    These formats have only the words of each, which will never change.
+    """
+    if has_failed(summary.get("fit", {})):
+        summary = {**summary, "procedure": re.sub(r" \(objective function value [^()]*\)", "", summary["procedure"])}
     notes = [note for note in summary["notes"] if not note.endswith("is rough, and usually too narrow.")]
     return {key: part for key, part in summary.items() if key not in ("interval", "estimates")} | {"notes": notes}
 

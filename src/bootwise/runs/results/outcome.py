@@ -20,14 +20,14 @@ from bootwise.report.numbering import Numbering
 from bootwise.report.search import search_figures, search_sections
 from bootwise.report.sections import Section
 from bootwise.report.selection import selection_figures, selection_sections
-from bootwise.report.view import overview
+from bootwise.report.view import has_failed, overview
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
 from bootwise.runs.folders.storage import replicates_frame
 from bootwise.runs.plans.analysis import Analysis
 from bootwise.runs.plans.settings import Settings
 from bootwise.runs.records.labels import Labels, identifying_labels
-from bootwise.runs.records.summary import NUMBERS, TEST_COLUMNS, summarise, tested
+from bootwise.runs.records.summary import NUMBERS, TEST_COLUMNS, has_estimate, summarise, tested
 from bootwise.runs.results.supplement import Shown, plotted
 
 _COLUMNS = [*NUMBERS, "method", "valid", "status"]
@@ -194,16 +194,25 @@ class Outcome(Shown):
             self._findings[key] = Findings(self.distribution, settings.rule, family)
         return self._findings[key]
 
+    @property
+    def _failed(self) -> bool:
+        return has_failed(self.description.get("fit", {})) and not has_estimate(self.distribution)
+
     def figures(self, **rule: Unpack[RuleKeywords]) -> list[Figure]:
         findings = self.findings(**rule)
         own = self.analysis.fitted.figures(findings) if self.saved_figures is None else self.saved_figures
+        if self._failed:
+            own = [figure for figure in own if figure.of_data]  # the others would show where a failed fit stopped
         shared = [*histograms(findings), *failure_figures(self.distribution, self.description["failure_patterns"])]
         shared += selection_figures(self.description) + search_figures(self.description)
         return sorted([*forest(findings, self.settings.by), *shared, *own], key=lambda figure: not figure.leading)
 
     def plot(self, name: str | None = None, **rule: Unpack[RuleKeywords]) -> Any:
         """One of the report's figures, by default the first, as a Matplotlib figure."""
-        return plotted(self.figures(**rule), name, self.numbering(rule.get("show_labels")))
+        figures = self.figures(**rule)
+        if self._failed and not figures:
+            raise InputError("The fit did not converge, so it has no figure. Try other starts, or a simpler model.")
+        return plotted(figures, name, self.numbering(rule.get("show_labels")))
 
     def methods(self, **rule: Unpack[RuleKeywords]) -> str:
         """Write a paragraph on the methods, for a paper."""

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bootwise.core import shell
-from bootwise.core.errors import InputError
+from bootwise.core.errors import InputError, listing
 from bootwise.core.options import Place
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.estimator import FitSummary, Fitted
@@ -114,11 +114,7 @@ def compare(runs: Sequence[Run | Place], options: Compare) -> FollowUp:
         if options.calibrate:
             test |= calibrated(smaller, larger, fall, options.calibrate, options.chosen_seed, options.machine)
             notes += calibration_notes(names[large], test)
-    notes += [
-        f"{model['run']} did not converge, so its objective is not its minimum."
-        for model in models
-        if not model["converged"]
-    ]
+    notes += [_not_at_minimum(model, nested) for model in models if not model["converged"]]
     if nested:
         notes.append(about_p(fits[0], bool(options.calibrate)))
         if fits[0].squares and any(map(_has_dependent_rows, summaries)):
@@ -135,9 +131,35 @@ def compare(runs: Sequence[Run | Place], options: Compare) -> FollowUp:
 
 
 def _section(models: Sequence[dict[str, Any]], notes: Sequence[str]) -> Section:
-    best = min(models, key=lambda model: model["aic"])
-    lead = f"{best['run']} has the lowest AIC."
-    return Section("Comparison", grid=Grid.of(list(map(_row, models))), notes=notes, lead=lead)
+    return Section("Comparison", grid=Grid.of(list(map(_row, models))), notes=notes, lead=_verdict(models))
+
+
+def _verdict(models: Sequence[Mapping[str, Any]]) -> str:
+    best, second, *_ = ranked = sorted(models, key=lambda model: model["aic"])
+    gap = f"{second['aic'] - best['aic']:.2f}"
+    lead = f"{best['run']} has the lowest AIC, by {gap}"
+    if not float(gap):
+        lead = f"{best['run']} shares the lowest AIC with {second['run']}"
+    if best["converged"]:
+        others = [model["run"] for model in models if not model["converged"]]
+        return f"{lead}, though {listing(others)} could do better at a minimum." if others else f"{lead}."
+    fitted = [model["run"] for model in ranked if model["converged"]]
+    among = f" Of the fits that converged, {fitted[0]} has the lowest." if len(fitted) > 1 else ""
+    return f"{lead}, but it {_state(best)}.{among}"
+
+
+def _state(model: Mapping[str, Any]) -> str:
+    """Of a model that is not at a minimum."""
+    return "was only evaluated" if model["evaluated_only"] else "did not converge"
+
+
+def _not_at_minimum(model: Mapping[str, Any], tested: bool) -> str:
+    where = "at the values that were given" if model["evaluated_only"] else "where the fit stopped"
+    return (
+        f"{'' if model['evaluated_only'] else 'WARNING: '}{model['run']} {_state(model)}, so its objective is the one "
+        f"{where}, and its minimum may be lower."
+        + (" A p that involves it holds only if that is the minimum." if tested else "")
+    )
 
 
 def _table_row(model: Mapping[str, Any]) -> dict[str, Any]:
@@ -147,6 +169,7 @@ def _table_row(model: Mapping[str, Any]) -> dict[str, Any]:
 
 def _paragraph(models: Sequence[Mapping[str, Any]], options: Compare) -> str:
     sentences = [f"{len(models)} models were compared by their objective values (−2 log likelihood), AIC and BIC."]
+    sentences += [f"Model {k} {_state(model)}." for k, model in enumerate(models, 1) if not model["converged"]]
     if tests := [model["test"]["method"] for model in models if "test" in model]:
         sentences.append(f"Each was tested against the next smaller one by the {tests[0]} test.")
     if options.calibrate:
@@ -242,6 +265,7 @@ def _entry(candidate: _Candidate, lowest: float) -> dict[str, Any]:
         "aic": ofv + 2 * count,
         "bic": ofv + count * math.log(fit["observations"]),
         "converged": fit["converged"],
+        "evaluated_only": bool(fit.get("evaluated_only")),
         **({} if candidate.better_start is None else {"improved": improved}),
     }
 
@@ -255,6 +279,7 @@ def _row(model: dict[str, Any]) -> dict[str, str]:
     found = test.get("calibration", {})
     critical = found.get("critical_fall", math.nan)
     return row | {
+        "Fit": "" if model["converged"] else _state(model).removeprefix("was "),
         "F": f"{test['f']:.3g} on {test['df']} and {test['residual_df']:,} df" if "f" in test else "",
         "p": f"{test['p']:.2g}" if test else "",
         "Calibrated p": f"{test['p_calibrated']:.2g} ± {found['error']:.2g}" if found.get("valid") else "",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bootwise.core.errors import InputError
-from bootwise.core.reasons import EVERY_REASON
+from bootwise.core.reasons import EVERY_REASON, tally
 from bootwise.core.streams import Streams
 from bootwise.resampling.estimator import Fitted
 from bootwise.resampling.intervals.likelihood import ROUNDING, PairOfFits, f_test, likelihood_ratio_p
@@ -69,11 +69,7 @@ def calibration_notes(name: str, test: dict[str, Any]) -> list[str]:
     if valid and not found["as_large"]:
         notes[0] += " So its calibrated p is the least that this many studies can give."
     if valid < studies:
-        causes = ", ".join(
-            f"{count:,} {reason} in the {model} model"
-            for model, reasons in found["failed"].items()
-            for reason, count in reasons.items()
-        )
+        causes = "; ".join(f"in the {model} model, {tally(own)}" for model, own in found["failed"].items() if own)
         notes.append(
             f"{name}: {studies - valid:,} of {studies:,} studies failed ({causes}), and are left out. Had they been "
             f"fitted, the calibrated p could be anywhere from {low:.2g} to {high:.2g}."

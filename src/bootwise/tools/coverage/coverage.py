@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from bootwise.core.errors import InputError, listing
-from bootwise.report.numbers import ABSENT, percent
+from bootwise.core.numbers import ABSENT, percent
+from bootwise.core.reasons import tally
+from bootwise.report.references import interval_name
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.coverage import ASYMPTOTIC, CoverageTrial
 from bootwise.resampling.figures import Figure, Layer, Panel
@@ -39,17 +41,17 @@ def _section(content: dict[str, Any], own: str) -> Section:
     studies, failed = content["studies"], content["failed_studies"]
     rows = [
         {"Result": name}
-        | {m.replace("-", " ", 1): f"{100 * shares[m][name]:.0f}" if given[m][name] else ABSENT for m in shares}
+        | {interval_name(m): f"{100 * shares[m][name]:.0f}" if given[m][name] else ABSENT for m in shares}
         for name in shares[own]
     ]
-    error = (level * (1 - level) / studies) ** 0.5
+    kind, error = interval_name(own), (level * (1 - level) / studies) ** 0.5
     short = [f"{name} ({share:.0%})" for name, share in shares[own].items() if share < level - 2 * error]
-    finding = f"no {own} interval in this design was seen to cover less often than {percent(level)}"
+    finding = f"no {kind} interval in this design was seen to cover less often than {percent(level)}"
     if short:
-        finding = f"{own} intervals in this design cover less often than {percent(level)} for {listing(short, 12)}"
+        finding = f"{kind} intervals in this design cover less often than {percent(level)} for {listing(short, 12)}"
     facts = {
         "Studies": f"{studies:,} simulated, with {content['replicates']:,} replicates each; seed {content['seed']}",
-        "Failed fits": ", ".join(f"{count} {reason}" for reason, count in failed.items()) or "none",
+        "Failed fits": tally(failed) or "none",
         "Table": f"percent of intervals that held the truth; simulation error about ±{100 * error:.1f}",
     }
     lacking = studies - sum(failed.values()) - min(given[own].values())
@@ -57,7 +59,7 @@ def _section(content: dict[str, Any], own: str) -> Section:
         [f"In up to {lacking} more studies an interval was withheld. The shares leave those out."] if lacking else []
     )
     if unbounded := [f"{name} ({share:.0%})" for name, share in content["unbounded"][own].items() if share]:
-        notes.append(f"Some {own} intervals were unbounded, and count like the others: {listing(unbounded, 12)}.")
+        notes.append(f"Some {kind} intervals were unbounded, and count like the others: {listing(unbounded, 12)}.")
     lead = f"If the fitted model is true, {finding}."
     return Section("Coverage", facts, Grid.of(rows), notes, figures=[_figure(content, own)], lead=lead)
 
@@ -71,9 +73,9 @@ def _figure(content: dict[str, Any], own: str) -> Figure:
     )
     layers = [
         Layer("ranges", [ours - 2 * errors, ours + 2 * errors], places, "faint"),
-        Layer("points", ours, places, "fit", own),
+        Layer("points", ours, places, "fit", interval_name(own)),
         Layer("points", usual, places, "second", ASYMPTOTIC),
         Layer("vertical", [100 * content["level"]], role="reference"),
     ]
     panel = Panel("Coverage, %", "", layers, row_labels=names)
-    return Figure("coverage", "Coverage", "The bars are two simulation errors each way.", [panel])
+    return Figure("coverage", "Coverage", "The bars are ± 2 standard errors of the simulation.", [panel])

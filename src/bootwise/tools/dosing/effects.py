@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.notes import Note
+from bootwise.core.numbers import ABSENT
 from bootwise.core.pool import Pool
 from bootwise.nlme.simulation.quantities import Quantity
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.trial import quantity_values
 from bootwise.report.notes import all_worded
-from bootwise.report.numbers import ABSENT
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.numbers import percent
 from bootwise.nlme.simulation.quantities import Quantity
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.pk.endpoints import with_unit
-from bootwise.report.numbers import percent
 from bootwise.resampling.figures import SERIES, Figure, Layer, Panel, interval_rows
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.tools.dosing import wording

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, listing
+from bootwise.core.errors import InputError
 from bootwise.core.notes import Note
+from bootwise.core.numbers import ABSENT, percent, rounded
+from bootwise.core.reasons import in_words
 from bootwise.expressions.nodes import Node
 from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.nlme.simulation.regimens import UNKNOWN
 from bootwise.report.methods import interval_sentences
 from bootwise.report.notes import all_worded
-from bootwise.report.numbers import ABSENT, percent, rounded
+from bootwise.report.references import method_name
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.tables.frames import label
 from bootwise.tools.dosing.amounts import Goal
@@ -79,9 +81,9 @@ def shown(value: Any) -> str:
 
 
 def interval_fact(source: ModelSource, entries: Sequence[Row]) -> dict[str, str]:
-    methods = dict.fromkeys(each["method"] for each in entries if each["method"])
+    methods = dict.fromkeys(method_name(each) for each in entries if each["method"])
     count = len(source.fits.ledger)
-    text = f"{percent(source.rule.level)}, {listing(methods) or 'none could be given'}, from {count:,} replicates"
+    text = f"{percent(source.rule.level)}, from {count:,} replicates: {' or '.join(methods) or 'none could be given'}"
     return {"Intervals": text if count else "none"}
 
 
@@ -91,7 +93,7 @@ def entry_notes(source: ModelSource, named: Mapping[str, Row]) -> list[Note]:
     run = source.fits.ledger
     for name, row in named.items():
         more = sum(row["failed"].values()) - source.fits.failed
-        failures = Note("simulation.more_failed", more=more, attempts=len(run), reasons=row["failed"])
+        failures = Note("simulation.more_failed", more=more, attempts=len(run), reasons=map(in_words, row["failed"]))
         for note in ([failures] if more > 0 else []) + row["notes"]:
             about.setdefault(note, []).append(name)
     return [
@@ -122,7 +124,8 @@ def methods_text(
 
 
 def refusal(notes: Sequence[Note]) -> InputError:
-    return InputError(" ".join(all_worded(notes)))
+    text = " ".join(all_worded(notes)).removeprefix("WARNING: ")
+    return InputError(text[:1].upper() + text[1:])
 
 
 def found_amounts(source: ModelSource, goals: Sequence[Goal]) -> str:

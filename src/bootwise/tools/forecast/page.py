@@ -11,6 +11,7 @@ import pandas as pd
 
 from bootwise.core.errors import InputError, counted
 from bootwise.core.notes import Note
+from bootwise.core.numbers import ABSENT, rounded
 from bootwise.expressions.nodes import Node, leaves, walk
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.simulation.posterior import BLOCKS, Posterior
@@ -18,7 +19,6 @@ from bootwise.nlme.simulation.quantities import Measure, Quantities
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.pk.endpoints import endpoints_of, with_unit
 from bootwise.report.notes import all_worded
-from bootwise.report.numbers import ABSENT, rounded
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.distribution import Row

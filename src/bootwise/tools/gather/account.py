@@ -15,7 +15,6 @@ from bootwise.report.numbering import Numbering
 from bootwise.report.page import Chapter, Part
 from bootwise.report.run_page import found
 from bootwise.report.sections import Grid, Section, Summary
-from bootwise.report.view import without_failed_fits
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.folder import SUMMARY, RunFolder
 from bootwise.runs.records.provenance import Provenance
@@ -134,7 +133,7 @@ class Account:
         further = [
             text for each in self.added for s in each.sections if s.heading == "Methods" for text in s.paragraphs
         ]
-        return list(map(self.numbering.text, [methods_paragraph(without_failed_fits(self.summary)), *further]))
+        return list(map(self.numbering.text, [methods_paragraph(self.summary), *further]))
 
     def entry(self) -> dict[str, Any]:
         """For JSON."""

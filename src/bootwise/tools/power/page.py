@@ -12,11 +12,11 @@ import pandas as pd
 
 from bootwise.core.errors import counted, listing
 from bootwise.core.notes import Note
-from bootwise.core.reasons import EVERY_REASON, Reason
+from bootwise.core.numbers import ABSENT, rounded, two_digits
+from bootwise.core.reasons import EVERY_REASON, Reason, causes
 from bootwise.expressions.nodes import ZERO
 from bootwise.pk.summary import METHOD_NAMES
 from bootwise.report.notes import all_worded
-from bootwise.report.numbers import ABSENT, rounded, two_digits
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.figures import SERIES, Figure, Layer, Panel
 from bootwise.tools.dosing.source import ModelSource
@@ -118,7 +118,7 @@ class PowerReport:
             "Covariates": self._lent(),
             "Fitted": self._methods() + (f", holding {listing(self.options.fix, 12)}" if self.options.fix else ""),
             "Test": self.null and f"{self._hypothesis}, by the likelihood ratio, with a true size of 5%",
-            "Errors": "± is one simulation error",
+            "Errors": "± is one standard error of the simulation",
         }
         return {heading: text for heading, text in facts.items() if text}
 
@@ -150,7 +150,7 @@ class PowerReport:
             "Valid": f"{entry['valid']:,}",
             "Power, %": with_error("power", 100, 1),
             "Assurance, %": with_error("assurance", 100, 1),
-            "Critical fall": with_error("critical_fall", 1, 2),
+            "Critical fall in the objective": with_error("critical_fall", 1, 2),
         }
 
     def _precision_sections(self, notes: Sequence[str]) -> list[Section]:
@@ -184,7 +184,7 @@ class PowerReport:
             layers.append(own("estimates", curve.sizes, powers, label=name))
         panels = [Panel("Subjects", "Power, %", layers, x_range=[0, end], y_range=[0, 100])]
         caption = (
-            f"The share of studies that reject {self._hypothesis}, with two simulation errors each way. The curve is "
+            f"The share of studies that reject {self._hypothesis}, ± 2 standard errors of the simulation. The curve is "
             "broken where it goes beyond the simulated sizes."
         )
         if "replicates" in self.cases[0].ledgers:
@@ -274,7 +274,7 @@ class PowerReport:
         notes, count = [], self.options.studies
         if entry["failed"]:
             notes.append(
-                Note("power.failed", failed=count - entry["valid"], studies=count, reasons=_tally(entry["failed"]))
+                Note("power.failed", failed=count - entry["valid"], studies=count, reasons=causes(entry["failed"]))
             )
         for truth, failed in entry["failed_tests"].items():
             if failed:
@@ -283,7 +283,7 @@ class PowerReport:
                         "power.untested",
                         failed=sum(failed.values()),
                         what=_TRUTHS[truth],
-                        reasons=_tally(failed),
+                        reasons=causes(failed),
                         null=truth == "null",
                     )
                 )
@@ -346,7 +346,3 @@ def _bias(found: Precision) -> str:
     if abs(found.relative_bias) > _HUGE:
         return f"> {_HUGE:,}" if found.bias > 0 else f"< -{_HUGE:,}"
     return f"{two_digits(found.relative_bias)} ± {two_digits(100 * found.bias_error / abs(found.truth))}"
-
-
-def _tally(counts: Mapping[str, int]) -> list[str]:
-    return [f"{count:,} {reason}" for reason, count in counts.items()]

@@ -12,10 +12,10 @@ from scipy.interpolate import PchipInterpolator
 from bootwise.core import shell
 from bootwise.core.errors import InputError, counted, listing, suggestion
 from bootwise.core.notes import Note
+from bootwise.core.numbers import ABSENT, percent, rounded, span
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.report.notes import all_worded
-from bootwise.report.numbers import ABSENT, percent, rounded, span
 from bootwise.report.references import method_name
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.figures import Figure, Layer, Panel, Role

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bootwise.core.numbers import percent
 from bootwise.core.pool import Pool
 from bootwise.core.progress import showing
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.trial import VirtualSubjects
 from bootwise.pk.endpoints import with_unit
-from bootwise.report.numbers import percent
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.tools.dosing import wording

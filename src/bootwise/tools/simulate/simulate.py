@@ -33,10 +33,8 @@ from bootwise.tools.simulate.groups import Arm, CovariateGroup, groups_of, level
 
 _FEW_REGIMENS = 4
 _HEADINGS = {"typical": "Typical subject", "p5": "5th percentile", "median": "Median", "p95": "95th percentile"}
-_TWO_SPREADS = (
-    "The percentiles show how subjects differ. The interval in brackets shows how well the study pins down that one "
-    "number. The two are never pooled."
-)
+_PERCENTILES = "The percentiles show how subjects differ."
+_BRACKETS = " The interval in brackets shows how well the study pins down that one number. The two are never pooled."
 
 
 def simulate(fits: Fits, options: Simulate) -> FollowUp:
@@ -198,11 +196,12 @@ def _section(
         return Section(f"Target: {wording.defined(quantity)}", grid=grid, figures=figures)
     unit = wording.quantity_unit(source, quantities, quantity)
     cells = [[title, *(wording.with_interval(row[key]) for key in _HEADINGS)] for title, row in rows.items()]
+    legend = _PERCENTILES + (_BRACKETS if any(each["status"] == "ok" for each in own) else "")
     bounds = {bound for k, case in enumerate(quantities.cases) for bound in quantities.bounds(case[index].node, k)}
     return Section(
         with_unit(wording.defined(quantity), unit),
         grid=Grid(["Regimen", *_HEADINGS.values()], cells),
-        lead="" if index else _TWO_SPREADS if len(source.fits.ledger) else "The percentiles show how subjects differ.",
+        lead=legend if all(earlier.is_target for earlier in quantities.listed[:index]) else "",
         figures=[exposure_figure(f"exposure-{index + 1}", quantity, unit, rows, source.rule.level, sorted(bounds))],
     )
 

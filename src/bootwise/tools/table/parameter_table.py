@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bootwise.core.numbers import ABSENT, percent, rounded
 from bootwise.core.pool import Threads
 from bootwise.expressions.nodes import Node, leaves
 from bootwise.nlme.model.definition import Block, Model
@@ -16,7 +17,6 @@ from bootwise.pk.endpoints import with_unit
 from bootwise.pk.estimator import PKModel
 from bootwise.report.manuscript import Manuscript
 from bootwise.report.methods import methods_paragraph
-from bootwise.report.numbers import ABSENT, percent, rounded
 from bootwise.report.sections import Summary
 from bootwise.report.view import NO_ESTIMATE, all_notes, page_row, with_infinities, without_failed_fits
 from bootwise.resampling.consequences import Consequence, extended

@@ -10,6 +10,7 @@ import pandas as pd
 from bootwise.core.errors import InputError, counted
 from bootwise.core.keywords import named
 from bootwise.core.notes import Note, verbatim
+from bootwise.core.numbers import percent
 from bootwise.core.pool import Pool
 from bootwise.nlme.engine.binding import bind
 from bootwise.nlme.engine.problem import Problem
@@ -24,7 +25,6 @@ from bootwise.pk.checks.simulated import typical_predictions
 from bootwise.pk.checks.vpc import VisualChecks
 from bootwise.pk.plots.sheet import Sheet
 from bootwise.report.notes import all_worded
-from bootwise.report.numbers import percent
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Figure, Layer, Panel

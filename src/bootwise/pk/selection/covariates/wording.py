@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bootwise.core.errors import listing
 from bootwise.nlme.data.relations import Relation
 from bootwise.pk.selection.covariates.original import OriginalSearch
-from bootwise.pk.summary import METHOD_NAMES
+from bootwise.pk.summary import METHOD_NAMES, objective_of
 from bootwise.tables.frames import label
 
 _ALL = 1000
@@ -53,6 +53,6 @@ def procedure_of(original: OriginalSearch, referenced: bool) -> str:
         f"{f', from a model with {first}' if first else ''}. The candidates were {listing(tested, _ALL)}, "
         f"each centred on {'its reference, or else ' if referenced else ''}its median or commonest level. "
         f"Models were fitted by {METHOD_NAMES[str(final.problem.method)]} on "
-        f"{len(final.problem.responses):,} observations. The final model had {last or 'no relation'} (objective "
-        f"function value {final.ofv:.2f}, from {original.first_ofv:.2f})."
+        f"{len(final.problem.responses):,} observations. The final model had {last or 'no relation'}"
+        f"{objective_of(final, original.first_ofv)}."
     )

@@ -32,7 +32,7 @@ from bootwise.pk.selection.structures.exports import final_files, stream_obstacl
 from bootwise.pk.selection.structures.original import SearchRecord
 from bootwise.pk.selection.structures.search import StructureSearch
 from bootwise.pk.selection.structures.space import ModelSpace, described, word
-from bootwise.pk.summary import METHOD_NAMES
+from bootwise.pk.summary import METHOD_NAMES, objective_of
 from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Figure
 from bootwise.resampling.intervals.distribution import Distribution, Findings
@@ -196,7 +196,7 @@ class StructureFit(SelectionFit):
             f"A compartmental model was chosen by a stepwise search over {', '.join(parts)}, which ranked "
             f"{len(self.record.models):,} models by the mixed-effects BIC (Delattre et al. 2014). They were fitted by "
             f"{METHOD_NAMES[str(problem.method)]} on {len(problem.responses):,} observations. The final model was: "
-            f"{described(self.final.state)} (objective function value {self.chosen.found.ofv:.2f})."
+            f"{described(self.final.state)}{objective_of(self.chosen.found)}."
         )
 
 

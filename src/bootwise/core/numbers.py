@@ -1,6 +1,8 @@
-"""Numbers rounded to their uncertainty."""
+"""Numbers rounded to their uncertainty, alike in every table and figure."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 ABSENT, NO_ESTIMATE = "–", "no estimate"
 
@@ -39,6 +41,31 @@ def span(lower: float | None, upper: float | None, uncertainty: float | None, be
         return ABSENT if upper is None else f"≤ {rounded(upper, uncertainty)}"
     start = rounded(lower, uncertainty)
     return f"≥ {start}" if upper is None else f"{start}{between}{rounded(upper, uncertainty)}"
+
+
+def known(number: float | None) -> float | None:
+    """None for a number that there is not, which is NaN in a run's own rows."""
+    return None if number is None or math.isnan(number) else number
+
+
+def precision(row: Mapping[str, Any]) -> float | None:
+    """What one result's numbers are rounded to: its standard error, or else the asymptotic one.
+
+    One that is infinite or zero says nothing, so half the way to the nearer limit takes its place.
+    """
+    se = known(row["se"])
+    if se is None:
+        return known((row.get("asymptotic") or {}).get("se"))
+    if 0 < se < math.inf:
+        return se
+    ends = [row[side] for side in ("lower", "upper") if None not in (row[side], row["estimate"])]
+    return float(min((reach for end in ends if (reach := abs(end - row["estimate"]) / 2) > 0), default=se))
+
+
+def with_limits(row: Mapping[str, Any]) -> str:
+    """Write an estimate and its interval, such as '2.75 (2.31 to 3.20)', or the estimate alone if it has none."""
+    step, (estimate, lower, upper) = precision(row), (known(row[key]) for key in ("estimate", "lower", "upper"))
+    return rounded(estimate, step) + (f" ({span(lower, upper, step)})" if row["status"] == "ok" else "")
 
 
 def percent(share: float) -> str:
