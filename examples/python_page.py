@@ -21,7 +21,19 @@ example, as `help(bw.bootstrap)` shows. [In Python](options.md#in-python) relate
 In a signature, `...` stands for `workers`, `scheduler` and `client`, which say where the work runs. `**rule` stands for
 `interval`, `level`, `side`, `null`, `simultaneous`, `min_valid` and `show_labels`, which refit nothing."""
 MACHINE = "workers, scheduler, client"
-FIRST = ["bootstrap", "load", "Result", "Finding", "FollowUp", "Supplement", "compare", "fit", "ModelFit", "PKModel"]
+FIRST = [
+    "examples",
+    "bootstrap",
+    "load",
+    "Result",
+    "Finding",
+    "FollowUp",
+    "Supplement",
+    "compare",
+    "fit",
+    "ModelFit",
+    "PKModel",
+]
 MEMBERS = {
     "Result": "summary methods plot predict groups replicates predictions individuals profiles save report",
     "FollowUp": "table plot methods summary save",

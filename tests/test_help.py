@@ -2,18 +2,17 @@
 
 import re
 import shlex
-import shutil
+from pathlib import Path
 from typing import get_args
 
 import pytest
-from helpers import EXAMPLES
+from helpers import EXAMPLES, contents
 
-from bootwise.cli.registry import QUESTIONS
+import bootwise as bw
+from bootwise.cli.registry import ENTRIES, QUESTIONS
 from bootwise.resampling.intervals.methods import Method
 from bootwise.resampling.sampling.schemes import SchemeName
 from bootwise.statistics.summaries import SUMMARIES
-
-ENTRIES = {entry.name: entry for entries in QUESTIONS.values() for entry in entries}
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +32,6 @@ def test_the_commands_are_listed_whole_under_their_questions(cli):
 
 
 def test_the_examples_run_in_order_as_they_are_printed(cli):
-    shutil.copytree(EXAMPLES, "examples")
     printed = examples(cli("--help").out)
     assert [words[0] for words in printed] == list(ENTRIES)
     for words in printed:
@@ -45,7 +43,23 @@ def test_the_examples_run_in_order_as_they_are_printed(cli):
 def test_a_commands_help_has_its_example_before_its_options(cli, name):
     text = cli(name, "--help").out
     assert max(map(len, text.splitlines())) <= 80
-    assert examples(text.partition("Arguments:")[0]) == [[name, *shlex.split(ENTRIES[name].example)]]
+    steps = examples(re.split("Arguments:|Options:|Output,", text)[0])
+    assert steps[-1] == [name, *shlex.split(ENTRIES[name].example)]
+    written = set()
+    for command, *words in steps:
+        out = words.pop(words.index("--out") + 1) if "--out" in words else command
+        assert {word.partition("/")[0] for word in words} & {"examples", "pheno", "search"} <= written
+        written.add(out)
+
+
+def test_the_example_files_are_written_and_none_is_overwritten(cli, caplog):
+    assert "bootwise examples" in cli("pk", "examples/theophylline.toml").err
+    assert cli("examples").status == 0 and not caplog.text
+    shipped = {name: content for name, content in contents(EXAMPLES).items() if ".py" not in name}
+    assert contents("examples") == shipped
+    Path("examples/trial.csv").write_bytes(b"mine")
+    Path("examples/growth.csv").unlink()
+    assert contents(bw.examples()) == shipped | {"trial.csv": b"mine"} and "Your own trial.csv in" in caplog.text
 
 
 def test_a_commands_own_options_come_before_the_shared_ones(cli):

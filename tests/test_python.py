@@ -4,7 +4,6 @@ import inspect
 import json
 import math
 import runpy
-import shutil
 import subprocess
 import sys
 import textwrap
@@ -134,7 +133,6 @@ def test_the_reference_is_that_of_the_docstrings():
 
 
 def test_the_examples_in_the_docstrings_run_in_order(cli):
-    shutil.copytree(EXAMPLES, "examples")
     names = {"bw": bw}
     for name, item in runpy.run_path(str(EXAMPLES / "python_page.py"))["public"]().items():
         example = inspect.getdoc(item).partition("\n\nExample:\n")[2]

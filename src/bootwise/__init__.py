@@ -1,4 +1,12 @@
-"""Bootstrap uncertainty that a scientist can defend."""
+"""Bootstrap uncertainty that a scientist can defend.
+
+The examples in the docstrings read these files and this run:
+
+    import bootwise as bw
+
+    bw.examples()
+    bw.bootstrap(None, bw.PKModel.read("examples/phenobarbital.toml"), replicates=199, seed=1, out="pheno")
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -18,6 +26,7 @@ if TYPE_CHECKING:
         simulate,
         validate,
     )
+    from bootwise.api.examples import examples
     from bootwise.api.fit import ModelFit, fit
     from bootwise.api.result import Result
     from bootwise.core.errors import InputError, Unfinished
@@ -50,6 +59,7 @@ __all__ = [
     "Unfinished",
     "bootstrap",
     "compare",
+    "examples",
     "fit",
     "forecast",
     "forest",
@@ -77,6 +87,7 @@ _HOMES = {
     "Result": "api.result",
     "Supplement": "runs.results.supplement",
     "Unfinished": "core.errors",
+    "examples": "api.examples",
     "fit": "api.fit",
 } | dict.fromkeys(
     ("bootstrap", "compare", "forecast", "forest", "load", "power", "replay", "resume", "run", "simulate", "validate"),

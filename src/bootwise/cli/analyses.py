@@ -1,6 +1,7 @@
 """The commands that start an analysis."""
 
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -110,6 +111,13 @@ def curve(
     analyse(file, curve, options | {"unknowns": unknowns, "layout": layout})
 
 
+def examples() -> None:
+    """Write the example data and models to examples/, in the working folder. No file is overwritten."""
+    from bootwise.api.examples import examples
+
+    print(f"The examples are in {examples()}{os.sep}. Try: bootwise pk examples/theophylline.toml")
+
+
 def new(
     name: Annotated[Path, Argument(help="The file to write. .toml is added.")],
     compartments: Annotated[int, Option(min=1, max=4, help="How many, besides a depot.")] = 1,
@@ -122,15 +130,14 @@ def new(
 ) -> None:
     """Write a commented starter model file."""
     from bootwise.nlme.formats.starter import Starter
+    from bootwise.tables.output import write_atomically
 
     path = name if name.suffix == ".toml" else Path(f"{name}.toml")
     starter = Starter(compartments, oral, saturable, transit, tmdd, turnover, event)
     text = starter.text(json.dumps(path.stem, ensure_ascii=False))
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another name.") from None
+    if os.path.lexists(path):
+        raise InputError(f"{path} already exists, and is never overwritten. Choose another name.")
+    write_atomically(path, text)
     print(f"Wrote {path}. Set its data file and starting values, and then run: bootwise pk {quoted(path)}")
 
 

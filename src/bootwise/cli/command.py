@@ -21,8 +21,8 @@ from bootwise.core.shell import continuation
 _HEADINGS = ("Arguments", OWN, DRAWN, REPORTED, READING, RUNNING)
 _NAME_WIDTH = 12
 _CLOSING = (
-    "The examples run in this order, in a folder that holds bootwise's examples/. pheno and search are the run "
-    "folders that pk and covariates write. For a command's options, use bootwise COMMAND --help."
+    "The examples run in this order, in an empty folder. pheno and search are the run folders "
+    "that pk and covariates write. For a command's options, use bootwise COMMAND --help."
 )
 _RUNNER = "bootwise.runs.execution"
 
@@ -92,16 +92,17 @@ class Questions(TyperGroup):
                 formatter.write(f"\n{question}\n")
                 asked = question
             formatter.write(f"  {name:<{_NAME_WIDTH}}{command.short_help}\n")
-            formatter.write(_example(str(command.epilog), _NAME_WIDTH + 4, formatter.width))
+            formatter.write(_example(str(command.epilog).splitlines()[-1], _NAME_WIDTH + 4, formatter.width))
         _write_options(self, ctx, formatter, OWN)
         formatter.write_paragraph()
         formatter.write_text(_CLOSING)
 
 
 def write_example_and_options(command: Any, ctx: Any, formatter: Any) -> None:
-    """Write what follows a command's description. Its example is its `epilog`."""
+    """Write what follows a command's description. Its `epilog` has a line for each step of its example."""
     with formatter.section("Example"):
-        formatter.write(_example(command.epilog, 2, formatter.width))
+        for step in command.epilog.splitlines():
+            formatter.write(_example(step, 2, formatter.width))
     _write_options(command, ctx, formatter, RUNNING)
 
 

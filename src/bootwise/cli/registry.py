@@ -17,7 +17,7 @@ class Listed(NamedTuple):
     summary: str
     """One line of at most 64 characters, for `bootwise --help`."""
     example: str
-    """The words after the command's name. The tests run all the examples in order, beside examples/."""
+    """The words after the command's name. The tests run all the examples in order, in an empty folder."""
 
     @property
     def name(self) -> str:
@@ -27,12 +27,24 @@ class Listed(NamedTuple):
     def command(self) -> Callable[..., None]:
         return command_of(self.source) if isinstance(self.source, type) else self.source
 
+    @property
+    def line(self) -> str:
+        return f"bootwise {self.name} {self.example}".rstrip()
+
+    @property
+    def steps(self) -> list[str]:
+        """Give the example, after those that write what it reads."""
+        read = {word.partition("/")[0] for word in self.example.split()}
+        makers = [ENTRIES[name] for folder, name in _WRITTEN_BY.items() if folder in read and name != self.name]
+        return list(dict.fromkeys([*(line for maker in makers for line in maker.steps), self.line]))
+
 
 def _tools(question: str) -> list[Listed]:
     return [Listed(tool, tool.summary, tool.example) for tool in TOOLS.values() if tool.question == question]
 
 
 QUESTIONS = {
+    "What can I try it on?": [Listed(analyses.examples, "Write the data and models that these examples read.", "")],
     "What do my PK data show, with no model?": [
         Listed(
             nca.nca, "Look at a study: NCA, bioequivalence and sparse AUCs.", "examples/theophylline.csv --route oral"
@@ -63,7 +75,9 @@ QUESTIONS = {
     TRUST: _tools(TRUST),
     "How certain is a statistic, a regression, a curve or an agreement?": [
         Listed(analyses.stat, "Bootstrap any statistic.", 'examples/trial.csv --of "median(y)" --by arm'),
-        Listed(regress.regress, "Bootstrap a linear, logistic or Poisson regression.", 'examples/trial.csv "y ~ arm"'),
+        Listed(
+            regress.regress, "Bootstrap a linear, logistic, Poisson or Cox regression.", 'examples/trial.csv "y ~ arm"'
+        ),
         Listed(analyses.curve, "Fit a curve, with its bands.", 'examples/growth.csv "y ~ a * x^2 + b"'),
         Listed(
             agree.agree,
@@ -85,6 +99,9 @@ QUESTIONS = {
         Listed(analyses.run, "Run an analysis that a plan file describes.", "pheno/plan.toml --no-report"),
     ],
 }
+ENTRIES = {entry.name: entry for entries in QUESTIONS.values() for entry in entries}
+_WRITTEN_BY = {"examples": "examples", "pheno": "pk", "search": "covariates"}
+"""The folders that examples read, and the command whose example writes each."""
 
 
 def application(wanted: Collection[str]) -> typer.Typer:
@@ -101,10 +118,8 @@ def application(wanted: Collection[str]) -> typer.Typer:
     )
     for question, entries in QUESTIONS.items():
         for entry in entries:
-            example = f"bootwise {entry.name} {entry.example}"
-            add = app.command(
-                entry.name, cls=Command, short_help=entry.summary, epilog=example, rich_help_panel=question
-            )
+            steps = "\n".join(entry.steps)
+            add = app.command(entry.name, cls=Command, short_help=entry.summary, epilog=steps, rich_help_panel=question)
             add(from_home(entry.command) if entry.name in wanted else lambda: None)
     return app
 

@@ -41,6 +41,8 @@ class InputFile:
             beside = os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else []
             meant = near_miss(path.name, set(beside) - {path.name}, cutoff=0.8)
             hint = f"Did you mean {path.with_name(meant)}?" if meant else "Check the path."
+            if path.parent == Path("examples") and not path.parent.exists():
+                hint = "Write the example files first, with the command `bootwise examples` or with bw.examples()."
             raise InputError(f"Cannot read {path}: {error.strerror}. {hint}") from None
 
     @classmethod

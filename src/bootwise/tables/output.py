@@ -4,12 +4,13 @@ import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from bootwise.core.errors import Unfinished
 from bootwise.tables.numbers import is_number
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -28,7 +29,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
             partial.unlink()
 
 
-def csv_text(frame: pd.DataFrame, missing: str = "") -> str:
+def csv_text(frame: "pd.DataFrame", missing: str = "") -> str:
     """CSV at full precision. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     safe = frame.set_axis(range(frame.shape[1]), axis=1)
     for position, dtype in enumerate(frame.dtypes):
