@@ -97,8 +97,8 @@ class AnalysisOptions(RuleOptions):
         str | None,
         _drawn(
             "NAME",
-            "case, balanced, bayesian, two-stage, parametric, residual or wild. The default is case, or residual for "
-            "a curve that cannot spare a row.",
+            "case, balanced, bayesian, two-stage, parametric, residual or wild. The default is case. Under "
+            "--interval auto, a regression or a curve has one that keeps its design: wild, bayesian or residual.",
         ),
     ] = None
     simulate: Simulator = None

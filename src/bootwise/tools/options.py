@@ -20,9 +20,9 @@ Interval = Annotated[
     str | None,
     Option(
         "NAME",
-        "auto, expanded-bca, bca, bc, percentile, expanded-percentile, basic, normal, studentized or double. auto is "
-        "expanded-bca, widened where resamples are known to vary too little, as for variances, skewed means, far "
-        "quantiles and very small samples. The default is auto, or that of a saved run.",
+        "auto, expanded-bca, bca, bc, percentile, expanded-percentile, basic, normal, studentized or double. Each "
+        "limit of auto is the farther of the expanded bias-corrected one and that of small-sample theory. The default "
+        "is auto, or that of a saved run.",
         REPORTED,
     ),
 ]
