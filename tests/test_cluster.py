@@ -111,6 +111,21 @@ def test_a_scheduler_that_has_gone_is_named_and_nothing_is_written(cli, monkeypa
     assert (done.status, list(Path().iterdir())) == (2, []) and address in done.err
 
 
+def test_a_scheduler_that_is_lost_during_a_run_leaves_it_to_be_resumed(cli, caplog, monkeypatch):
+    monkeypatch.setattr(clusters, "_BETWEEN_CALLS", 0.1)
+    words = ("stat", EXAMPLES / "trial.csv", "--of", "median(y)", "--seed", 1, "--no-report")
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster.scheduler_address) as stranded:
+        closer = threading.Thread(target=lambda: wait_for(lambda: "no workers" in caplog.text) or cluster.close())
+        closer.start()
+        done = cli(*words, "--out", "there", "--scheduler", cluster.scheduler_address)
+        closer.join()
+        with pytest.raises(bw.Unfinished, match="scheduler was lost"):
+            bw.bootstrap(np.arange(9.0), "mean", client=stranded)
+    assert done.status == 3 and "scheduler was lost" in done.err and "bootwise resume there" in done.err
+    assert (cli("resume", "there").status, cli(*words, "--out", "here").status) == (0, 0)
+    assert contents("there")["replicates.csv"] == contents("here")["replicates.csv"]
+
+
 def test_a_simulation_gives_the_local_bytes(client, theophylline):
     design = pd.DataFrame({"ID": 1, "TIME": np.arange(500), "AMT": np.r_[300, np.zeros(499)]})
     regimen = {"regimen": "4 * WT every 12 ss", "of": "a = auc(conc, 0, 12)", "target": "a > 99", "subjects": 500}

@@ -102,7 +102,8 @@ def replay(
         print(bw.replay("pheno").summary()["outcome"])
     """
     machine, saved = Machine(workers, scheduler, client), RunFolder.open(folder)
-    return replayed(saved, _saved_plan(saved, data, statistic, simulate), machine)
+    with machine.connected() as ready:
+        return replayed(saved, _saved_plan(saved, data, statistic, simulate), ready)
 
 
 @public

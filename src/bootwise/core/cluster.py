@@ -1,13 +1,16 @@
 """A pool of Dask workers. They are sent all that they need, and compile for themselves."""
 
+import asyncio
 import io
 import logging
+import math
 import pickle
+import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
@@ -22,21 +25,64 @@ from bootwise.core.pool import Submit, awaited
 
 _ROUNDS = 5
 """Dask gives a task up after it has lost a few workers. Where workers expire, that is no fault of the task's."""
-_PATIENCE = 15
-"""Seconds to wait for the scheduler."""
+_PATIENCE, _SILENCE, _BETWEEN_CALLS = 15, 120, 2
+"""Seconds: to wait for a connection, to wait for a busy scheduler's answer, and between asking after it."""
+_log = logging.getLogger("bootwise")
 
 
 @contextmanager
 def connected(address: str) -> Iterator[Client]:
     """Connect to a Dask scheduler for the length of the block."""
+    with _unlogged():
+        try:
+            client = Client(address, timeout=_PATIENCE, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot reach a Dask scheduler at {address} ({error}). Give the address that `dask scheduler` printed."
+            ) from None
+        try:
+            yield client
+        finally:
+            with suppress(OSError):  # It may be lost by now, which takes nothing from finished work.
+                client.close(timeout=_BETWEEN_CALLS)
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Dask and Tornado log a traceback for each message that a lost scheduler misses."""
+    levels = {
+        log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client", "tornado.application"))
+    }
+    for log in levels:
+        log.setLevel(logging.CRITICAL)
     try:
-        client = Client(address, timeout=_PATIENCE, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Give the address that `dask scheduler` printed."
+        yield
+    finally:
+        for log, level in levels.items():
+            log.setLevel(level)
+
+
+@contextmanager
+def _unless_lost(client: Client) -> Iterator[None]:
+    """A client that has lost its scheduler fails in many ways, by how far it has got with closing."""
+    try:
+        yield
+    except (InputError, Unfinished):
+        raise
+    except (Exception, asyncio.CancelledError) as error:
+        if client.status == "running" and not isinstance(error, OSError | CancelledError | asyncio.CancelledError):
+            raise
+        raise Unfinished(
+            "The Dask scheduler was lost, or dropped the work. Start it again, or leave it out to work on this machine."
         ) from None
-    with client:
-        yield client
+
+
+def _threads(client: Client) -> int:
+    """Count the workers' threads, which also shows that the scheduler is there."""
+    with _unless_lost(client):
+        if client.status != "running" or client.scheduler_comm.comm.closed():
+            raise ConnectionError
+        return sum(client.nthreads(callback_timeout=_SILENCE).values())
 
 
 @dataclass(frozen=True)
@@ -49,26 +95,24 @@ class Cluster:
     @property
     def workers(self) -> int:
         """Room for more than are there yet, since a queue's workers come one by one."""
-        return max(sum(self.client.nthreads().values()), 32)
+        return max(_threads(self.client), 32)
 
     def worth_starting(self, seconds: float) -> bool:
         return True
 
     @contextmanager
     def serving(self, task: Callable[[range], Any]) -> Iterator[Submit]:
-        if not self.client.nthreads():
-            logging.getLogger("bootwise").warning("Waiting for the cluster's first worker.")
         try:
-            job = _Job(self.client, packed(task))
+            parcel = packed(task)
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(f"The function cannot be sent to a cluster ({error}). Run it here.") from None
-        try:
-            yield job.submit
-        except (OSError, CancelledError) as error:
-            raise Unfinished(f"The cluster was lost ({type(error).__name__}: {error}).") from None
-        finally:
-            for future in [*job.running.values(), job.sent]:
-                future.release()
+        with _unless_lost(self.client):
+            job = _Job(self.client, parcel)
+            try:
+                yield job.submit
+            finally:
+                for future in [*job.running.values(), job.sent]:
+                    future.release()
 
 
 class _PortablePickler(cloudpickle.Pickler):
@@ -88,13 +132,24 @@ class _Job:
     client: Client
     parcel: bytes
     running: dict[range, Any] = field(default_factory=dict)
+    asked: float = -math.inf
+    has_workers: bool = True
 
     def __post_init__(self) -> None:
+        self._watch()
         self._send()
 
     def submit(self, batch: range) -> Callable[[], Any]:
         self._start(batch)
         return partial(self._output, batch)
+
+    def _watch(self) -> None:
+        """A scheduler that shuts down leaves its futures waiting for ever, and so does one with no workers left."""
+        if time.monotonic() - self.asked > _BETWEEN_CALLS:
+            had_workers, self.has_workers = self.has_workers, _threads(self.client) > 0
+            self.asked = time.monotonic()
+            if had_workers and not self.has_workers:
+                _log.warning("The cluster has no workers. Waiting for one.")
 
     def _send(self) -> None:
         """Send the work as a task and not as scattered data, so that the scheduler can make it again for any worker."""
@@ -109,7 +164,7 @@ class _Job:
     def _output(self, batch: range) -> Any:
         for _ in range(_ROUNDS):
             try:
-                return awaited(self.running.pop(batch))
+                return awaited(self.running.pop(batch), self._watch)
             except KilledWorker:
                 if self.sent.status == "error":
                     self._send()

@@ -32,6 +32,18 @@ class Unfinished(RuntimeError):
 
 
 @contextmanager
+def as_unfinished() -> Iterator[None]:
+    """Word a failure of the machine that nothing nearer to it has explained."""
+    try:
+        yield
+    except MemoryError as error:
+        raise Unfinished("The memory ran out. Use fewer --workers, or a machine with more memory.") from error
+    except OSError as error:
+        place = f"Cannot use {error.filename}" if error.filename else "The system refused"
+        raise Unfinished(f"{place}: {error.strerror or error}. Check the disk and the permissions.") from error
+
+
+@contextmanager
 def located(place: str) -> Iterator[None]:
     """Put a file, line or option in front of any `InputError` raised inside."""
     try:

@@ -31,13 +31,13 @@ _PAUSE = 0.1
 """Seconds for which Ctrl-C may go unheard."""
 
 
-def awaited(future: Any) -> Any:
+def awaited(future: Any, meanwhile: Callable[[], None] = lambda: None) -> Any:
     """Give the result of a future, local or Dask's. On Windows, a wait with no time limit does not hear Ctrl-C."""
     if not future.done():
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
         while not (done.wait(_PAUSE) or future.done()):
-            pass
+            meanwhile()
     return future.result()
 
 

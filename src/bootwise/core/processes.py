@@ -11,6 +11,7 @@ from typing import Any
 from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.backend.reduction import dumps
 
+from bootwise.core.errors import Unfinished
 from bootwise.core.pool import Submit, awaited
 
 _WORTH_STARTING = 3.0
@@ -34,7 +35,14 @@ class Processes:
         """A function that cannot leave this process, as when it holds an open connection, runs here."""
         with ExitStack() as stack:
             executor = self._started(task, stack)
-            yield lambda batch: partial(awaited, executor.submit(_work, batch)) if executor else partial(task, batch)
+            try:
+                yield (
+                    lambda batch: partial(awaited, executor.submit(_work, batch)) if executor else partial(task, batch)
+                )
+            except BrokenProcessPool:
+                raise Unfinished(
+                    "A worker process died, as it does when the memory runs out or the function crashes. Try workers=1."
+                ) from None
 
     def _started(self, task: Callable[[range], Any], stack: ExitStack) -> ProcessPoolExecutor | None:
         try:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bootwise.core.errors import Unfinished
+from bootwise.core.errors import Unfinished, as_unfinished
 from bootwise.core.pool import Pool, allowed_cores
 from bootwise.core.progress import progress_bar
 from bootwise.resampling.intervals.distribution import Distribution
@@ -42,7 +42,8 @@ def execute(plan: Plan, machine: Machine, output: Output | None = None) -> Outco
     refuse_occupied(output.path if output else None)
     token = allowed_cores.set(machine.workers)
     try:
-        return begin(prepare(plan), machine, output)
+        with machine.connected() as ready:  # A wrong address should not cost the user a whole fit.
+            return begin(prepare(plan), ready, output)
     finally:
         allowed_cores.reset(token)
 
@@ -127,11 +128,12 @@ def _resumable(folder: RunFolder, blocks: Blocks, plan: Plan) -> Iterator[None]:
     if of_function(plan.estimator.plan()):
         remedy = f"Finish the run with: bw.resume({str(folder.path)!r}, data, function)"
     try:
-        yield
+        with as_unfinished():
+            yield
     except (KeyboardInterrupt, Unfinished) as error:
         with suppress(Unfinished):
             blocks.save()
         if isinstance(error, Unfinished):
-            raise Unfinished(f"{error} {remedy}") from None
+            raise Unfinished(f"{error} {remedy}") from error.__cause__
         logging.getLogger("bootwise").warning("Interrupted. %s", remedy)
         raise

@@ -1,7 +1,7 @@
 """Where the work runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -29,13 +29,24 @@ class Machine:
             raise InputError('--scheduler needs Dask. Install the cluster extra: pip install ".[cluster]"')
 
     @contextmanager
+    def connected(self) -> Iterator["Machine"]:
+        """Give it with a client in place of a scheduler's address."""
+        if self.scheduler is None:
+            yield self
+        else:
+            from bootwise.core.cluster import connected
+
+            with connected(self.scheduler) as client:
+                yield Machine(client=client)
+
+    @contextmanager
     def pool(self, holds_gil: bool) -> Iterator[Pool]:
         """Open the cluster if there is one. Otherwise use threads, or processes for work that holds the GIL."""
         if self.scheduler is not None or self.client is not None:
-            from bootwise.core.cluster import Cluster, connected
+            from bootwise.core.cluster import Cluster
 
-            with nullcontext(self.client) if self.scheduler is None else connected(self.scheduler) as client:
-                yield Cluster(client)
+            with self.connected() as ready:
+                yield Cluster(ready.client)
         elif holds_gil:
             from bootwise.core.processes import Processes
 
