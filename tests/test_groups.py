@@ -158,3 +158,14 @@ def test_many_groups_keep_only_the_deletions_that_a_contrast_needs():
     assert many.distribution.jackknife.values.shape == (10, 801)
     z = np.array([-1.96, 1.96])
     assert many.distribution.reference(800).limits(z) == approx(two.distribution.reference(2).limits(z))
+
+
+def test_a_wild_bootstrap_by_groups_has_each_groups_robust_errors():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"g": np.repeat(["a", "b"], 30), "x": rng.normal(size=60), "y": rng.normal(size=60)})
+    found = bw.bootstrap(data, bw.Regression("y ~ x"), by="g", scheme="wild", replicates=1999, seed=1).table()
+    for level, own in data.groupby("g"):
+        x = np.column_stack([np.ones(30), own.x])
+        pull, hat = np.linalg.pinv(x), x @ np.linalg.pinv(x)
+        errors = np.sqrt(pull**2 @ ((own.y - hat @ own.y) ** 2 / (1 - np.diag(hat))))
+        assert found.se[[f"{level}:intercept", f"{level}:x"]].tolist() == pytest.approx(errors, rel=0.06)

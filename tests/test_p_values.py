@@ -143,3 +143,10 @@ def test_a_regression_tests_only_the_terms_of_the_column():
     table = run(data, bw.Regression("y ~ age + arm"), permute="arm").table()
     assert table.p_permutation.notna().tolist() == [False, False, True]
     assert permuted(data, bw.Regression("y ~ arm")) == approx(EXACT)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_p_agrees_with_an_interval_that_ends_at_the_last_replicate(seed):
+    result = bw.bootstrap(np.random.default_rng(1).normal(size=60), "m = mean(x)", replicates=199, seed=seed)
+    inside = result.table(level=0.99).lower["m"] + 1e-6
+    assert result.table(null=inside).p["m"] >= 0.0099

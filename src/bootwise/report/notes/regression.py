@@ -17,6 +17,6 @@ WORDS = {
     "not_validated": "The model has no finite fit, so it was not validated.",
     "dependent": "Rows that go together are drawn together, so the bootstrap allows for them. The likelihood does "
     "not, so the p and AIC of bootwise compare would mislead.",
-    "overdispersed": "The counts vary {times:.1f} times as much as Poisson counts do. The bootstrap allows for that, "
-    "unless it is parametric. The asymptotic intervals, and the p and AIC of bootwise compare, do not.",
+    "overdispersed": "The counts vary {times:.1f} times as much as Poisson counts do. The bootstrap allows for that. "
+    "The asymptotic intervals, and the p and AIC of bootwise compare, do not.",
 }

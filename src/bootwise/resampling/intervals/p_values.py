@@ -38,8 +38,11 @@ def p_value(
     """
     theory = reference is not None and reference.values[0] < reference.values[-1]
     search, alpha = _Inversion(interval, rule, null, replicates), 1 - rule.level
-    widest = -FARTHEST if theory else float(ndtri(1 / (replicates + 1)))
+    reach = float(ndtri(1 / (replicates + 1)))
+    widest = -FARTHEST if theory else reach
     narrowest = 0.0 if rule.side == "both" else -widest
+    if theory and replicates >= rule.least_replicates and max(search.gaps(reach)) <= 0:
+        widest = reach  # Farther out the reference stands alone, and its narrower interval could cross again.
     found = search.between(widest, narrowest)
     if (found.p < alpha) == excluded:
         return found

@@ -51,6 +51,9 @@ class Group:
     def share(self, draws: Draws, chosen: np.ndarray, responses: np.ndarray | None = None) -> Draws:
         """Give this group's part of the chosen draws."""
         design = self.study.design
+        if responses is not None and draws.given_counts is None:
+            # Responses with counts would stand for the deletions within one replicate, which all have its responses.
+            return Draws.original(design, len(chosen), responses)
         if draws.given_weights is None:
             return Draws(design, given_counts=draws.counts[np.ix_(chosen, self.blocks)], responses=responses)
         copies = draws.given_copies and [self._copies(draws.given_copies[row]) for row in chosen]
