@@ -13,6 +13,7 @@ import bootwise as bw
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.nlme.simulation.trial import quantity_values
 from bootwise.tools.dosing import Dosing
+from bootwise.tools.dosing.predictors import trial_of
 from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.fits import Fits
 
@@ -40,7 +41,7 @@ def typical(result, regimen, *of):
     """What is asked of the typical subject, without the figures and pages of a whole simulation."""
     source = ModelSource(Fits.of(result), Dosing(of=list(of), seed=1))
     quantities = source.quantities
-    trial = source.trial(quantities.measures, Regimen.read(regimen), source.typical([{}]))
+    trial = trial_of(source, quantities.measures, Regimen.read(regimen), source.typical([{}]))
     measured = trial.measure(source.fits.estimates[None])[0]
     return [quantity_values(quantity.node, measured).item() for quantity in quantities.listed]
 

@@ -19,8 +19,10 @@ from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.tools.dosing import USUAL_RANGE, wording
+from bootwise.tools.dosing.columns import columns_read, lent_covariates
 from bootwise.tools.dosing.figures import forest_figure
-from bootwise.tools.dosing.source import ModelSource, Summarised
+from bootwise.tools.dosing.predictors import Summarised, checked_trial, predicted
+from bootwise.tools.dosing.source import ModelSource
 
 MAX_VALUES = 200
 
@@ -56,17 +58,17 @@ class Effects:
         bounds: Sequence[float],
         pool: Pool,
     ) -> "Effects":
-        reference = source.population.typical(source.lenders(source.columns_read([regimen], varied)))
+        reference = source.population.typical(lent_covariates(source, columns_read(source, [regimen], varied)))
         listed = [quantity for quantity in source.quantities.listed if not quantity.is_target]
         changes = [(column, value) for column, values in varied.items() for value in values]
         subjects = source.typical([reference, *({**reference, column: value} for column, value in changes)])
 
         def ratios(own: ModelSource) -> Summarised:
-            trial = own.checked_trial(own.quantities.measures, regimen, subjects, pool)
+            trial = checked_trial(own, own.quantities.measures, regimen, subjects, pool)
             return Summarised(trial, _Ratios(own.quantities.listed[: len(listed)]))
 
         keys = [{"name": q.name, "column": column, "value": value} for q, (column, value) in product(listed, changes)]
-        found = source.predicted(ratios, [Estimate(key["name"], np.nan) for key in keys], pool)
+        found = predicted(source, ratios, [Estimate(key["name"], np.nan) for key in keys], pool)
         entries = list(map(wording.entry, keys, found.rows(source.rule)))
         for each, drawn in zip(entries, found.ledger.valid_values().T):
             drawn = drawn[~np.isnan(drawn)]
@@ -83,7 +85,7 @@ class Effects:
             if column in source.covariates.acting
         ):
             return None
-        read = set(source.columns_read([regimen])) - set(source.settings)
+        read = set(columns_read(source, [regimen])) - set(source.set.first)
         varied = {column: values for column, values in every_covariate(source, regimen).items() if column in read}
         if not varied or not source.options.of or sum(map(len, varied.values())) > MAX_VALUES:
             return None

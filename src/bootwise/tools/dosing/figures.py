@@ -79,7 +79,7 @@ def against_figure(
     name: str, source: ModelSource, entries: Sequence[Row], groups: Mapping[str | None, Mapping[str, Any]]
 ) -> list[Figure]:
     """Shares or amounts against the last number that --set gives several values, such as an MIC, if there is one."""
-    numbers = (source.set_values | source.constants).items()
+    numbers = source.set.everything.items()
     keys = [key for key, own in numbers if len(own) > 1 and not isinstance(own[0], str)]
     if not keys or not entries:
         return []

@@ -32,7 +32,8 @@ from bootwise.tables.source import Source
 from bootwise.tables.table import fold
 from bootwise.tools.dosing import wording
 from bootwise.tools.dosing.amounts import DoseResponse, Goal, chosen_reach
-from bootwise.tools.dosing.source import ModelSource, Predictor
+from bootwise.tools.dosing.predictors import Predictor, predicted
+from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.dosing.summaries import result_names
 from bootwise.tools.fits import Fits
 from bootwise.tools.follow_up import FollowUp
@@ -61,7 +62,7 @@ def forecast(fits: Fits, options: Forecast) -> FollowUp:
     regimens = chosen_regimens(options.regimen, False) if options.regimen else [AS_RECORDED]
     reach = chosen_reach(options.reach, regimens, options.target)
     source = ModelSource(fits, options, options.regimen, options.target, patients=_records(fits, options, regimens))
-    if several := [column for column, values in source.set_values.items() if len(values) > 1]:
+    if several := [column for column, values in source.set.columns.items() if len(values) > 1]:
         raise InputError(f"--set {several[0]} takes one value, since a patient has one. Forecast each in turn.")
     ward = Ward(source, options.start, options.draws)
     problem = ward.problem
@@ -156,7 +157,7 @@ class _Forecaster:
         return [regimen for regimen in self.regimens if regimen.has_unknown]
 
     def given(self, patients: Sequence[Patient]) -> "_Forecaster":
-        keys = product((regimen.name for regimen in self.sought), range(len(self.ward.source.cases)))
+        keys = product((regimen.name for regimen in self.sought), range(len(self.ward.source.set.cases)))
         return replace(self, amounts={key: np.array([p.amounts.get(key, np.nan) for p in patients]) for key in keys})
 
     def with_amounts(self, patient: Patient) -> Patient:
@@ -198,7 +199,7 @@ class _Forecaster:
     @property
     def _arms(self) -> list[tuple[Regimen, list[int]]]:
         """Each regimen with the cases that share its trial. A found amount is for one case alone."""
-        cases = list(range(len(self.ward.source.cases)))
+        cases = list(range(len(self.ward.source.set.cases)))
         return [(r, own) for r in self.regimens for own in ([[k] for k in cases] if r.has_unknown else [cases])]
 
     def _with_amount(self, patient: Patient, regimen: Regimen) -> Patient:
@@ -260,7 +261,7 @@ class _Forecaster:
         shares = dict.fromkeys(np.flatnonzero(own.are_shares).tolist(), int(effective_size(own.posterior.weights)))
         bounds = {"share": (0, 1), "dose": (0, None)}
         results = [Estimate(key["name"], np.nan, bounds=bounds.get(key["summary"], (None, None))) for key in keys]
-        rows = source.rows(source.predicted(for_model, results, self.pool, shares=shares))
+        rows = source.rows(predicted(source, for_model, results, self.pool, shares=shares))
         return [
             wording.entry(key, row) | {"sampling_error": error}
             for key, row, error in zip(keys, rows, own.errors.tolist())
@@ -273,4 +274,9 @@ class _Forecaster:
         return found
 
     def _key(self, regimen: Regimen, case: int, name: str, summary: str) -> dict[str, Any]:
-        return {"regimen": regimen.name, "group": self.ward.source.case_levels[case], "name": name, "summary": summary}
+        return {
+            "regimen": regimen.name,
+            "group": self.ward.source.set.case_levels[case],
+            "name": name,
+            "summary": summary,
+        }

@@ -23,6 +23,7 @@ from bootwise.report.sections import Grid, Section
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.tools.dosing import wording
+from bootwise.tools.dosing.columns import dosing_notes
 from bootwise.tools.dosing.figures import amount_figure, curve_times
 from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.dosing.summaries import percentiles
@@ -93,9 +94,9 @@ def _shared_notes(ward: Ward, regimens: Sequence[Regimen], asked: bool) -> list[
         notes.append(Note("patients.interaction", method=method.name))
     if asked:
         notes += [
-            note for column, values in source.set_values.items() for note in source.covariates.unusual(column, values)
+            note for column, values in source.set.columns.items() for note in source.covariates.unusual(column, values)
         ]
-        notes += source.dosing_notes(regimens)
+        notes += dosing_notes(source, regimens)
         notes += [Note("patients.steady")] if any(part.steady for each in regimens for part in each.parts) else []
         if any(block.per or len(block.effects) > 1 and source.covariates.occasions for block in model.omega):
             notes.append(Note("patients.new_occasion"))
@@ -163,7 +164,7 @@ class _Page:
             for c in ward.own_covariates.acting
             if c.upper() != "ID"
         }
-        own = {column: source.settings.get(source.column(column), value) for column, value in own.items()}
+        own = {column: source.set.first.get(source.column(column), value) for column, value in own.items()}
         facts = {"Model": source.fits.title, "Covariates": wording.described(source, own)}
         facts["Random effects"] = ", ".join(
             f"{key} {value:.3g}" for key, value in patient.etas.items() if patient.is_explained
@@ -267,7 +268,9 @@ class _Page:
         end = start + span[1] if span and recorded else max(start, self._last) if recorded else start
         before = traced(self._recorded_times(end) - first, AS_RECORDED, 0, True)
         arms = [
-            (regimen, k) for regimen in self.regimens for k in range(len(source.cases) if regimen.has_unknown else 1)
+            (regimen, k)
+            for regimen in self.regimens
+            for k in range(len(source.set.cases) if regimen.has_unknown else 1)
         ]
         courses = {("", 0): before} if recorded else {}
         for regimen, case in arms[:_MOST_PANELS] if not recorded else ():
@@ -356,8 +359,8 @@ def _of_levels(source: ModelSource, records: Records) -> Quantities:
 
 
 def _title(source: ModelSource, entry: Row) -> str:
-    case = source.cases[source.case_levels.index(entry["group"])]
-    several = {key: value for key, value in case.items() if len(source.constants[key]) > 1}
+    case = source.set.cases[source.set.case_levels.index(entry["group"])]
+    several = {key: value for key, value in case.items() if len(source.set.constants[key]) > 1}
     return ", ".join(filter(None, [entry["regimen"], wording.described(source, several)]))
 
 

@@ -20,6 +20,7 @@ from bootwise.nlme.simulation.regimens import UNKNOWN, Regimen
 from bootwise.nlme.simulation.trial import PatientTrial
 from bootwise.resampling.ledger import Ledger
 from bootwise.tools.dosing.amounts import DoseResponse, Goal, amount_at
+from bootwise.tools.dosing.columns import columns_read
 from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.dosing.summaries import summarised
 
@@ -72,7 +73,7 @@ class Ward:
     def covariates(self, quantities: Quantities, regimen: Regimen) -> pd.DataFrame:
         """A row for each patient, with the columns that hold under a regimen."""
         source, table = self.source, self.problem.records.table
-        read = source.columns_read([regimen], quantities=quantities)
+        read = columns_read(source, [regimen], quantities=quantities)
         read += [
             each
             for each in map(table.find, leaves(quantities.curves, "name"))
@@ -81,11 +82,11 @@ class Ward:
         read += [source.column(block.per) for block in source.model.omega if block.per]
         frame, observation = (
             pd.DataFrame(index=range(self.problem.subjects)),
-            source.covariates.observation(source.settings),
+            source.covariates.observation(source.set.first),
         )
-        for column in dict.fromkeys([*read, *source.settings]):
-            if column in source.settings:
-                frame[column] = source.settings[column]
+        for column in dict.fromkeys([*read, *source.set.first]):
+            if column in source.set.first:
+                frame[column] = source.set.first[column]
             elif column in source.covariates.endpoint_columns:
                 frame[column] = source.covariates.as_written(column)[observation]
             else:

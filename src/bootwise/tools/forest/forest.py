@@ -11,6 +11,7 @@ from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Section
 from bootwise.tools.dosing import wording
+from bootwise.tools.dosing.columns import columns_read, lent_covariates, subject_notes
 from bootwise.tools.dosing.effects import MAX_VALUES, Effects, every_covariate
 from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.fits import Fits
@@ -23,16 +24,16 @@ def forest(fits: Fits, options: Forest) -> FollowUp:
         raise InputError("--range takes two positive ratios, the lower first, as in --range 0.8 1.25.")
     texts = [] if options.regimen is None else [options.regimen]
     source = ModelSource(fits, options, texts, subjects=options.population)
-    source.refuse_several("To compare values, give --vary.")
+    source.set.refuse_several("To compare values, give --vary.")
     (regimen,) = chosen_regimens(texts, source.quantities.needs_doses)
     if regimen.has_unknown:
         raise InputError("A forest plot needs every amount. To find one, use bootwise simulate.")
     varied = _varied(source, named_lists("--vary", options.vary), regimen)
     with options.machine.pool(holds_gil=False) as pool:
         found = Effects.of(source, regimen, varied, options.range, pool)
-    covariates, read = source.covariates, source.columns_read([regimen], varied)
+    covariates, read = source.covariates, columns_read(source, [regimen], varied)
     notes = [note for column in varied for value in varied[column] for note in covariates.extrapolation(column, value)]
-    notes += source.subject_notes([regimen], source.lenders(read), varied)
+    notes += subject_notes(source, [regimen], lent_covariates(source, read), varied)
     notes += [*wording.entry_notes(source, found.named), *source.notes()]
     facts = {"Regimen": regimen.written} if regimen.parts else {}
     facts |= {"Typical": wording.described(source, found.reference), **wording.interval_fact(source, found.entries)}

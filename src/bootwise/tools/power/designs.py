@@ -19,6 +19,7 @@ from bootwise.pk.planned_studies import Enrolment
 from bootwise.tables.frames import frame_table
 from bootwise.tables.source import Source
 from bootwise.tables.table import Table
+from bootwise.tools.dosing.columns import lent_covariates
 from bootwise.tools.dosing.source import ModelSource
 
 MOST_RECORDS = 200_000
@@ -44,14 +45,14 @@ class PlannedDesign:
         lacking = [column for column in read if column.upper() != "ID" and not table.find(column)]
         for column in lacking:
             _refuse_unlendable(source, table, column)
-        known = source.lenders(lacking)
+        known = lent_covariates(source, lacking)
         lenders = known.dropna().reset_index(drop=True)
         frame = table.frame(["ID"]) if table.find("ID") else table.frame().assign(ID=1)
         frame = frame.assign(**{table.find(str(column)) or str(column): cells[0] for column, cells in lenders.items()})
         whole = replace(frame_table(frame, table.source), lines=table.row_lines, row_word=table.row_word)
         study = source.fits.study
         records = source.fits.pk.text_form.design_in(whole, study.records.table if study else None)
-        notes = [*table.notes, *records.table.notes, *covariates.notes(known, lacking, source.settings, read)]
+        notes = [*table.notes, *records.table.notes, *covariates.notes(known, lacking, source.set.first, read)]
         for column in read:
             values = lenders[column].unique().tolist() if column in lenders else covariates.values_in(records, column)
             notes += covariates.unusual(column, values) if column.upper() != "ID" else []
@@ -94,7 +95,7 @@ class PlannedDesign:
 def _refuse_unlendable(source: ModelSource, table: Table, column: str) -> None:
     """A column that follows the doses or the clock, as DOSE and TAD do, cannot be lent by another subject."""
     following, lacks = source.scheduler.following, f"{table.source} has no {column}, which the model reads."
-    if column in source.settings:
+    if column in source.set.first:
         return
     if following.rule(column, True) or following.obstacle(column, True):
         raise InputError(f"{lacks} It goes with the doses or the times, so it cannot be drawn. Add it to the design.")

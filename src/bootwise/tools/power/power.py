@@ -105,8 +105,8 @@ def _models(fits: Fits, options: Power, null: Mapping[str, float]) -> Models:
 def _designs(source: ModelSource, options: Power) -> list[PlannedDesign]:
     if not len(options.design):
         raise InputError("There is no design. Give --design FILE, with the doses and sampling times of some subjects.")
-    source.refuse_several("Give the groups a design each, or a column in the design.")
-    if formulas := [key for key in named("--set", options.set) if source.column(key) not in source.settings]:
+    source.set.refuse_several("Give the groups a design each, or a column in the design.")
+    if formulas := [key for key in named("--set", options.set) if source.column(key) not in source.set.first]:
         raise InputError(f"--set {formulas[0]} takes one value here. Put what varies in a column of the design.")
     columns = named("--column", options.column)
     designs = [PlannedDesign.read(Source(each, columns=columns), source) for each in options.design]

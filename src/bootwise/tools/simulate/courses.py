@@ -17,7 +17,8 @@ from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.tools.dosing import wording
 from bootwise.tools.dosing.figures import curve_times
-from bootwise.tools.dosing.source import ModelSource, Summarised
+from bootwise.tools.dosing.predictors import Summarised, predicted, trial_of
+from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.simulate.groups import Arm, CovariateGroup
 
 _MOST_SUBJECTS, _MOST_COLUMNS = 2000, 6
@@ -93,14 +94,14 @@ def _course(
     source: ModelSource, name: str, times: np.ndarray, regimen: Regimen, group: CovariateGroup, pool: Pool
 ) -> dict[str, Any]:
     def typical(own: ModelSource) -> Summarised:
-        trial = own.trial(own.quantities.readings(name, times), regimen, source.typical([group.typical]))
+        trial = trial_of(own, own.quantities.readings(name, times), regimen, source.typical([group.typical]))
         return Summarised(trial, _only_subject)
 
-    rows = source.predicted(typical, [Estimate(f"{time}", np.nan) for time in times], pool).rows(source.rule)
+    rows = predicted(source, typical, [Estimate(f"{time}", np.nan) for time in times], pool).rows(source.rule)
     found = {"typical": [row["estimate"] for row in rows]} | {k: [row[k] for row in rows] for k in ("lower", "upper")}
     some = VirtualSubjects(group.drawn.covariates.iloc[:_MOST_SUBJECTS], group.drawn.ranks[:_MOST_SUBJECTS])
     with showing("Simulating", lambda: f"the curves under '{regimen.name}'"):
-        trial = source.trial(source.quantities.readings(name, times), regimen, some)
+        trial = trial_of(source, source.quantities.readings(name, times), regimen, some)
         measured = trial.measure(source.fits.estimates[None])[0][0]
     with np.errstate(invalid="ignore"):
         return found | dict(zip(("p5", "median", "p95"), np.quantile(measured, [0.05, 0.5, 0.95], 0, method="hazen")))

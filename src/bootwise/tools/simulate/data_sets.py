@@ -25,6 +25,7 @@ from bootwise.report.notes import all_worded
 from bootwise.report.sections import Section
 from bootwise.tables.source import Source
 from bootwise.tables.table import Table
+from bootwise.tools.dosing.columns import population_notes
 from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.fits import Fits, in_turn
 from bootwise.tools.follow_up import FollowUp
@@ -184,4 +185,4 @@ def _notes(source: ModelSource, design: Records, failed: int, replicates: int) -
         notes.append(Note("simulation.unsolved", failed=failed))
     if not replicates:
         notes += [Note("simulation.no_uncertainty")] if fits.run else fits.notes()
-    return notes + source.population_notes() + fits.choice_notes()
+    return notes + population_notes(source) + fits.choice_notes()

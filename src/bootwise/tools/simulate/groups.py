@@ -21,7 +21,9 @@ from bootwise.resampling.ledger import Ledger
 from bootwise.runs.records.labels import identifies
 from bootwise.tools.dosing import wording
 from bootwise.tools.dosing.amounts import LOWEST, DoseResponse, Goal, amount_at
-from bootwise.tools.dosing.source import ModelSource, Summarised, combinations, level_of
+from bootwise.tools.dosing.predictors import Summarised, checked_trial, predicted, trial_of
+from bootwise.tools.dosing.set_values import combinations, level_of
+from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.dosing.summaries import result_names, summarised
 
 _SLICES = 50
@@ -52,7 +54,7 @@ class CovariateGroup:
 def levels_of(source: ModelSource, study: pd.DataFrame, by: str) -> dict[Any, pd.DataFrame]:
     """The population's subjects at each level. Numbers that could be codes for the study's are not named."""
     coded = source.fits.run is not None and source.lends_weights and by in source.fits.run.labels
-    if by in source.settings or coded and (identifies(by) or study[by].nunique() <= MAX_GROUPS):
+    if by in source.set.first or coded and (identifies(by) or study[by].nunique() <= MAX_GROUPS):
         raise InputError(f"--by {by} is set, or tells subjects apart. Give a covariate that varies among them.")
     if by in source.covariates.endpoint_columns:
         raise InputError(f"{by} says what is observed, and not who the subject is. Choose one with --set {by}=...")
@@ -64,13 +66,13 @@ def groups_of(
     source: ModelSource, by: Sequence[str], parts: Mapping[Any, pd.DataFrame], count: int
 ) -> list[CovariateGroup]:
     """All have the same random effects. Those that differ only in a constant are the very same subjects."""
-    several = {key: own for key, own in (source.set_values | source.constants).items() if len(own) > 1}
+    several = {key: own for key, own in source.set.everything.items() if len(own) > 1}
     combinations(several)
     groups = []
-    for (level, rows), settings in product(parts.items(), combinations(source.set_values)):
+    for (level, rows), settings in product(parts.items(), combinations(source.set.columns)):
         rows = rows.assign(**settings)
         drawn, typical = _drawn(source, rows, count), source.population.typical(rows)
-        for case, constants in enumerate(source.cases):
+        for case, constants in enumerate(source.set.cases):
             values = dict.fromkeys(by, level) | {key: (settings | constants)[key] for key in several}
             groups.append(
                 CovariateGroup(level_of(values), wording.described(source, values), typical, drawn, case, values)
@@ -109,10 +111,10 @@ class Arm:
         ]
 
         def predictor(own: ModelSource) -> Summarised:
-            trial = own.checked_trial(own.quantities.measures, self.regimen, self.subjects(source), pool)
+            trial = checked_trial(own, own.quantities.measures, self.regimen, self.subjects(source), pool)
             return Summarised(trial, _Summaries(self, own.quantities))
 
-        found = source.predicted(predictor, results, pool, self._lenders[0], shares)
+        found = predicted(source, predictor, results, pool, self._lenders[0], shares)
         return list(map(wording.entry, keys, source.rows(found)))
 
     def amounts(self, source: ModelSource, reach: float, pool: Pool) -> tuple[list[Goal], list[Row], pd.DataFrame]:
@@ -135,7 +137,7 @@ class Arm:
             return replace(made, goals=settled, linear=response.linear and own is source)
 
         results = [Estimate(target, np.nan, bounds=(0, None))] * len(goals)
-        found = source.predicted(predictor, results, pool, self._lenders[0])
+        found = predicted(source, predictor, results, pool, self._lenders[0])
         return goals, list(map(wording.entry, keys, source.rows(found))), pd.concat(curves)
 
     def subjects(self, source: ModelSource) -> VirtualSubjects:
@@ -205,14 +207,14 @@ class _Search:
             Goal(quantities.cases[group.case][quantities.targets[0]].node, slice(own.start + 1, own.stop), reach)
             for group, own in zip(arm.groups, places)
         ]
-        least = source.checked_trial(quantities.measures, arm.regimen, subjects.given(amount_at(LOWEST)), pool)
+        least = checked_trial(source, quantities.measures, arm.regimen, subjects.given(amount_at(LOWEST)), pool)
         return cls(source, arm, subjects, goals, {LOWEST: least})
 
     def measuring(self, values: np.ndarray) -> Callable[[int], np.ndarray]:
         def measure(step: int) -> np.ndarray:
             if step not in self.trials:
                 subjects = self.subjects.given(amount_at(step))
-                self.trials[step] = self.source.trial(self.source.quantities.measures, self.arm.regimen, subjects)
+                self.trials[step] = trial_of(self.source, self.source.quantities.measures, self.arm.regimen, subjects)
             return np.asarray(self.trials[step].measure(values[None])[0][0])
 
         return measure

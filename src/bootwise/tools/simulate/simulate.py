@@ -21,6 +21,7 @@ from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.tools.dosing import wording
 from bootwise.tools.dosing.amounts import Goal, chosen_reach
+from bootwise.tools.dosing.columns import columns_read, lent_covariates, subject_notes
 from bootwise.tools.dosing.effects import Effects
 from bootwise.tools.dosing.figures import against_figure, amount_figure, attainment_figure, exposure_figure
 from bootwise.tools.dosing.source import ModelSource
@@ -48,7 +49,7 @@ def simulate(fits: Fits, options: Simulate) -> FollowUp:
     regimens = chosen_regimens(options.regimen, quantities.needs_doses)
     reach = chosen_reach(options.reach, regimens, options.target)
     by = [] if options.by is None else [source.covariates.covariate(source.column(options.by))]
-    study = source.lenders(source.columns_read(regimens, by))
+    study = lent_covariates(source, columns_read(source, regimens, by))
     parts = levels_of(source, study, by[0]) if by else {None: study}
     groups = groups_of(source, by, parts, options.subjects)
     with options.machine.pool(holds_gil=False) as pool:
@@ -59,7 +60,7 @@ def simulate(fits: Fits, options: Simulate) -> FollowUp:
     entries = found.entries
     titles = {(r.name, g.level): g.title(r, len(regimens) > 1) for r, g in product(regimens, groups)}
     named = {f"{e['name']} ({e['summary']}; {titles[e['regimen'], e['group']]})": e for e in entries}
-    notes = source.subject_notes(regimens, study, by) + _notes(quantities, regimens, parts) + found.notes
+    notes = subject_notes(source, regimens, study, by) + _notes(quantities, regimens, parts) + found.notes
     remarks = wording.entry_notes(source, named) + source.notes()
     about = Section(
         f"Simulation from {fits.title}",
@@ -153,7 +154,7 @@ def _facts(
 
 def _covariates(source: ModelSource, opening: str, but: str) -> str:
     """Say whose covariates the subjects have. What has several values is named elsewhere."""
-    given = {key: own[0] for key, own in (source.set_values | source.constants).items() if len(own) == 1}
+    given = {key: own[0] for key, own in source.set.everything.items() if len(own) == 1}
     if source.fits.run is None and source.subjects is None:
         return f"{opening} {wording.described(source, given)}" if given else ""
     whose = f"the baseline covariates of the {'study' if source.lends_weights else 'population'}'s subjects"
@@ -207,7 +208,7 @@ def _section(
 
 
 def _sentences(source: ModelSource, regimens: Sequence[Regimen], options: Simulate) -> list[str]:
-    several = [key for key, own in (source.set_values | source.constants).items() if len(own) > 1]
+    several = [key for key, own in source.set.everything.items() if len(own) > 1]
     within = f" in each group of {listing(keys)}" if (keys := [*filter(None, [options.by]), *several]) else ""
     covariates = _covariates(source, "", "except for")
     sentences = [
