@@ -22,7 +22,8 @@ from bootwise.pk.selection.covariates.original import OriginalSearch
 from bootwise.pk.selection.covariates.saved import SavedSearch, reported_search
 from bootwise.pk.selection.covariates.scm import Scm, read_scm
 from bootwise.pk.selection.covariates.steps import Direction, Tests
-from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.pk.selection.estimator import ModelSelection
+from bootwise.resampling.estimator import Request, Study
 from bootwise.resampling.saved_fits import EarlierFit, ReportedFit
 from bootwise.tables.files import InputFile
 
@@ -36,7 +37,7 @@ class _Study(Study):
 
 
 @dataclass(frozen=True)
-class Covariates(Estimator):
+class Covariates(ModelSelection):
     """A stepwise search for a PK model's covariates. Make one with `Covariates.read` or `Covariates.from_text`.
 
     Args:
@@ -71,11 +72,6 @@ class Covariates(Estimator):
 
     kind = "covariates"
     by_hint = "Make the column a candidate, or search one group with --where."
-    block_refusal = PKModel.block_refusal
-    permute_refusal = PKModel.permute_refusal
-    reasons = PKModel.reasons
-    reads_every_column = True
-    scheme_hints = dict.fromkeys(("parametric", "residual"), "Data made from the final model would favour that model.")
 
     @classmethod
     @public

@@ -12,12 +12,13 @@ from bootwise.core.notes import Note
 from bootwise.nlme.data.records import ITEMS, Dialect, Records, select_records
 from bootwise.nlme.data.relations import References, Relation, reference_values, relation_in
 from bootwise.nlme.model.methods import Method, MethodName
-from bootwise.pk.estimator import PKModel, subject_design
+from bootwise.pk.estimator import subject_design
+from bootwise.pk.selection.estimator import ModelSelection
 from bootwise.pk.selection.structures.fitted import SavedStructureSearch, StructureFit
 from bootwise.pk.selection.structures.original import original_search
 from bootwise.pk.selection.structures.space import FEATURES, QUANTITIES, ModelSpace, read_features
 from bootwise.pk.selection.structures.study import Route, given_doses, informative, route_of, with_one_route
-from bootwise.resampling.estimator import Estimator, Request, Study
+from bootwise.resampling.estimator import Request, Study
 from bootwise.resampling.saved_fits import EarlierFit, StoredFit
 from bootwise.tables.selection import Selection, names_in
 
@@ -31,7 +32,7 @@ class _SearchStudy(Study):
 
 
 @dataclass(frozen=True)
-class Search(Estimator):
+class Search(ModelSelection):
     """A search for a population PK model, from the data alone. Every replicate repeats it.
 
     Args:
@@ -56,11 +57,6 @@ class Search(Estimator):
 
     kind = "search"
     by_hint = "Give the column to --covariates, or search one group with --where."
-    block_refusal = PKModel.block_refusal
-    permute_refusal = PKModel.permute_refusal
-    reasons = PKModel.reasons
-    reads_every_column = True
-    scheme_hints = dict.fromkeys(("parametric", "residual"), "Data made from the final model would favour that model.")
 
     def __post_init__(self) -> None:
         self._read_options(listed, "tries")
