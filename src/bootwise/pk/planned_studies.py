@@ -189,9 +189,8 @@ def _keep_better(fits: Refits, again: Refits, rows: np.ndarray) -> None:
     """Put second attempts in the place of the first, by the rule of `Objectives.lowest`."""
     best = Objectives.lowest(Objectives(fits.ofv[rows], fits.reasons[rows]), Objectives(again.ofv, again.reasons))
     won = (best.ofv == again.ofv) & (best.reasons == again.reasons)
-    for kept, new in ((fits.values, again.values), (fits.ofv, again.ofv), (fits.reasons, again.reasons)):
-        kept[rows[won]] = new[won]
-    fits.flags["at_boundary"][rows[won]] = again.flags["at_boundary"][won]
+    flags = {name: raised[won] for name, raised in again.flags.items()}
+    fits.put(rows[won], Refits(again.values[won], again.reasons[won], again.ofv[won], flags))
 
 
 def _censored_share(study: Any) -> float:
