@@ -102,7 +102,7 @@ def test_a_fixed_value_is_held_and_can_be_used():
     expected = optimize.curve_fit(lambda x, *p: logistic4(x, 0, *p), rows.dose, rows.response, [90, 50, 1])[0]
     result = fit(rows, bw.Curve("response ~ logistic4(dose)", fix={"bottom": 0}), derive="span = top - bottom")
     assert list(result.table().estimate) == approx([*expected, expected[0]], rel=1e-5)
-    assert "bottom = 0" in result.methods()
+    assert "bottom fixed at 0" in result.methods()
 
 
 def test_every_replicate_settles_its_own_weights(tmp_path):

@@ -224,7 +224,7 @@ def test_a_saved_run_keeps_what_was_seen_of_its_results(tmp_path):
     "values, statistic, options, phrase",
     [
         (X, "mean", {}, None),
-        (X, "sd", {"interval": "percentile"}, "from 12 units"),
+        (X, "sd", {"interval": "percentile"}, "with only 12 units"),
         (np.linspace(0, 1, 12), "2 * sd(x)", {}, None),
         (np.append(X, 40), "mean", {}, "extreme values"),
         (stats.lognorm.ppf((np.arange(60) + 0.5) / 60, 1), "sd", {}, "extreme values"),

@@ -15,6 +15,7 @@ import pytest
 import bootwise as bw
 from bootwise.core.notes import Note, verbatim
 from bootwise.core.saved import Saved
+from bootwise.report.cautions import FOR_READERS, without_advice
 from bootwise.report.notes import core, worded
 
 SOURCE = Path(bw.__file__).parent
@@ -84,3 +85,17 @@ def test_a_row_that_is_at_fault_stops_a_run_by_groups():
     data = pd.DataFrame({"x": [1, 2, 3, 4, 1, 2, 3, -4], "y": [1, 3, 2, 5, 2, 1, 4, 3], "g": list("aaaabbbb")})
     with pytest.raises(bw.InputError, match="row 8"):
         bw.bootstrap(data, bw.Regression("y ~ log(x)"), by="g", replicates=0)
+
+
+def test_each_warning_of_a_run_reaches_the_reader_of_its_table_without_advice():
+    words = {
+        f"{path.stem}.{name}": template
+        for path in SOURCE.glob("report/notes/[a-z]*.py")
+        if path.stem not in ("formats", "nlme_data", "pk", "patients", "simulation")  # on the input, or a follow-up
+        for name, template in import_module(f"bootwise.report.notes.{path.stem}").WORDS.items()
+    }
+    assert {code for code, template in words.items() if template.startswith("WARNING")} <= FOR_READERS.keys()
+    for code, template in FOR_READERS.items():
+        package, name = code.split(".")
+        assert fields_of(template) <= fields_of(import_module(f"bootwise.report.notes.{package}").WORDS[name])
+        assert without_advice(template) == template

@@ -53,7 +53,7 @@ def test_failures_errors_tests_and_influence_name_no_unit(tmp_path, label, group
     result.check(seeds=0).save(result.folder)
     text = pages(result.folder) + result._repr_html_() + result.methods() + bw.load(result.folder).methods()
     assert not [each for each in labels if each in text]
-    assert all(phrase in text for phrase in ("absence of who #B", "who != #D", "first with: "))
+    assert all(phrase in text for phrase in ("that drew who #B", "who != #D", "first with: "))
     assert labels[1] in repr(result) and labels[1] in (result.folder / "jackknife.csv").read_text()
     assert labels[3] in bw.load(result.folder).methods(show_labels=True)
     assert labels[11] in result.check(seeds=0, show_labels=True)._repr_html_()

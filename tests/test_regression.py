@@ -128,7 +128,9 @@ def test_the_datas_own_separation_and_collinearity_get_no_number():
     absent = [name for name, row in summary["estimates"].items() if row["estimate"] is None]
     assert absent[:3] == ["site[9]", "time", "twice"] and len(absent) == 6
     assert summary["estimates"]["x"]["status"] == "ok"
-    assert all(words in " ".join(summary["notes"]) for words in ("quasi-complete", "site[9] (to -∞)", "time, twice"))
+    assert all(
+        words in " ".join(summary["notes"]) for words in ("quasi-complete", "site[9] (tends to -∞)", "time, twice")
+    )
 
 
 @pytest.mark.parametrize("family", ["linear", "logistic"])

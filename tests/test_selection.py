@@ -203,7 +203,7 @@ def test_frequencies_and_intervals_follow_from_the_replicates(run):
     assert absent["lower"] < 0 < absent["upper"] and absent["method"] == "expanded-percentile-included"
     twice = summary["estimates"]["twice"]
     assert [twice["lower"], twice["upper"]] == approx([2 * absent["lower"], 2 * absent["upper"]])
-    assert "repeated in each replicate" in run.methods() and "Naive interval" in run.table("markdown")
+    assert "repeated in each replicate" in run.methods() and "CI, model fixed" in run.table("markdown")
 
 
 def test_the_naive_interval_is_that_of_the_final_model(run):

@@ -82,7 +82,7 @@ def test_a_level_with_no_events_runs_off_and_leaves_the_rest_as_if_it_were_absen
     result = run(data, FORMULA + " + spared", replicates=99)
     assert [result["x"].estimate, result["arm"].estimate] == approx(plain_fit(data[~data.spared]).x, abs=1e-4)
     assert result["x"].valid == 99 and result["spared"].status == "not_run"
-    assert "spared (to -∞)" in result.summary()["notes"][0]
+    assert "spared (tends to -∞)" in result.summary()["notes"][0]
 
 
 def test_an_arm_that_all_fails_first_becomes_a_stratum():

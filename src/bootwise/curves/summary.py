@@ -74,9 +74,12 @@ class Wording:
     def title(self, layout: CurveLayout) -> str:
         return self.formula + (f", by {layout.by}" if layout.by else "")
 
+    def method(self, weighting: WeightRule) -> str:
+        weighted = "iteratively reweighted " if weighting.follows_fit else "weighted " if weighting.node != ONE else ""
+        return f"{weighted}least squares"
+
     def procedure(self, layout: CurveLayout, weighting: WeightRule, unknowns: Unknowns | None) -> str:
-        method = "iteratively reweighted " if weighting.follows_fit else ("weighted " if weighting.node != ONE else "")
-        text = f"The curve {self.formula} was fitted by {method}least squares"
+        text = f"The curve {self.formula} was fitted by {self.method(weighting)}"
         if layout.by:
             text += f" to {counted(len(layout.rows), 'group')} of {layout.by} together, which shared "
             text += listing(self.shared, MAX_PARAMETERS)

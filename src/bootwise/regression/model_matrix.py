@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,24 @@ class Category:
         levels = list(dict.fromkeys([*same, *own.levels]))
         return cls(levels, pd.Index(levels).get_indexer(own.levels)[own.codes])
 
+    def columns(self, variable: str, compared: bool) -> "list[tuple[Part, np.ndarray]]":
+        """An indicator for each level, but for the first if the others are `compared` with it."""
+        reference = self.levels[0] if compared else None
+        return [(Part(variable, level, reference), self.codes == k) for k, level in enumerate(self.levels)][compared:]
+
+
+class Part(NamedTuple):
+    """One variable's part in a coefficient."""
+
+    variable: str
+    level: str | None = None
+    reference: str | None = None
+    """The level that this one is compared with, if it is."""
+
+    @property
+    def name(self) -> str:
+        return self.variable if self.level is None else f"{self.variable}[{self.level}]"
+
 
 @dataclass(frozen=True)
 class ModelMatrix:
@@ -66,6 +85,8 @@ class ModelMatrix:
     """For each term with categories or two-valued variables, the number of each row's combination of them."""
     terms: list[str]
     """The term that each coefficient belongs to."""
+    parts: list[Sequence[Part]]
+    """What each coefficient is of. The intercept has none."""
 
     @classmethod
     def of(
@@ -87,23 +108,19 @@ class ModelMatrix:
                 f"{f' ({sizes})' if sizes else ''}. It needs more rows than coefficients, and at most "
                 f"{MAX_COEFFICIENTS} of those. Use fewer terms or levels."
             )
-        made = [("intercept", np.ones(len(table)), True, "")] if formula.intercept and formula.time is None else []
+        made: list[tuple[Sequence[Part], np.ndarray, bool]] = []
+        made += [((), np.ones(len(table)), True)] if formula.intercept and formula.time is None else []
         for term, own in zip(formula.terms, firsts):
-            parts = [
-                [(f"{texts[v]}[{level}]", categories[v].codes == k) for k, level in enumerate(categories[v].levels)][
-                    own[v] :
-                ]
-                if v in categories
-                else [(texts[v], numbers[v])]
+            choices = [
+                categories[v].columns(texts[v], bool(own[v])) if v in categories else [(Part(texts[v]), numbers[v])]
                 for v in term
             ]
             baseline = len(own) == len(term) and not any(own.values())
-            for backwards in product(*reversed(parts)):
-                words, factors = zip(*reversed(backwards))
-                made.append(
-                    (":".join(words), np.prod(factors, axis=0, dtype=float), baseline, ":".join(texts[v] for v in term))
-                )
-        names, columns, baselines, terms = zip(*made)
+            for backwards in product(*reversed(choices)):
+                about, factors = zip(*reversed(backwards))
+                made.append((about, np.prod(factors, axis=0, dtype=float), baseline))
+        parts, columns, baselines = zip(*made)
+        names = [":".join(part.name for part in own) or "intercept" for own in parts]
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise InputError(f"Two coefficients would be named '{twice}'. Rename the column.")
@@ -111,13 +128,14 @@ class ModelMatrix:
         codes |= {v: x == x[0] for v, x in numbers.items() if len(np.unique(x)) == 2}
         grouped = [[codes[v] for v in term if v in codes] for term in formula.terms]
         return cls(
-            list(names),
+            names,
             np.column_stack(columns),
             np.array(baselines),
             sum((finite(v, texts[v], table) for v in formula.offsets), np.zeros(len(table))),
             {texts[v]: categories[v].levels[0] for own in firsts for v, first in own.items() if first},
             [crossed(each) for each in grouped if each],
-            list(terms),
+            [":".join(part.variable for part in own) for own in parts],
+            list(parts),
         )
 
     def take(self, rows: np.ndarray) -> "ModelMatrix":

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -28,7 +29,11 @@ _GREEK = (
 )
 _SYMBOLS = {chr(ord("α") + i): name for i, name in enumerate(f"{_GREEK} chi psi omega".split()) if name != "-"}
 _SYMBOLS |= {"µ": "mu", "Δ": "Delta", "Σ": "Sigma", "Ω": "Omega", "∞": "infty", "≥": "geq", "≤": "leq", "√": "surd"}
-_LATEX |= {mark: rf"$\{name}$" for mark, name in _SYMBOLS.items()} | {"−": "$-$"}
+_SYMBOLS |= {"×": "times", "≠": "neq", "±": "pm", "·": "cdot"}
+_LATEX |= {mark: rf"$\{name}$" for mark, name in _SYMBOLS.items()}
+_LATEX |= {"−": "$-$", "–": "--", "²": r"\textsuperscript{2}", "½": r"$_{1/2}$"}
+_MINUS = re.compile(r"(?<![\w.)\]])-(?=[\d∞])")
+_EXPONENT = re.compile(r"\^(\d+(?:\.\d+)?(?![\w.]\w)|\(-\d+(?:\.\d+)?\))")
 
 
 def document(table: Manuscript, kind: str) -> bytes:
@@ -45,9 +50,28 @@ def _lines(table: Manuscript) -> Iterator[tuple[bool, Sequence[str]]]:
         yield from ((False, row) for row in rows)
 
 
+def _beneath(table: Manuscript) -> list[str]:
+    return [*table.equations, *table.footnotes]
+
+
+def _pieces(equation: str) -> Iterator[tuple[str, bool]]:
+    """An equation's text in turn, with true minus signs, and whether each piece is an exponent."""
+    for place, text in enumerate(_EXPONENT.split(equation)):
+        yield _MINUS.sub("−", text.strip("()") if place % 2 else text), bool(place % 2)
+
+
+def _signed(table: Manuscript) -> Manuscript:
+    """With true minus signs in the cells of numbers."""
+    groups = {
+        heading: [[row[0], *(_MINUS.sub("−", cell) for cell in row[1:])] for row in rows]
+        for heading, rows in table.groups.items()
+    }
+    return replace(table, groups=groups)
+
+
 def _csv(table: Manuscript) -> str:
     """Subheadings and footnotes are rows that fill only their first cell."""
-    rows = [row for _, row in _lines(table)] + [[note, *[""] * (len(table.header) - 1)] for note in table.footnotes]
+    rows = [row for _, row in _lines(table)] + [[note, *[""] * (len(table.header) - 1)] for note in _beneath(table)]
     return "\ufeff" + csv_text(pd.DataFrame(rows, columns=table.header))
 
 
@@ -56,22 +80,31 @@ def _markdown(table: Manuscript) -> str:
     rule = ["---", *["---:"] * (len(table.header) - 1)]
     body = [[f"**{row[0]}**", *row[1:]] if heads else row for heads, row in _lines(table)]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in (table.header, rule, *body))
-    return "\n\n".join([f"**{table.title}**", grid, *table.footnotes]) + "\n"
+    return "\n\n".join([f"**{table.title}**", grid, *_beneath(table)]) + "\n"
 
 
 def _latex(table: Manuscript) -> str:
-    """Write the table as LaTeX that needs no package."""
-    table, width = table.mapped(lambda text: text.translate(str.maketrans(_LATEX))), len(table.header)
+    """Write the table as LaTeX that needs no package. A comment after each row names its results in the run."""
+
+    def escaped(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX))
+
+    equations = [
+        "".join(rf"\textsuperscript{{{escaped(text)}}}" if raised else escaped(text) for text, raised in _pieces(each))
+        for each in table.equations
+    ]
+    table, width = replace(_signed(table).mapped(escaped), equations=equations), len(table.header)
+    results = iter(table.results)
     body = [
-        rf"\multicolumn{{{width}}}{{l}}{{\textit{{{row[0]}}}}}"
+        rf"\multicolumn{{{width}}}{{l}}{{\textit{{{row[0]}}}}} \\"
         if heads
-        else " & ".join([row[0], *(re.sub(r"(?<![\w.])-(?=\d)", "$-$", cell) for cell in row[1:])])
+        else rf"{' & '.join(row)} \\ % {next(results)}"
         for heads, row in _lines(table)
     ]
     lines = [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}", rf"\caption{{{table.title}}}"]
     lines += [rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}", r"\hline", " & ".join(table.header) + r" \\", r"\hline"]
-    lines += [*(rf"{line} \\" for line in body), r"\hline", r"\end{tabular}", r"\par\smallskip"]
-    lines += [r"\begin{minipage}{\linewidth}", *(rf"{note}\par" for note in table.footnotes)]
+    lines += [*body, r"\hline", r"\end{tabular}", r"\par\smallskip"]
+    lines += [r"\begin{minipage}{\linewidth}", *(rf"{note}\par" for note in _beneath(table))]
     return "\n".join([*lines, r"\end{minipage}", r"\end{table}"]) + "\n"
 
 
@@ -80,7 +113,7 @@ def _word(table: Manuscript) -> bytes:
     from docx.enum.text import WD_ALIGN_PARAGRAPH
     from docx.shared import Inches, Pt
 
-    paper, lines = docx.Document(), [(False, table.header), *_lines(table)]
+    paper, lines = docx.Document(), [(False, table.header), *_lines(_signed(table))]
     paper.core_properties.author = paper.core_properties.comments = ""
     paper.sections[0].left_margin = paper.sections[0].right_margin = Inches(0.8)
     paper.styles["Normal"].font.name, paper.styles["Normal"].font.size = "Times New Roman", Pt(9)
@@ -89,19 +122,23 @@ def _word(table: Manuscript) -> bytes:
     inches = [0.07 * length for length in _widths(table)[1:]]
     for column, width in zip(grid.columns, [max(6.9 - sum(inches), 1), *inches]):
         column.width = Inches(width)
+    indented = False
     for number, (heads, texts) in enumerate(lines):
-        cells = grid.add_row().cells
+        cells, indented = grid.add_row().cells, indented or heads
         for position, (cell, text) in enumerate(zip([cells[0].merge(cells[-1])] if heads else cells, texts)):
             paragraph = cell.paragraphs[0]
             paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT if position else WD_ALIGN_PARAGRAPH.LEFT
             paragraph.paragraph_format.space_before = paragraph.paragraph_format.space_after = Pt(1.5)
+            paragraph.paragraph_format.left_indent = Pt(8 if indented and not (position or heads) else 0)
             run = paragraph.add_run(text)
             run.bold, run.italic = not number, heads
             _rule(cell, (["top"] if not number else []) + (["bottom"] if number in (0, len(lines) - 1) else []))
-    for note in table.footnotes:
+    for pieces in [*map(_pieces, table.equations), *([(note, False)] for note in table.footnotes)]:
         paragraph = paper.add_paragraph()
         paragraph.paragraph_format.space_before, paragraph.paragraph_format.space_after = Pt(4), Pt(0)
-        paragraph.add_run(note).font.size = Pt(8)
+        for text, raised in pieces:
+            font = paragraph.add_run(text).font
+            font.size, font.superscript = Pt(8), raised or None
     paper.save(buffer := io.BytesIO())
     return buffer.getvalue()
 
@@ -135,7 +172,7 @@ def _excel(table: Manuscript) -> bytes:
                     sheet.write_number(number + 1, position, float(text), book.add_format(own | {"num_format": digits}))
                 else:
                     sheet.write_string(number + 1, position, text, book.add_format(own))
-        for number, note in enumerate(table.footnotes, len(lines) + 2):
+        for number, note in enumerate(_beneath(table), len(lines) + 2):
             sheet.write_string(number, 0, note)
     return buffer.getvalue()
 

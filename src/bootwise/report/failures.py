@@ -24,7 +24,7 @@ def pattern_notes(patterns: Patterns | None) -> list[str]:
     ]
     return notes + [
         f"The replicates that {failed} are not like the rest: {_most(each['share'])} stopped with {each['result']} "
-        f"{each['side']} {each['limit']:.3g}, as at most 1 in 40 of the others did."
+        f"{each['side']} {each['limit']:.3g}, where only about 2.5% of the others lie."
         for each in patterns["regions"] or ()
     ]
 

@@ -9,7 +9,7 @@ from bootwise.tables.numbers import read_number
 
 _UNLISTED = "#?"
 _LITERAL = r"""(?:"[^"]*"|'[^']*'|(?<![\w#])(?<!\d\.)\d+(?:\.\d+)?(?:[eE][+-]?\d+)?(?!\w))"""
-_EQUALITY, _ORDER = r"(?:[=!/]=|=|\.(?:EQ|NE)N?\.|- )", r"(?:[<>]=?|\.[GL][ET]\.)"
+_EQUALITY, _ORDER = r"(?:[=!/]=|[=≠]|\.(?:EQ|NE)N?\.|[-−] )", r"(?:[<>]=?|[≤≥]|\.[GL][ET]\.)"
 _ROUND = re.compile(r"\d\d?0+")
 WORD_START, _WORD_GOES_ON = re.compile(r"(?<![\w#])(?<!\d[.,])\S"), re.compile(r"\w|(?<=\d)[.,]\d")
 _NEXT_IN_LIST = re.compile(r"(?: \([^()]*\))?, ")

@@ -86,7 +86,7 @@ class Numbering:
                 text = names.in_parameters(text, column)
             if column.casefold() in folded:
                 name = rf"(?<![\w#])(?i:{re.escape(column)})(?!\w)"
-                text = names.listed(names.tested(text, name), rf"{name}(?:[`)]*\[|\s*=\s*| is | )")
+                text = names.listed(names.tested(text, name), rf"{name}(?:[`)]*\[|\s*[=≠]\s*| is | )")
         if _LONE_STRATA in text:
             text = self._strata.listed(text, _LONE_STRATA)
         for words in (words for words in _IN_PANEL if words in text):

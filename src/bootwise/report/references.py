@@ -1,6 +1,6 @@
 """Words for the kinds of interval, and for the default interval's references."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 
@@ -68,12 +68,13 @@ def referenced(estimates: Mapping[str, Any]) -> dict[Words, list[str]]:
     return found
 
 
-def method_name(row: Mapping[str, Any]) -> str:
-    """Name the resampling interval or, where there is none, the reference."""
-    parts = row["method_parts"]
-    if parts["resampled"] is None:
-        return REFERENCES[parts["references"][0]].brief
-    return f"{interval_name(parts['resampled'])} bootstrap{_WIDENED if parts['expanded'] else ''}"
+def method_names(rows: Iterable[Mapping[str, Any]]) -> str:
+    """Name the resampling intervals that these results have, and any reference that stands alone."""
+    parts = [row["method_parts"] for row in rows if row["method"]]
+    resampled = " or ".join(dict.fromkeys(interval_name(each["resampled"]) for each in parts if each["resampled"]))
+    widened = _WIDENED if any(each["expanded"] for each in parts) else ""
+    alone = dict.fromkeys(REFERENCES[each["references"][0]].brief for each in parts if not each["resampled"])
+    return ", or ".join([*([f"{resampled} bootstrap{widened}"] if resampled else []), *alone])
 
 
 def interval_name(method: str) -> str:

@@ -85,7 +85,9 @@ def _path(search: Summary) -> Section:
     vague = sum(each["status"] == "not identified" for each in models)
     lead = (
         f"The criterion is the mixed-effects BIC, and lower is better. Of {counted(len(models), 'model')}, {failed} "
-        f"failed and {vague} {'was' if vague == 1 else 'were'} not identified. models.csv has them all."
+        f"failed and {vague} {'was' if vague == 1 else 'were'} not identified. models.csv has them all. After "
+        "'random' come the parameters that vary between subjects, with + between those that are correlated."
+        + (" An effect of WT on v is written v~WT." if any("~" in each["model"] for each in models) else "")
     )
     return Section("The path of the search", grid=Grid.of(rows), lead=lead)
 

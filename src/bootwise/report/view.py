@@ -11,7 +11,7 @@ from bootwise.core.reasons import causes, in_words, tally
 from bootwise.report.by_group import has_estimate, names_by_group, tally_of_groups
 from bootwise.report.failures import pattern_notes
 from bootwise.report.p_values import p_cells, p_facts
-from bootwise.report.references import method_name, referenced
+from bootwise.report.references import method_names, referenced
 from bootwise.report.sections import Grid, Section, Summary
 
 _MOST_ACROSS = 5
@@ -188,17 +188,17 @@ def attempts(summary: Summary) -> str:
 def intervals(summary: Summary) -> str:
     """Name the intervals' level and methods, with any references."""
     rule = summary["interval"]
-    methods = [method_name(row) for row in summary["estimates"].values() if row["method"]]
+    rows = [row for row in summary["estimates"].values() if row["method"]]
     raised = "".join(
-        f"; no narrower than {reference.brief}" + (f" ({listing(names, 3)})" if len(names) < len(methods) else "")
+        f"; no narrower than {reference.brief}" + (f" ({listing(names, 3)})" if len(names) < len(rows) else "")
         for reference, names in referenced(summary["estimates"]).items()
     )
-    if any("naive" in row for row in summary["estimates"].values()):
+    if any("naive" in row for row in rows):
         raised += "; the naive interval ignores the search"
     sides = "" if rule["side"] == "both" else f", one-sided ({rule['side']} limit)"
     if family := rule.get("simultaneous"):
         sides += f" for {counted(family['results'], 'result')} at once (each at {level_of_each(family)})"
-    return f"{percent(rule['level'])}{sides}, {' or '.join(dict.fromkeys(methods)) or 'none could be given'}{raised}"
+    return f"{percent(rule['level'])}{sides}, {method_names(rows) or 'none could be given'}{raised}"
 
 
 def level_of_each(family: Summary) -> str:

@@ -28,6 +28,8 @@ def is_lognormal(model: Model, effect: int) -> bool:
                 return False
         elif factors.intersection(node.args) and node.op == "+" and ONE in node.args:
             return False  # 1 + exp(x) belongs to a logistic function.
+        elif node.op == "^" and node.args[0] in factors and node.args[0].args[0].op == "eta":
+            return False  # exp(η)^λ belongs to a Box-Cox transformation.
     return bool(factors)
 
 

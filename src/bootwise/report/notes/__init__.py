@@ -11,10 +11,10 @@ A template is as for `str.format`. A field that is a note gives its own words, a
     {reason:reason}      no convergence, for not_converged
     {method:interval}    widened BCa, for expanded-bca
 
-"WARNING: " begins a note that changes what may be concluded.
+"WARNING: " begins a note that changes what may be concluded. A table's footnotes are in `report/cautions.py`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from string import Formatter
 from typing import Any
@@ -30,7 +30,11 @@ _WRITERS: dict[str, Callable[[Any], str]] = {"percent": percent, "reason": in_wo
 
 def worded(note: Note) -> str:
     package, name = note.code.split(".")
-    return _Template().vformat(import_module(f"{__name__}.{package}").WORDS[name], (), dict(note.fields))
+    return filled(import_module(f"{__name__}.{package}").WORDS[name], dict(note.fields))
+
+
+def filled(template: str, fields: Mapping[str, Any]) -> str:
+    return _Template().vformat(template, (), fields)
 
 
 def all_worded(notes: Iterable[Note]) -> list[str]:

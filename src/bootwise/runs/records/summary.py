@@ -61,10 +61,7 @@ def describe(analysis: Analysis, distribution: Distribution, provenance: Mapping
         "notes": [
             *analysis.study.table.notes,
             *(notes_of_groups(fitted) if isinstance(fitted, GroupedFit) else fitted.notes),
-            *analysis.notes,
-            *_design_notes(analysis),
-            *(block_notes(fitted, analysis.study.design) if len(ledger) else ()),
-            *_attempt_notes(counts),
+            *run_notes(analysis, counts),
         ],
     }
     return dict(plain(description))
@@ -110,12 +107,12 @@ def summarise(description: Mapping[str, Any], findings: Findings, null: Null) ->
             "verdicts": verdicts([Requirement(*limit) for limit in parts["require"]["limits"]], findings.rows)
         }
     summary: dict[str, Any] = parts | {"interval": interval, "estimates": rows} | last
-    return summary | {"notes": summary["notes"] + all_worded(_rule_notes(summary))}
+    return summary | {"notes": summary["notes"] + all_worded(rule_notes(summary))}
 
 
 def description_of(summary: Mapping[str, Any]) -> dict[str, Any]:
     """Take from a summary what `summarise` added."""
-    notes = summary["notes"][: len(summary["notes"]) - len(_rule_notes(summary))]
+    notes = summary["notes"][: len(summary["notes"]) - len(rule_notes(summary))]
     return {key: part for key, part in summary.items() if key not in ("interval", "estimates")} | {"notes": notes}
 
 
@@ -124,7 +121,7 @@ def _infinities(row: Row) -> dict[str, str]:
     return {key: "Infinity" if row[key] > 0 else "-Infinity" for key in NUMBERS if math.isinf(row[key])}
 
 
-def _rule_notes(summary: Mapping[str, Any]) -> list[Note]:
+def rule_notes(summary: Mapping[str, Any]) -> list[Note]:
     """Warn of too few units. The other methods warn by result."""
     design, method = summary["design"], summary["interval"]["method"]
     count, given = (
@@ -175,6 +172,12 @@ def _design(analysis: Analysis) -> dict[str, Any]:
         "scheme": plan.settings.scheme,
         "resamples": plan.resamples and plan.resamples.path.name,
     }
+
+
+def run_notes(analysis: Analysis, counts: Mapping[str, Any]) -> list[Note]:
+    """The notes on the design and the replicates. `counts` is the summary's `replicates`."""
+    blocks = block_notes(analysis.fitted, analysis.study.design) if counts["attempted"] else ()
+    return [*analysis.notes, *_design_notes(analysis), *blocks, *_attempt_notes(counts)]
 
 
 def _design_notes(analysis: Analysis) -> list[Note]:

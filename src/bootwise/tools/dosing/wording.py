@@ -15,7 +15,7 @@ from bootwise.nlme.simulation.quantities import Quantities, Quantity
 from bootwise.nlme.simulation.regimens import UNKNOWN
 from bootwise.report.methods import interval_sentences
 from bootwise.report.notes import all_worded
-from bootwise.report.references import method_name
+from bootwise.report.references import method_names
 from bootwise.resampling.intervals.distribution import Row
 from bootwise.tables.frames import label
 from bootwise.tools.dosing.amounts import Goal
@@ -81,9 +81,8 @@ def shown(value: Any) -> str:
 
 
 def interval_fact(source: ModelSource, entries: Sequence[Row]) -> dict[str, str]:
-    methods = dict.fromkeys(method_name(each) for each in entries if each["method"])
     count = len(source.fits.ledger)
-    text = f"{percent(source.rule.level)}, from {count:,} replicates: {' or '.join(methods) or 'none could be given'}"
+    text = f"{percent(source.rule.level)}, from {count:,} replicates: {method_names(entries) or 'none could be given'}"
     return {"Intervals": text if count else "none"}
 
 

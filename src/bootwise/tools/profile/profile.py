@@ -16,7 +16,7 @@ from bootwise.core.numbers import ABSENT, percent, rounded, span
 from bootwise.core.pool import in_batches
 from bootwise.core.progress import progress_bar
 from bootwise.report.notes import all_worded
-from bootwise.report.references import method_name
+from bootwise.report.references import method_names
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.figures import Figure, Layer, Panel, Role
 from bootwise.resampling.intervals.distribution import Findings
@@ -162,14 +162,12 @@ def profile(result: Outcome, options: LikelihoodLimits) -> FollowUp:
     content |= {"critical_rise": searches.critical, "interval": method, "lower_optimum": better}
     content |= {"notes": [warning, *notes] if warning else notes, **options.record()}
     failures = sum(side.failures for side in sides)
-    used = dict.fromkeys(method_name(each.row) for each in profiles if each.row["method"])
+    used = method_names(each.row for each in profiles)
     facts = {
         "Likelihood": f"{percent(level)}, where the objective is {searches.critical:.3f} above {fit['ofv']:.3f}",
         "Fits": f"{sum(side.fits for side in sides):,} with a value held; "
         + (f"{counted(failures, 'value')} could not be fitted" if failures else "none failed"),
-        "Bootstrap": f"{' or '.join(used) or 'none'}, from the run"
-        if method
-        else "none, since the run has no replicates",
+        "Bootstrap": f"{used or 'none'}, from the run" if method else "none, since the run has no replicates",
     }
     title, grid = f"Likelihood profiles of {result.description['title']}", Grid.of([p.cells() for p in profiles])
     part = Section(title, facts, grid, all_worded(notes), figures=_figures(profiles, searches.critical), lead=warning)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bootwise.core.errors import InputError, suggestion
 from bootwise.report.documents import ENDINGS, TEXT_FORMATS, document
-from bootwise.report.manuscript import Manuscript, plain_manuscript
+from bootwise.report.manuscript import Manuscript
 from bootwise.report.sections import Grid, Section
 from bootwise.runs.folders.folder import RunFolder, json_text
 from bootwise.runs.folders.pages import Page
@@ -16,6 +16,7 @@ from bootwise.runs.results.outcome import Outcome
 from bootwise.tables.output import write_atomically
 from bootwise.tools.options import RuleOptions
 from bootwise.tools.table import ResultsTable
+from bootwise.tools.table.layout import RunTable
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Document:
             raise InputError(f"'{kind}' is not a format. {suggestion(str(kind), ENDINGS)}")
         if to and by_ending not in (None, kind):
             raise InputError(f"{to} would not open, since the format is {kind}. End its name in {ENDINGS[kind]}.")
-        labelled = _manuscript(result, rule)
+        labelled = RunTable(result, rule).manuscript(by_name=kind == "csv")
         table = labelled.mapped(result.numbering(rule.get("show_labels")).text)
         return cls(table, kind, document(table, kind), _as_page(labelled))
 
@@ -98,12 +99,7 @@ def _as_page(table: Manuscript) -> Page:
     rows: list[Sequence[str]] = []
     for heading, own in table.groups.items():
         rows += [*([[heading, *[""] * (len(table.header) - 1)]] if heading else []), *own]
-    return Page(table.title, [Section(table.title, grid=Grid(table.header, rows), paragraphs=table.footnotes)])
-
-
-def _manuscript(result: Outcome, rule: Mapping[str, Any]) -> Manuscript:
-    if result.description["analysis"] != "pk":
-        return plain_manuscript(result.summary(**rule))
-    from bootwise.tools.table.parameter_table import ParameterTable
-
-    return ParameterTable(result, rule).manuscript()
+    return Page(
+        table.title,
+        [Section(table.title, grid=Grid(table.header, rows), paragraphs=[*table.equations, *table.footnotes])],
+    )

@@ -31,7 +31,7 @@ from bootwise.pk.selection.fitted import COUNTS, SelectionFit
 from bootwise.pk.selection.structures.exports import final_files, stream_obstacle
 from bootwise.pk.selection.structures.original import SearchRecord
 from bootwise.pk.selection.structures.search import StructureSearch
-from bootwise.pk.selection.structures.space import ModelSpace, described, word
+from bootwise.pk.selection.structures.space import ModelSpace, described, in_prose, word
 from bootwise.pk.summary import METHOD_NAMES, objective_of
 from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Figure
@@ -192,11 +192,15 @@ class StructureFit(SelectionFit):
         tried = {feature: space.allowed[feature] for feature in _STRUCTURAL} | {"error": space.errors}
         parts = [f"{feature} ({', '.join(map(word, values))})" for feature, values in tried.items() if len(values) > 1]
         parts += ["random effects", *([f"covariates ({', '.join(space.relations)})"] if space.relations else [])]
+        final = self.final.state
+        rest = [f"between-subject variability in {', '.join(final.random) or 'no parameter'}"]
+        rest += [f"correlation between {' and '.join(block)}" for block in final.correlated]
+        rest += [f"an effect of {column} on {quantity}" for quantity, column in final.covariates]
         return (
             f"A compartmental model was chosen by a stepwise search over {', '.join(parts)}, which ranked "
             f"{len(self.record.models):,} models by the mixed-effects BIC (Delattre et al. 2014). They were fitted by "
-            f"{METHOD_NAMES[str(problem.method)]} on {len(problem.responses):,} observations. The final model was: "
-            f"{described(self.final.state)}{objective_of(self.chosen.found)}."
+            f"{METHOD_NAMES[str(problem.method)]} on {len(problem.responses):,} observations. The final model had "
+            f"{in_prose(final)}, with {'; '.join(rest)}{objective_of(self.chosen.found)}."
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from bootwise.core.errors import InputError, suggestion
+from bootwise.core.errors import InputError, counted, suggestion
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.data.relations import Relation
 from bootwise.nlme.data.validation import validate
@@ -75,6 +75,15 @@ def described(model: Structure) -> str:
     blocks = [next(("+".join(own) for own in model.correlated if q in own), q) for q in model.random]
     parts += [f"{model.error} error", f"random {' '.join(dict.fromkeys(blocks))}"]
     return "; ".join([*parts, *(f"{quantity}~{column}" for quantity, column in model.covariates)])
+
+
+def in_prose(model: Structure) -> str:
+    """For a paper: what follows 'The model had'."""
+    absorption = "sequential zero- and first-order" if model.absorption == "sequential" else model.absorption
+    parts = [counted(model.compartments, "compartment")]
+    parts += [f"{absorption} absorption{' with a lag' if model.lag else ''}"] if absorption else []
+    parts += [f"{'linear and saturable' if model.elimination == 'both' else model.elimination} elimination"]
+    return f"{', '.join(parts)} and {model.error} residual error"
 
 
 @dataclass(frozen=True, eq=False)
