@@ -1,4 +1,4 @@
-"""How often 95% intervals from circular blocks hold the mean of an AR(1) series. The figures are in docs/samples.md.
+"""How often 95% intervals from circular blocks hold the mean of an AR(1) series. The figures are in docs/validation.md.
 
 python benchmarks/series.py [choosing|reporting] [STUDIES]
 """

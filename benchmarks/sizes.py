@@ -1,4 +1,4 @@
-"""How often each test rejects a null hypothesis that is true. docs/p-values.md has the results.
+"""How often each test rejects a null hypothesis that is true. docs/validation.md has the results.
 
 python benchmarks/sizes.py [STUDIES [FIRST_DESIGN]]
 """

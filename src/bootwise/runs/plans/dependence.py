@@ -17,7 +17,7 @@ from bootwise.resampling.subgroups.groups import split
 from bootwise.runs.plans.plan import Plan
 
 _FEW_BLOCKS = 20
-"""With fewer, the coverage in docs/samples.md can fall short of its level."""
+"""With fewer, the coverage in docs/validation.md can fall short of its level."""
 LENGTHENING = 2
 """The rule's length is best for a variance, but leaves it too small. Intervals cover better with twice that."""
 _SHUFFLES = 9
