@@ -8,6 +8,8 @@ import pandas as pd
 
 from bootwise.agreement.limits import RATIO_NAMES, SIDES, MovingLimits, brief, equation
 from bootwise.agreement.metrics import Z
+from bootwise.core.numbers import precision, rounded
+from bootwise.resampling.binning import Bins
 from bootwise.resampling.figures import Figure, Layer, Panel, Role
 from bootwise.resampling.intervals.distribution import Row
 
@@ -54,7 +56,9 @@ class PairFigures:
         right = high * (high / low) ** margin if self.log else high + margin * (high - low)
         for name, value in zip(SIDES, values.tolist()):
             if np.isfinite(value) and (name == "bias" or not self._constant):
-                text = f"{self._title(name)} {brief(value, np.ptp(values))}"
+                own = rows.get(RATIO_NAMES[name] if self.log else name)
+                number = rounded(value, precision(own)) if own else brief(value, np.ptp(values))
+                text = f"{self._title(name)} {number}"
                 layers.append(Layer("horizontal", [right], [value], _ROLES[name], text))
             if name in rows and not np.isnan(limits := [rows[name]["lower"], rows[name]["upper"]]).any():
                 layers.append(Layer("strip", y=self._shown(np.array(limits)), role=_ROLES[name]))
@@ -96,11 +100,16 @@ class PairFigures:
 
     def histogram(self) -> Figure:
         differences = self.y - self.x
-        counts, edges = np.histogram(differences, 1 if self._constant else min(30, int(np.sqrt(len(self.x))) + 2))
-        middle = Layer("vertical", [self._shown(differences.mean())], role="fit", label=self._title("bias"))
-        panel = Panel(
-            self._contrast, "Pairs", [Layer("bars", self._shown(edges), counts, "faint"), middle], log_x=self.log
-        )
+        bins = Bins.of(differences, min(30, int(np.sqrt(len(self.x))) + 2), [differences.mean()])
+        middle = self._shown(np.array(bins.placed([differences.mean()])))
+        layers = [
+            Layer("bars", self._shown(bins.edges), bins.counts, "faint"),
+            Layer(
+                "vertical", np.where(self.log & (middle == 0), -np.inf, middle), role="fit", label=self._title("bias")
+            ),
+        ]
+        unseen = bins._replace(fences=tuple(self._shown(np.array(bins.fences))), beyond=self._shown(bins.beyond))
+        panel = Panel(self._contrast, "Pairs", layers, unseen.off_the_scale, log_x=self.log)
         caption = (
             f"The limits of agreement assume that these are roughly normal{' on this log scale' if self.log else ''}."
         )

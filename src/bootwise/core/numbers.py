@@ -68,6 +68,14 @@ def with_limits(row: Mapping[str, Any]) -> str:
     return rounded(estimate, step) + (f" ({span(lower, upper, step)})" if row["status"] == "ok" else "")
 
 
+def in_percent(row: Mapping[str, Any]) -> tuple[str, str]:
+    """Write a ratio, and then its interval if it has one, in percent to one decimal."""
+    ends = (known(row[key]) for key in ("estimate", "lower", "upper"))
+    estimate, lower, upper = (None if end is None else f"{100 * end:.1f}".replace("inf", "∞") for end in ends)
+    limits = f"{lower} to {upper}" if lower and upper else f"≥ {lower}" if lower else f"≤ {upper}"
+    return estimate or ABSENT, limits if row["status"] == "ok" else ""
+
+
 def percent(share: float) -> str:
     """Write a share as a percentage, such as '97.5%'."""
     return f"{100 * share:.6g}%"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import counted, listing
-from bootwise.core.numbers import NO_ESTIMATE, percent, rounded, span
+from bootwise.core.numbers import NO_ESTIMATE, percent, with_limits
 from bootwise.report.notes import all_worded
 from bootwise.resampling.figures import Figure, Layer, Panel, interval_rows
 from bootwise.resampling.intervals.distribution import Findings, Row
@@ -89,40 +89,41 @@ def tally_of_groups(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, A
 
 def forest(findings: Findings, column: str | None) -> list[Figure]:
     """Give a panel for each result, with a row for each group."""
-    distribution, by_result = findings.distribution, dict[str, dict[str, Row]]()
+    distribution, by_result, ratios = findings.distribution, dict[str, dict[str, Row]](), set[str]()
     for group in distribution.subgroups:
-        for name in (distribution.estimates[result].name for result in group.results[: group.own]):
-            own = by_result.setdefault(name.removeprefix(f"{group.level}:"), {})
-            row = findings.rows[name]
-            own[f"{column} {group.level}"] = row if has_estimate(row) else row | {"estimate": np.nan}
-    shown = [each for each in by_result.items() if not all(np.isnan(row["estimate"]) for row in each[1].values())]
+        for estimate in (distribution.estimates[result] for result in group.results[: group.own]):
+            name = estimate.name.removeprefix(f"{group.level}:")
+            by_result.setdefault(name, {})[f"{column} {group.level}"] = findings.rows[estimate.name]
+            ratios |= {name} if estimate.exponential_of else set()
+    shown = [each for each in by_result.items() if any(map(has_estimate, each[1].values()))]
+    shown.sort(key=lambda each: each[0] not in ratios)
     caption = (
         f"Each group's estimate, with its {percent(findings.rule.level)} interval. Whether two intervals overlap is "
         "not a test of their difference: derive the difference, and read its own interval."
     )
     if len(shown) > _MOST_PANELS:
         caption += f" These are the first {_MOST_PANELS} of {len(shown):,} results."
-    panels = [_panel(name, rows) for name, rows in shown[:_MOST_PANELS]]
+    panels = [forest_panel(name, rows, name in ratios) for name, rows in shown[:_MOST_PANELS]]
     return [Figure("groups", f"The results by {column}", caption, panels, leading=True)] if panels else []
 
 
-def _panel(name: str, rows: dict[str, Row]) -> Panel:
+def forest_panel(name: str, rows: Mapping[str, Row], are_ratios: bool = False) -> Panel:
+    """Give a row for each estimate with its interval, by its label. Ratios are set against 1, on a log axis."""
     numbers = np.array([[row[key] for row in rows.values()] for key in ("estimate", "lower", "upper")], dtype=float)
+    numbers[:, [not has_estimate(row) for row in rows.values()]] = np.nan
     unit = next(iter(rows.values()))["unit"]
     label = name + (f" ({unit})" if unit else "")
+    none = [Layer("vertical", [1], role="reference")] if are_ratios else []
     if len(rows) > _MOST_NAMED:
         ordered, places = numbers[:, np.argsort(numbers[0])], np.arange(len(rows)) + 1
         layers = [Layer("ranges", ordered[1:], places, "faint"), Layer("points", ordered[0], places, "fit")]
-        return Panel(label, "Groups, from the lowest", layers)
-    notes = [_in_figures(row) for row in rows.values()]
-    return Panel(label, "", interval_rows(numbers), row_labels=list(rows)[::-1], row_notes=notes[::-1])
+        return Panel(label, "Groups, from the lowest", none + layers, log_x=are_ratios)
+    notes, layers = [in_one_cell(row) for row in rows.values()], none + interval_rows(numbers)
+    return Panel(label, "", layers, log_x=are_ratios, row_labels=list(rows)[::-1], row_notes=notes[::-1])
 
 
-def _in_figures(row: Row) -> str:
-    se = row["se"] if np.isfinite(row["se"]) else None
-    if np.isnan(row["estimate"]):
+def in_one_cell(row: Mapping[str, Any]) -> str:
+    """Write an estimate and its interval, for a table or a figure."""
+    if not has_estimate(row):
         return NO_ESTIMATE
-    if row["status"] != "ok":
-        return f"{rounded(row['estimate'], se)} (no interval)"
-    lower, upper = (None if np.isnan(row[side]) else row[side] for side in ("lower", "upper"))
-    return f"{rounded(row['estimate'], se)} ({span(lower, upper, se)})"
+    return with_limits(row) + ("" if row["status"] == "ok" else " (no interval)")

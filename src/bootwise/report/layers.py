@@ -1,12 +1,16 @@
 """The marks of one layer on Matplotlib's axes. Infinite values are drawn at the edge."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
 
+from bootwise.report import ticks
 from bootwise.resampling.figures import Layer
 
 COLOURS = {
@@ -22,6 +26,7 @@ COLOURS = {
 }
 _SERIES = [*mpl.color_sequences["tab10"], "#1a1a1a", "#e6ab02"]
 _MARKERS = "osD^vP"
+OFF_THE_SCALE = "Off the scale"
 _MANY_MARKS = 600
 """Beyond this, a layer is drawn as pixels, to keep the file small."""
 
@@ -31,10 +36,8 @@ def draw_layer(axes: Any, layer: Layer) -> None:
     x, y = coordinates(layer)
     if layer.y is not None and np.isnan(y).all():
         return
-    style: dict[str, Any] = {"color": COLOURS[layer.role], "label": layer.label}
+    style: dict[str, Any] = {"color": _colour(layer), "label": layer.label}
     marker = "o" if layer.series is None else _MARKERS[layer.series % len(_MARKERS)]
-    if layer.series is not None:
-        style["color"] = _SERIES[layer.series % len(_SERIES)]
     dashes = "--" if layer.role in ("interval", "second", "third") else "-"
     if layer.kind in ("points", "estimates"):
         many = x.size > _MANY_MARKS
@@ -68,11 +71,11 @@ def draw_layer(axes: Any, layer: Layer) -> None:
         segments = np.stack(np.broadcast_arrays(x, y), axis=-1)
         axes.add_collection(LineCollection(segments, lw=0.6, alpha=0.5, rasterized=True, **style))
     elif layer.kind == "bars":
-        axes.stairs(y, x, fill=True, **style)
+        _draw_bars(axes, x, y, style)
     elif layer.kind == "band":
         axes.fill_between(x, y[0], y[1], alpha=0.6 if layer.role == "faint" else 0.22, lw=0, **style)
     elif layer.kind == "ranges":
-        axes.hlines(y, x[0], x[1], lw=1.4, rasterized=y.size > _MANY_MARKS, **style)
+        axes.hlines(y, x[0], x[1], lw=1.4, zorder=2.5, rasterized=y.size > _MANY_MARKS, **style)
     elif layer.kind == "spans":
         axes.hlines(y, x[0], x[1], lw=10, zorder=1, **style)
     elif layer.kind == "boxes":
@@ -90,12 +93,19 @@ def draw_layer(axes: Any, layer: Layer) -> None:
             (axes.axvline if layer.kind == "vertical" else axes.axhline)(position, ls=dashes, lw=1.3, **style)
 
 
+def _draw_bars(axes: Any, edges: np.ndarray, heights: np.ndarray, style: dict[str, Any]) -> None:
+    """As one outline, which is several times quicker than `stairs`."""
+    outline = np.column_stack([edges.repeat(2), np.pad(heights.repeat(2), 1)])
+    axes.add_artist(Polygon(outline, lw=0, **style)).sticky_edges.y.append(0)
+    axes.update_datalim(outline)
+
+
 def _draw_counts(axes: Any, x: np.ndarray, counts: np.ndarray) -> None:
     for (row, column), count in np.ndenumerate(counts):
         axes.text(x[column], row, f"{count:,.0f}", ha="center", va="center", fontsize=8)
-    axes.set(xticks=x, ylim=(-0.7, len(counts) - 0.3))
+    ticks.name(axes.xaxis, {tick: f"{tick:.10g}" for tick in x})
     axes.spines["left"].set_visible(False)
-    axes.tick_params(axis="y", length=0, pad=8)
+    axes.tick_params(axis="y", length=0, pad=7)
 
 
 def _draw_named_line(axes: Any, layer: Layer, dashes: str) -> None:
@@ -116,9 +126,6 @@ def make_room(axes: Any, layer: Layer) -> None:
 def draw_to_the_edge(axes: Any, layer: Layer, order: int) -> None:
     """An area or a range runs to the edge. An infinite point, line or end of a range is an arrowhead there."""
     views = axes.set_xlim(axes.get_xlim()), axes.set_ylim(axes.get_ylim())
-    for axis, reach in ((axes.xaxis, axes.dataLim.intervalx), (axes.yaxis, axes.dataLim.intervaly)):
-        if not np.isfinite(reach).all():
-            axis.set_ticks([])
     given = coordinates(layer)
     edged = [np.where(np.isinf(part), np.clip(part, *view), part) for part, view in zip(given, views)]
     kept = (
@@ -134,9 +141,22 @@ def draw_to_the_edge(axes: Any, layer: Layer, order: int) -> None:
         return
     x, y, edge_x, edge_y = np.broadcast_arrays(*given, *edged)
     for marker, at in (("<", x == -np.inf), (">", x == np.inf), ("v", y == -np.inf), ("^", y == np.inf)):
-        size = 7 if np.count_nonzero(at) < 40 and layer.kind != "specks" else 4
-        style = {"color": COLOURS[layer.role], "rasterized": np.count_nonzero(at) > _MANY_MARKS}
-        axes.plot(edge_x[at], edge_y[at], marker, ms=size, mew=0, clip_on=False, zorder=5, **style)
+        if count := np.count_nonzero(at):
+            size = 7 if count < 40 and layer.kind != "specks" else 4
+            style = {"color": _colour(layer), "rasterized": count > _MANY_MARKS, "label": OFF_THE_SCALE}
+            axes.plot(edge_x[at], edge_y[at], marker, ms=size, mew=0, clip_on=False, zorder=5, **style)
+
+
+def legend_entries(panels: Sequence[Any]) -> dict[str, Any]:
+    """Give a mark for each label in these axes. Arrowheads of every colour share the last."""
+    entries = {label: mark for axes in panels for mark, label in zip(*axes.get_legend_handles_labels())}
+    if arrowhead := entries.pop(OFF_THE_SCALE, None):
+        entries[OFF_THE_SCALE] = Line2D([], [], ls="", marker=arrowhead.get_marker(), mew=0, c=COLOURS["reference"])
+    return entries
+
+
+def _colour(layer: Layer) -> Any:
+    return COLOURS[layer.role] if layer.series is None else _SERIES[layer.series % len(_SERIES)]
 
 
 def coordinates(layer: Layer) -> tuple[np.ndarray, np.ndarray]:

@@ -90,7 +90,7 @@ class Figure:
     caption: str
     panels: Sequence[Panel]
     leading: bool = False
-    """Whether it comes before the histograms."""
+    """Whether it comes before the histograms. The first such is its page's main figure."""
     square: bool = False
     """Whether its panels are about as tall as they are wide, as suits scatter plots."""
     columns: int | None = None
@@ -101,5 +101,7 @@ class Figure:
 
 def interval_rows(numbers: np.ndarray, role: Role = "fit", label: str | None = None) -> list[Layer]:
     """Mark estimates and their intervals, from the top row down. `numbers` has the estimates, and then each limit."""
-    rows = np.arange(numbers.shape[1])[::-1]
-    return [Layer("ranges", numbers[1:], rows, role), Layer("estimates", numbers[0], rows, role, label)]
+    rows, limits = np.arange(numbers.shape[1])[::-1], numbers[1:]
+    # An interval that has one side runs to the edge on the other.
+    limits = np.where(np.isnan(limits) & ~np.isnan(limits[::-1]), [[-np.inf], [np.inf]], limits)
+    return [Layer("ranges", limits, rows, role), Layer("estimates", numbers[0], rows, role, label)]

@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bootwise.core.numbers import in_percent
 from bootwise.pk.nca.groups import Arms
 from bootwise.pk.nca.parameters import SampledCourse
 from bootwise.pk.nca.profiles import DoseProfiles
 from bootwise.pk.nca.summaries import LIMITS, Reported, curve_points
+from bootwise.resampling.binning import Bins
 from bootwise.resampling.figures import Figure, Layer, Panel, Role, interval_rows
 from bootwise.resampling.intervals.distribution import Findings
 
@@ -55,7 +57,7 @@ class FirstLook:
             return [Figure("concentrations", "Concentrations", caption + below, panels[False] + panels[True])]
         return [
             Figure(f"concentrations{ending}", f"Concentrations, on a {scale} scale", caption + below, own)
-            for own, ending, scale in ((panels[False], "", "linear"), (panels[True], "-log", "logarithmic"))
+            for own, ending, scale in ((panels[True], "-log", "logarithmic"), (panels[False], "", "linear"))
             if own
         ]
 
@@ -193,7 +195,8 @@ class FirstLook:
         panels = []
         for name, values in list(covariates.items())[:_MOST_PANELS]:
             panel = _histogram(self.titled(name, name), values.dropna(), "Subjects")
-            panels.append(replace(panel, title=f"{values.isna().sum():,} missing" if values.isna().any() else ""))
+            missing = f"{values.isna().sum():,} missing" if values.isna().any() else ""
+            panels.append(replace(panel, title="; ".join(filter(None, [missing, panel.title]))))
         caption = "Each subject's first value."
         if len(covariates) > _MOST_PANELS:
             caption += f" These are the first {_MOST_PANELS} of {len(covariates):,} covariates."
@@ -203,16 +206,16 @@ class FirstLook:
 def ratio_figure(compared: Sequence[Reported], findings: Findings) -> Figure:
     shown = compared[: 2 * _MOST_PANELS]
     rows = [findings.rows[each.name] for each in shown]
-    ours = np.array([[row[key] for row in rows] for key in ("estimate", "lower", "upper")], float)
-    theirs = np.array([each.regulators_limits for each in shown]).T
+    ours = 100 * np.array([[row[key] for row in rows] for key in ("estimate", "lower", "upper")], float)
+    theirs = 100 * np.array([each.regulators_limits for each in shown]).T
     layers = [
-        Layer("zone", LIMITS, role="reference"),
-        Layer("vertical", [1], role="reference"),
+        Layer("zone", 100 * np.array(LIMITS), role="reference"),
+        Layer("vertical", [100], role="reference"),
         Layer("ranges", theirs, np.arange(len(shown))[::-1] - 0.2, "interval", "The verdict's 90% interval"),
         *interval_rows(ours, label=f"Bootstrap {100 * findings.rule.level:g}% interval"),
     ]
-    notes = [f"{100 * a:.1f}% ({100 * b:.1f} to {100 * c:.1f})" if b > 0 else f"{100 * a:.1f}%" for a, b, c in ours.T]
-    panel = Panel("Ratio", "", layers, log_x=True, row_labels=[e.name for e in shown][::-1], row_notes=notes[::-1])
+    notes = [f"{estimate} ({limits})" if limits else estimate for estimate, limits in map(in_percent, rows)]
+    panel = Panel("Ratio (%)", "", layers, log_x=True, row_labels=[e.name for e in shown][::-1], row_notes=notes[::-1])
     return Figure("ratios", "Ratios", "The grey band is 80 to 125%. The figures are the bootstrap's.", [panel])
 
 
@@ -249,6 +252,7 @@ def _histogram(label: str, values: pd.Series, counted: str) -> Panel:
         heights = np.column_stack([counts, 0 * counts]).ravel()[:-1]
         names = [level if isinstance(level, str) else f"{level:.4g}" for level in counts.index]
         return Panel(label, counted, [Layer("bars", edges, heights, "faint")], column_labels=names)
-    whole = not (values % 1).any() and np.ptp(values) < 30
-    heights, edges = np.histogram(values, np.arange(values.min() - 0.5, values.max() + 1) if whole else "sturges")
-    return Panel(label, counted, [Layer("bars", edges, heights, "faint")])
+    bins = Bins.of(
+        values.to_numpy(float), 30 if not (values % 1).any() and np.ptp(values) < 30 else int(np.log2(len(values))) + 2
+    )
+    return Panel(label, counted, [Layer("bars", bins.edges, bins.counts, "faint")], bins.off_the_scale)

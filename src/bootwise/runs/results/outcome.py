@@ -17,6 +17,7 @@ from bootwise.report.failures import failure_figures
 from bootwise.report.histograms import histograms
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.numbering import Numbering
+from bootwise.report.ratios import ratio_figures
 from bootwise.report.search import search_figures, search_sections
 from bootwise.report.sections import Section
 from bootwise.report.selection import selection_figures, selection_sections
@@ -203,9 +204,10 @@ class Outcome(Shown):
         own = self.analysis.fitted.figures(findings) if self.saved_figures is None else self.saved_figures
         if self._failed:
             own = [figure for figure in own if figure.of_data]  # the others would show where a failed fit stopped
+        forests = forest(findings, self.settings.by) + ratio_figures(findings)
         shared = [*histograms(findings), *failure_figures(self.distribution, self.description["failure_patterns"])]
         shared += selection_figures(self.description) + search_figures(self.description)
-        return sorted([*forest(findings, self.settings.by), *shared, *own], key=lambda figure: not figure.leading)
+        return sorted([*forests, *shared, *own], key=lambda figure: not figure.leading)
 
     def plot(self, name: str | None = None, **rule: Unpack[RuleKeywords]) -> Any:
         """One of the report's figures, by default the first, as a Matplotlib figure."""

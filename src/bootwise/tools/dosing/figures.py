@@ -121,7 +121,7 @@ def forest_figure(
         f"{title}, as a ratio to the typical subject",
         "",
         layers,
-        log_x=not (numbers <= 0).any(),
+        log_x=not (numbers < 0).any(),
         row_labels=list(rows)[::-1],
         row_notes=[wording.with_interval(row) for row in entries[::-1]],
     )
