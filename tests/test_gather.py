@@ -69,7 +69,8 @@ def test_every_part_of_a_pk_run_is_there_as_on_its_own_page(cli):
         assert images(own) and set(images(own)) <= set(images(page))
         assert set(re.findall("<(?:p|li|td|tr)[> ].*", own)) <= set(re.findall("<(?:p|li|td|tr)[> ].*", page))
     opening = text(page.partition('id="chapter-1"')[0])
-    assert "Simulation. Target: safe" in opening and "observed percentiles" in opening
+    assert "on the target 'safe' is" in opening and "checks of the model against the data" in opening
+    assert page.count("<tr><td>tvka (1/h)</td><td>1.") == opening.count("<tr><td>tvka (1/h)</td>") == 1
     assert "<td>Fixed effects</td>" in page and "ID != 7700439" in text(page)
     numbered = text(gathered(cli, "run")[1])
     assert "ID != #C" in numbered and not [n for n in range(1, 13) if str(7700400 + 13 * n) in numbered]
@@ -156,7 +157,7 @@ def test_a_part_that_is_old_damaged_or_linked_is_said_to_be(cli, run):
     old, damaged, linked = summary["notes"]
     assert "earlier release" in old and "check-2 is left out" in damaged and "follow-ups/table is left out" in linked
     verdict = json.loads((run / "checks/check.json").read_text())["verdicts"]["influence"]
-    assert text(page).count(verdict) == 4
+    assert text(page).count(verdict) == 2
 
 
 def test_a_later_summary_that_was_edited_is_not_believed(cli, run):

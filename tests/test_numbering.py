@@ -110,11 +110,11 @@ def leaks(folder):
 def test_twins_make_no_date_of_birth_a_level_and_a_shared_level_is_shown(cli):
     model = pk_model("DV ~ normal(a + TIME + eta, sd)", {"a": 10, "sd": 0.3}, "eta = 1")
     where = 'GEB != "2019-03-08" and DAY != 20190315 and WHO != "zqdd"'
-    bw.bootstrap(newborns(), model, replicates=0, where=where, strata="WARD", out="run")
+    bw.bootstrap(newborns(), model, replicates=0, where=where, strata="WARD", seed=1, out="run")
     for column in ("GEB", "DAY", "ID", "WT"):
-        assert cli("vpc", "run", "--by", column, "--bins", 1, "--simulations", 40).status == 0
+        assert cli("vpc", "run", "--by", column, "--bins", 1, "--simulations", 40, "--seed", 1).status == 0
     assert "identifies subjects" in cli("vpc", "run", "--x", "DAY").err
-    for words in (["check", "run", "--simulations", 40], ["table", "run"], ["gather", "run"]):
+    for words in (["check", "run", "--simulations", 40, "--seed", 1], ["table", "run"], ["gather", "run"]):
         assert cli(*words).status == 0
     text, key = pages("run"), pd.read_csv("run/units.csv", dtype=str).set_index(["column", "label"]).shown
     assert not leaks("run") and "north" in text and "WT ≥ 3,350" in text

@@ -28,7 +28,9 @@ def test_the_report_has_its_sections_in_order_and_the_runs_own_numbers(cli):
     cli("pk", THEOPHYLLINE, "-B", 250, "--seed", 7, "--where", "ID != 3", "--out", "run")
     page, result = Path("run/report.html").read_text(), bw.load("run")
     headings = [heading.split()[-1] for heading in re.findall("<h2>(.*)</h2>", page)]
-    assert " ".join(headings) == "found drawn failures Estimates error Figures show paragraph Provenance"
+    assert " ".join(headings) == "results figures show Methods done failures intervals Provenance"
+    opening = re.findall('class="(verdict|grid)"|<(figure)>', page.partition("<h2>")[0])
+    assert list(map("".join, opening)) == ["verdict", "grid", "figure"] and page.count("<details>") == 4
     for phrase in ("FOCE-I on 121 observations", "250 bootstrap replicates", "seed 7", "11 whole subjects", "ID != 3"):
         assert phrase in result.methods() and phrase in page
     assert not re.search("(src|href)=.(?!data:)", page)
@@ -60,7 +62,7 @@ def test_failures_are_traced_to_the_unit_whose_absence_causes_them():
     data = {"id": list("abcdefghijkl"), "y": np.arange(12.0), "rare": [0] * 5 + [1] + [0] * 6}
     result = bw.bootstrap(data, "mean(y[rare == 1]) - mean(y)", unit="id", replicates=999, seed=1)
     assert result.summary()["failure_patterns"]["units"] == [{"unit": "id f", "failed_with": 0, "failed_without": 1}]
-    assert "absence of id f" in repr(result)
+    assert "that drew id f" in repr(result)
 
 
 def test_failures_that_follow_no_unit_are_not_put_down_to_one():

@@ -114,6 +114,7 @@ class Numbering:
             figures=list(map(self.figure, section.figures)),
             notes=list(map(self.text, section.notes)),
             paragraphs=list(map(self.text, section.paragraphs)),
+            steps=list(map(self.text, section.steps)),
             code=["\n".join(map(self._code, code.split("\n"))) for code in section.code],
         )
 
@@ -155,6 +156,7 @@ class Numbering:
             row_labels=list(map(self._under(panel.y_label), panel.row_labels)),
             column_labels=list(map(self._under(panel.x_label.partition(" (")[0]), panel.column_labels)),
             layers=[replace(layer, label=layer.label and self.text(layer.label)) for layer in panel.layers],
+            beneath=panel.beneath and self._panel(panel.beneath),
         )
 
     def _named(self, heading: str) -> Names | None:

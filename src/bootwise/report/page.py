@@ -8,6 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from bootwise.report.arrangement import Arrangement
 from bootwise.report.numbering import KEY, Numbering
 from bootwise.report.sections import Section
 from bootwise.resampling.figures import Figure
@@ -18,7 +19,7 @@ class Part:
     """What would otherwise be a page of its own. `place` is where that lies in the run folder."""
 
     title: str
-    sections: Sequence[Section]
+    page: Arrangement
     place: str = ""
 
 
@@ -35,26 +36,19 @@ def page_files(title: str, sections: Sequence[Section], name: str, numbering: Nu
     title, sections = numbering.text(title), list(map(numbering.section, sections))
     drawn = {figure.name: as_svg(figure) for section in sections for figure in section.figures}
     images = {key: base64.b64encode(svg).decode() for key, svg in drawn.items()}
-    page = (
-        _templates()
-        .get_template("page.html")
-        .render(title=title, sections=sections, images=images, key=KEY if numbering.columns else "")
-    )
+    template, key = _templates().get_template("page.html"), KEY if numbering.columns else ""
+    page = template.render(title=title, page=Arrangement.of(title, sections), images=images, key=key)
     return {**{f"figures/{key}.svg": svg for key, svg in drawn.items()}, name: page}
 
 
-def gathered_page(title: str, opening: Sequence[Section], chapters: Sequence[Chapter], numbered: bool) -> str:
+def gathered_page(title: str, opening: Arrangement, chapters: Sequence[Chapter], numbered: bool) -> str:
     """Give one page with contents. `numbered` says whether its sections have numbers in place of labels."""
 
-    def drawn(sections: Sequence[Section]) -> dict[str, str]:
-        return {figure.name: _image(figure) for section in sections for figure in section.figures}
+    def drawn(page: Arrangement) -> dict[str, str]:
+        return {figure.name: _image(figure) for section in page.sections for figure in section.figures}
 
     template = _templates().get_template("gathered.html")
-    return str(
-        template.render(
-            title=title, sections=opening, images={}, chapters=chapters, drawn=drawn, key=KEY if numbered else ""
-        )
-    )
+    return str(template.render(title=title, page=opening, chapters=chapters, drawn=drawn, key=KEY if numbered else ""))
 
 
 def _image(figure: Figure) -> str:
@@ -70,7 +64,7 @@ def _image(figure: Figure) -> str:
 def fragment(sections: Sequence[Section], numbering: Numbering) -> str:
     """Give the sections as HTML for a notebook, with no figures."""
     sections = list(map(numbering.section, sections))
-    return str(_templates().get_template("sections.html").render(sections=sections, images={}))
+    return str(_templates().get_template("sections.html").module.headed(sections))
 
 
 @cache

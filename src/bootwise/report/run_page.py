@@ -1,46 +1,30 @@
-"""The sections of a run's report, in the order that a reviewer needs them."""
+"""The sections of a run's report: the answer, what bears it out, and the record of how it was reached."""
 
 from collections.abc import Sequence
 
-from bootwise.core.errors import listing
-from bootwise.core.numbers import percent, two_digits
-from bootwise.core.reasons import Reasons
+from bootwise.core.errors import counted, listing
+from bootwise.core.numbers import percent
+from bootwise.core.reasons import Reasons, in_words
 from bootwise.report.failures import absent_patterns, pattern_notes
 from bootwise.report.methods import methods_paragraph
+from bootwise.report.run_tables import RunTables
 from bootwise.report.search import search_sections
 from bootwise.report.sections import Grid, Section, Summary
 from bootwise.report.selection import selection_sections
+from bootwise.report.verdict import stated_verdicts, verdict, warnings
 from bootwise.report.view import (
     all_notes,
     attempts,
-    group_grid,
     has_any_estimate,
     headline_facts,
-    judges_many,
-    meeting_grid,
-    page_row,
-    read,
-    requirement_lead,
     row_word,
-    units_as_drawn,
-    with_infinities,
+    unit_word,
+    validation_facts,
     without_failed_fits,
 )
 from bootwise.resampling.figures import Figure
 
-_HEADLINE, _MOST_ROWS, _MOST_RUNS = 24, 6000, 20
-_DETAIL = (
-    "CV%",
-    "SE",
-    "Asymptotic SE",
-    "%RSE",
-    "Asymptotic",
-    "Null",
-    "p",
-    "Permutation p",
-    "Infinite replicates",
-    "Valid replicates",
-)
+_MOST_RUNS = 20
 _TOGETHER = "The intervals are simultaneous: that share of studies would have every result inside its interval."
 _FLAGS = {
     "at_boundary": "An estimate lay on a bound, such as a variance of zero. Dropping these would bias the interval.",
@@ -53,21 +37,20 @@ _FLAGS = {
 def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) -> list[Section]:
     """Lay out the page. `reasons` has the estimator's words for the failures that the summary counts."""
     summary, bootstrapped = without_failed_fits(summary), bool(summary["replicates"]["attempted"])
-    look = [figure for figure in figures if figure.of_data]
-    meaning = Section("What this means, and what it does not show", paragraphs=_meaning(summary))
+    tables, look = RunTables.of(summary), [figure for figure in figures if figure.of_data]
     return [
-        found(summary),
-        *([Section("A first look", figures=look)] if look else []),
+        _found(tables),
+        Section("About these results", _about(summary)),
+        *tables.others,
         *selection_sections(summary, every_trial=True),
         *search_sections(summary, every_model=True),
-        _drawn(summary),
-        *([_attempts(summary, reasons)] if bootstrapped else []),
-        *_each_group(summary),
-        *([_estimates(summary)] if summary["estimates"] else []),
-        *([_monte_carlo(summary)] if bootstrapped else []),
-        *_figures(summary, [figure for figure in figures if not figure.of_data]),
-        *([meaning] if summary["estimates"] else []),
-        Section("Methods paragraph", paragraphs=[methods_paragraph(summary)]),
+        Section("A first look at the data", figures=look),
+        _figures(summary, [figure for figure in figures if not figure.of_data]),
+        Section(
+            "What this means, and what it does not show", paragraphs=_meaning(summary) if summary["estimates"] else []
+        ),
+        Section("Methods", paragraphs=[methods_paragraph(summary)]),
+        *([_attempts(summary, reasons), tables.details()] if bootstrapped else []),
         _provenance(summary),
     ]
 
@@ -75,39 +58,65 @@ def run_sections(summary: Summary, figures: Sequence[Figure], reasons: Reasons) 
 def summary_sections(summary: Summary, figures: Sequence[Figure]) -> list[Section]:
     """Give the parts of the page that change with the rule for intervals."""
     summary = without_failed_fits(summary)
-    return [
-        found(summary),
-        _estimates(summary),
-        *_figures(summary, figures),
-        Section("Methods paragraph", paragraphs=[methods_paragraph(summary)]),
+    tables, methods = RunTables.of(summary), Section("Methods", paragraphs=[methods_paragraph(summary)])
+    return [_found(tables), *tables.others, _figures(summary, figures), methods]
+
+
+def _found(tables: RunTables) -> Section:
+    summary = tables.summary
+    facts = {
+        key: text
+        for key, text in headline_facts(summary).items()
+        if key not in {*_about(summary), *stated_verdicts(summary)}
+    }
+    notes, remarks = [*warnings(summary), *all_notes(summary)], " ".join([*tables.remarks, *_basis(summary)])
+    return Section(
+        "", facts | _design(summary), tables.main, notes, [remarks] if remarks else [], lead=verdict(summary)
+    )
+
+
+def _basis(summary: Summary) -> list[str]:
+    """Say under the table what its intervals rest on, and what they cannot show."""
+    design, counts = summary["design"], summary["replicates"]
+    if not has_any_estimate(summary):
+        return []
+    drawn = counted(design["clusters"] or design["units"], "cluster" if design["cluster"] else unit_word(design))
+    valid = "" if counts["valid"] == counts["attempted"] else f"the {counts['valid']:,} valid of "
+    sentences = [
+        f"The intervals are from {valid}{counted(counts['attempted'], 'bootstrap replicate')} of {drawn}."
+        if counts["attempted"]
+        else f"The data have {drawn}. No bootstrap was run, so any interval is the large-sample formula's."
     ]
-
-
-def found(summary: Summary) -> Section:
-    """Give the first results, with the run's notes."""
-    summary = without_failed_fits(summary)
-    rows = [page_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_HEADLINE]]
-    grid = Grid.of([{heading: cell for heading, cell in row.items() if heading not in _DETAIL} for row in rows])
-    count = len(summary["estimates"])
-    lead = requirement_lead(summary)
-    if count > _HEADLINE and judges_many(summary):
-        return Section(
-            "What was found", headline_facts(summary), meeting_grid(summary, _HEADLINE), all_notes(summary), lead=lead
+    if "nca" in summary and not summary["provenance"]["estimator"]["sparse"]:
+        sentences.insert(0, "A parameter's estimate is its geometric mean, unless marked.")
+    if any(row.get("naive") for row in summary["estimates"].values()):
+        sentences.append("They allow for the search, which a naive interval ignores.")
+    if left_out := sum(design["rows_left_out"].values()):
+        why = listing(design["rows_left_out"], 3)
+        sentences.append(
+            f"{counted(left_out, row_word(design))} {'was' if left_out == 1 else 'were'} left out ({why})."
         )
-    if count > _HEADLINE:
-        lead = f"{lead} These are the first {_HEADLINE} of {count:,} results.".strip()
-    return Section("What was found", headline_facts(summary), grid, all_notes(summary), lead=lead)
+    if "fit" in summary:
+        sentences.append("A narrow interval does not show that the model is right.")
+    return sentences
 
 
-def _figures(summary: Summary, figures: Sequence[Figure]) -> list[Section]:
-    return [Section("Figures", figures=figures)] if figures and has_any_estimate(summary) else []
+def _about(summary: Summary) -> dict[str, str]:
+    """The estimator's own facts, such as the objective, but for any that the verdict has given."""
+    given = stated_verdicts(summary)
+    return {key: text for key, text in summary["facts"].items() if key not in given} | validation_facts(summary)
 
 
-def _drawn(summary: Summary) -> Section:
+def _figures(summary: Summary, figures: Sequence[Figure]) -> Section:
+    """Where the groups' curves are drawn together, that is the main figure, and not their forest plot."""
+    ordered = sorted(figures, key=lambda figure: figure.name != "curves")
+    return Section("More figures", figures=ordered if has_any_estimate(summary) else [])
+
+
+def _design(summary: Summary) -> dict[str, str]:
     design, fit = summary["design"], summary.get("fit", {})
     strata = [f"{label} ({size:,})" for label, size in (design["strata"] or {}).items()]
     facts = {
-        "Data": read(design),
         "Rows kept": design["where"],
         "Unit": f"each {row_word(design)}"
         if design["unit"] == "row"
@@ -116,12 +125,12 @@ def _drawn(summary: Summary) -> Section:
         "Strata": f"{' and '.join(design['strata_columns'])}: {listing(strata, 20)}" if strata else "none",
     }
     if summary["replicates"]["attempted"]:
-        facts["Scheme"] = f"{design['scheme']}: {units_as_drawn(design)}"
+        facts["Scheme"] = design["scheme"]
         facts["Refitted"] = "every estimated quantity, in every replicate"
     if "fixed" in fit:
         fixed = ", ".join(f"{name} = {value:g}" for name, value in fit["fixed"].items())
         facts["Held fixed"] = f"{fixed}. Their uncertainty is in no interval." if fixed else "nothing"
-    return Section("What was drawn", {heading: text for heading, text in facts.items() if text})
+    return {heading: text for heading, text in facts.items() if text}
 
 
 def _attempts(summary: Summary, reasons: Reasons) -> Section:
@@ -132,55 +141,22 @@ def _attempts(summary: Summary, reasons: Reasons) -> Section:
         for reason in row["failed"].keys() - counts["failed"].keys():
             partly[reason] = max(partly.get(reason, 0), row["failed"][reason])
     facts = {"All attempts": attempts(summary)}
-    facts |= {reason: f"{count:,} failed. {explained[reason]}" for reason, count in counts["failed"].items()}
-    facts |= {why: f"Up to {n:,} invalid for some results. {explained[why]}" for why, n in sorted(partly.items())}
-    facts |= {flag: f"{count:,} flagged. {_FLAGS[flag]}" for flag, count in counts["flagged"].items()}
+    facts |= {_heading(reason): f"{count:,} failed. {explained[reason]}" for reason, count in counts["failed"].items()}
+    facts |= {
+        _heading(why): f"Up to {n:,} invalid for some results. {explained[why]}" for why, n in sorted(partly.items())
+    }
+    facts |= {_heading(flag): f"{count:,} flagged. {_FLAGS[flag]}" for flag, count in counts["flagged"].items()}
     valid = summary.get("fit", {}).get("convergence", "A result is valid where it is defined, even if it is infinite.")
     gate = (
         "A failed replicate is counted, and never replaced. An interval is withheld when fewer than "
         f"{percent(summary['interval']['min_valid'])} of the replicates are valid for it."
     )
     paragraphs = [f"{valid} {gate}", *absent_patterns(patterns)]
-    return Section("Attempts and failures", facts, None, pattern_notes(patterns), paragraphs)
+    return Section("Attempts and failures", facts, None, pattern_notes(patterns), paragraphs, role="record")
 
 
-def _each_group(summary: Summary) -> list[Section]:
-    grid = group_grid(summary, _MOST_ROWS) if len(summary["estimates"]) > _HEADLINE else None
-    lead = f"Each estimate has its {percent(summary['interval']['level'])} interval in brackets."
-    return [Section("Each group", grid=grid, lead=lead)] if grid else []
-
-
-def _estimates(summary: Summary) -> Section:
-    rows = [page_row(name, row, summary) for name, row in list(summary["estimates"].items())[:_MOST_ROWS]]
-    lead = "Each estimate is that of the original data."
-    if summary["replicates"]["attempted"]:
-        lead += " SE is the standard deviation of the replicates."
-    if any(row["infinite_replicates"] for row in summary["estimates"].values()):
-        lead += " Replicates that were infinite are ranked with the others."
-    if any(row["asymptotic"] for row in summary["estimates"].values()):
-        lead += " The asymptotic interval is the large-sample formula's, and uses no replicate."
-    if len(summary["estimates"]) > _MOST_ROWS:
-        lead += f" These are the first {_MOST_ROWS:,} results. summary.json has them all."
-    return Section("Estimates", grid=Grid.of(rows), lead=lead)
-
-
-def _monte_carlo(summary: Summary) -> Section:
-    rows = [
-        {
-            "Result": name,
-            "Bootstrap bias": two_digits(with_infinities(row)["bias"]),
-            "Error of the bias": two_digits(row["monte_carlo_error"]["mean"]),
-            "Error of the lower limit": two_digits(row["monte_carlo_error"]["lower"]),
-            "Error of the upper limit": two_digits(row["monte_carlo_error"]["upper"]),
-            "Limit at the last replicate": "yes" if row["tail_limited"] else "",
-        }
-        for name, row in list(summary["estimates"].items())[:_MOST_ROWS]
-    ]
-    lead = (
-        "How far each number would move with another seed, as a standard deviation. More replicates make this "
-        "smaller. They do not make the study larger, or the intervals narrower."
-    )
-    return Section("Monte Carlo error", grid=Grid.of(rows), lead=lead)
+def _heading(code: str) -> str:
+    return in_words(code).capitalize()
 
 
 def _meaning(summary: Summary) -> list[str]:
@@ -226,7 +202,14 @@ def _provenance(summary: Summary) -> Section:
         for each in summary["history"][-_MOST_RUNS:]
     ]
     lead = "bootwise replay runs this again from its folder, and compares."
-    return Section("Provenance", {k: text for k, text in facts.items() if text}, Grid.of(earlier), lead=lead, code=code)
+    return Section(
+        "Provenance",
+        {k: text for k, text in facts.items() if text},
+        Grid.of(earlier),
+        lead=lead,
+        code=code,
+        role="record",
+    )
 
 
 def _differences(differs: Summary) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from bootwise.core.numbers import ABSENT
 from bootwise.resampling.figures import Figure
 
 Summary = Mapping[str, Any]
 """The content of summary.json, or a part of it."""
+_SAMPLED, _PHRASE = 100, 16
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Grid:
         header = [key for key in (rows[0] if rows else ()) if any(row[key] not in ("", ABSENT) for row in rows)]
         return cls(header, [[row[key] for key in header] for row in rows])
 
+    @property
+    def worded(self) -> list[int]:
+        """The places of the further columns that hold phrases and not numbers, and so are set flush left."""
+        columns = enumerate(zip(*self.rows[:_SAMPLED]))
+        return [k for k, cells in columns if k and all(map(_is_words, cells)) and max(map(len, cells)) > _PHRASE]
+
 
 @dataclass(frozen=True)
 class Section:
@@ -36,6 +43,19 @@ class Section:
     paragraphs: Sequence[str] = ()
     figures: Sequence[Figure] = ()
     lead: str = ""
-    """A sentence that comes first."""
+    """A sentence that comes first. That of a page's first section is its verdict."""
     code: Sequence[str] = ()
     """Text to show with its lines and indents, on a page."""
+    steps: Sequence[str] = ()
+    """What the reader should do next, in order."""
+    role: Literal["answer", "detail", "record"] = "detail"
+    """A page opens with the table and figure of its answer, or else of its first section. Records come last."""
+
+    @property
+    def is_empty(self) -> bool:
+        rows = self.grid and self.grid.rows
+        return not any((self.facts, rows, self.notes, self.paragraphs, self.figures, self.lead, self.code, self.steps))
+
+
+def _is_words(cell: str) -> bool:
+    return not cell or cell[0].isalpha() or sum(map(str.isalpha, cell)) > len(cell) / 2

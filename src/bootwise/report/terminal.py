@@ -33,7 +33,7 @@ def blocks(header: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> 
     Columns that do not fit go into further blocks, which repeat those that name the rows.
     """
     rows = [[*row, *[""] * (len(header) - len(row))] for row in rows]
-    columns = list(zip(*rows))
+    columns, worded = list(zip(*rows)), Grid(header, rows).worded
     whole = [max(map(cell_len, (heading, *cells))) for heading, cells in zip(header, columns)]
     least = [max(1, _longest_word(heading), *map(_least, cells)) for heading, cells in zip(header, columns)]
     least[0] = min(least[0], max(width // 2, width - len(_GAP) - max(least[1:], default=0)))
@@ -45,8 +45,11 @@ def blocks(header: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> 
     tight = excess if 0 < excess <= len(least) // 2 else 0
     for chosen in _parted(least, naming, width + tight):
         widths = _widened([least[i] for i in chosen], [whole[i] for i in chosen], width)
-        lines = [line for row in rows for line in _lines([row[i] for i in chosen], widths, tight)]
-        yield _TextBlock(_lines([header[i] for i in chosen], widths, tight, at_foot=True), lines, _span(widths) - tight)
+        left = [not i or i in worded for i in chosen]
+        lines = [line for row in rows for line in _lines([row[i] for i in chosen], widths, tight, left)]
+        yield _TextBlock(
+            _lines([header[i] for i in chosen], widths, tight, left, at_foot=True), lines, _span(widths) - tight
+        )
 
 
 def _span(widths: Sequence[int]) -> int:
@@ -92,16 +95,18 @@ def _widened(least: Sequence[int], whole: Sequence[int], width: int) -> list[int
     return widths
 
 
-def _lines(cells: Sequence[str], widths: Sequence[int], tight: int, at_foot: bool = False) -> list[str]:
-    """Lay out one row. Its first `tight` gaps are of one space."""
+def _lines(
+    cells: Sequence[str], widths: Sequence[int], tight: int, left: Sequence[bool], at_foot: bool = False
+) -> list[str]:
+    """Lay out one row. Its first `tight` gaps are of one space, and `left` says which cells are flush left."""
     wrapped = [_wrapped(cell, width) for cell, width in zip(cells, widths)]
     height = max(map(len, wrapped))
     padded = []
     for position, (lines, width) in enumerate(zip(wrapped, widths)):
         blank = [""] * (height - len(lines))
         spaced = [(line, " " * (width - cell_len(line))) for line in (blank + lines if at_foot else lines + blank)]
-        gap = " " if position <= tight else _GAP
-        padded.append([gap + spaces + line if position else line + spaces for line, spaces in spaced])
+        gap = "" if not position else " " if position <= tight else _GAP
+        padded.append([gap + (line + spaces if left[position] else spaces + line) for line, spaces in spaced])
     return ["".join(parts).rstrip() for parts in zip(*padded)]
 
 
@@ -156,6 +161,9 @@ def _show(sections: Sequence[Section], console: Console) -> None:
             _show_grid(section.grid, console)
         for paragraph in section.paragraphs:
             console.print("\n" + printable(paragraph))
+        if section.steps:
+            console.print("\nWhat to do", style="bold")
+            console.print(_pairs([(f"{number}.", step) for number, step in enumerate(section.steps, 1)]))
         if section.notes:
             console.line()
             console.print(_pairs([("•", note) for note in section.notes]))

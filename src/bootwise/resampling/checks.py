@@ -12,6 +12,7 @@ import pandas as pd
 from bootwise.core import shell
 from bootwise.core.errors import counted, listing
 from bootwise.core.notes import Note
+from bootwise.core.numbers import two_digits
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.distribution import Distribution, Row
 from bootwise.resampling.ledger import Ledger
@@ -19,7 +20,7 @@ from bootwise.tables.numbers import read_number
 
 STEADY = 0.1
 """A limit is steady when its standard deviation over seeds is this share of the standard error."""
-_SHOWN = 25
+_SHOWN = 15
 _FINITE_SPREAD = Note("resampling.finite_spread")
 
 
@@ -53,6 +54,8 @@ class Check:
     """Further entries for the top level of the JSON."""
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """Tables to save beside the page, by file name without its ending."""
+    concern: str | None = None
+    """What it found amiss, as a short clause. It is empty if there was nothing, and None if it made no judgement."""
 
 
 def exclusion(column: str, labels: Sequence[str], where: str | None, among: Sequence[str] = ()) -> str:
@@ -119,7 +122,7 @@ def influence(distribution: Distribution, covariance: np.ndarray | None, word: s
     rows = [
         {
             word: each["unit"],
-            "Cook's distance": f"{each['cook']:.2g}".replace("inf", "∞"),
+            "Cook's distance": two_digits(each["cook"]),
             "Moves most": each["most_moved"],
             "By, in SE": f"{each['shift_in_se']:+.2f}".replace("inf", "∞"),
         }
@@ -136,12 +139,26 @@ def influence(distribution: Distribution, covariance: np.ndarray | None, word: s
         word,
         [*layers, Layer("vertical", [limit], role="interval", label="4/n")],
         row_labels=[jackknife.labels[i] for i in top],
+        row_notes=["the fit failed" if np.isnan(cook[i]) else two_digits(cook[i]) for i in top],
     )
     figure = Figure(
         "influence", "Influence", "An influential unit is not therefore wrong. Check its records first.", [panel]
     )
     remarks = [_FINITE_SPREAD] if covariance is None and distribution.ledger.infinite_counts()[used].any() else []
-    return Check("influence", "Influence", content, verdict, rows, [figure], remarks), flagged
+    return Check(
+        "influence", "Influence", content, verdict, rows, [figure], remarks, concern=_sway(content, word)
+    ), flagged
+
+
+def _sway(deletions: Sequence[Mapping[str, Any]], word: str) -> str:
+    """Some units pass 4/n in nearly every study. A concern is one that moves a result by its standard error."""
+    worst = max(deletions, key=lambda each: np.nan_to_num(abs(each["shift_in_se"])))
+    if (shift := abs(worst["shift_in_se"])) > 1:
+        return f"without {word} {worst['unit']}, {worst['most_moved']} " + (
+            f"moves by {shift:.1f} standard errors" if shift < np.inf else "is infinite"
+        )
+    failed = [each["unit"] for each in deletions if np.isnan(each["cook"])]
+    return f"the fit fails without {word} {listing(failed, 3)}" if failed else ""
 
 
 def seed_sensitivity(runs: Sequence[Mapping[str, Row]], ledger: Ledger) -> Check:
@@ -187,7 +204,9 @@ def seed_sensitivity(runs: Sequence[Mapping[str, Row]], ledger: Ledger) -> Check
         for name in ranked[:8]
     ]
     remarks = [_FINITE_SPREAD] if any(runs[0][name]["se"] == math.inf for name in ranked) else []
-    return Check("seeds", "Seed sensitivity", content, verdict, rows, remarks=remarks)
+    concern = f"the limits move with the seed, and need about {most:,} replicates" if most > 2 * replicates else ""
+    concern = concern or (f"the seed decides whether there is a limit for {listing(wavering, 3)}" if wavering else "")
+    return Check("seeds", "Seed sensitivity", content, verdict, rows, remarks=remarks, concern=concern)
 
 
 def _movement(rows: Sequence[Row], se: float, replicates: int) -> dict[str, Any] | None:

@@ -17,7 +17,6 @@ from typing import (
     ClassVar,
     Concatenate,
     Generic,
-    Literal,
     Protocol,
     Self,
     TypeVar,
@@ -93,10 +92,6 @@ class Tool(Generic[R]):
     suits_groups: ClassVar[bool] = True
     covers: ClassVar[Mapping[str, str]] = {}
     """For a key of its JSON, what else counts as done if that key holds something."""
-    verdicts: ClassVar[Literal["first", "later", None]] = None
-    """Which of its sections begin with a verdict."""
-    answers: ClassVar[tuple[str, ...]] = ()
-    """How the names begin of the figures whose tables answer its question, the most direct first."""
     saves_json: ClassVar[bool] = True
 
     @classmethod

@@ -75,6 +75,9 @@ class Misses:
     def matter(self) -> bool:
         return self.count > self.usual
 
+    def concern(self, statistics: str) -> str:
+        return f"{self.count:,} of {self.total:,} {statistics} lie outside their bands" if self.matter else ""
+
     def content(self) -> dict[str, float]:
         return {"outside": self.count / self.total, "outside_by_chance": self.usual / self.total, "p": self.p}
 

@@ -42,9 +42,9 @@ def _outliers(sheet: Sheet, chosen: str | None) -> Check:
     where = exclusion("line", list(map(str, found.line[:20])), chosen) if len(found) else None
     content = {"observations": found.to_dict("records"), "where": where}
     figures = [*goodness_of_fit(sheet), *residual_distributions(sheet)]
-    return Check(
-        "outliers", "Goodness of fit", content, verdict, rows, figures, [how_to_exclude(where)] if where else []
-    )
+    concern = f"{counted(len(found), 'observation')} with a CWRES beyond ±{_OUTLYING}" if len(found) else ""
+    remarks, judged = [how_to_exclude(where)] if where else [], concern if table.CWRES.count() else None
+    return Check("outliers", "Goodness of fit", content, verdict, rows, figures, remarks, concern=judged)
 
 
 def _individuals(sheet: Sheet) -> list[Check]:
@@ -62,14 +62,16 @@ def _random_effects(sheet: Sheet) -> list[Check]:
         return []
     relations = relations_of(effects, baseline_covariates(sheet))
     clear = sorted((each for each in relations if each.p < 0.05 / len(relations)), key=lambda each: each.p)
-    verdict = "No covariate could be set against a random effect."
+    verdict, concern = "No covariate could be set against a random effect.", None
     if clear:
         pairs = listing(f"{each.effect.name} with {each.other}" for each in clear)
         verdict = f"The model may lack a covariate, since an effect varies by more than chance would give: {pairs}."
+        concern = listing((f"{each.effect.name} goes with {each.other}" for each in clear), 3)
     elif relations:
-        verdict = "No random effect varies with a covariate by more than chance would give."
+        verdict, concern = "No random effect varies with a covariate by more than chance would give.", ""
     if shrunk := [each.name for each in effects if each.shrinkage > _SHRUNK]:
         verdict += f" Shrinkage is over {_SHRUNK:.0%} for {listing(shrunk)}, whose plots can hide a trend or make one."
+        concern = concern or None
     content = {
         "shrinkage": {each.name: each.shrinkage for each in effects},
         "covariates": [
@@ -78,7 +80,11 @@ def _random_effects(sheet: Sheet) -> list[Check]:
         ],
     }
     figures = [distribution_figure(effects), *pair_figures(effects), *covariate_figures(sheet, relations)]
-    return [Check("random_effects", "Random effects", content, verdict, list(map(_row, clear[:8])), figures)]
+    return [
+        Check(
+            "random_effects", "Random effects", content, verdict, list(map(_row, clear[:8])), figures, concern=concern
+        )
+    ]
 
 
 def _row(relation: Association) -> dict[str, str]:

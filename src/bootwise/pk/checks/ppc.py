@@ -16,6 +16,7 @@ from bootwise.nlme.model.definition import eta
 from bootwise.pk.checks.arrangement import Arrangement
 from bootwise.pk.checks.words import in_words, positional
 from bootwise.pk.endpoints import Endpoint
+from bootwise.resampling.binning import Bins
 from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Figure, Layer, Panel
 from bootwise.resampling.intervals.p_values import monte_carlo_p
@@ -160,12 +161,7 @@ def predictive_check(
             each |= {"subjects_left_out": len(samples.profiles) - len(by_subject), "endpoint": samples.label}
             content[text if samples is endpoints[0] else name] = named[name] = each
             found.add(text)
-            counts, edges = np.histogram(summaries, 24)
-            marks = [
-                Layer("bars", edges, counts, "faint", "Simulated"),
-                Layer("vertical", [each["observed"]], role="failure", label="Observed"),
-            ]
-            panels.append(Panel(f"{text}, {each['summary']}", "Simulations", marks, samples.label))
+            panels.append(_panel(f"{text}, {each['summary']}", samples.label, each["observed"], summaries))
     if refused := [text for text in statistics if text not in found]:
         raise InputError(
             f"No subject's samples give --ppc '{refused[0]}'. A concentration needs a sample on each side. An area "
@@ -180,7 +176,18 @@ def predictive_check(
     caption = "Each simulation has one replicate's parameters, new subjects and the original design."
     figure = Figure("ppc", "Posterior predictive check", caption, panels)
     remarks += [Note("pk_checks.median_used", statistic=name) for name in named if named[name]["summary"] == "median"]
-    return Check("ppc", figure.title, content, verdict, [_row(*item) for item in named.items()], [figure], remarks)
+    rows = [_row(*item) for item in named.items()]
+    concern = f"the model does not reproduce {in_words(failing)}" if failing else ""
+    return Check("ppc", figure.title, content, verdict, rows, [figure], remarks, concern=concern if named else None)
+
+
+def _panel(name: str, endpoint: str, observed: float, simulated: np.ndarray) -> Panel:
+    bins = Bins.of(simulated, 24, [observed])
+    marks = [
+        Layer("bars", bins.edges, bins.counts, "faint", "Simulated"),
+        Layer("vertical", bins.placed([observed]), role="failure", label="Observed"),
+    ]
+    return Panel(name, "Simulations", marks, "; ".join(filter(None, [endpoint, bins.off_the_scale])))
 
 
 def _compare(by_subject: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:

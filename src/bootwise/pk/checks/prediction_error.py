@@ -26,12 +26,13 @@ def prediction_error(arrangement: Arrangement, simulated: Simulated) -> Check:
         for band in bands
         for row in zip(band.facet.centres, band.observed, *_limits(band))
     ]
-    verdict = f"{Misses.of(bands).sentences('median errors')} {_worst(bands)}"
+    misses = Misses.of(bands)
+    verdict = f"{misses.sentences('median errors')} {_worst(bands)}"
     caption = "The median of 100 (PRED − DV) / DV in each bin. Above zero, the model predicts too much."
     if any(band.facet.endpoint.log_base for band in bands):
         caption += " Logarithms are undone first."
     figures = paged("prediction-error", _TITLE, caption, list(map(_panel, bands)))
-    return Check("prediction_error", _TITLE, content, verdict, figures=figures)
+    return Check("prediction_error", _TITLE, content, verdict, figures=figures, concern=misses.concern("median errors"))
 
 
 def _worst(bands: list[SimulatedBand]) -> str:

@@ -49,7 +49,16 @@ class ShareCheck:
         figures = paged("vpc-shares", TITLE, self.description(), [_panel(*each) for each in self._bands])
         notes = self.simulated.notes() + self.arrangement.notes()
         bins = {"bins": self.table().to_dict("records")}
-        return Check("vpc", TITLE, content | bins, misses.sentences("shares"), [], figures, notes)
+        return Check(
+            "vpc",
+            TITLE,
+            content | bins,
+            misses.sentences("shares"),
+            [],
+            figures,
+            notes,
+            concern=misses.concern("shares"),
+        )
 
     def description(self) -> str:
         axes = in_words(dict.fromkeys(facet.axis.in_a_sentence for facet in self.arrangement.facets))

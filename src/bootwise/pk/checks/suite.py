@@ -142,4 +142,5 @@ def objective_check(diagnostics: Diagnostics, naturals: np.ndarray) -> Check:
         "df": freedom,
         "replicates": len(rises),
     }
-    return Check("dofv", "dOFV", content, verdict, figures=[figure])
+    concern = "" if alike else "the bootstrap and the likelihood disagree on the uncertainty"
+    return Check("dofv", "dOFV", content, verdict, figures=[figure], concern=concern)

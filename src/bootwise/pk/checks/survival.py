@@ -114,7 +114,16 @@ class EventCheck:
         figures = paged("vpc-events", TITLE, self.description(), list(map(self._panel, range(len(self.curves)))))
         lost = Note("pk_checks.bad_hazard", failed=self.failed)
         points, verdict = {"points": self.table().to_dict("records")}, misses.sentences("points on the event curves")
-        return Check("vpc", TITLE, content | points, verdict, [], figures, [lost] if self.failed else [])
+        return Check(
+            "vpc",
+            TITLE,
+            content | points,
+            verdict,
+            [],
+            figures,
+            [lost] if self.failed else [],
+            concern=misses.concern("points of the event curves"),
+        )
 
     def description(self) -> str:
         repeated = any(line.repeated for line in self.lines)

@@ -16,7 +16,7 @@ from bootwise.pk.checks.bands import Misses, SimulatedBand, paged, spread, x_sca
 from bootwise.pk.checks.shares import ShareCheck
 from bootwise.pk.checks.simulated import Simulated, simulate_study
 from bootwise.pk.checks.survival import EventCheck
-from bootwise.pk.checks.words import in_words, percentiles_in_words
+from bootwise.pk.checks.words import in_words, ordinal, percentiles_in_words
 from bootwise.pk.endpoints import Endpoint
 from bootwise.resampling.checks import Check
 from bootwise.resampling.figures import Layer, Panel
@@ -92,20 +92,37 @@ class VisualCheck:
 
     def check(self) -> Check:
         misses = Misses.of([band for each in self._compared for band in each.percentiles])
-        verdict = misses.sentences("percentiles")
+        verdict, concern = misses.sentences("percentiles"), misses.concern("percentiles")
         content: dict[str, Any] = {**misses.content(), **self._settings(), "censored": None}
         if shares := [band for each in self._compared for band in each.shares.values()]:
             content["censored"] = Misses.of(shares).content()
             verdict += " " + Misses.of(shares).sentences("shares of censored values")
+            concern = concern or Misses.of(shares).concern("shares of censored values")
         apart = [(each.facet, Misses.of(each.percentiles)) for each in self._compared]
         if not misses.matter and (poor := [facet.title for facet, own in apart if own.p * len(apart) <= 0.05]):
             verdict += (
                 f" But taken alone, there are more misses than chance explains among the observations of {poor[0]}."
             )
+            concern = concern or f"too many percentiles lie outside their bands among the observations of {poor[0]}"
         content["panels"] = [facet.names | {"x": facet.axis.key} | own.content() for facet, own in apart]
-        rows = [{"Panel": facet.title, **own.row()} for facet, own in apart] if len(apart) > 1 else []
+        rows = (
+            [{"Panel": facet.title, **own.row()} for facet, own in apart] if len(apart) > 1 else self._by_percentile()
+        )
         figures = paged("vpc", TITLE, self._caption(), list(map(self._panel, self._compared)))
-        return Check("vpc", TITLE, content, verdict, rows, figures, self._notes())
+        return Check("vpc", TITLE, content, verdict, rows, figures, self._notes(), concern=concern)
+
+    def _by_percentile(self) -> list[dict[str, str]]:
+        """Count the misses of a lone panel on each side."""
+        rows = []
+        for percentile, band in zip(self.percentiles, self._compared[0].percentiles):
+            missed, high = band.outside[0], band.observed > band.limits[1]
+            counts = {
+                "Bins": len(missed),
+                "Data below the band": sum(missed & ~high),
+                "Data above it": sum(missed & high),
+            }
+            rows.append({"Percentile": ordinal(percentile)} | {key: str(count) for key, count in counts.items()})
+        return rows
 
     def description(self) -> str:
         """What was compared, as a sentence for a caption or a paper."""
@@ -297,6 +314,7 @@ class VisualChecks:
             title=TITLE,
             content=first.content | {name: each.content for name, each in checks.items() if each is not first},
             verdict=" ".join(each.verdict for each in checks.values()),
+            concern="; ".join(each.concern for each in checks.values() if each.concern),
             figures=[figure for each in checks.values() for figure in each.figures],
             remarks=list(dict.fromkeys(note for each in checks.values() for note in each.remarks)),
         )

@@ -34,7 +34,7 @@ class Checks(Tool["Supplement"]):
 
     name, question, example = "check", TRUST, "pheno --seeds 1"
     summary = "Check the fit, the influence of each unit, and the seed."
-    title, omitted, verdicts = "Checks", "No check was run (bootwise check).", "later"
+    title, omitted = "Checks", "No check was run (bootwise check)."
     covers = {key: key for key in (*_PARTS, "vpc")}
 
     @classmethod

@@ -9,14 +9,12 @@ from bootwise.core.streams import Streams
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.checks import Check, CheckRequest, exclusion, how_to_exclude, influence, seed_sensitivity
+from bootwise.resampling.figures import Figure
 from bootwise.runs.results.outcome import Outcome
 from bootwise.runs.results.supplement import Supplement
 from bootwise.tools.check import Checks
+from bootwise.tools.check.overview import in_order, main_figure, overview
 from bootwise.tools.fits import final_distribution, searched
-
-_STABILITY = (
-    "A narrow bootstrap shows that the estimates are stable. Only these checks bear on whether the model is right."
-)
 
 
 def check(result: Outcome, options: Checks) -> Supplement:
@@ -37,13 +35,16 @@ def check(result: Outcome, options: Checks) -> Supplement:
     content |= {key: item for each in checks for key, item in each.more.items()}
     content["verdicts"] = {each.key: each.verdict for each in checks}
     title = f"Checks of {result.description['title']}"
-    parts = [
-        Section(c.title, grid=Grid.of(c.rows), lead=c.verdict, notes=all_worded(c.remarks), figures=c.figures)
-        for c in checks
-    ]
-    about = Section("About", {"Seed": str(options.seed)}, lead=_STABILITY)
+    opening = replace(overview(title, checks, "fit" in result.description), facts={"Seed": str(options.seed)})
+    content |= {"verdict": opening.lead, "concerns": {each.key: each.concern for each in checks if each.concern}}
+    parts = [_section(each, main_figure(checks)) for each in in_order(checks)]
     tables = {name: table for each in checks for name, table in each.tables.items()}
-    return Supplement("check", title, content, [about, *parts], result.numbering(options.show_labels), tables)
+    return Supplement("check", title, content, [opening, *parts], result.numbering(options.show_labels), tables)
+
+
+def _section(check: Check, main: Figure | None) -> Section:
+    figures = [replace(figure, leading=figure is main) for figure in check.figures]
+    return Section(check.title, {}, Grid.of(check.rows), all_worded(check.remarks), (), figures, check.verdict)
 
 
 def _influence(result: Outcome) -> Check:

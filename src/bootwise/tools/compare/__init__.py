@@ -28,4 +28,4 @@ class Compare(Tool["FollowUp"]):
     name, question, example = "compare", TRUST, "pheno search"
     summary = "Compare models of one data set by their objective values."
     several, saved_under = "Runs or fits of one data set. The command saves the comparison under the last.", -1
-    title, verdicts = "Comparison of models", "first"
+    title = "Comparison of models"

@@ -17,6 +17,7 @@ from bootwise.resampling.estimator import FitSummary, Fitted
 from bootwise.resampling.intervals.likelihood import ROUNDING, Values
 from bootwise.resampling.studies import SIZE
 from bootwise.tools.compare import Compare
+from bootwise.tools.compare.figure import criteria_figure
 from bootwise.tools.compare.nested_tests import (
     about_p,
     calibrated,
@@ -131,7 +132,13 @@ def compare(runs: Sequence[Run | Place], options: Compare) -> FollowUp:
 
 
 def _section(models: Sequence[dict[str, Any]], notes: Sequence[str]) -> Section:
-    return Section("Comparison", grid=Grid.of(list(map(_row, models))), notes=notes, lead=_verdict(models))
+    return Section(
+        "Comparison",
+        grid=Grid.of(list(map(_row, models))),
+        notes=notes,
+        figures=[criteria_figure(models)],
+        lead=_verdict(models),
+    )
 
 
 def _verdict(models: Sequence[Mapping[str, Any]]) -> str:

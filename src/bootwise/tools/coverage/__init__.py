@@ -30,4 +30,4 @@ class Coverage(Tool["Supplement"]):
     name, question, example = "coverage", TRUST, "pheno --studies 10 -B 99"
     summary = "See how often the intervals cover the truth in your design."
     title, omitted = "Coverage", "The intervals' coverage in this design was not measured (bootwise coverage)."
-    analyses, suits_groups, verdicts = ("pk", "curve", "regress"), False, "first"
+    analyses, suits_groups = ("pk", "curve", "regress"), False

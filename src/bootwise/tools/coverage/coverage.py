@@ -52,7 +52,6 @@ def _section(content: dict[str, Any], own: str) -> Section:
     facts = {
         "Studies": f"{studies:,} simulated, with {content['replicates']:,} replicates each; seed {content['seed']}",
         "Failed fits": tally(failed) or "none",
-        "Table": f"percent of intervals that held the truth; simulation error about ±{100 * error:.1f}",
     }
     lacking = studies - sum(failed.values()) - min(given[own].values())
     notes = (
@@ -61,7 +60,8 @@ def _section(content: dict[str, Any], own: str) -> Section:
     if unbounded := [f"{name} ({share:.0%})" for name, share in content["unbounded"][own].items() if share]:
         notes.append(f"Some {kind} intervals were unbounded, and count like the others: {listing(unbounded, 12)}.")
     lead = f"If the fitted model is true, {finding}."
-    return Section("Coverage", facts, Grid.of(rows), notes, figures=[_figure(content, own)], lead=lead)
+    key = f"Each number is the percent of intervals that held the truth, with an error of about ±{100 * error:.1f}."
+    return Section("Coverage", facts, Grid.of(rows), notes, [key], [_figure(content, own)], lead)
 
 
 def _figure(content: dict[str, Any], own: str) -> Figure:

@@ -99,7 +99,8 @@ class Effects:
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"effects": wording.entry_table(self.entries)}
 
-    def sections(self) -> list[Section]:
+    def sections(self, answer: str = "") -> list[Section]:
+        """Give one for each quantity. That of the name `answer` opens the page."""
         sections, heading = [], f"Replicates within {self.bounds[0]:g} to {self.bounds[1]:g}"
         under = f" under {self.regimen.name}" if self.regimen.parts else ""
         for k, quantity in enumerate(self.quantities, 1):
@@ -119,6 +120,7 @@ class Effects:
                     grid=Grid.of(cells),
                     notes=all_worded([Note("simulation.not_acting", columns=still)] if still else []),
                     figures=[figure],
+                    role="answer" if quantity.name == answer else "detail",
                 )
             )
         return sections

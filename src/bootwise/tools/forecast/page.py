@@ -1,15 +1,15 @@
 """A page for each patient, and the tables of them all."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bootwise.core.errors import InputError, counted
+from bootwise.core.errors import InputError, counted, listing
 from bootwise.core.notes import Note
 from bootwise.core.numbers import ABSENT, rounded
 from bootwise.expressions.nodes import Node, leaves, walk
@@ -18,11 +18,12 @@ from bootwise.nlme.simulation.posterior import BLOCKS, Posterior
 from bootwise.nlme.simulation.quantities import Measure, Quantities
 from bootwise.nlme.simulation.regimens import Regimen
 from bootwise.pk.endpoints import endpoints_of, with_unit
+from bootwise.report.arrangement import WARNING
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
-from bootwise.resampling.figures import Figure, Layer, Panel
+from bootwise.resampling.figures import Figure, Layer, Panel, interval_rows
 from bootwise.resampling.intervals.distribution import Row
-from bootwise.tools.dosing import wording
+from bootwise.tools.dosing import verdicts, wording
 from bootwise.tools.dosing.columns import dosing_notes
 from bootwise.tools.dosing.figures import amount_figure, curve_times
 from bootwise.tools.dosing.source import ModelSource
@@ -148,7 +149,33 @@ def _overview(ward: Ward, patients: Sequence[Patient], notes: Sequence[Note]) ->
         + (f", of whom the first {_MOST_ROWS} are shown" if len(patients) > _MOST_ROWS else "")
     }
     grid = Grid.of([header | row for row in rows])
-    return Section("The patients", facts, grid, all_worded(own_notes), lead=_DECISION)
+    warned = [each.label for each in patients if any(WARNING in note for note in all_worded(each.notes))]
+    warnings = [f"{WARNING}Read the warnings on patient {listing(warned, 12)} before any use."] if warned else []
+    found = [(each.label, _title(source, row), row) for each in patients for row in verdicts.main_entries(each.entries)]
+    several = len({title for _, title, _ in found}) > 1
+    main = {f"patient {label} {verdicts.under(title if several else '')}".strip(): row for label, title, row in found}
+    lead = f"There are {len(patients):,} patients. "
+    lead += (
+        verdicts.of_entries({f"for {key}": row for key, row in main.items()}, source, "The chance of meeting")
+        if main
+        else "For forecasts, give --of or --target."
+    )
+    return Section(
+        "The patients", facts, grid, warnings + all_worded(own_notes), [_DECISION], _ward_figures(main), lead
+    )
+
+
+def _ward_figures(main: Mapping[str, Row]) -> list[Figure]:
+    if not (rows := dict(list(main.items())[:_MOST_ROWS])):
+        return []
+    first = next(iter(rows.values()))
+    label = {"dose": "Amount (?) for {}", "share": "Chance of meeting {} (%)", "median": "Median {}"}[first["summary"]]
+    numbers = np.array([[row[key] for row in rows.values()] for key in ("estimate", "lower", "upper")])
+    layers = interval_rows(numbers * (100 if first["summary"] == "share" else 1))
+    notes = list(map(_cell, rows.values()))
+    panel = Panel(label.format(first["name"]), "", layers, row_labels=list(rows)[::-1], row_notes=notes[::-1])
+    caption = "A bar shows the uncertainty of the model's estimates, and not what the patient's own levels leave open."
+    return [Figure("patients", "The patients", caption, [panel])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,12 +205,28 @@ class _Page:
             {key: text for key, text in facts.items() if text},
             self._levels(),
             all_worded([*patient.notes, *shared]),
-            figures=self._figures(),
-            lead=_DECISION,
+            [_DECISION] if not patient.entries else [],
+            self._figures(),
+            self._verdict(),
         )
         named = {f"{e['name']} ({e['summary']}; {_title(source, e)})": e for e in patient.entries}
         remarks = Section("On the intervals", notes=all_worded(wording.entry_notes(source, named) + source.notes()))
-        return [about, *self._amounts(), *self._results(), remarks] if patient.entries else [about]
+        if not patient.entries:
+            return [about]
+        results, main = [*self._amounts(), *self._results()], verdicts.main_entries(patient.entries)[0]
+        place = 0 if main["summary"] == "dose" else [each.name for each in source.quantities.listed].index(main["name"])
+        results[place] = replace(results[place], paragraphs=[_DECISION], role="answer")
+        return [about, *results, remarks]
+
+    def _verdict(self) -> str:
+        patient, source, count = self.patient, self.ward.source, len(self.patient.levels["dv"])
+        known = f"Patient {patient.label} has {counted(count, 'level') if count else 'no level yet'}."
+        if not patient.is_explained:
+            return f"{known} The model cannot explain the records, so there is no forecast."
+        if not patient.entries:
+            return f"{known} For a forecast, give --of or --target."
+        rows = {verdicts.under(_title(source, each)): each for each in verdicts.main_entries(patient.entries)}
+        return f"{known} {verdicts.of_entries(rows, source, 'The chance of meeting')}"
 
     def _levels(self) -> Grid | None:
         unit, levels = self.ward.source.unit, self.patient.levels
@@ -248,7 +291,7 @@ class _Page:
                 "estimates and with no residual error." + (" The regimen starts at the upright line." if span else "")
             )
             name = f"curve-{self.patient.number + 1}-{len(figures) + 1}"
-            figures.append(Figure(name, f"{quantities.names[curve]} over time", caption, panels))
+            figures.append(Figure(name, f"{quantities.names[curve]} over time", caption, panels, leading=True))
         return figures
 
     def _panels(

@@ -31,4 +31,3 @@ class Forest(PopulationDosing):
     name, example = "forest", "pheno --of cl --of v"
     summary = "Show each covariate's effect on a parameter or an exposure."
     title, omitted = "Forest plot", "No forest plot of covariates' effects was made (bootwise forest)."
-    answers = ("forest-",)

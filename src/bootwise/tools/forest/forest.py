@@ -10,7 +10,7 @@ from bootwise.core.keywords import named_lists
 from bootwise.nlme.simulation.regimens import Regimen, chosen_regimens
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Section
-from bootwise.tools.dosing import wording
+from bootwise.tools.dosing import verdicts, wording
 from bootwise.tools.dosing.columns import columns_read, lent_covariates, subject_notes
 from bootwise.tools.dosing.effects import MAX_VALUES, Effects, every_covariate
 from bootwise.tools.dosing.source import ModelSource
@@ -37,14 +37,15 @@ def forest(fits: Fits, options: Forest) -> FollowUp:
     notes += [*wording.entry_notes(source, found.named), *source.notes()]
     facts = {"Regimen": regimen.written} if regimen.parts else {}
     facts |= {"Typical": wording.described(source, found.reference), **wording.interval_fact(source, found.entries)}
-    about = Section(f"Covariates in {fits.title}", facts, notes=all_worded(notes))
+    verdict, largest = verdicts.of_effects(found.named, options.range), verdicts.largest_effect(found.named)
+    about = Section(f"Covariates in {fits.title}", facts, notes=all_worded(notes), lead=verdict)
     content = {"effects": found.entries, "reference": found.reference, "notes": notes, **source.record()}
     paragraph = wording.methods_text(source, found.sentences(), found.named)
     return FollowUp(
         "forest",
         about.heading,
         content,
-        [about, *found.sections()],
+        [about, *found.sections(found.named[largest]["name"] if largest else found.quantities[0].name)],
         fits.numbering(options.show_labels),
         found.tables(),
         paragraph,

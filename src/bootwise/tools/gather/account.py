@@ -4,16 +4,17 @@ import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from bootwise.core.errors import counted
 from bootwise.core.notes import Note
+from bootwise.report.arrangement import WARNING, Arrangement
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.notes import all_worded
 from bootwise.report.numbering import Numbering
 from bootwise.report.page import Chapter, Part
-from bootwise.report.run_page import found
 from bootwise.report.sections import Grid, Section, Summary
 from bootwise.runs.folders import audit
 from bootwise.runs.folders.folder import SUMMARY, RunFolder
@@ -111,23 +112,38 @@ class Account:
     def not_done(self) -> dict[str, str]:
         return omissions(self.summary, self.added, bool(self.history.replays))
 
-    def chapter(self, gathered: Collection[str]) -> Chapter:
-        parts = [Part("The run", self._numbered(self.report))]
-        for each in self.added:
-            gap = [Section("Not shown", notes=[each.gap])] if each.gap else []
-            parts.append(Part(each.title, self._numbered([*gap, *each.sections]), each.place))
+    def chapter(self, gathered: Collection[str], opens_the_page: bool) -> Chapter:
+        """If the run's answer opens the page, its chapter does not give that again."""
+        own = replace(self._own_page, answer=None, warnings=[]) if opens_the_page else self._own_page
+        parts = [Part("The run", own), *(Part(each.title, self._page(each), each.place) for each in self.added)]
         history = [self.history.section(gathered)]
-        if self.not_done:
+        if self.not_done and not opens_the_page:
             history.append(Section("What was not done with this run", paragraphs=[*self.not_done.values()]))
-        parts.append(Part("History", self._numbered(history)))
-        return Chapter(self.title, parts)
+        return Chapter(self.title, [*parts, Part("History", Arrangement(None, [], self._numbered(history), []))])
 
-    def findings(self) -> list[Section]:
-        """The estimates, each verdict, and the tables of effects and of target attainment."""
-        sections = [found(self.summary), *(s for each in self.added for s in (*_verdicts(each), *_answers(each)))]
+    def opening(self, further: Sequence[Section]) -> Arrangement:
+        """The run's answer, with the concerns of its last check, and then the verdict of all that followed from it."""
+        own, pages = self._own_page, {each.title: self._page(each) for each in self.added}
+        verdicts = {
+            title: " ".join([page.answer.lead, *page.warnings])
+            for title, page in pages.items()
+            if page.answer and page.answer.lead
+        }
         if self.history.replays:
-            sections.append(Section("Replays", lead=self.history.replay_sentence()))
-        return self._numbered(sections)
+            verdicts["Replays"] = self.history.replay_sentence()
+        checked = [each.title for each in self.added if each.kind == "check" and each.summary.get("concerns")]
+        warnings = [*own.warnings, *(WARNING + verdicts[title] for title in checked[-1:] if title in verdicts)]
+        followed = [Section("What followed from it", verdicts)] if verdicts else []
+        return Arrangement(own.answer, warnings, [*followed, *further], [])
+
+    @cached_property
+    def _own_page(self) -> Arrangement:
+        return Arrangement.of("", self._numbered(self.report))
+
+    def _page(self, added: Addition) -> Arrangement:
+        page = Arrangement.of(self.numbering.text(added.heading), self._numbered(added.sections))
+        gap = self._numbered([Section("Not shown", notes=[added.gap])] if added.gap else [])
+        return replace(page, details=[*gap, *page.details])
 
     def methods(self) -> list[str]:
         further = [
@@ -147,25 +163,3 @@ class Account:
 
     def _numbered(self, sections: Sequence[Section]) -> list[Section]:
         return list(map(self.numbering.section, sections))
-
-
-def _verdicts(added: Addition) -> list[Section]:
-    if added.tool.verdicts is None or not added.sections:
-        return []
-    first, *others = added.sections
-    if added.gap:
-        return [replace(first, heading=added.title)]
-    if added.tool.verdicts == "later":
-        return [Section(added.title, {section.heading: section.lead for section in others})]
-    return [Section(added.title, lead=first.lead)] if first.lead else []
-
-
-def _answers(added: Addition) -> list[Section]:
-    """The tables, after the facts that say what they are of, and with every warning that was given."""
-    for stem in added.tool.answers:
-        if tables := [s for s in added.sections if any(figure.name.startswith(stem) for figure in s.figures)]:
-            tables = [replace(s, heading=f"{added.title}. {s.heading}", figures=()) for s in tables]
-            cautions = [note for section in added.sections if not section.grid for note in section.notes]
-            tables[0] = replace(tables[0], facts=added.sections[0].facts)
-            return [*tables[:-1], replace(tables[-1], notes=[*tables[-1].notes, *cautions])]
-    return []

@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 
 from bootwise.core.errors import InputError
 from bootwise.core.notes import Note
-from bootwise.report.notes import all_worded
+from bootwise.report.arrangement import WARNING
+from bootwise.report.notes import worded
 from bootwise.report.run_page import run_sections, summary_sections
 from bootwise.report.sections import Section, Summary
 from bootwise.runs.folders.folder import SUMMARY, UNREADABLE, RunFolder
@@ -39,6 +40,8 @@ class Addition:
     gap: str = ""
     """Says what the page cannot show of it, and why."""
     readable: bool = True
+    heading: str = ""
+    """The title of its own page."""
 
     @property
     def tool(self) -> type[Tool[Any]]:
@@ -77,7 +80,7 @@ def additions(result: Outcome, folder: RunFolder) -> list[Addition]:
 
 def own_sections(result: Outcome, summary: Summary, saved: Summary) -> list[Section]:
     """The run's report, from a summary that may be numbered. `saved` is summary.json."""
-    return [*_revisions(summary, saved), *run_sections(summary, result.figures(), result.distribution.reasons)]
+    return [*run_sections(summary, result.figures(), result.distribution.reasons), *_revisions(summary, saved)]
 
 
 def _read(result: Outcome, folder: RunFolder, kind: str, serial: int, place: str) -> Addition:
@@ -87,14 +90,14 @@ def _read(result: Outcome, folder: RunFolder, kind: str, serial: int, place: str
     if kind == "report":
         return Addition(kind, serial, place, _later_summary(result, summary))
     if kept := Page.read(folder, page):
-        return Addition(kind, serial, place, kept.sections, summary)
+        return Addition(kind, serial, place, kept.sections, summary, heading=kept.title)
     words = TypeAdapter(_Words).validate_python(summary)
     gap = (
         f"{place} was saved by an earlier release, so only its verdicts and notes are here. For its tables and "
         f"figures, run bootwise {kind} again."
     )
-    section = Section("What it found", words.verdicts, notes=words.notes, lead=words.verdict)
-    return Addition(kind, serial, place, [section] if any(vars(words).values()) else [], summary, gap)
+    sections = [Section("", notes=words.notes, lead=words.verdict), Section("What it found", words.verdicts)]
+    return Addition(kind, serial, place, sections if any(vars(words).values()) else [], summary, gap)
 
 
 def _later_summary(result: Outcome, saved: Summary) -> list[Section]:
@@ -104,7 +107,7 @@ def _later_summary(result: Outcome, saved: Summary) -> list[Section]:
     if saved["provenance"]["rows_sha256"] != result.description["provenance"]["rows_sha256"]:
         raise InputError("It is of another run.")
     summary = result.summary(**rule)
-    return [*_revisions(summary, saved), *summary_sections(summary, result.figures(**rule))]
+    return [*summary_sections(summary, result.figures(**rule)), *_revisions(summary, saved)]
 
 
 def _revisions(summary: Summary, saved: Summary) -> list[Section]:
@@ -115,7 +118,7 @@ def _revisions(summary: Summary, saved: Summary) -> list[Section]:
         return (then, now[side]) != (None, None) if None in (then, now[side]) else _apart(then, now[side], now["se"])
 
     names = [name for name in summary["estimates"] if moved(name, "lower") or moved(name, "upper")]
-    notes = all_worded([Note("tools.limits_differ", names=names)])
+    notes = [WARNING + worded(Note("tools.limits_differ", names=names))]
     return [Section("Limits that differ from those saved", notes=notes)] if names else []
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.notes import Note
 from bootwise.core.options import Place
+from bootwise.report.arrangement import Arrangement
 from bootwise.report.notes import all_worded
 from bootwise.report.page import Chapter, gathered_page
 from bootwise.report.sections import Section
@@ -29,13 +30,12 @@ _SEEN = (
 class Gathering(FollowUp):
     """Its `parts` say what the page holds and lacks. `save` writes the page itself."""
 
-    findings: Sequence[Section] = ()
+    opening: Arrangement = field(default_factory=lambda: Arrangement(None, [], [], []))
     chapters: Sequence[Chapter] = ()
     numbered: bool = False
 
     def _page_files(self) -> dict[str, str | bytes]:
-        opening = [*self.findings, *self.parts[1:]]
-        return {"report.html": gathered_page(self.title, opening, self.chapters, self.numbered)}
+        return {"report.html": gathered_page(self.title, self.opening, self.chapters, self.numbered)}
 
 
 def gather(runs: Sequence[Run | Place], options: Gather) -> Gathering:
@@ -46,7 +46,7 @@ def gather(runs: Sequence[Run | Place], options: Gather) -> Gathering:
         raise InputError(f"{twice[0]} is given twice. Give each run once.")
     accounts = [Account.read(folder, show_labels) for folder in folders]
     main, names = accounts[-1], [account.name for account in accounts]
-    chapters = [account.chapter(names) for account in accounts]
+    chapters = [account.chapter(names, account is main) for account in accounts]
     contents = {f"Chapter {n}": f"{c.title} ({'; '.join(p.title for p in c.parts)})" for n, c in enumerate(chapters, 1)}
     notes = list(map(main.numbering.text, all_worded(_notes(accounts))))
     lacking = Section("What was not done", notes=list(main.not_done.values()), lead=_lead(accounts))
@@ -61,7 +61,7 @@ def gather(runs: Sequence[Run | Place], options: Gather) -> Gathering:
         main.numbering,
         {"contents": pd.DataFrame(rows, columns=["chapter", "run", "part", "place"])},
         "\n\n".join(paragraph for each in accounts for paragraph in each.methods()),
-        main.findings(),
+        main.opening(parts[1:]),
         chapters,
         any(each.numbering.columns for each in accounts),
     )

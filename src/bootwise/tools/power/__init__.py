@@ -60,7 +60,7 @@ class Power(Tool["FollowUp"]):
     name, question, takes_model = "power", DOSES, True
     example = "pheno --design examples/two_samples.csv --subjects 20,40 --studies 20"
     summary = "Plan a study: its precision, its power and its size."
-    title, analyses, verdicts, answers = "Planned studies", ("pk",), "first", ("power", "precision")
+    title, analyses = "Planned studies", ("pk",)
 
     def plan(self) -> dict[str, Any]:
         return {key: value for key, value in super().plan().items() if key not in ("design", "population")}

@@ -33,6 +33,7 @@ _STEADY = 400
 """With fewer studies under the null, fewer than 20 lie beyond the critical fall."""
 _HUGE = 1000
 """A percentage beyond which the digits are those of a few fits that ran off."""
+_ERRORS = "± is one standard error of the simulation."
 _TRUTHS = {"estimates": "studies", "null": "studies under the null", "replicates": "studies for assurance"}
 
 
@@ -56,8 +57,13 @@ class PowerReport:
         content |= self.source.record() | self.options.record()
         title = f"Planned studies of {fits.title}"
         first = Section(title, self._facts(), Grid.of(list(map(self._size_row, self._entries))), lead=self._lead())
-        first = replace(first, figures=[self._power_figure()] if self._curves else [])
-        parts = [first, *self._precision_sections(notes)]
+        first = replace(
+            first,
+            notes=notes,
+            paragraphs=[_ERRORS] if self.null else [],
+            figures=[self._power_figure()] if self._curves else [],
+        )
+        parts = [first, *self._precision_sections()]
         return FollowUp(
             "power",
             title,
@@ -118,7 +124,6 @@ class PowerReport:
             "Covariates": self._lent(),
             "Fitted": self._methods() + (f", holding {listing(self.options.fix, 12)}" if self.options.fix else ""),
             "Test": self.null and f"{self._hypothesis}, by the likelihood ratio, with a true size of 5%",
-            "Errors": "± is one standard error of the simulation",
         }
         return {heading: text for heading, text in facts.items() if text}
 
@@ -153,18 +158,19 @@ class PowerReport:
             "Critical fall in the objective": with_error("critical_fall", 1, 2),
         }
 
-    def _precision_sections(self, notes: Sequence[str]) -> list[Section]:
+    def _precision_sections(self) -> list[Section]:
         spreads, biases = [], []
         for name, first in self.cases[0].parameters.items():
             own = {self._label(case): case.parameters[name] for case in self.cases}
             spreads.append({"Result": name, "Truth": rounded(first.truth)} | {k: _rse(each) for k, each in own.items()})
             biases.append({"Result": name} | {label: _bias(each) for label, each in own.items()})
         lead = "RSE is the standard deviation of the studies' estimates, in percent of the truth."
+        precision = Section(
+            "Precision", grid=Grid.of(spreads), lead=f"{lead} {_ERRORS}", figures=self._precision_figures()
+        )
         return [
-            Section("Precision", grid=Grid.of(spreads), lead=lead, figures=self._precision_figures()),
-            Section(
-                "Bias", grid=Grid.of(biases), notes=notes, lead="The mean estimate less the truth, in percent of it."
-            ),
+            precision if self._curves else replace(precision, role="answer"),
+            Section("Bias", grid=Grid.of(biases), lead="The mean estimate less the truth, in percent of it."),
         ]
 
     def _power_figure(self) -> Figure:

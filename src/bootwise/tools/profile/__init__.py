@@ -29,4 +29,4 @@ class LikelihoodLimits(Tool["FollowUp"]):
     name, question, example = "profile", PARAMETERS, "pheno --of tvcl"
     summary = "Set likelihood intervals beside the bootstrap's."
     title, omitted = "Likelihood profiles", "No likelihood profile was made (bootwise profile)."
-    analyses, suits_groups, verdicts = ("pk", "curve", "regress"), False, "first"
+    analyses, suits_groups = ("pk", "curve", "regress"), False

@@ -30,6 +30,8 @@ from bootwise.tools.profile import LikelihoodLimits
 _SIDES = {"lower": -1, "upper": 1}
 _PANELS = 12
 """The most in one figure."""
+_FURTHER = 0.25
+"""A limit that passes another by this share of the half width is worth a remark."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,11 @@ class _Profile:
 
     def ended(self, ending: str) -> list[str]:
         return [key for key, side in self.sides.items() if side.ending == ending]
+
+    def overreach(self, kind: str) -> float:
+        """The most by which a likelihood limit passes that of another interval, in half widths of that one."""
+        (lower, upper), (least, most) = self.limits[kind], self.limits["likelihood"]
+        return max(lower - least, most - upper) / ((upper - lower) / 2) if 0 < upper - lower < math.inf else math.nan
 
     def entry(self) -> dict[str, Any]:
         limits = {kind: dict(zip(_SIDES, pair)) for kind, pair in self.limits.items()}
@@ -170,7 +177,14 @@ def profile(result: Outcome, options: LikelihoodLimits) -> FollowUp:
         "Bootstrap": f"{used or 'none'}, from the run" if method else "none, since the run has no replicates",
     }
     title, grid = f"Likelihood profiles of {result.description['title']}", Grid.of([p.cells() for p in profiles])
-    part = Section(title, facts, grid, all_worded(notes), figures=_figures(profiles, searches.critical), lead=warning)
+    part = Section(
+        title,
+        facts,
+        grid,
+        all_worded(notes),
+        figures=_figures(profiles, searches.critical),
+        lead=warning or _verdict(profiles),
+    )
     paragraph = " ".join(filter(None, [_paragraph(profiles, level, searches.critical), warning]))
     return FollowUp("profile", title, content, [part], result.numbering(), _tables(profiles), paragraph)
 
@@ -198,6 +212,29 @@ def _lower_optimum(sides: list[Side], names: list[str], ofv: float) -> tuple[dic
         f"THE RUN IS NOT AT ITS OPTIMUM: a held fit reached {ofv + best.rise:.3f}, below the run's {ofv:.3f}. These "
         f"limits are measured from the worse fit, so do not use them. Run it again with: {options}"
     )
+
+
+def _verdict(profiles: list[_Profile]) -> str:
+    """Say which limits the likelihood does not set, and where it reaches further than the run's own interval."""
+    kind = "bootstrap" if any(each.row["status"] == "ok" for each in profiles) else "asymptotic"
+    open_ended = [each.name for each in profiles if each.ended("unbounded") or each.ended("failed")]
+    compared = {each.name: each.overreach(kind) for each in profiles if each.name not in open_ended}
+    compared = {name: ratio for name, ratio in compared.items() if not math.isnan(ratio)}
+    sentences = (
+        [f"The likelihood sets no known limit on one side, or both, of {listing(open_ended)}."] if open_ended else []
+    )
+    if further := [name for name, ratio in compared.items() if ratio > _FURTHER]:
+        sentences.append(
+            f"The likelihood allows values well beyond the {kind} interval for {listing(further)}, so that interval "
+            "may be too narrow."
+        )
+    elif compared:
+        which = listing(compared) if len(compared) < max(len(profiles), 4) else f"any of the {len(compared)} results"
+        sentences.append(
+            f"The likelihood allows no value far beyond the {kind} interval for {which}. It takes the model as "
+            "right, and so is no check of it."
+        )
+    return " ".join(sentences) or f"The likelihood sets limits on {listing([each.name for each in profiles])}."
 
 
 def _figures(profiles: list[_Profile], critical: float) -> list[Figure]:

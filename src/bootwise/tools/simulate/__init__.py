@@ -34,7 +34,7 @@ class Simulate(PopulationDosing):
     example = 'pheno --regimen "20*WT" --target "reached = peak(conc, 0, 12) > 15" --subjects 200'
     summary = "Predict exposures and target attainment under new regimens."
     title, omitted = "Simulation", "No regimen or trial was simulated (bootwise simulate)."
-    covers, answers = {"effects": "forest"}, ("amount-", "attainment-", "exposure-")
+    covers = {"effects": "forest"}
 
     def plan(self) -> dict[str, Any]:
         if self.design is not None:

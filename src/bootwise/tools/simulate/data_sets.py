@@ -90,7 +90,8 @@ def data_sets(fits: Fits, options: Simulate) -> FollowUp:
     }
     if events := " ".join(dict.fromkeys(line.description() for line in studies.lines)):
         facts["Events"] = f"{events} Each has a row of its own, and rows after the follow-up are left out."
-    about = Section(f"Data sets from {fits.title}", facts, notes=notes)
+    lead = f"{counted(options.simulations, 'data set')} of {facts['Design']} can be read from simulated.csv."
+    about = Section(f"Data sets from {fits.title}", facts, notes=notes, lead=lead)
     sentence = (
         f"From this model, {counted(options.simulations, 'data set')} of {facts['Design']} were simulated (seed "
         f"{options.seed}), each with new random effects and residual errors, and from {origin}."

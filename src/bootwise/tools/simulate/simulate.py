@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -19,7 +19,7 @@ from bootwise.pk.endpoints import with_unit
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.intervals.distribution import Row
-from bootwise.tools.dosing import wording
+from bootwise.tools.dosing import verdicts, wording
 from bootwise.tools.dosing.amounts import Goal, chosen_reach
 from bootwise.tools.dosing.columns import columns_read, lent_covariates, subject_notes
 from bootwise.tools.dosing.effects import Effects
@@ -62,14 +62,20 @@ def simulate(fits: Fits, options: Simulate) -> FollowUp:
     named = {f"{e['name']} ({e['summary']}; {titles[e['regimen'], e['group']]})": e for e in entries}
     notes = subject_notes(source, regimens, study, by) + _notes(quantities, regimens, parts) + found.notes
     remarks = wording.entry_notes(source, named) + source.notes()
+    main = verdicts.main_entries(entries)
     about = Section(
         f"Simulation from {fits.title}",
         _facts(source, regimens, groups, options) | wording.interval_fact(source, entries),
         notes=all_worded(notes),
         figures=course_figures(source, courses, found.arms, titles),
+        lead=verdicts.of_entries(
+            {verdicts.under(titles[e["regimen"], e["group"]]): e for e in main}, source, "The share of subjects on"
+        ),
     )
     sections = [_amounts(source, found, groups, titles)] if found.goals else []
     sections += [_section(source, k, entries, groups, titles) for k in range(len(quantities.listed))]
+    place = 0 if found.goals else [each.name for each in quantities.listed].index(main[0]["name"])
+    sections[place] = replace(sections[place], role="answer")
     sections += [*(forest.sections() if forest else ()), Section("On the intervals", notes=all_worded(remarks))]
     content = {"results": entries, "effects": forest.entries if forest else [], "notes": notes + remarks}
     tables = {"results": wording.entry_table(entries), "curves": courses, **(forest.tables() if forest else {})}

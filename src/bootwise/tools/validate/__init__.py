@@ -36,7 +36,7 @@ class Validate(Tool["FollowUp"]):
 
     name, question, example, takes_model = "validate", TRUST, "pheno -B 199", True
     summary = "Score the model's predictions of subjects that it has not seen."
-    title, analyses, verdicts = "Validation", PK_RUNS, "first"
+    title, analyses = "Validation", PK_RUNS
 
     def plan(self) -> dict[str, Any]:
         return {key: value for key, value in super().plan().items() if key != "data"}

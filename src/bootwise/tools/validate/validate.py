@@ -23,6 +23,7 @@ from bootwise.pk.checks.censoring import with_censoring
 from bootwise.pk.checks.npde import npde_check
 from bootwise.pk.checks.simulated import typical_predictions
 from bootwise.pk.checks.vpc import VisualChecks
+from bootwise.pk.plots.panels import is_crowded
 from bootwise.pk.plots.sheet import Sheet
 from bootwise.report.notes import all_worded
 from bootwise.report.sections import Grid, Section
@@ -94,8 +95,9 @@ def validate(fits: Fits, options: Validate) -> FollowUp:
         else "none",
     }
     title = f"Validation of {fits.title}"
+    key = f"These are of {facts['Scored']}. Bias is the median error, and imprecision the median size of an error."
     parts = [
-        Section(title, facts, _grid(measures), all_worded(notes), figures=[_figure(table)], lead=_verdict(measures))
+        Section(title, facts, _grid(measures), all_worded(notes), [key], [_figure(table)], _verdict(measures, checks))
     ]
     if flattered:
         lead = "The final model on the subjects that it was fitted to. The gap from the table above is its optimism."
@@ -250,14 +252,17 @@ def _grid(measures: Measures) -> Grid:
     )
 
 
-def _verdict(measures: Measures) -> str:
+def _verdict(measures: Measures, checks: Sequence[Check]) -> str:
     words = {"population": "population predictions", "forecast": "forecasts of the next level"}
-    shares = (f"{own['within_30']['estimate']:.0%} of {words[kind]}" for kind, own in measures.items())
-    return f"{', and '.join(shares)}{',' if len(measures) > 1 else ''} were within 30% of what was measured."
+    shares = (f"{own['within_30']['estimate']:.1%} of {words[kind]}" for kind, own in measures.items())
+    faults = "; and ".join(f"in the {each.key.upper()}, {each.concern}" for each in checks if each.concern)
+    misfit = f" The model does not fit these subjects well: {faults}." if faults else ""
+    return f"{', and '.join(shares)}{',' if len(measures) > 1 else ''} were within 30% of what was measured.{misfit}"
 
 
 def _figure(table: pd.DataFrame) -> Figure:
     panels, far = [], max(np.nanquantile(table.population_error, 0.98), 100)
+    logged = bool((table[list(KINDS)].min() > 0).all()) and is_crowded(table.population.to_numpy())
     for kind in (kind for kind in KINDS if table[kind].notna().any()):
         errors = table[f"{kind}_error"].to_numpy()
         layers = [
@@ -267,6 +272,6 @@ def _figure(table: pd.DataFrame) -> Figure:
                 "points", table[kind].to_numpy(), np.where(np.abs(errors) > far, np.copysign(np.inf, errors), errors)
             ),
         ]
-        panels.append(Panel("Prediction", "Error (%)", layers, _TITLES[kind], y_range=(-100, far)))
+        panels.append(Panel("Prediction", "Error (%)", layers, _TITLES[kind], logged, y_range=(-100, far)))
     caption = "Each point is an observation. Above zero the prediction was too high. An arrowhead lies beyond the axis."
     return Figure("errors", "Prediction errors", caption, panels)

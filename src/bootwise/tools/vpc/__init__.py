@@ -37,4 +37,4 @@ class VPC(Tool["FollowUp"]):
     name, question, example = "vpc", TRUST, "pheno --x tad --bins 5"
     summary = "Draw a visual predictive check."
     title, omitted = "Visual predictive check", "No visual predictive check was made (bootwise vpc)."
-    analyses, verdicts = PK_RUNS, "first"
+    analyses = PK_RUNS

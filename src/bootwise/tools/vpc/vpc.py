@@ -26,6 +26,7 @@ from bootwise.tools.vpc import MOST_BINS, VPC
 
 _SIMULATION, _VALUE = "\ue000simulation", "\ue000value"
 """What stands in the text of one simulation, until its number and its values are put in."""
+_NO_PROOF = "A VPC that finds no fault does not show that the model is right. It can miss what its bins pool."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,7 +103,9 @@ def vpc(result: Outcome, options: VPC) -> FollowUp:
     title = f"{found.title} of {result.description['title']}"
     facts = {"Method": visual.description(), "Seed": str(options.seed)}
     notes = all_worded(found.remarks)
-    part = Section(title, facts, Grid.of(found.rows), notes, figures=found.figures, lead=found.verdict)
+    part = Section(
+        title, facts, Grid.of(found.rows), notes, [] if found.concern else [_NO_PROOF], found.figures, found.verdict
+    )
     content = {**found.content, "verdict": found.verdict, "notes": notes, **options.record()}
     tables = {name: part.table() for name, part in visual.parts.items()}
     tables = {"vpc": next(iter(tables.values())), "observed": observed} | tables
