@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from bootwise import InputError
+from bootwise.compiled.kernels import call_address
 from bootwise.compiled.structs import jets
 from bootwise.expressions.algebra import derivative
 from bootwise.expressions.evaluation import OPERATIONS, evaluate
@@ -116,3 +117,15 @@ def test_machine_code_numpy_and_symbolic_slopes_agree(text):
     assume(np.isfinite(symbolic).all())
     assert compiled(node, a, b) == approx(symbolic, rel=1e-9, abs=1e-9)
     assert pickle.loads(pickle.dumps(node)) is node
+
+
+def test_a_function_is_compiled_once_wherever_it_reads_the_same_slots():
+    product = Node("*", A, B)
+    first = compile_functions([Function({A: 0, B: 1}, {}, {3: product})])
+    same, moved = Function({A: 0, B: 1, Node("exp", A): 2}, {}, {3: product}), Function({A: 0, B: 2}, {}, {3: product})
+    code, slots = compile_functions([same, moved]), jets(4)
+    assert code.addresses[0] == first.addresses[0] != code.addresses[1]
+    slots[:3, 0] = 2, 3, 5
+    for address, expected in zip(code.addresses, (6, 10)):
+        call_address(address, slots.ctypes.data, 0)
+        assert slots[3, 0] == expected

@@ -92,11 +92,13 @@ def refuse_absent_texts(roots: Iterable[Node], table: Levels) -> None:
 def evaluate(root: Node, columns: Columns | None = None, known: Mapping[Node, Any] | None = None) -> np.ndarray:
     """The value of `root`, where `known` gives the values of some nodes and any other name is a column."""
     values = dict(known or {})
-    for node in filter(compares_text, walk([root], stop=values)):
-        if node not in values:
+    nodes = walk([root], stop=values)
+    if tests := [node for node in nodes if compares_text(node) and node not in values]:
+        for node in tests:
             values[node] = _compare_text(node, columns)
+        nodes = walk([root], stop=values)
     with np.errstate(all="ignore"):
-        for node in walk([root], stop=values):
+        for node in nodes:
             if node not in values:
                 values[node] = _value(node, values, columns)
     return np.asarray(values[root], dtype=float)

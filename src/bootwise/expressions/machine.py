@@ -5,10 +5,12 @@ and writes its results to other slots. Only numbers and operations reach the cod
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from collections import deque
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 from llvmlite import binding, ir
 from numba.core.compiler_lock import global_compiler_lock
@@ -34,28 +36,61 @@ class Function:
     hook: int | None = None
     """A slot that holds two addresses: of a routine to call before any slot is read, and of its argument."""
 
+    def trimmed(self) -> "Function":
+        """Give it with only the slots and columns that it reads."""
+        read = walk(self.results.values(), stop={*self.slots, *self.columns})
+        slots, columns = ({node: own[node] for node in read if node in own} for own in (self.slots, self.columns))
+        return replace(self, slots=slots, columns=columns)
+
+    @property
+    def key(self) -> Hashable:
+        """Functions with one key have the same code."""
+        return *(tuple(part.items()) for part in (self.slots, self.columns, self.results)), self.derivatives, self.hook
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    address: int
+    engine: Any
+    """It owns the memory at that address."""
+
 
 @dataclass(frozen=True)
 class MachineCode:
     """Compiled functions, whose addresses are valid for as long as this object lives."""
 
-    addresses: tuple[int, ...]
-    engine: Any
+    functions: Sequence[_Compiled]
+
+    @property
+    def addresses(self) -> tuple[int, ...]:
+        return tuple(function.address for function in self.functions)
+
+
+_IN_USE: WeakValueDictionary[Hashable, _Compiled] = WeakValueDictionary()
+_RECENT: deque[MachineCode] = deque(maxlen=32)
+"""These stay in use, since a model is often bound again to other records."""
 
 
 def compile_functions(functions: Sequence[Function]) -> MachineCode:
-    module = ir.Module()
-    for index, function in enumerate(functions):
-        _Emitter(module, f"function{index}", function).emit()
-    return _assemble(str(module), len(functions))
+    """Compile those that are not in use already. The models of a search have most of theirs in common."""
+    functions = [function.trimmed() for function in functions]
+    found = {function.key: own for function in functions if (own := _IN_USE.get(function.key))}
+    if new := {function.key: function for function in functions if function.key not in found}:
+        found.update(zip(new, _assemble(list(new.values()))))
+        _IN_USE.update(found)
+    _RECENT.append(code := MachineCode([found[function.key] for function in functions]))
+    return code
 
 
-@lru_cache(maxsize=32)
-def _assemble(text: str, count: int) -> MachineCode:
+def _assemble(functions: Sequence[Function]) -> list[_Compiled]:
+    module, names = ir.Module(), [f"function{index}" for index in range(len(functions))]
+    for name, function in zip(names, functions):
+        _Emitter(module, name, function).emit()
+    text = str(module)
     with global_compiler_lock:
         engine = binding.create_mcjit_compiler(binding.parse_assembly(text), _target().create_target_machine(**_host()))
         engine.finalize_object()
-        return MachineCode(tuple(engine.get_function_address(f"function{i}") for i in range(count)), engine)
+        return [_Compiled(engine.get_function_address(name), engine) for name in names]
 
 
 @cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -53,13 +53,17 @@ ZERO, ONE = number(0), number(1)
 def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
     """List every node once, each after its operands. It does not look inside the nodes in `stop`."""
     done: dict[Node, None] = {}
-    stack = [(root, False) for root in reversed(list(roots))]
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
     while stack:
-        node, opened = stack.pop()
-        if opened or node in stop:
-            done[node] = None
-        elif node not in done:
-            stack += [(node, True), *((arg, False) for arg in reversed(node.args))]
+        for node in stack[-1][1]:
+            if not node.args or node in stop:
+                done[node] = None
+            elif node not in done:
+                stack.append((node, iter(node.args)))
+                break
+        else:
+            if (parent := stack.pop()[0]) is not None:
+                done[parent] = None
     return list(done)
 
 
@@ -82,7 +86,7 @@ def depending(roots: Iterable[Node], test: Callable[[Node], bool]) -> set[Node]:
     """The nodes that pass the test, and all that are computed from them."""
     found: set[Node] = set()
     for node in walk(roots):
-        if test(node) or any(arg in found for arg in node.args):
+        if test(node) or not found.isdisjoint(node.args):
             found.add(node)
     return found
 
@@ -95,12 +99,14 @@ def frontier(roots: Iterable[Node], inside: Container[Node]) -> list[Node]:
 
 
 def substitute(root: Node, replacements: Mapping[Node, Node], build: Callable[..., Node] = Node) -> Node:
+    if not root.args:
+        return replacements.get(root, root)
     new: dict[Node, Node] = {}
     for node in walk([root], stop=replacements):
         if node in replacements:
             new[node] = replacements[node]
         else:
-            new[node] = build(node.op, *(new[arg] for arg in node.args)) if node.args else node
+            new[node] = build(node.op, *map(new.__getitem__, node.args)) if node.args else node
     return new[root]
 
 

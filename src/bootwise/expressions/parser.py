@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
@@ -63,7 +63,7 @@ def parse(text: str, functions: Mapping[str, range] = FUNCTIONS) -> Node:
     if len(text) > MAX_LENGTH:
         raise InputError(f"The expression has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Shorten it.")
     try:
-        root, calls = parser_of(_GRAMMAR, "basic", _TreeBuilder).parse(text)
+        root, calls = _parsed(text)
     except UnexpectedInput as error:
         raise InputError(_syntax_message(text, error)) from None
     for function, count in calls:
@@ -101,6 +101,13 @@ def _syntax_message(text: str, error: UnexpectedInput) -> str:
 
 _Parsed = tuple[Node, tuple[tuple[str, int], ...]]
 """A tree, and the calls in it as they were written."""
+
+
+@lru_cache(maxsize=512)
+def _parsed(text: str) -> _Parsed:
+    """The models of a search have most of their lines in common."""
+    parsed: _Parsed = parser_of(_GRAMMAR, "basic", _TreeBuilder).parse(text)
+    return parsed
 
 
 def _joined(op: str, *parts: _Parsed, call: bool = False) -> _Parsed:

@@ -50,12 +50,13 @@ class Equations:
     def _statement(self, text: str, place: str, later: Mapping[str | None, str]) -> None:
         def resolved(source: str, functions: Mapping[str, range] = MODEL_FUNCTIONS) -> Node:
             root, defined = parse(source, functions), self.known | self.variables
-            for used in leaves([root], "name"):
+            names = leaves([root], "name")
+            for used in names:
                 if used not in defined and later.get(used, place) != place:
                     raise InputError(f"'{used}' is used before its definition ({later[used]}). Move that line up.")
                 if used not in defined:
                     self.mentions.setdefault(used, place)
-            root = substitute(root, {name(key): node for key, node in defined.items()})
+            root = substitute(root, {name(used): defined[used] for used in names if used in defined})
             if any(node.op == "missing" and node.args[0].op != "name" for node in walk([root])):
                 raise InputError("missing() takes a column of the data, as in: 70 if missing(WT) else WT")
             check_dose_calls(root)

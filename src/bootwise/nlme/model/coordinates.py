@@ -80,6 +80,11 @@ class Layout:
 
     def omega_factor(self) -> tuple[np.ndarray, np.ndarray]:
         """Ω's Cholesky factor L at its start, and for each entry its element of the natural vector, or -1."""
+        factor, elements = self._omega_factor
+        return factor.copy(), elements.copy()
+
+    @cached_property
+    def _omega_factor(self) -> tuple[np.ndarray, np.ndarray]:
         size = len(self.model.effect_names)
         factor, elements = np.zeros((size, size)), np.full((size, size), -1)
         for place, (fixed, element) in self._factor(self.model.omega).items():
