@@ -227,7 +227,11 @@ class CurveFit(Fitted):
     def _bands(self, findings: Findings, points: pd.DataFrame, standard: bool = True) -> pd.DataFrame:
         if self.linear is None:
             raise InputError("The curve has no valid fit, and so no bands. The result's notes say why.")
-        return band_table(self.linear, findings, points, standard)
+        if points is not self.layout.points or not standard:
+            return band_table(self.linear, findings, points, standard)
+        if "bands" not in findings.kept:
+            findings.kept["bands"] = band_table(self.linear, findings, points, standard)
+        return findings.kept["bands"].copy()
 
     def _decompose(self, jacobian: np.ndarray) -> list[Estimate]:
         """Set what follows from the weighted Jacobian, and give the parameters' estimates."""

@@ -341,6 +341,8 @@ class Findings:
     rule: Rule
     family: ResultFamily | None = None
     """With --simultaneous, all the run's results, of which those of `distribution` may be one group's."""
+    kept: dict[str, Any] = field(default_factory=dict, init=False)
+    """What the estimator has made from them, for both a table and a figure, and is slow to make."""
     _p_values: dict[tuple[int, float], PValue] = field(default_factory=dict, init=False)
 
     @cached_property

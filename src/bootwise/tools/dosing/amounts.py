@@ -46,14 +46,15 @@ def chosen_reach(given: float | None, regimens: Sequence[Regimen], targets: Sequ
 class DoseResponse:
     """Some subjects' measures at any amount, for one set of parameters. `measure` solves them at a step."""
 
-    def __init__(self, measure: Callable[[int], np.ndarray], steps: Iterable[int], linear: bool = False) -> None:
-        self.measure, self.linear = measure, linear
-        self.known = {step: measure(step) for step in steps}
+    def __init__(
+        self, measure: Callable[[int], np.ndarray], known: dict[int, np.ndarray], linear: bool = False
+    ) -> None:
+        self.measure, self.known, self.linear = measure, known, linear
 
     @classmethod
     def scanned(cls, measure: Callable[[int], np.ndarray], goals: "Sequence[Goal]") -> "DoseResponse":
         """From next to nothing, up to where the goals' subjects have settled or can no longer be solved."""
-        found, waiting, quiet = cls(measure, [LOWEST]), set(goals), 0
+        found, waiting, quiet = cls(measure, {LOWEST: measure(LOWEST)}), set(goals), 0
         for step in range(LOWEST + _STRIDE, _HIGHEST + 1, _STRIDE):
             found.add([step])
             if np.isnan(found.known[step]).all(axis=1).any():
@@ -67,14 +68,6 @@ class DoseResponse:
         between = table[:-2] + (table[2:] - table[:-2]) / (1 + amount_at(_STRIDE))
         found.linear = bool((np.abs(between - table[1:-1]) <= 1e-4 * np.abs(between)).all())
         return found
-
-    @classmethod
-    def near(cls, measure: Callable[[int], np.ndarray], goals: "Sequence[Goal]", linear: bool) -> "DoseResponse":
-        """At other parameters than the estimates, beginning round the answers that those gave."""
-        steps = [int(goal.found.step // 1) for goal in goals if 0 < goal.amount < np.inf] or [0]
-        return cls(
-            measure, {min(steps), max(steps) + 1} if linear else {k + up for k in steps for up in (0, 1)}, linear
-        )
 
     def add(self, steps: Iterable[int]) -> bool:
         """Solve the subjects at further steps, if that could tell anything. Gives whether it did."""
@@ -93,12 +86,13 @@ class DoseResponse:
     def passing(self, goal: "Goal", steps: np.ndarray) -> np.ndarray:
         """By step and subject, 1 if it is on target, 0 if it is not, and NaN if it cannot be solved."""
         known = sorted(self.known)
-        places = np.clip(np.searchsorted(known, steps, "right") - 1, 0, len(known) - 2)
+        places = np.searchsorted(known[1:-1], steps, "right")
         parts = []
         for place in dict.fromkeys(places.tolist()):
             low, high = (self.known[known[place + k]][goal.subjects] for k in (0, 1))
             first, last, own = amount_at(known[place]), amount_at(known[place + 1]), steps[places == place]
-            for some in np.array_split(own, min(len(own), 1 + len(own) * low.size // _CELLS)):
+            size = max(1, _CELLS // low.size)
+            for some in (own[k : k + size] for k in range(0, len(own), size)):
                 along = ((2.0 ** (some / _DOUBLING) - first) / (last - first))[:, None, None]
                 parts.append(quantity_values(goal.target, low + np.where(along == 0, 0, along * (high - low))))
         return np.concatenate(parts)
@@ -196,6 +190,12 @@ class Goal:
                 )
             if not more:
                 return found
+
+
+def first_steps(goals: Sequence[Goal], linear: bool) -> set[int]:
+    """Where to begin at other parameters than the estimates: round the answers that those gave."""
+    steps = [int(goal.found.step // 1) for goal in goals if 0 < goal.amount < np.inf] or [0]
+    return {min(steps), max(steps) + 1} if linear else {k + up for k in steps for up in (0, 1)}
 
 
 def _crossing(shares: Callable[[np.ndarray], np.ndarray], steps: np.ndarray, reach: float, side: str) -> Found:

@@ -19,7 +19,7 @@ from bootwise.nlme.simulation.quantities import Measure, Quantities
 from bootwise.nlme.simulation.regimens import UNKNOWN, Regimen
 from bootwise.nlme.simulation.trial import PatientTrial
 from bootwise.resampling.ledger import Ledger
-from bootwise.tools.dosing.amounts import DoseResponse, Goal, amount_at
+from bootwise.tools.dosing.amounts import DoseResponse, Goal, amount_at, first_steps
 from bootwise.tools.dosing.columns import columns_read
 from bootwise.tools.dosing.source import ModelSource
 from bootwise.tools.dosing.summaries import summarised
@@ -225,17 +225,19 @@ class PatientAmounts:
 
     def measuring(self, natural: np.ndarray, draws: PosteriorDraws) -> Callable[[int], np.ndarray]:
         """By step, the measures at one natural vector and its row of draws."""
+        return lambda step: self._measured(natural[None], draws, step)[0]
 
-        def measure(step: int) -> np.ndarray:
-            trial = self.ward.trial(self.regimen, amount_at(step))
-            return np.asarray(solved(trial.measure(natural[None], self.patient, draws), draws.weights)[0])
-
-        return measure
+    def _measured(self, natural: np.ndarray, draws: PosteriorDraws, step: int) -> np.ndarray:
+        trial = self.ward.trial(self.regimen, amount_at(step))
+        return solved(trial.measure(natural, self.patient, draws), draws.weights)
 
     def __call__(self, natural: np.ndarray, draws: PosteriorDraws) -> np.ndarray:
+        """Every row begins at the same steps, so those are solved for all the rows at once."""
         found = np.full((len(natural), len(self.goals)), np.nan)
+        first = {step: self._measured(natural, draws, step) for step in first_steps(self.goals, self.linear)}
         for row in np.flatnonzero(~np.isnan(draws.weights).any(axis=1)).tolist():
             own = PosteriorDraws(draws.u[[row]], draws.members[[row]], draws.weights[[row]], draws.spare)
-            response = DoseResponse.near(self.measuring(natural[row], own), self.goals, self.linear)
+            known = {step: measured[row] for step, measured in first.items()}
+            response = DoseResponse(self.measuring(natural[row], own), known, self.linear)
             found[row] = [goal.amount_for(response, own.weights[0]) for goal in self.goals]
         return found

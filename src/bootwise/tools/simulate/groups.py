@@ -20,7 +20,7 @@ from bootwise.resampling.intervals.estimate import Estimate
 from bootwise.resampling.ledger import Ledger
 from bootwise.runs.records.labels import identifies
 from bootwise.tools.dosing import wording
-from bootwise.tools.dosing.amounts import LOWEST, DoseResponse, Goal, amount_at
+from bootwise.tools.dosing.amounts import LOWEST, DoseResponse, Goal, amount_at, first_steps
 from bootwise.tools.dosing.predictors import Summarised, checked_trial, predicted, trial_of
 from bootwise.tools.dosing.set_values import combinations, level_of
 from bootwise.tools.dosing.source import ModelSource
@@ -223,7 +223,8 @@ class _Search:
         found = np.full((len(values), len(self.goals)), np.nan)
         weights = [self.arm.weights(k, lent[0] if lent else None, len(values)) for k in range(len(self.goals))]
         for row, own in enumerate(values):
-            response = DoseResponse.near(self.measuring(own), self.goals, self.linear)
+            measure = self.measuring(own)
+            response = DoseResponse(measure, {k: measure(k) for k in first_steps(self.goals, self.linear)}, self.linear)
             found[row] = [goal.amount_for(response, each[row]) for goal, each in zip(self.goals, weights)]
         return Ledger.of(found)
 
