@@ -113,7 +113,7 @@ def speed() -> str:
         with tempfile.TemporaryDirectory() as scratch:
             data = Path(scratch, "screen.csv")
             pd.DataFrame({"compound": compound, "dose": dose, "y": y.round(2)}).to_csv(data, index=False)
-            took, memory = bootwise(
+            _, took, memory = bootwise(
                 "curve", data, "y ~ logistic4(dose)", "--by", "compound", "--out", Path(scratch, "run")
             )
         rows.append([name, f"{took:.0f}", f"{memory:.0f}"])

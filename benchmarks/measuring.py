@@ -5,13 +5,15 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 _WATCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, time.perf_counter() - start, used.ru_maxrss / 1024)
 """
 """A small process to start the command from, since a child's peak memory begins at its parent's."""
 
@@ -29,11 +31,17 @@ def seconds(
     return least
 
 
-def bootwise(*words: object, **options: object) -> tuple[float, float]:
-    """The wall seconds and peak megabytes of a whole command, on Linux."""
+class Cost(NamedTuple):
+    cpu: float
+    wall: float
+    """These two are in seconds."""
+    megabytes: float
+
+
+def bootwise(*words: object, **options: object) -> Cost:
+    """Measure a whole command, on Linux."""
     command = [sys.executable, "-c", _WATCHER, sys.executable, "-m", "bootwise", *map(str, words)]
-    took, kilobytes = subprocess.check_output(command, text=True, **options).split()
-    return float(took), int(kilobytes) / 1024
+    return Cost(*map(float, subprocess.check_output(command, text=True, **options).split()))
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -5,7 +5,6 @@ python benchmarks/nca.py coverage --studies 200
 """
 
 import argparse
-import resource
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -114,10 +113,8 @@ def speed() -> None:
         for profiles in (48, 1000, 10_000):
             data = Path(folder, f"{profiles}.csv")
             trial(np.random.default_rng(1), dict.fromkeys(("RT", "TR"), profiles // 4), EQUAL).to_csv(data, index=False)
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             words = ["--route", "oral", "--compare", "FORM", "--workers", 1, "--out", data.with_suffix("")]
-            megabytes = bootwise("nca", data, *words)[1]
-            took = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+            took, _, megabytes = bootwise("nca", data, *words)
             rows.append([f"{profiles:,}", f"{took:.1f}", f"{megabytes:.0f}"])
     print(markdown(["Profiles", "CPU, s", "Memory, MB"], rows))
 

@@ -8,7 +8,6 @@ FOLDER is a copy of FelicienLL/mapbayr-CPTPSP-2021, whose streams each have 4,00
 """
 
 import argparse
-import resource
 import tempfile
 import zipfile
 from pathlib import Path
@@ -120,11 +119,9 @@ def speed() -> None:
             ("The same, finding the amount", "run", EXAMPLES / "infant.csv", "?"),
             ("1,000 patients, a model", model, "many.csv", "3"),
         ]:
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            took, memory = bootwise(
+            used, took, memory = bootwise(
                 "forecast", source, patients, "--regimen", f"{amount} every 12 x 10", *asked, cwd=home
             )
-            used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
             rows.append([title, f"{took:.1f}", f"{used:.1f}", f"{memory:.0f}"])
     print(markdown(["Forecast", "Seconds", "CPU seconds", "MB"], rows))
 

@@ -3,7 +3,6 @@
 python benchmarks/power.py
 """
 
-import resource
 import tempfile
 from pathlib import Path
 
@@ -35,10 +34,8 @@ def main() -> None:
         Path(home, "warfarin.toml").write_text(MODEL, encoding="utf-8")
         Path(home, "design.csv").write_text(DESIGN, encoding="utf-8")
         for subjects in (32, 320):
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             words = ("--design", "design.csv", "--subjects", subjects, "--studies", 500, "--seed", 1)
-            wall, memory = bootwise("power", "warfarin.toml", *words, cwd=home)
-            cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+            cpu, wall, memory = bootwise("power", "warfarin.toml", *words, cwd=home)
             rows.append([str(subjects), f"{wall:.1f}", f"{cpu:.1f}", f"{memory:.0f}"])
     print(markdown(["Subjects", "Seconds", "CPU seconds", "Peak MB"], rows))
 

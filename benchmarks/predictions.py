@@ -6,7 +6,6 @@ python benchmarks/predictions.py speed
 """
 
 import argparse
-import resource
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -178,9 +177,7 @@ def speed_row(case: str, folder: Path, replicates: int) -> list[str]:
     data, model = study(case, folder)
     for name, count in {"first": 39, "timed": replicates}.items():
         run = bw.bootstrap(data, model, replicates=count, seed=1).save(folder / f"{case}-{name}", report=False)
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        took, megabytes = bootwise("simulate", run, *words, "--seed", 1)
-        cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        cpu, took, megabytes = bootwise("simulate", run, *words, "--seed", 1)
     return [case, f"{took:.1f}", f"{cpu:.1f}", f"{megabytes:.0f}"]
 
 

@@ -7,7 +7,6 @@ Each of the other scripts here prints one of the tables alone.
 
 import argparse
 from functools import partial
-from pathlib import Path
 
 import commands
 import curves
@@ -20,10 +19,9 @@ import summaries
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rscript", default="Rscript", metavar="COMMAND", help="runs R with nlmixr2")
-    parser.add_argument("--large-model", type=Path, metavar="MODEL", help="also time 1,000 replicates of this")
     options = parser.parse_args()
     tables = {
-        "Whole commands": partial(commands.table, options.large_model),
+        "Whole commands": commands.table,
         "A PK replicate": partial(pk.table, rscript=options.rscript),
         "Statistics": summaries.table,
         "Curves": curves.table,

@@ -4,7 +4,6 @@ python benchmarks/vpc.py MODEL [--simulations 1000]
 """
 
 import argparse
-import resource
 import tempfile
 from pathlib import Path
 
@@ -18,9 +17,7 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         bootwise("pk", given.model.resolve(), "-B", 0, "--no-report", "--workers", 1, "--out", "run", cwd=home)
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        wall, memory = bootwise("vpc", "run", "--simulations", given.simulations, "--workers", 1, cwd=home)
-        cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        cpu, wall, memory = bootwise("vpc", "run", "--simulations", given.simulations, "--workers", 1, cwd=home)
         size = next(Path(home).rglob("simulated.csv")).stat().st_size / 2**20
     row = [f"{given.simulations:,}", f"{wall:.1f}", f"{cpu:.1f}", f"{memory:.0f}", f"{size:.0f}"]
     print(markdown(["Simulations", "Wall, s", "CPU, s", "Peak memory, MB", "simulated.csv, MB"], [row]))
