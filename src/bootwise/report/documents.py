@@ -119,7 +119,7 @@ def _word(table: Manuscript) -> bytes:
     paper.styles["Normal"].font.name, paper.styles["Normal"].font.size = "Times New Roman", Pt(9)
     paper.add_paragraph().add_run(table.title).bold = True
     grid = paper.add_table(0, len(table.header))
-    inches = [0.07 * length for length in _widths(table)[1:]]
+    inches = [0.063 * length for length in _widths(table)[1:]]
     for column, width in zip(grid.columns, [max(6.9 - sum(inches), 1), *inches]):
         column.width = Inches(width)
     indented = False
@@ -133,7 +133,7 @@ def _word(table: Manuscript) -> bytes:
             run = paragraph.add_run(text)
             run.bold, run.italic = not number, heads
             _rule(cell, (["top"] if not number else []) + (["bottom"] if number in (0, len(lines) - 1) else []))
-    for pieces in [*map(_pieces, table.equations), *([(note, False)] for note in table.footnotes)]:
+    for pieces in [*map(_pieces, table.equations), *([(_MINUS.sub("−", note), False)] for note in table.footnotes)]:
         paragraph = paper.add_paragraph()
         paragraph.paragraph_format.space_before, paragraph.paragraph_format.space_after = Pt(4), Pt(0)
         for text, raised in pieces:
@@ -180,7 +180,7 @@ def _excel(table: Manuscript) -> bytes:
 def _widths(table: Manuscript) -> list[int]:
     """Each column's width in characters. A heading may break between its words."""
     rows = [row for heads, row in _lines(table) if not heads]
-    bold = [max(map(len, heading.split())) + 2 for heading in table.header]
+    bold = [max(map(len, re.split(r" (?!\(%)", heading))) + 2 for heading in table.header]
     return [min(max([least, *map(len, cells)]), 60) + 3 for least, *cells in zip(bold, *rows)]
 
 

@@ -68,4 +68,9 @@ def contents(fitted: AgreementFit, table: RunTable) -> Contents:
         notes.append(f"Regression lines are of {second} on {first}.")
     labels = " ".join({entry.label for entry in entries})
     abbreviations = {key: meaning for key, meaning in _ABBREVIATIONS.items() if key in labels}
-    return Contents(fitted.title, "Measure", entries, notes=notes, abbreviations=abbreviations, left_out=left_out)
+    design, sample = table.summary["design"], ""
+    if design["unit"] == "row":
+        sample = f"{design['rows']:,} {'pairs of' if len(sides) == 2 else f'sets of {len(sides)}'} measurements"
+    return Contents(
+        fitted.title, "Measure", entries, notes=notes, abbreviations=abbreviations, left_out=left_out, sample=sample
+    )

@@ -59,7 +59,7 @@ class Results:
         link, slope = _LINKS[entry.link]
 
         def shown(number: float | None) -> float | None:
-            return None if known(number) is None else float(entry.factor * link(number))
+            return None if known(number) is None else max(float(entry.factor * link(number)), entry.least)
 
         if entry.fixed is not None:
             return {ESTIMATE: f"{shown(entry.fixed):.{12 if entry.link == 'identity' else 3}g} (fixed)"}
@@ -96,7 +96,7 @@ class Results:
         return {
             ESTIMATE: text(estimate),
             SE: two_digits(finite),
-            RSE: two_digits(100 * finite / abs(estimate) if finite is not None and estimate else None),
+            RSE: two_digits(100 * finite / abs(estimate) if finite is not None and estimate and not entry.decimals else None),
             MEDIAN: text(known(float(np.median(values))) if len(values) else None),
             INTERVAL: interval(own),
             NAIVE: interval(row.get("naive", {})),

@@ -1,5 +1,6 @@
 """What one fit puts in the table: a label for each result, and what a reader needs to understand them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -24,6 +25,8 @@ class Entry:
     """A rising function of the result that is shown in its place, times `factor`."""
     factor: float = 1
     """It is negative for an SD that was estimated below zero, where only its square counts."""
+    least: float = -math.inf
+    """Where a textbook limit could fall below what is possible."""
     decimals: int | None = None
     """Where custom fixes them. Otherwise its numbers are rounded to their uncertainty."""
     fixed: float | None = None
@@ -66,11 +69,8 @@ class Contents:
 
 
 def plain(name: str) -> str:
-    """A name that its user chose, as words. One with a capital or a digit is a symbol, and keeps its case."""
-    if not name.isidentifier():
-        return name
-    words = name.replace("_", " ").strip() or name
-    return words.capitalize() if name.islower() and name.replace("_", "").isalpha() and len(name) > 3 else words
+    """A name that its user chose, with spaces between its words."""
+    return (name.replace("_", " ").strip() or name) if name.isidentifier() else name
 
 
 def group_title(column: str, level: str) -> str:

@@ -69,7 +69,7 @@ def on_intervals(summary: Summary, rows: Sequence[Summary]) -> str:
         source += f", stratified by {' and '.join(design['strata_columns'])}"
     parts = [row["method_parts"] for row in rows if row["status"] == "ok"]
     bounds = dict.fromkeys(REFERENCES[kind].brief for each in parts if each["resampled"] for kind in each["references"])
-    least = f", and no narrower than {' or '.join(bounds)}" if bounds else ""
+    least = f", and no narrower than a small-sample interval ({'; '.join(bounds)})" if bounds else ""
     sentences = [f"Uncertainty is from {source}.", *([f"CIs are by {method_names(rows)}{least}."] if parts else [])]
     if parts and rule["side"] != "both":
         sentences.append("They are one-sided.")

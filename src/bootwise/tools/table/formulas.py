@@ -78,7 +78,8 @@ def _written(node: Node, spelling: Spelling) -> _Text:
         binding = _BOTH if op == "and" else _EITHER
         return _Text(f"{a.within(binding)} {op} {b.within(binding)}", binding)
     if op == "not":
-        return _Text(f"not ({a.text})", _TEST)
+        known = node.args[0].op == "missing"
+        return _Text(f"{written(node.args[0].args[0], spelling)} is known" if known else f"not ({a.text})", _TEST)
     if op == "missing":
         return _Text(f"{a.text} is missing", _TEST)
     if op == "if":

@@ -6,6 +6,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any
 
+from bootwise.core.errors import InputError
 from bootwise.core.notes import Note
 from bootwise.core.numbers import ABSENT, percent
 from bootwise.expressions.nodes import Node, leaves
@@ -69,7 +70,10 @@ class RunTable:
         return {worded(note): note for estimate in estimates for note in estimate.notes}
 
     def manuscript(self, by_name: bool = False) -> Manuscript:
-        """With `by_name`, each result of a group has a row of its own, under the name that the run gives it."""
+        """With `by_name`, each result of a group of --by has a row of its own, under the name that the run gives it."""
+        if not self.summary["estimates"]:
+            raise InputError("This run has no results to put in a table. Its report says why.")
+        by_name = by_name and "groups" in self.summary
         contents, shown = self._contents, [entry for entry in self._entries if not entry.aside]
         cells = [self.results.cells(entry, MEDIAN in contents.columns) for entry in shown]
         nulls = list(dict.fromkeys(own[NULL] for own in cells if own.get(P)))
@@ -132,13 +136,13 @@ class RunTable:
             cut = max((at for at, mark in enumerate(name) if mark == ":" and name[:at] in levels), default=-1)
             group = group_title(groups["column"], name[:cut]) if cut >= 0 else ""
             entries.append(Entry(name, plain(name[cut + 1 :]), _DERIVED if apart else "", group))
-        if contents.measure != ESTIMATE and any(entry.section == _DERIVED for entry in entries):
+        if contents.measure != ESTIMATE and any(entry.section for entry in entries):
             return [replace(entry, section=entry.section or contents.measure) for entry in entries]
         return entries
 
     def _heading(self, column: str) -> str:
         interval = f"{percent(self.summary['interval']['level'])} CI"
-        mixed = any(entry.section == _DERIVED for entry in self._entries)
+        mixed = any(entry.section for entry in self._entries)
         headings = {ESTIMATE: ESTIMATE if mixed else self._contents.measure, INTERVAL: interval}
         return (headings | {NAIVE: f"{interval}, model fixed"}).get(column, column)
 

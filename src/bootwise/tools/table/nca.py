@@ -55,7 +55,7 @@ def contents(fitted: NCAFit, table: RunTable) -> Contents:
     if fitted.compared and not several:
         notes.append(f"Ratios are of {fitted.compared[0].comparison}.")
     if fitted.compared:
-        judged = "Student's t interval" if study.sparse else "ANOVA interval"
+        judged = "t interval" if study.sparse else "ANOVA interval"
         other = " The other CIs are the bootstrap's." if table.results.bootstrapped else ""
         notes.append(f"The limits of 80% to 125% are judged by the {judged}.{other}")
     samples = study.profiles.samples

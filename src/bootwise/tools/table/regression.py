@@ -11,7 +11,7 @@ from bootwise.tables.table import fold
 from bootwise.tools.table.contents import ESTIMATE, INTERVAL, SE, Contents, Entry, group_title
 from bootwise.tools.table.layout import RunTable
 
-_BASELINES = {"odds_ratio": "log odds", "rate_ratio": "log rate"}
+_BASELINES = {"odds_ratio": "odds", "rate_ratio": "rate"}
 
 
 def contents(fitted: RegressionFit, table: RunTable) -> Contents:
@@ -22,8 +22,10 @@ def contents(fitted: RegressionFit, table: RunTable) -> Contents:
         label = " × ".join(_words(part, hidden) for part in parts) or "Intercept"
         if family.ratio is None:
             entries.append(Entry(name, label))
+        elif not parts:
+            entries.append(Entry(name, f"{label} (log {_BASELINES[family.ratio]})", aside=True))
         elif baseline:
-            entries.append(Entry(name, f"{label} ({_BASELINES[family.ratio]})", aside=True))
+            entries.append(Entry(name, label, f"Baseline {_BASELINES[family.ratio]}", link="exp"))
         else:
             entries.append(Entry(f"{family.ratio}({name})", label))
             left_out.append(name)

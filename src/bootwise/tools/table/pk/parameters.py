@@ -187,7 +187,7 @@ class _Parameters:
             return replace(entry, label=label)
         kind, measure = _ERRORS[term.kind]
         label = given or kind + (f" where {term.whose}" if term.whose else "")
-        entry = replace(entry, label=f"{label}, {measure}", factor=math.copysign(1, self._values.get(leaf, 1)))
+        entry = replace(entry, label=f"{label}, {measure}", factor=math.copysign(1, self._values.get(leaf, 1)), least=0)
         if term.is_variance:
             entry = replace(entry, link="sqrt", unit=None)
         if term.kind == "proportional":
