@@ -45,8 +45,10 @@ def _section(content: dict[str, Any], own: str) -> Section:
         for name in shares[own]
     ]
     kind, error = interval_name(own), (level * (1 - level) / studies) ** 0.5
-    short = [f"{name} ({share:.0%})" for name, share in shares[own].items() if share < level - 2 * error]
-    finding = f"no {kind} interval in this design was seen to cover less often than {percent(level)}"
+    errors = {name: (level * (1 - level) / count) ** 0.5 for name, count in given[own].items() if count}
+    short = [f"{name} ({shares[own][name]:.0%})" for name in errors if shares[own][name] < level - 2 * errors[name]]
+    finding = f"no {kind} interval in this design fell short of {percent(level)} by more than chance would explain"
+    finding = finding if errors else f"this design gives no {kind} interval"
     if short:
         finding = f"{kind} intervals in this design cover less often than {percent(level)} for {listing(short, 12)}"
     facts = {

@@ -22,11 +22,17 @@ from bootwise.tools.dosing.amounts import Goal
 from bootwise.tools.dosing.source import ModelSource
 
 _KEPT = ("estimate", "lower", "upper", "unbounded", "se", "level", "method", "status", "valid", "failed", "notes")
+_SUMMARIES = {"p5": "5th percentile", "p95": "95th percentile", "mode": "most likely", "typical": "typical subject"}
 
 
 def entry(keys: Mapping[str, Any], row: Row) -> Row:
     """One prediction, as the JSON lists it."""
     return {**keys, **{key: row[key] for key in (*_KEPT, "method_parts", "monte_carlo_error")}}
+
+
+def entry_name(found: Row, title: str) -> str:
+    """What a note calls one prediction. `title` names its regimen."""
+    return f"{found['name']} ({_SUMMARIES.get(found['summary'], found['summary'])}; {title})"
 
 
 def entry_table(entries: Sequence[Row]) -> pd.DataFrame:

@@ -69,7 +69,7 @@ def follow_up(ward: Ward, patients: Sequence[Patient], regimens: Sequence[Regime
         **source.record(),
     }
     content |= {"records": table.title, "records_sha256": table.sha256()}
-    named = {f"{e['name']} ({e['summary']}; {e['regimen']})": e for e in patients[0].entries}
+    named = {wording.entry_name(e, e["regimen"]): e for e in patients[0].entries}
     return _Forecasts(
         "forecast",
         f"Forecast from {source.fits.title}",
@@ -209,7 +209,7 @@ class _Page:
             self._figures(),
             self._verdict(),
         )
-        named = {f"{e['name']} ({e['summary']}; {_title(source, e)})": e for e in patient.entries}
+        named = {wording.entry_name(e, _title(source, e)): e for e in patient.entries}
         remarks = Section("On the intervals", notes=all_worded(wording.entry_notes(source, named) + source.notes()))
         if not patient.entries:
             return [about]

@@ -59,7 +59,7 @@ def simulate(fits: Fits, options: Simulate) -> FollowUp:
         forest = Effects.of_what_matters(source, regimens[0], by, pool) if one_subject else None
     entries = found.entries
     titles = {(r.name, g.level): g.title(r, len(regimens) > 1) for r, g in product(regimens, groups)}
-    named = {f"{e['name']} ({e['summary']}; {titles[e['regimen'], e['group']]})": e for e in entries}
+    named = {wording.entry_name(e, titles[e["regimen"], e["group"]]): e for e in entries}
     notes = subject_notes(source, regimens, study, by) + _notes(quantities, regimens, parts) + found.notes
     remarks = wording.entry_notes(source, named) + source.notes()
     main = verdicts.main_entries(entries)

@@ -96,7 +96,9 @@ class Results:
         return {
             ESTIMATE: text(estimate),
             SE: two_digits(finite),
-            RSE: two_digits(100 * finite / abs(estimate) if finite is not None and estimate and not entry.decimals else None),
+            RSE: two_digits(
+                100 * finite / abs(estimate) if finite is not None and estimate and not entry.decimals else None
+            ),
             MEDIAN: text(known(float(np.median(values))) if len(values) else None),
             INTERVAL: interval(own),
             NAIVE: interval(row.get("naive", {})),

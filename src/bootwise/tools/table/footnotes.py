@@ -127,18 +127,17 @@ def _which(some: Sequence[Entry], every: Sequence[Entry]) -> str:
     """Name a whole group, or a quantity in all the groups, where that is what these results are."""
     if len(some) == len(every) > 2:
         return "All estimates"
-    groups, labels = (
-        (Counter(map(key, some)), Counter(map(key, every))) for key in (attrgetter("group"), attrgetter("label"))
-    )
-    named = [
-        entry.group
-        if entry.group and groups[0][entry.group] == groups[1][entry.group]
-        else entry.label
-        if entry.group and labels[0][entry.label] == labels[1][entry.label]
-        else entry.in_full
-        for entry in some
-    ]
-    text = _few(list(dict.fromkeys(named)))
+    chosen, whole = ({key: Counter(map(attrgetter(key), own)) for key in ("group", "label")} for own in (some, every))
+    if len(chosen["group"]) == 1 and (group := some[0].group) and 1 < len(some) < whole["group"][group]:
+        return f"{group} ({_few([entry.label for entry in some])})"
+
+    def named(entry: Entry) -> str:
+        for key in ("group", "label") if entry.group else ():
+            if chosen[key][own := getattr(entry, key)] == whole[key][own]:
+                return str(own)
+        return entry.in_full
+
+    text = _few(list(dict.fromkeys(map(named, some))))
     return text[0].upper() + text[1:] if some[0].mention else text
 
 

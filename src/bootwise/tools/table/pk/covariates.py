@@ -19,7 +19,7 @@ Effect = tuple[Node, float]
 """A factor or a term that reads covariates, and its value where it has no effect."""
 _FEW = 3
 _ANY_VALUE = 0.37
-"""Stands for every parameter, since one that was estimated at zero would hide its covariate's effect."""
+"""Values near this stand for the parameters, since one that was estimated at zero would hide its covariate's effect."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +56,9 @@ class Covariates:
     def described(self, branches: Sequence[Branch]) -> str:
         """Say whom some branches are for, as in 'SEX = 1' or 'AGE < 65'."""
         tests = [test if way else negated(test) for test, way in branches if way or not _is_guard(test)]
+        tests = list(filter(is_covariate, tests))
         columns = leaves(tests, "name")
-        if len(columns) == 1 and all(map(is_covariate, tests)) and (tests[1:] or tests[0].op == "!="):
+        if len(columns) == 1 and (tests[1:] or tests[0].op == "!="):
             rows = np.all([evaluate_by_row(test, self.records) == 1 for test in tests], axis=0)
             if levels := self.levels(columns[0], rows):
                 return levels
@@ -86,7 +87,7 @@ class Covariates:
 
     def _reference(self, column: str, effects: Sequence[Effect]) -> str:
         nodes = [node for node, _ in effects]
-        thetas = {node: np.float64(_ANY_VALUE) for node in walk(nodes) if is_model_value(node)}
+        thetas = {node: np.float64(_ANY_VALUE + k / 97) for k, node in enumerate(filter(is_model_value, walk(nodes)))}
 
         def vanish(known: dict[Node, np.float64]) -> np.ndarray:
             close = [np.isclose(evaluate(node, self.records, thetas | known), idle, 0, 1e-12) for node, idle in effects]

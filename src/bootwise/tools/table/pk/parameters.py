@@ -14,6 +14,7 @@ from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.nodes import Node, is_model_value, leaves, walk
 from bootwise.nlme.model.definition import Block, Model, eta, theta
 from bootwise.nlme.model.roles import is_lognormal
+from bootwise.pk.checks.words import in_words
 from bootwise.pk.estimator import PKModel
 from bootwise.pk.fitted import PKFit
 from bootwise.pk.selection.fitted import SelectionFit
@@ -303,8 +304,7 @@ def _without_marks(comment: str | None, index: int) -> str:
 
 
 def _and(words: Iterable[str]) -> str:
-    *others, last = list(dict.fromkeys(words)) or [""]
-    return f"{', '.join(others)} and {last}" if others else last
+    return in_words(dict.fromkeys(words))
 
 
 def _told_apart(entries: Sequence[Entry]) -> list[Entry]:

@@ -112,7 +112,7 @@ class ResidualError:
         for column in leaves([variance], "name"):
             if self.covariates.separates(column, rows, others) and (levels := self.covariates.levels(column, rows)):
                 return levels
-        return self.covariates.described([each for each in branches_of(leaf, variance) if is_covariate(each[0])])
+        return self.covariates.described(branches_of(leaf, variance))
 
 
 def _ops(node: Node) -> set[str]:
