@@ -90,3 +90,13 @@ def test_every_link_has_its_target(page):
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]
+
+
+def test_the_manual_names_every_command_and_option(cli):
+    manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    names = re.findall(r"^  ([a-z]+)  +[A-Z]", cli("--help").out, re.MULTILINE)
+    assert {"pk", "stat", "table"} <= set(names)
+    assert [name for name in names if not re.search(f"`(bootwise )?{name}[` ]", manual)] == []
+    options = r"--[a-z][a-z-]+"
+    offered = {option for name in names for option in re.findall(options, cli(name, "--help").out)}
+    assert offered - set(re.findall(options, manual)) == set()
