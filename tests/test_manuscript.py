@@ -170,6 +170,13 @@ def test_a_logistic_table_has_odds_ratios_alone_and_gives_no_advice():
     assert "quasi-complete separation" in text and "Intercept (log odds)" in text and "Remove" not in text
 
 
+def test_a_rare_level_is_hidden_in_labels_and_definitions():
+    data = pd.DataFrame({"y": np.arange(20.0) ** 0.5, "doc": ["Ann"] * 9 + ["Bob"] * 9 + ["Zed"] * 2})
+    for analysis in (bw.Regression("y ~ doc"), ['mean(y["Zed" == doc])', 'rest = mean(y[doc != "Zed"])']):
+        result = bw.bootstrap(data, analysis, replicates=0)
+        assert "Zed" not in result.table("latex") and "Zed" in result.table("latex", show_labels=True)
+
+
 def test_groups_stand_side_by_side():
     result = bw.bootstrap({"x": np.arange(12.0) ** 2, "g": list("ab" * 6)}, ["mean(x)", "sd(x)"], by="g", seed=1)
     own, text = result.findings().rows, result.table("markdown")

@@ -52,7 +52,7 @@ def contents(fitted: PKFit | SelectionFit, table: RunTable) -> Contents:
     structure = [f"The model had {in_prose(fitted.final.state)}."] if "search" in table.summary else []
     notes = [*structure, *found.notes, *search_notes(table.summary, own.symbol)]
     others = [name for name in fitted.searched if name not in fitted.chosen_names]
-    title = found.title if "selection" in table.summary else "Parameter estimates of the final model"
+    title = found.title if "selection" in table.summary else "Population parameter estimates of the final model"
     return replace(found, title=title, columns=(ESTIMATE, RSE, INTERVAL, NAIVE), notes=notes, left_out=others)
 
 
@@ -77,7 +77,7 @@ class _Parameters:
         if any("SD" in entry.label.split() for entry in entries):
             self.meanings["SD"] = "standard deviation"
         return Contents(
-            f"Parameter estimates: {self.fitted.title}",
+            "Population parameter estimates" + (f": {self.fitted.title}" if self._has_a_caption else ""),
             "Parameter",
             _told_apart(entries),
             (ESTIMATE, RSE, MEDIAN, INTERVAL),
@@ -94,6 +94,11 @@ class _Parameters:
         if meaning and self._model.compartments:
             self.meanings[symbol] = meaning
         return symbol if self._model.compartments or not meaning else name
+
+    @property
+    def _has_a_caption(self) -> bool:
+        """A stream's $PROBLEM is a modeller's note, and a file's name stands in where there is no title."""
+        return not self.source.stream and self.fitted.title != self.source.model.path.stem
 
     @cached_property
     def _model(self) -> Model:
@@ -161,6 +166,8 @@ class _Parameters:
 
     def _role(self, entry: Entry, k: int, given: str) -> Entry:
         """`given` is its user's label. That is of the parameter as it is, which is then not back-transformed."""
+        if theta(k) in self._model.mixture:
+            return replace(entry, label=given or f"Share of subpopulation {self._model.mixture.index(theta(k)) + 1}")
         typical = self._roles.typical.get(k)
         if slopes := [] if typical else self._roles.slopes(k):
             on, causes = _and(self.symbol(each.quantity) for each in slopes), _and(each.cause for each in slopes)
