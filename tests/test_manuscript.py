@@ -197,6 +197,8 @@ def test_the_condition_number_is_that_of_the_correlation_matrix(theophylline):
     errors = np.sqrt(np.diag(covariance))
     expected = np.linalg.cond(covariance / np.outer(errors, errors))
     assert theophylline.summary()["fit"]["condition_number"] == pytest.approx(expected, rel=1e-6)
+    as_many_as_values = bw.bootstrap(None, bw.PKModel.read(THEOPHYLLINE), where="ID > 5", replicates=0)
+    assert as_many_as_values.summary()["fit"]["condition_number"] is None
 
 
 def test_a_users_text_stays_text_in_every_format(correlated):

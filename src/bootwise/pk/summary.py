@@ -57,7 +57,7 @@ def summary_of(fit: Fit, matrix: Matrix) -> PKSummary:
             "difference": fit.solver_difference,
         },
         "shrinkage": fit.diagnostics.shrinkage(),
-        "condition_number": _condition_number(fit.covariance(matrix)),
+        "condition_number": None if _lacks_subjects(fit, matrix) else _condition_number(fit.covariance(matrix)),
         "convergence": "A fit has converged when the predicted fall in the objective is under "
         f"{FULL.tolerance(problem):g}, no value on a boundary does better inside it, and no subject has a better mode "
         "when sought again from zero. One that predicts a larger fall, where no step along the search or in any "
@@ -71,6 +71,12 @@ def summary_of(fit: Fit, matrix: Matrix) -> PKSummary:
     if problem.priors:
         summary["priors"], summary["prior_sha256"] = priors.described(fit), priors.prior_sha256(fit)
     return summary
+
+
+def _lacks_subjects(fit: Fit, matrix: Matrix) -> bool:
+    """The subjects' scores add up to zero, so a matrix made from them is singular unless they outnumber the values."""
+    free = np.count_nonzero(~fit.on_boundary)
+    return matrix != "R" and not fit.problem.priors and bool(np.count_nonzero(fit.problem.weights) <= free)
 
 
 def _condition_number(covariance: np.ndarray | None) -> float | None:
