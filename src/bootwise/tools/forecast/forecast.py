@@ -124,6 +124,8 @@ def _for_all(title: str, step: Callable[[Patient], Patient], patients: Sequence[
     def some(numbers: range) -> list[Patient]:
         return [step(patients[k]) if patients[k].is_explained else patients[k] for k in numbers]
 
+    if len(patients) == 1:  # Its replicates then show their own progress.
+        return some(range(1))
     return [patient for batch in all_batches(title, some, len(patients), pool, 50) for patient in batch]
 
 
@@ -255,7 +257,7 @@ class _Forecaster:
         def for_model(other: ModelSource) -> Predictor:
             if other is source:
                 return own
-            ward = self._wards.setdefault(other, replace(self.ward, source=other, _trials={}))
+            ward = self._wards.setdefault(other, replace(self.ward, source=other))
             return predictor(ward, self._posterior(ward, patient))
 
         shares = dict.fromkeys(np.flatnonzero(own.are_shares).tolist(), int(effective_size(own.posterior.weights)))

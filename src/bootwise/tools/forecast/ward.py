@@ -35,7 +35,9 @@ class Ward:
     source: ModelSource
     start: float | None
     draws: int
-    _trials: dict[object, PatientTrial] = field(default_factory=dict)
+    _trials: dict[object, PatientTrial] = field(default_factory=dict, init=False)
+    _covariates: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
+    """By regimen, for all its amounts."""
 
     @cached_property
     def problem(self) -> Problem:
@@ -101,7 +103,9 @@ class Ward:
         key = regimen.name, np.asarray(amounts).tobytes()
         if key not in self._trials:
             source, quantities = self.source, self.source.quantities
-            frame = self.covariates(quantities, regimen).assign(**{UNKNOWN: np.nan_to_num(amounts)})
+            if regimen.name not in self._covariates:
+                self._covariates[regimen.name] = self.covariates(quantities, regimen)
+            frame = self._covariates[regimen.name].assign(**{UNKNOWN: np.nan_to_num(amounts)})
             self._trials[key] = PatientTrial.of(
                 source.scheduler, source.model, quantities.measures, regimen, self.past, frame
             )
