@@ -187,6 +187,10 @@ class Fitted(ABC):
         """
         return [None] * len(self.estimates)
 
+    def use_units(self, units: Mapping[str, str]) -> None:
+        """Take the units of --unit-of, for its figures."""
+        self.given_units = units
+
     def reference_of(self, formula: Node, parts: Mapping[Node, int], run: Distribution) -> Reference | None:
         """Give the reference of a formula of several of its results. `parts` says which result each name is."""
         return run.reference_of(formula, parts)

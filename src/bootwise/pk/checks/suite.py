@@ -73,7 +73,9 @@ class Suite:
     def _simulated_checks(self) -> list[Check]:
         problem, request, valid = self._simulable, self.request, self._valid_replicates
         natural = self.sheet.diagnostics.point.natural
-        arrangement = Arrangement(problem, typical_predictions(problem, natural), self.subject_stratum)
+        arrangement = Arrangement(
+            problem, typical_predictions(problem, natural), self.subject_stratum, units=self.sheet.given_units
+        )
         measured = arrangement.of("measured")
         if request.statistics and not measured.endpoints:
             raise InputError(

@@ -1,7 +1,7 @@
 """A finished search, as the bootstrap sees it: each replicate searches again."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.reasons import Reason
+from bootwise.expressions.nodes import Node
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.priors import Prior
 from bootwise.pk import priors
@@ -94,6 +95,20 @@ class SelectionFit(Fitted):
         places = {name: k for k, name in enumerate(self.chosen_names)}
         own = (places.get(estimate.naive_of or estimate.name) for estimate in self.estimates)
         return [None if k is None else self.chosen.reference(k, run, result) for result, k in enumerate(own)]
+
+    def reference_of(self, formula: Node, parts: Mapping[Node, int], run: Distribution) -> Reference | None:
+        """A formula of the final model's values has that model's reference, which keeps a correlation within ±1."""
+        places = {estimate.name: result for result, estimate in enumerate(self.estimates)}
+        for names in (self.chosen_names, self.naive_names):
+            results = [places[name] for name in names if name in places]
+            if len(results) == len(names) and set(parts.values()) <= set(results):
+                left_out = replace(run.jackknife, values=run.jackknife.values[:, results])
+                own = {node: results.index(result) for node, result in parts.items()}
+                return self.chosen.reference_of(formula, own, replace(run.only(results), jackknife=left_out))
+        return super().reference_of(formula, parts, run)
+
+    def use_units(self, units: Mapping[str, str]) -> None:
+        self.given_units = self.chosen.given_units = units
 
     def figures(self, findings: Findings) -> list[Figure]:
         return self.chosen.figures(findings)

@@ -92,7 +92,8 @@ def prepare(plan: Plan, earlier: EarlierFit | None = None) -> Analysis:
         fitted = estimator.fit(study) if earlier is None else estimator.restore(study, earlier)
     else:
         fitted = GroupedFit(groups, settings.exclude)
-    fitted.given_units, measured = settings.unit_of, list(fitted.measured_names)
+    fitted.use_units(settings.unit_of)
+    measured = list(fitted.measured_names)
     if settings.scheme is None and settings.interval == DEFAULT and given is None and not settings.block:
         name = estimator.default_scheme(fitted) if groups is None else grouped.default_scheme(estimator, groups)
     scheme = Scheme(name, study.design, settings.seed or 0, replicates, given)

@@ -182,9 +182,9 @@ class ModelSource:
         return found.rows(self.rule)
 
     def unit(self, key: str) -> str | None:
-        """The unit of a variable, a column or a quantity: from the options, or else from the model."""
+        """The unit of a variable, a column or a quantity: from the options, the run's, or else the model."""
         known = {p.name: p.unit for p in self.model.parameters} | dict(self.model.units)
-        known |= named("--unit-of", self.options.unit_of)
+        known |= {**self.fits.settings.unit_of, **named("--unit-of", self.options.unit_of)}
         folded = {"".join(name.split()).casefold(): unit for name, unit in known.items()}
         return known.get(key) or folded.get("".join(key.split()).casefold())
 

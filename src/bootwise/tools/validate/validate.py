@@ -69,7 +69,7 @@ def validate(fits: Fits, options: Validate) -> FollowUp:
         problem, scorer = scores.problem, Scorer(scores.problem)
         if not len(scores.errors):
             raise InputError("No observation has a relative error. For counts, scores and events, use bootwise vpc.")
-        checks, remarks = ([], []) if options.data is None else _checks(problem, options, pool)
+        checks, remarks = ([], []) if options.data is None else _checks(problem, fits, options, pool)
         apparent = _at_estimates(fits, scorer, pool) if options.data is None else None
     measures, endpoints = _measures(scores, scores.errors, fits, options), problem.endpoints[scores.errors.observation]
     labels = list(dict.fromkeys(endpoints))
@@ -201,12 +201,12 @@ def _measures(scores: _Scores, errors: pd.DataFrame, fits: Fits, options: Valida
     return found
 
 
-def _checks(problem: Problem, options: Validate, pool: Pool) -> tuple[list[Check], list[Note]]:
+def _checks(problem: Problem, fits: Fits, options: Validate, pool: Pool) -> tuple[list[Check], list[Note]]:
     """The NPDE and the VPC, of a problem that starts at the model's values. A model may allow neither."""
     seed, count, units, records = (
         options.chosen_seed,
         options.simulations,
-        named("--unit-of", options.unit_of),
+        {**fits.settings.unit_of, **named("--unit-of", options.unit_of)},
         problem.records,
     )
     natural = problem.layout.start()

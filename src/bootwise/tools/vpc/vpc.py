@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bootwise.core.errors import InputError, suggestion
+from bootwise.core.keywords import named
 from bootwise.nlme.model.definition import EVENT
 from bootwise.nlme.simulation.responses import simulation_obstacle
 from bootwise.pk.checks.arrangement import Arrangement
@@ -91,7 +92,7 @@ def vpc(result: Outcome, options: VPC) -> FollowUp:
     typical = typical_predictions(problem, natural)
     numbering = result.numbering(options.show_labels)
     chosen |= {
-        "units": options.unit_of,
+        "units": {**result.settings.unit_of, **named("--unit-of", options.unit_of)},
         "identifiers": [name for name, own in numbering.columns.items() if own.complete],
     }
     arrangement = Arrangement(problem, typical, fitted.subject_stratum, **chosen)

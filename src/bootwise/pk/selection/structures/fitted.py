@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -112,7 +111,7 @@ class StructureFit(SelectionFit):
         return {"search": found}
 
     def figures(self, findings: Findings) -> list[Figure]:
-        return [*(replace(each, leading=True) for each in self._visual_check.figures), *super().figures(findings)]
+        return [*(replace(each, leading=True) for each in self._visual_check().figures), *super().figures(findings)]
 
     def tables(self, findings: Findings) -> dict[str, pd.DataFrame]:
         models = pd.DataFrame([each.entry() for each in self.record.models])
@@ -171,17 +170,17 @@ class StructureFit(SelectionFit):
                 found[feature].update(dict.fromkeys(values, count))
         return {feature: {value: count / total for value, count in own.most_common()} for feature, own in found.items()}
 
-    @cached_property
     def _visual_check(self) -> Check:
         natural = self.chosen.optimum.point.natural
         problem = with_censoring(self.chosen.problem, natural)
-        arrangement = Arrangement(problem, typical_predictions(problem, natural), self.chosen.subject_stratum)
+        typical = typical_predictions(problem, natural)
+        arrangement = Arrangement(problem, typical, self.chosen.subject_stratum, units=self.given_units)
         return VisualChecks.of(arrangement, natural, 0, _SIMULATIONS, Threads(1)).check()
 
     def _misfit(self) -> list[str]:
         """The checks' own verdicts. Their seed is fixed, as the choice itself owes nothing to the run's."""
         visual, npde = (
-            self._visual_check,
+            self._visual_check(),
             npde_check(Sheet(self.chosen.diagnostics, self.chosen.design, {}), 0, _SIMULATIONS),
         )
         departs = npde.content and any(each["departures"] for each in npde.content["endpoints"])
