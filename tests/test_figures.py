@@ -9,6 +9,7 @@ import pytest
 from numpy import inf, nan
 
 import bootwise as bw
+from bootwise.curves.figures import PredictorAxis
 from bootwise.report.layers import OFF_THE_SCALE
 from bootwise.report.lettering import folded, width
 from bootwise.report.off_scale import on_scale
@@ -115,3 +116,9 @@ def test_a_forest_plot_has_the_numbers_of_its_table():
     result = bw.bootstrap(data, bw.Regression("y ~ a + b", family="logistic"), replicates=99, seed=1)
     figure, rows = result.figures()[0], result.sections()[0].grid.rows[-2:]
     assert figure.name == "ratios" and figure.panels[0].row_notes[::-1] == [f"{row[1]} ({row[4]})" for row in rows]
+
+
+def test_a_curve_is_not_joined_to_zero_across_doses_that_its_group_lacks():
+    axis = PredictorAxis("dose", np.array([0, 0.01, 1, 10, 100]))
+    np.testing.assert_equal(axis.along(np.array([0, 0.01, 1])), [0.001, 0.01, 1])
+    np.testing.assert_equal(axis.along(np.array([0, 1, 100])), [nan, 1, 100])

@@ -53,8 +53,19 @@ def test_everything_is_given_once_and_in_its_place():
         ("mean(y)", {}, r"mean\(y\) is \S+ \(95% interval \S+ to \S+\)\.$", "replicates"),
         ("mean(again)", {"null": 0}, r"mean\(again\) is .*, which rules out 0\.$", "replicates"),
         ("mean(y)", {"by": "arm"}, r"Over 3 groups, mean\(y\) runs from .* for arm \w, to .* for arm \w\.$", "groups"),
-        (bw.Regression("y ~ x + noise"), {}, "The 95% interval rules out zero for x. For the other term", "replicates"),
-        (bw.Regression("sick ~ x + noise", family="logistic"), {}, ".* rules out a ratio of 1 for x. ", "ratios"),
+        (
+            bw.Regression("y ~ x + noise"),
+            {},
+            "The 95% interval lies above zero for x. For noise it holds",
+            "replicates",
+        ),
+        (
+            bw.Regression("sick ~ x + noise", family="logistic"),
+            {},
+            ".* of the odds ratio lies above 1 for x. ",
+            "ratios",
+        ),
+        (bw.Regression("y ~ x"), {"derive": ["half = x / 2"]}, r"half is \S+ \(95% interval", "replicates"),
         (bw.Agreement("x", "again"), {}, r"The mean difference, again less x, is (4\.9|5\.0)", "bland-altman"),
     ],
 )

@@ -11,7 +11,7 @@ from bootwise.curves.layout import CurveLayout, spans_decades
 from bootwise.resampling.figures import SERIES, Figure, Layer, Panel
 
 BUNDLE = 200
-_MOST_PAIRED = 5
+_MOST_PAIRED, _NEAR = 5, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,12 @@ class PredictorAxis:
 
     def place(self, x: np.ndarray) -> np.ndarray:
         return np.where(x == 0, self.observed[self.observed > 0].min() / 10, x) if spans_decades(self.observed) else x
+
+    def along(self, grid: np.ndarray) -> np.ndarray:
+        """Place a curve. It is not joined to zero across doses that only other groups have, where it is not known."""
+        x = self.place(grid)
+        apart = len(x) > 1 and x[0] != grid[0] and x[1] > _NEAR * self.observed[self.observed > 0].min()
+        return np.append(np.nan, x[1:]) if apart else x
 
     def panel(self, y_label: str, layers: Sequence[Layer]) -> Panel:
         logged = spans_decades(self.observed)
@@ -52,13 +58,13 @@ def group_figures(
     if len(traces) > SERIES:
         x, y = np.full((2, len(traces), max(len(trace.grid) for trace in traces.values())), np.nan)
         for row, trace in enumerate(traces.values()):
-            x[row, : len(trace.grid)], y[row, : len(trace.grid)] = trace.grid, trace.curve["fit"]
-        layers = [Layer("lines", axis.place(x), y, "fit")]
+            x[row, : len(trace.grid)], y[row, : len(trace.grid)] = axis.along(trace.grid), trace.curve["fit"]
+        layers = [Layer("lines", x, y, "fit")]
         valid = np.isfinite(y).any(axis=1).sum()
         caption = f"The fits of {valid:,} of the {len(traces):,} groups. Their bands are in bands.csv."
     else:
         for series, (label, trace) in enumerate(traces.items()):
-            x, curve = axis.place(trace.grid), trace.curve
+            x, curve = axis.along(trace.grid), trace.curve
             if "lower" in curve:
                 layers.append(Layer("band", x, [curve["lower"], curve["upper"]], series=series))
             layers.append(Layer("line", x, curve["fit"], series=series))
@@ -76,7 +82,7 @@ def unknowns_figure(
     """`read` is the table of unknowns."""
     axis, layers = _common_axis(traces, predictor), []
     for trace in traces.values():
-        layers.append(Layer("line", axis.place(trace.grid), trace.curve["fit"], "fit", "Standard curve"))
+        layers.append(Layer("line", axis.along(trace.grid), trace.curve["fit"], "fit", "Standard curve"))
         layers.append(Layer("specks", axis.place(trace.x), trace.y, label="Standards"))
     x, *limits = (read[key].to_numpy(float) for key in ("estimate", "lower", "upper"))
     if spans_decades(axis.observed):

@@ -32,6 +32,17 @@ def names_by_group(levels: Iterable[str], names: Iterable[str]) -> dict[str, dic
     }
 
 
+def grouping(summary: Mapping[str, Any]) -> tuple[str, dict[str, dict[str, str]]]:
+    """Give the groups' column with `names_by_group`. Features stand as groups do. Another run has neither."""
+    names = summary["estimates"]
+    if "groups" in summary:
+        return summary["groups"]["column"], names_by_group(summary["groups"]["levels"], names)
+    features = dict.fromkeys(name.rpartition(":")[0] for name in names)
+    return (
+        ("feature", names_by_group(features, names)) if summary["analysis"] == "agree" and all(features) else ("", {})
+    )
+
+
 def group_table(groups: Mapping[str, Any], rows: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
     """Give groups.csv. `groups` is the summary's entry, and `rows` has every result. A failed fit shows no estimate."""
     table = []

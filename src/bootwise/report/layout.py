@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -86,10 +86,9 @@ class Layout:
         counts = (math.ceil(len(widths) / rows) for rows in range(1, len(widths)))
         return next((n for n in counts if sum(map(max, np.array_split(widths, n))) <= self.width - _EDGE), 1)
 
-    @cached_property
-    def ticks_beside(self) -> float:
-        """From a vertical axis across to its title."""
-        return _TICKS + max([self.scale, *(width(name, SMALL) for name in self._names)]) + _GAP
+    def ticks_beside(self, names: Sequence[str]) -> float:
+        """From a vertical axis across to its title. `names` are those of its rows, if any, as they are folded."""
+        return _TICKS + max((width(name, SMALL) for name in names), default=self.scale) + _GAP
 
     @property
     def plot_width(self) -> float:
@@ -116,8 +115,8 @@ class Layout:
     @cached_property
     def _left(self) -> float:
         """An axis's title is measured in the lowest panel that it could have, where it takes the most lines."""
-        titles = (height(_y_title(panel, self._least_height(panel))) for panel in self._panels)
-        return _EDGE + max(titles) + self.ticks_beside
+        titles = [height(_y_title(panel, self._least_height(panel))) for panel in self._panels]
+        return _EDGE + max(title + self.ticks_beside(_row_names(panel)) for title, panel in zip(titles, self._panels))
 
     @cached_property
     def _right(self) -> float:
@@ -169,7 +168,12 @@ class Layout:
 
 
 def _row_names(panel: Panel) -> list[str]:
-    return [folded(name, _LONGEST_NAME, SMALL) for name in panel.row_labels]
+    return [_row_name(name) for name in panel.row_labels]
+
+
+@lru_cache(1000)
+def _row_name(name: str) -> str:
+    return folded(name, _LONGEST_NAME, SMALL)
 
 
 def _rows_height(panel: Panel) -> float:

@@ -116,7 +116,7 @@ def _place(axes: Any, frame: Frame, box: Box, layout: Layout) -> None:
     axes.set_xlabel(panel.x_label)
     axes.set_ylabel(panel.y_label)
     axes.xaxis.set_label_coords(0.5, -frame.ticks_below / up)
-    axes.yaxis.set_label_coords(-layout.ticks_beside / across, 0.5)
+    axes.yaxis.set_label_coords(-layout.ticks_beside(panel.row_labels) / across, 0.5)
     if panel.row_labels:
         ticks.name(axes.yaxis, dict(enumerate(panel.row_labels)), labelsize=SMALL)
     for row, note in enumerate(panel.row_notes):

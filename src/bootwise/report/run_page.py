@@ -25,6 +25,7 @@ from bootwise.report.view import (
 from bootwise.resampling.figures import Figure
 
 _MOST_RUNS = 20
+_BEFORE_GROUPS = ("unknowns", "curves", "kaplan-meier")
 _TOGETHER = "The intervals are simultaneous: that share of studies would have every result inside its interval."
 _FLAGS = {
     "at_boundary": "An estimate lay on a bound, such as a variance of zero. Dropping these would bias the interval.",
@@ -108,8 +109,9 @@ def _about(summary: Summary) -> dict[str, str]:
 
 
 def _figures(summary: Summary, figures: Sequence[Figure]) -> Section:
-    """Where the groups' curves are drawn together, that is the main figure, and not their forest plot."""
-    ordered = sorted(figures, key=lambda figure: figure.name != "curves")
+    """The main figure is that of the unknown samples or of the groups' curves, and not their forest plot."""
+    first = _BEFORE_GROUPS if "groups" in summary else _BEFORE_GROUPS[:1]
+    ordered = sorted(figures, key=lambda figure: first.index(figure.name) if figure.name in first else len(first))
     return Section("More figures", figures=ordered if has_any_estimate(summary) else [])
 
 

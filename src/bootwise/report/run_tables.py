@@ -4,12 +4,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from bootwise.core.numbers import in_percent, percent, two_digits
-from bootwise.report.by_group import in_one_cell, names_by_group
+from bootwise.report.by_group import grouping, in_one_cell
 from bootwise.report.sections import Grid, Section, Summary
 from bootwise.report.verdict import ratios
 from bootwise.report.view import judges_many, meeting_grid, page_row, with_infinities
 
-_HEADLINE, _MOST_ROWS, _MOST_ACROSS = 30, 6000, 4
+_WHOLE, _HEADLINE = 40, 15
+"""A table of more rows than the first opens the page with only the second, which keeps the figure near."""
+_MOST_ROWS, _MOST_ACROSS, _OTHERS = 6000, 4, "The other results"
+_CUT = f"The page stops at {_MOST_ROWS:,} rows. summary.json has them all."
 _ERRORS, _DETAILS = ("SE", "%RSE"), ("Asymptotic", "Infinite replicates", "Valid replicates")
 
 
@@ -25,26 +28,26 @@ class RunTables:
 
     @classmethod
     def of(cls, summary: Summary) -> "RunTables":
-        names, coefficients = list(summary["estimates"]), set(ratios(summary).values())
-        if grid := _by_group(summary):
-            rest = Section("The other groups", grid=replace(grid, rows=grid.rows[_HEADLINE:_MOST_ROWS]))
-            return cls(summary, replace(grid, rows=grid.rows[:_HEADLINE]), [rest], True)
-        if len(names) > _HEADLINE and judges_many(summary):
-            return cls(summary, meeting_grid(summary, _HEADLINE), [_listed("Every result", summary, names)])
-        logarithms = {name for name in names if name in coefficients or coefficients and _is_intercept(name)}
-        first = [name for name in names if name not in logarithms]
-        others = [
-            _listed("The other results", summary, first[_HEADLINE:]),
-            _listed("The coefficients, which are logarithms", summary, [name for name in names if name in logarithms]),
-        ]
-        return cls(summary, _grid(summary, first[:_HEADLINE]), others)
+        rows, coefficients = summary["estimates"], set(ratios(summary).values())
+        logarithms = {name: None for name in rows if name in coefficients or coefficients and _is_intercept(name)}
+        first = {name: row for name, row in rows.items() if name not in logarithms}
+        last = _listed("The coefficients, which are logarithms", summary, logarithms)
+        grid = _by_group({**summary, "estimates": first})
+        count = len(grid.rows if grid else first)
+        cut = count if count <= _WHOLE else _HEADLINE
+        if judges_many(summary) and count > cut:
+            every = _rest("Every result", grid, 0) if grid else _listed("Every result", summary, first)
+            return cls(summary, meeting_grid(summary, _HEADLINE), [every, last], True)
+        if grid:
+            return cls(summary, replace(grid, rows=grid.rows[:cut]), [_rest(_OTHERS, grid, cut), last], True)
+        return cls(summary, _grid(summary, list(first)[:cut]), [_listed(_OTHERS, summary, list(first)[cut:]), last])
 
     @property
     def remarks(self) -> list[str]:
         """What it takes to read the main table."""
         level, rest = percent(self.summary["interval"]["level"]), self.others[0]
         brackets = [f"Each estimate has its {level} interval in brackets."] if self.in_brackets else []
-        return brackets + ([] if rest.is_empty else [f"The table goes on below, under “{rest.heading}”."])
+        return brackets + ([] if rest.is_empty else [f"More is below, under “{rest.heading}”."])
 
     def details(self) -> Section:
         """Give what the replicates show of each result, beyond its interval."""
@@ -76,8 +79,13 @@ def _is_intercept(name: str) -> bool:
     return name.rpartition(":")[2] == "intercept"
 
 
+def _rest(heading: str, grid: Grid, start: int) -> Section:
+    lead = _CUT if len(grid.rows) > _MOST_ROWS else ""
+    return Section(heading, grid=replace(grid, rows=grid.rows[start:_MOST_ROWS]), lead=lead)
+
+
 def _listed(heading: str, summary: Summary, names: Collection[str]) -> Section:
-    lead = f"These are the first {_MOST_ROWS:,}. summary.json has them all." if len(names) > _MOST_ROWS else ""
+    lead = _CUT if len(names) > _MOST_ROWS else ""
     return Section(heading, grid=_grid(summary, list(names)[:_MOST_ROWS]), lead=lead)
 
 
@@ -103,12 +111,12 @@ def _cells(name: str, summary: Summary) -> dict[str, str]:
 def _by_group(summary: Summary) -> Grid | None:
     """Set groups against results, if that holds them all. Whichever are fewer make the columns."""
     rule, rows = summary["interval"], summary["estimates"]
-    if "groups" not in summary or not summary["replicates"]["attempted"] or rule["null"] is not None:
+    if not summary["replicates"]["attempted"] or rule["null"] is not None:
         return None
-    column, names = summary["groups"]["column"], names_by_group(summary["groups"]["levels"], rows)
+    column, names = grouping(summary)
     titles = {key: _title(key, rows[name]) for own in names.values() for key, name in own.items()}
     whole = sum(map(len, names.values())) == len(rows) and "permutation" not in summary
-    if not whole or min(len(names), len(titles)) > _MOST_ACROSS or len(names) == 1:
+    if not whole or min(len(names), len(titles)) > _MOST_ACROSS or len(names) < 2:
         return None
     cells = [
         [in_one_cell(with_infinities(rows[own[key]])) if key in own else "" for key in titles] for own in names.values()

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from bootwise.core.errors import counted, listing
 from bootwise.core.numbers import percent, precision, rounded, span, two_digits
 from bootwise.report.arrangement import WARNING
-from bootwise.report.by_group import has_estimate, names_by_group
+from bootwise.report.by_group import grouping, has_estimate
 from bootwise.report.sections import Summary
 from bootwise.report.view import has_any_estimate, has_failed, requirement_lead, with_infinities
 
 _FEW, _MANY_FAILED = 3, 0.05
-_RATIO = re.compile(r"(\w+_ratio)\((.*)\)", re.DOTALL)
+_RATIO, _UNKNOWN = re.compile(r"(\w+_ratio)\((.*)\)", re.DOTALL), re.compile("(^|:)x:")
 _MAIN = (("auc_inf", "cmax"), ("auc_tau", "cmax"), ("auc_last", "cmax"), ("ec50",), ("icc_agreement", "repeatability"))
 """Where a run has many results, the first of these sets that it has are the ones to state."""
 
@@ -27,12 +27,18 @@ def verdict(summary: Summary) -> str:
     if not has_any_estimate(summary):
         cause = "the fit did not converge" if has_failed(summary.get("fit", {})) else "none is defined for these data"
         return f"There is no estimate, because {cause}."
+    if (fit := summary.get("fit", {})).get("evaluated_only") and fit["ofv"] is not None:
+        return f"The model was only evaluated, so these values are not estimates. Its objective is {fit['ofv']:.3f}."
+    if not summary["replicates"]["attempted"]:
+        summary = {**summary, "estimates": {name: _by_textbook(row) for name, row in summary["estimates"].items()}}
     findings: Sequence[Callable[[Summary], str]] = (
         _equivalence,
         requirement_lead,
         _chosen_relations,
         _chosen_model,
         _tests,
+        _derived,
+        _unknowns,
         _across_groups,
         _limits_of_agreement,
         _terms,
@@ -65,8 +71,6 @@ def warnings(summary: Summary) -> list[str]:
         counts = " to ".join(dict.fromkeys(f"{end(failed[name] for name in many):,}" for end in (min, max)))
         which = "" if len(many) == len(failed) else f" for {listing(many, 4)}"
         found.append(f"{counts} of the {attempted:,} replicates failed{which}, so an interval may be too narrow.")
-    if summary.get("fit", {}).get("evaluated_only"):
-        found.append("the model was only evaluated. These are the values that it was given, and not estimates.")
     return [WARNING + sentence for sentence in found]
 
 
@@ -81,6 +85,12 @@ def ratios(summary: Summary) -> dict[str, str]:
         if (match := _RATIO.search(name)) and (own := name[: match.start()] + match[2]) in summary["estimates"]:
             found[name] = own
     return found
+
+
+def _by_textbook(row: Summary) -> Summary:
+    """With no bootstrap, the asymptotic interval is the one to state."""
+    limits = {side: (row["asymptotic"] or {}).get(side) for side in ("lower", "upper")}
+    return {**row, **limits, "status": "ok"} if any(end is not None for end in limits.values()) else row
 
 
 def _stated(row: Summary, named: bool = True) -> str:
@@ -134,8 +144,10 @@ def _tests(summary: Summary) -> str:
         rules = "rules" if row["excludes_null"] else "does not rule"
         return f"{name} is {_stated(row)}, which {rules} out {row['null']:g}."
     nulls = {row["null"] for row in tested.values()}
+    if nulls == {int(bool(coefficients))} and (of_terms := _terms(summary)):
+        return of_terms
     null = f"{nulls.pop():g}" if len(nulls) == 1 else "the null value"
-    return _ruled_out(summary, {name: row["excludes_null"] for name, row in tested.items()}, null, "result")
+    return _ruled_out(summary, {name: _side(row, row["null"]) for name, row in tested.items()}, null, "result")
 
 
 def _terms(summary: Summary) -> str:
@@ -144,41 +156,53 @@ def _terms(summary: Summary) -> str:
         return ""
     rows, own = summary["estimates"], ratios(summary)
     terms, null = own or {name: name for name in rows if name != "intercept"}, int(bool(own))
+    kind = next(iter(own), "coefficient").partition("(")[0].replace("_", " ")
     if len(terms) == 1 and has_estimate(row := rows[name := next(iter(terms))]):
-        kind = name.partition("(")[0].replace("_", " ") if own else "coefficient"
         return f"The {kind} of {terms[name]} is {_stated(row)}."
-    shown = {terms[name]: _excludes(rows[name], null) for name in terms if rows[name]["status"] == "ok"}
-    return _ruled_out(summary, shown, "a ratio of 1" if own else "zero", "term")
+    shown = {terms[name]: _side(rows[name], null) for name in terms if rows[name]["status"] == "ok"}
+    return _ruled_out(summary, shown, "1" if own else "zero", "term", f" of the {kind}" if own else "")
 
 
-def _excludes(row: Summary, null: float) -> bool:
-    row = with_infinities(row)
-    return bool(row["lower"] is not None and row["lower"] > null or row["upper"] is not None and row["upper"] < null)
+def _side(row: Summary, null: float) -> str:
+    """Say on which side of a value the whole interval lies, if on either."""
+    lower, upper = (with_infinities(row)[side] for side in ("lower", "upper"))
+    return "above" if lower is not None and lower > null else "below" if upper is not None and upper < null else ""
 
 
-def _ruled_out(summary: Summary, excluded: dict[str, bool], null: str, noun: str) -> str:
-    if not excluded:
+def _ruled_out(summary: Summary, sides: dict[str, str], null: str, noun: str, of: str = "") -> str:
+    if not sides:
         return ""
-    names, start = (
-        [name for name in excluded if excluded[name]],
-        f"The {percent(summary['interval']['level'])} interval",
-    )
-    if not names:
-        return f"{start} rules out {null} for no {noun}. That does not show that there is no effect."
-    others = len(excluded) - len(names)
-    rest = f" For the other {counted(others, noun).removeprefix('1 ')} it does not, though an effect may still exist."
-    return f"{start} rules out {null} for {_joined(names)}.{rest if others else ''}"
+    start = f"The {percent(summary['interval']['level'])} interval{of}"
+    names = {side: [name for name in sides if sides[name] == side] for side in ("above", "below", "")}
+    if not (parts := [f"{side} {null} for {_joined(own, 4)}" for side, own in names.items() if side and own]):
+        return f"{start} holds {null} for every {noun}. That does not show that there is no effect."
+    others = f" For {_joined(names[''], 3)} it holds {null}, which does not rule out an effect." if names[""] else ""
+    return f"{start} lies {', and '.join(parts)}.{others}"
+
+
+def _derived(summary: Summary) -> str:
+    """What the user defined is what the user wants."""
+    rows, defined = summary["estimates"], summary["provenance"]["settings"].get("derive", ())
+    names = [name for text in defined if (name := text.partition("=")[0].strip()) in rows and has_estimate(rows[name])]
+    return _each_stated(summary, names[-_FEW:]) if names else ""
+
+
+def _unknowns(summary: Summary) -> str:
+    """The samples that were read from a standard curve."""
+    rows = [with_infinities(row) for name, row in summary["estimates"].items() if _UNKNOWN.search(name)]
+    if summary["analysis"] != "curve" or "groups" in summary and "x" in summary["groups"]["levels"] or not rows:
+        return ""
+    read = sorted((r for r in rows if has_estimate(r) and math.isfinite(r["estimate"])), key=lambda r: r["estimate"])
+    start = f"The curve gives a value for {len(read):,} of {counted(len(rows), 'unknown sample')}"
+    if len(read) < 2:
+        return f"{start}: {_stated(read[0])}." if read else f"{start}."
+    return f"{start}, from {_stated(read[0])} to {_stated(read[-1], False)}."
 
 
 def _across_groups(summary: Summary) -> str:
-    if "groups" not in summary:
-        return ""
-    rows, column = summary["estimates"], summary["groups"]["column"]
-    names = names_by_group(summary["groups"]["levels"], rows)
-    if contrasts := [name for name in rows if ":" not in name and has_estimate(rows[name])]:
-        return _each_stated(summary, contrasts[-_FEW:])
+    rows, (column, names) = summary["estimates"], grouping(summary)
     plain, own_ratios = list(dict.fromkeys(key for own in names.values() for key in own)), ratios(summary)
-    preferred = [key for keys in _MAIN for key in keys if key in plain]
+    preferred = [key for keys in _MAIN for key in keys if key in plain and "groups" in summary]
     preferred += [key for own in names.values() for key, name in own.items() if name in own_ratios]
     main = next(iter([*preferred, *(key for key in plain if key != "intercept"), *plain]), "")
     own = {level: with_infinities(rows[each[main]]) for level, each in names.items() if main in each}
@@ -188,10 +212,9 @@ def _across_groups(summary: Summary) -> str:
     low, high = ranked[0], ranked[-1]
     least = f"{_stated(own[low])} for {column} {low}"
     most = f"{_stated(own[high], own[low]['status'] != 'ok')} for {column} {high}"
+    many = counted(len(ranked), "group" if "groups" in summary else "feature")
     return (
-        f"{main} is {least}, and {most}."
-        if len(ranked) == 2
-        else f"Over {len(ranked):,} groups, {main} runs from {least}, to {most}."
+        f"{main} is {least}, and {most}." if len(ranked) == 2 else f"Over {many}, {main} runs from {least}, to {most}."
     )
 
 
@@ -214,7 +237,8 @@ def _main_results(summary: Summary) -> str:
         return _each_stated(summary, names)
     if "subjects" in summary.get("fit", {}):
         return ""
-    return next((_each_stated(summary, keys) for keys in _MAIN if set(keys) <= set(names)), "")
+    main = next((keys for keys in _MAIN if set(keys) <= set(names)), () if "fit" in summary else names[:2])
+    return _each_stated(summary, main) if main else ""
 
 
 def _each_stated(summary: Summary, names: Sequence[str]) -> str:
@@ -225,7 +249,7 @@ def _precision(summary: Summary) -> str:
     """The range of the relative errors, which say nothing of a result that could be zero."""
     rows = {name: with_infinities(row) for name, row in summary["estimates"].items() if has_estimate(row)}
     errors = {name: row["se"] or (row["asymptotic"] or {}).get("se") for name, row in rows.items()}
-    vague = [name for name, row in rows.items() if row["status"] == "ok" and not _excludes(row, 0)]
+    vague = [name for name, row in rows.items() if row["status"] == "ok" and not _side(row, 0)]
     shares = {
         name: 100 * se / abs(rows[name]["estimate"])
         for name, se in errors.items()

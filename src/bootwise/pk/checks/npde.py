@@ -66,7 +66,7 @@ def npde_check(sheet: Sheet, seed: int, simulations: int) -> Check:
         notes.insert(0, Note("pk_checks.fewer_simulations", made=found.simulations, asked=simulations))
     content = {"simulations": found.simulations, "endpoints": endpoints}
     figures = [_figure(sheet, endpoint, found.npde[endpoint.rows], found.simulations) for endpoint in sheet.plotted]
-    concern = next((words for each in endpoints for words in each["departures"]), "")
+    concern = next((words for each in endpoints for words in each["departures"]), "").replace("they ", "the errors ")
     return Check("npde", _TITLE, content, verdict, rows, figures, notes, tables={"residuals": table}, concern=concern)
 
 

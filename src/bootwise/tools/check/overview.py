@@ -128,7 +128,8 @@ def _verdict(checks: Sequence[Check], has_model: bool) -> str:
     if not of_model:
         found = "No concern was raised over how steady the results are." if others else "Nothing could be judged."
         if doubts:
-            found = f"The results are not steady: {'; and '.join(each.concern for each in others if each.concern)}."
+            concerns = "; and ".join(each.concern for each in others if each.concern)
+            found = f"There is a concern over how steady the results are: {concerns}."
         untested = "the model fits the data" if has_model else "the data are right, or the statistic suits them"
         return f"{found} Nothing here tests whether {untested}."
     tried = f"{counted(len(of_model), 'check')} of the model against the data"

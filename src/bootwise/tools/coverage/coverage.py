@@ -74,7 +74,7 @@ def _figure(content: dict[str, Any], own: str) -> Figure:
         range(len(names)),
     )
     layers = [
-        Layer("ranges", [ours - 2 * errors, ours + 2 * errors], places, "faint"),
+        Layer("ranges", np.clip([ours - 2 * errors, ours + 2 * errors], 0, 100), places, "faint"),
         Layer("points", ours, places, "fit", interval_name(own)),
         Layer("points", usual, places, "second", ASYMPTOTIC),
         Layer("vertical", [100 * content["level"]], role="reference"),

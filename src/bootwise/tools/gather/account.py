@@ -131,8 +131,12 @@ class Account:
         }
         if self.history.replays:
             verdicts["Replays"] = self.history.replay_sentence()
-        checked = [each.title for each in self.added if each.kind == "check" and each.summary.get("concerns")]
-        warnings = [*own.warnings, *(WARNING + verdicts[title] for title in checked[-1:] if title in verdicts)]
+        checks = [each.concerns for each in self.added if each.kind == "check" and each.readable]
+        concerns = self.numbering.text("; ".join(checks[-1].values())) if checks else ""
+        warnings = [
+            *own.warnings,
+            *([f"{WARNING}the last check raised these concerns: {concerns}."] if concerns else []),
+        ]
         followed = [Section("What followed from it", verdicts)] if verdicts else []
         return Arrangement(own.answer, warnings, [*followed, *further], [])
 

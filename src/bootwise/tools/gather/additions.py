@@ -42,6 +42,7 @@ class Addition:
     readable: bool = True
     heading: str = ""
     """The title of its own page."""
+    concerns: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def tool(self) -> type[Tool[Any]]:
@@ -60,6 +61,7 @@ class _Words:
     verdict: str = ""
     verdicts: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    concerns: dict[str, str] = field(default_factory=dict)
 
 
 def additions(result: Outcome, folder: RunFolder) -> list[Addition]:
@@ -89,15 +91,17 @@ def _read(result: Outcome, folder: RunFolder, kind: str, serial: int, place: str
     summary = dict(json.loads(folder.read(record))) if TOOLS.get(kind, Tool).saves_json else {}
     if kind == "report":
         return Addition(kind, serial, place, _later_summary(result, summary))
-    if kept := Page.read(folder, page):
-        return Addition(kind, serial, place, kept.sections, summary, heading=kept.title)
     words = TypeAdapter(_Words).validate_python(summary)
+    if kept := Page.read(folder, page):
+        return Addition(kind, serial, place, kept.sections, summary, heading=kept.title, concerns=words.concerns)
     gap = (
         f"{place} was saved by an earlier release, so only its verdicts and notes are here. For its tables and "
         f"figures, run bootwise {kind} again."
     )
     sections = [Section("", notes=words.notes, lead=words.verdict), Section("What it found", words.verdicts)]
-    return Addition(kind, serial, place, sections if any(vars(words).values()) else [], summary, gap)
+    return Addition(
+        kind, serial, place, sections if any(vars(words).values()) else [], summary, gap, concerns=words.concerns
+    )
 
 
 def _later_summary(result: Outcome, saved: Summary) -> list[Section]:
