@@ -105,3 +105,8 @@ def test_an_effect_is_judged_by_its_whole_interval():
         "The largest effect is on a, a ratio of 0.500 (0.400 to 0.700). The interval lies wholly outside 0.8 to 1.25 "
         "for a, and wholly inside that range for 1 of 3, and leaves 1 undecided."
     )
+
+
+def test_a_warning_on_one_of_many_groups_is_not_lost_in_their_tally():
+    data = {"arm": np.repeat(np.arange(14), 4), "y": np.append(X[:52], [2.0] * 4)}
+    assert "further warnings, on 13:mean(y)." in " ".join(page_of("mean(y)", data, by="arm")[1].warnings)

@@ -65,15 +65,10 @@ def summary_sections(summary: Summary, figures: Sequence[Figure]) -> list[Sectio
 
 def _found(tables: RunTables) -> Section:
     summary = tables.summary
-    facts = {
-        key: text
-        for key, text in headline_facts(summary).items()
-        if key not in {*_about(summary), *stated_verdicts(summary)}
-    }
-    notes, remarks = [*warnings(summary), *all_notes(summary)], " ".join([*tables.remarks, *_basis(summary)])
-    return Section(
-        "", facts | _design(summary), tables.main, notes, [remarks] if remarks else [], lead=verdict(summary)
-    )
+    given, notes = {*_about(summary), *stated_verdicts(summary)}, all_notes(summary)
+    facts = {key: text for key, text in headline_facts(summary).items() if key not in given} | _design(summary)
+    remarks = [" ".join(said)] if (said := [*tables.remarks, *_basis(summary)]) else []
+    return Section("", facts, tables.main, [*warnings(summary, notes), *notes], remarks, lead=verdict(summary))
 
 
 def _basis(summary: Summary) -> list[str]:

@@ -48,14 +48,14 @@ def verdict(summary: Summary) -> str:
     return next(filter(None, (finding(summary) for finding in findings)), "")
 
 
-def warnings(summary: Summary) -> list[str]:
-    """Name the results that lack an estimate, an interval or a limit, and say if many replicates failed."""
+def warnings(summary: Summary, notes: Sequence[str]) -> list[str]:
+    """Give those that the page's `notes` leave out: of missing numbers, of many failures, and of warnings not shown."""
     if not has_any_estimate(summary):
         return []
     attempted, coefficients = summary["replicates"]["attempted"], ratios(summary)
     rows = {name: row for name, row in summary["estimates"].items() if name not in coefficients.values()}
     estimated = {name: row for name, row in rows.items() if has_estimate(row)}
-    said = " ".join(note for note in summary["notes"] if WARNING in note)
+    said = " ".join(note for note in notes if WARNING in note)
     lacking = {
         "no estimate of": [
             name for name in rows if name not in estimated and not _names(said, coefficients.get(name, name))
@@ -71,6 +71,8 @@ def warnings(summary: Summary) -> list[str]:
         counts = " to ".join(dict.fromkeys(f"{end(failed[name] for name in many):,}" for end in (min, max)))
         which = "" if len(many) == len(failed) else f" for {listing(many, 4)}"
         found.append(f"{counts} of the {attempted:,} replicates failed{which}, so an interval may be too narrow.")
+    if unseen := [n for n, row in rows.items() if any(WARNING in note and note not in said for note in row["notes"])]:
+        found.append(f"summary.json has further warnings, on {listing(unseen, 4)}.")
     return [WARNING + sentence for sentence in found]
 
 

@@ -175,6 +175,7 @@ def _ward_figures(main: Mapping[str, Row]) -> list[Figure]:
     notes = list(map(_cell, rows.values()))
     panel = Panel(label.format(first["name"]), "", layers, row_labels=list(rows)[::-1], row_notes=notes[::-1])
     caption = "A bar shows the uncertainty of the model's estimates, and not what the patient's own levels leave open."
+    caption += f" These are the first {len(rows)} of {len(main):,}." if len(main) > len(rows) else ""
     return [Figure("patients", "The patients", caption, [panel])]
 
 

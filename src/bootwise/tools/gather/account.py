@@ -123,15 +123,11 @@ class Account:
 
     def opening(self, further: Sequence[Section]) -> Arrangement:
         """The run's answer, with the concerns of its last check, and then the verdict of all that followed from it."""
-        own, pages = self._own_page, {each.title: self._page(each) for each in self.added}
-        verdicts = {
-            title: " ".join([page.answer.lead, *page.warnings])
-            for title, page in pages.items()
-            if page.answer and page.answer.lead
-        }
+        own = self._own_page
+        verdicts = {each.title: text for each in self.added if (text := self._verdict(each))}
         if self.history.replays:
             verdicts["Replays"] = self.history.replay_sentence()
-        checks = [each.concerns for each in self.added if each.kind == "check" and each.readable]
+        checks = [each.words.concerns for each in self.added if each.kind == "check" and each.readable]
         concerns = self.numbering.text("; ".join(checks[-1].values())) if checks else ""
         warnings = [
             *own.warnings,
@@ -139,6 +135,13 @@ class Account:
         ]
         followed = [Section("What followed from it", verdicts)] if verdicts else []
         return Arrangement(own.answer, warnings, [*followed, *further], [])
+
+    def _verdict(self, added: Addition) -> str:
+        """With its warnings. The checks of an earlier release have no summary, so each gives its own."""
+        page, words = self._page(added), added.words
+        if words.verdicts and not words.verdict:
+            return self.numbering.text(" ".join(words.verdicts.values()))
+        return " ".join([page.answer.lead, *page.warnings]).strip() if page.answer else ""
 
     @cached_property
     def _own_page(self) -> Arrangement:

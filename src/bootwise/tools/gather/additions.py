@@ -29,6 +29,16 @@ _RULE = ("interval", "level", "side", "null", "simultaneous", "min_valid")
 
 
 @dataclass(frozen=True)
+class Words:
+    """The sentences in a command's JSON."""
+
+    verdict: str = ""
+    verdicts: dict[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    concerns: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Addition:
     """One use of one command. Its sections still have the units' labels."""
 
@@ -42,7 +52,7 @@ class Addition:
     readable: bool = True
     heading: str = ""
     """The title of its own page."""
-    concerns: Mapping[str, str] = field(default_factory=dict)
+    words: Words = field(default_factory=Words)
 
     @property
     def tool(self) -> type[Tool[Any]]:
@@ -52,16 +62,6 @@ class Addition:
     @property
     def title(self) -> str:
         return TITLES[self.kind] + (f" {self.serial}" if self.serial > 1 else "")
-
-
-@dataclass(frozen=True)
-class _Words:
-    """The sentences in a command's JSON."""
-
-    verdict: str = ""
-    verdicts: dict[str, str] = field(default_factory=dict)
-    notes: Sequence[str] = ()
-    concerns: dict[str, str] = field(default_factory=dict)
 
 
 def additions(result: Outcome, folder: RunFolder) -> list[Addition]:
@@ -91,16 +91,16 @@ def _read(result: Outcome, folder: RunFolder, kind: str, serial: int, place: str
     summary = dict(json.loads(folder.read(record))) if TOOLS.get(kind, Tool).saves_json else {}
     if kind == "report":
         return Addition(kind, serial, place, _later_summary(result, summary))
-    words = TypeAdapter(_Words).validate_python(summary)
+    words = TypeAdapter(Words).validate_python(summary)
     if kept := Page.read(folder, page):
-        return Addition(kind, serial, place, kept.sections, summary, heading=kept.title, concerns=words.concerns)
+        return Addition(kind, serial, place, kept.sections, summary, heading=kept.title, words=words)
     gap = (
         f"{place} was saved by an earlier release, so only its verdicts and notes are here. For its tables and "
         f"figures, run bootwise {kind} again."
     )
     sections = [Section("", notes=words.notes, lead=words.verdict), Section("What it found", words.verdicts)]
     return Addition(
-        kind, serial, place, sections if any(vars(words).values()) else [], summary, gap, concerns=words.concerns
+        kind, serial, place, sections if any(vars(words).values()) else [], summary, gap, words=words
     )
 
 
