@@ -85,13 +85,19 @@ def test_planned_studies_give_the_local_result(client, theophylline):
     pd.testing.assert_frame_equal(here.table("studies"), there.table("studies"), check_exact=True)
 
 
-def test_a_killed_workers_blocks_are_run_again_and_are_no_failures(cli, tmp_path_factory):
-    words = ("pk", THEOPHYLLINE, "-B", 20_000, "--seed", 1, "--no-report")
+def test_a_killed_workers_blocks_are_run_again_and_are_no_failures(cli, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("bootwise.runs.folders.blocks._SECONDS", -1)  # Each batch is a block.
+    words = ("pk", THEOPHYLLINE, "-B", 8000, "--seed", 1, "--no-report")
     with started(tmp_path_factory.mktemp("elsewhere"), 2) as (client, workers):
         under_way = []
 
+        def blocks():
+            return len(list(Path("there/state/blocks").glob("*.npz")))
+
         def kill():
-            wait_for(lambda: len(list(Path("there/state/blocks").glob("*.npz"))) >= 2)
+            wait_for(lambda: all(client.processing().values()))
+            made_here = blocks()
+            wait_for(lambda: blocks() > made_here)
             under_way.append(all(client.processing().values()))
             workers[0].kill()
 

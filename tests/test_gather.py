@@ -44,7 +44,7 @@ def run(cli):
     return Path("run")
 
 
-def test_every_part_of_a_pk_run_is_there_as_on_its_own_page(cli):
+def test_every_part_of_a_pk_run_is_there_as_on_its_own_page(cli, gallery):
     data = theophylline_data()
     data.assign(ID=7700400 + 13 * data.ID).to_csv("data.csv", index=False)
     options = ("--data", "data.csv", "--where", "ID != 7700439", "--seed", 1, "--show-labels")
@@ -56,7 +56,8 @@ def test_every_part_of_a_pk_run_is_there_as_on_its_own_page(cli):
         ("table", "--format", "docx"),
     ):
         assert cli(words[0], "run", *words[1:]).status == 0
-    summary, page = gathered(cli, "run", "--show-labels")
+    with gallery.afresh():
+        summary, page = gathered(cli, "run", "--show-labels")
     assert [part["kind"] for part in summary["runs"][0]["parts"]] == ["check", "profile", "simulate", "table"]
     assert summary["not_done"] == ["seeds", "coverage", "forest", "replay"]
     for name in (

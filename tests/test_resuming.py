@@ -15,7 +15,7 @@ import bootwise as bw
 from bootwise.resampling.bootstrap import Bootstrap
 from bootwise.runs.folders import blocks
 
-LONG = ("pk", THEOPHYLLINE, "-B", 8000, "--seed", 1, "--workers", 1)
+LONG = ("pk", THEOPHYLLINE, "-B", 4000, "--seed", 1, "--workers", 1)
 MEDIAN = ("stat", EXAMPLES / "trial.csv", "--of", "median(y)", "--seed", 1, "--no-report")
 
 
@@ -30,7 +30,7 @@ def timeless(folder):
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole") / "run"
-    bw.bootstrap(None, bw.PKModel.read(THEOPHYLLINE), replicates=8000, seed=1, out=folder)
+    bw.bootstrap(None, bw.PKModel.read(THEOPHYLLINE), replicates=4000, seed=1, out=folder)
     return timeless(folder)
 
 
@@ -43,7 +43,7 @@ def whole(tmp_path_factory):
         ("replicates.csv", signal.SIGKILL),
     ],
 )
-def test_a_process_that_is_stopped(cli, whole, reached, stop):
+def test_a_process_that_is_stopped(cli, gallery, whole, reached, stop):
     with command(*LONG, "--out", "run", stderr=subprocess.PIPE, preexec_fn=_hear_interrupts) as process:
         wait_for(Path("run", reached).exists)
         process.send_signal(stop)
@@ -51,7 +51,8 @@ def test_a_process_that_is_stopped(cli, whole, reached, stop):
     assert process.returncode != 0 and ("bootwise resume run" in said) == (stop == signal.SIGINT)
     for follow_up in ("report", "check", "replay"):
         assert "did not finish" in cli(follow_up, "run").err
-    assert cli("resume", "run").status == 0
+    with gallery.afresh():
+        assert cli("resume", "run").status == 0
     assert timeless("run") == whole
 
 
