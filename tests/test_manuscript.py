@@ -177,6 +177,11 @@ def test_a_rare_level_is_hidden_in_labels_and_definitions():
         assert "Zed" not in result.table("latex") and "Zed" in result.table("latex", show_labels=True)
 
 
+def test_a_result_is_rounded_to_its_interval_where_its_standard_error_says_little():
+    row = {"estimate": 19.8, "se": 0.07, "lower": 18.529, "upper": 21.071, "status": "ok"}
+    assert with_limits(row) == with_limits(row | {"se": np.inf}) == "19.80 (18.53 to 21.07)"
+
+
 def test_groups_stand_side_by_side():
     result = bw.bootstrap({"x": np.arange(12.0) ** 2, "g": list("ab" * 6)}, ["mean(x)", "sd(x)"], by="g", seed=1)
     own, text = result.findings().rows, result.table("markdown")

@@ -101,7 +101,7 @@ def test_a_proportional_bias_is_reported_with_limits_that_follow_it():
     line, (tables, figures) = stats.linregress(level, difference), views(result)
     sd, limits = (difference - line.slope * level).std(ddof=2), tables["limits"]
     assert result.summary()["notes"][0].startswith(
-        "The bias changes with the level (p < 0.001): meter reads 21.6 lower"
+        "WARNING: The bias changes with the level (p < 0.001): meter reads 21.6 lower"
     )
     assert result.summary()["estimates"]["trend"]["asymptotic"]["se"] == approx(line.stderr)
     assert limits.upper_limit.tolist() == approx(line.intercept + line.slope * limits["mean"] + 1.96 * sd)

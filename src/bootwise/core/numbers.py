@@ -51,15 +51,15 @@ def known(number: float | None) -> float | None:
 def precision(row: Mapping[str, Any]) -> float | None:
     """What one result's numbers are rounded to: its standard error, or else the asymptotic one.
 
-    One that is infinite or zero says nothing, so half the way to the nearer limit takes its place.
+    One that is infinite, or far less than the interval implies, says nothing. Half the way to the nearer limit then
+    takes its place.
     """
     se = known(row["se"])
     if se is None:
         return known((row.get("asymptotic") or {}).get("se"))
-    if 0 < se < math.inf:
-        return se
     ends = [row[side] for side in ("lower", "upper") if None not in (row[side], row["estimate"])]
-    return float(min((reach for end in ends if (reach := abs(end - row["estimate"]) / 2) > 0), default=se))
+    half = float(min((reach for end in ends if (reach := abs(end - row["estimate"]) / 2) > 0), default=se))
+    return half if se == math.inf or se == 0 or 3 * se < half < math.inf else se
 
 
 def with_limits(row: Mapping[str, Any]) -> str:

@@ -149,7 +149,10 @@ def _verdict(models: Sequence[Mapping[str, Any]]) -> str:
         lead = f"{best['run']} shares the lowest AIC with {second['run']}"
     if best["converged"]:
         others = [model["run"] for model in models if not model["converged"]]
-        return f"{lead}, though {listing(others)} could do better at a minimum." if others else f"{lead}."
+        lead += f", though {listing(others)} could do better at a minimum." if others else "."
+        by_bic = min(models, key=lambda model: model["bic"])
+        margin = f"{best['bic'] - by_bic['bic']:.2f}"
+        return lead + (f" BIC prefers {by_bic['run']}, by {margin}." if float(margin) else "")
     fitted = [model["run"] for model in ranked if model["converged"]]
     among = f" Of the fits that converged, {fitted[0]} has the lowest." if len(fitted) > 1 else ""
     return f"{lead}, but it {_state(best)}.{among}"

@@ -99,9 +99,7 @@ def _read(result: Outcome, folder: RunFolder, kind: str, serial: int, place: str
         f"figures, run bootwise {kind} again."
     )
     sections = [Section("", notes=words.notes, lead=words.verdict), Section("What it found", words.verdicts)]
-    return Addition(
-        kind, serial, place, sections if any(vars(words).values()) else [], summary, gap, words=words
-    )
+    return Addition(kind, serial, place, sections if any(vars(words).values()) else [], summary, gap, words=words)
 
 
 def _later_summary(result: Outcome, saved: Summary) -> list[Section]:
