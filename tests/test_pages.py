@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import bootwise as bw
-from bootwise.report.arrangement import Arrangement
+from bootwise.report.arrangement import ArrangedPage
 from bootwise.report.run_page import run_sections
 from bootwise.report.sections import Grid, Section
 from bootwise.resampling.checks import Check
@@ -24,7 +24,7 @@ DATA |= {"sick": (DATA["y"] + RANDOM.normal(size=60) > 0).astype(int), "again": 
 def page_of(estimator, data=DATA, **options):
     result = bw.bootstrap(data, estimator, replicates=199, seed=1, **options)
     sections = run_sections(result.summary(), result.figures(), result.distribution.reasons)
-    return result, Arrangement.of("", sections)
+    return result, ArrangedPage.of("", sections)
 
 
 def test_everything_is_given_once_and_in_its_place():
@@ -35,7 +35,7 @@ def test_everything_is_given_once_and_in_its_place():
         Section("Other", grid=Grid(["x"], [["1"]]), notes=["x: WARNING: beware."]),
         Section("Doses", grid=Grid(["y"], [["2"]]), figures=figures[1:], lead="A key.", role="answer"),
     ]
-    page = Arrangement.of("Title", sections)
+    page = ArrangedPage.of("Title", sections)
     assert page.answer == Section(
         "Doses", {}, sections[3].grid, ["An aside."], ["A key."], figures[1:2], "The verdict."
     )

@@ -51,13 +51,15 @@ class Category:
         levels = list(dict.fromkeys([*same, *own.levels]))
         return cls(levels, pd.Index(levels).get_indexer(own.levels)[own.codes])
 
-    def columns(self, variable: str, compared: bool) -> "list[tuple[Part, np.ndarray]]":
+    def columns(self, variable: str, compared: bool) -> "list[tuple[TermPart, np.ndarray]]":
         """An indicator for each level, but for the first if the others are `compared` with it."""
         reference = self.levels[0] if compared else None
-        return [(Part(variable, level, reference), self.codes == k) for k, level in enumerate(self.levels)][compared:]
+        return [(TermPart(variable, level, reference), self.codes == k) for k, level in enumerate(self.levels)][
+            compared:
+        ]
 
 
-class Part(NamedTuple):
+class TermPart(NamedTuple):
     """One variable's part in a coefficient."""
 
     variable: str
@@ -85,7 +87,7 @@ class ModelMatrix:
     """For each term with categories or two-valued variables, the number of each row's combination of them."""
     terms: list[str]
     """The term that each coefficient belongs to."""
-    parts: list[Sequence[Part]]
+    parts: list[Sequence[TermPart]]
     """What each coefficient is of. The intercept has none."""
 
     @classmethod
@@ -108,11 +110,11 @@ class ModelMatrix:
                 f"{f' ({sizes})' if sizes else ''}. It needs more rows than coefficients, and at most "
                 f"{MAX_COEFFICIENTS} of those. Use fewer terms or levels."
             )
-        made: list[tuple[Sequence[Part], np.ndarray, bool]] = []
+        made: list[tuple[Sequence[TermPart], np.ndarray, bool]] = []
         made += [((), np.ones(len(table)), True)] if formula.intercept and formula.time is None else []
         for term, own in zip(formula.terms, firsts):
             choices = [
-                categories[v].columns(texts[v], bool(own[v])) if v in categories else [(Part(texts[v]), numbers[v])]
+                categories[v].columns(texts[v], bool(own[v])) if v in categories else [(TermPart(texts[v]), numbers[v])]
                 for v in term
             ]
             baseline = len(own) == len(term) and not any(own.values())

@@ -13,7 +13,7 @@ _BRIEF = 400
 
 
 @dataclass(frozen=True)
-class Arrangement:
+class ArrangedPage:
     answer: Section | None
     """The verdict, one table and the main figure."""
     warnings: Sequence[str]
@@ -22,7 +22,7 @@ class Arrangement:
     records: Sequence[Section]
 
     @classmethod
-    def of(cls, title: str, sections: Sequence[Section]) -> "Arrangement":
+    def of(cls, title: str, sections: Sequence[Section]) -> "ArrangedPage":
         """Give everything in the sections once. The first one's `lead` is the verdict."""
         if not sections:
             return cls(None, [], [], [])

@@ -45,7 +45,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FigureLayout:
     """`scale` is the width of the widest number on a vertical axis, and `entries` are those of the legend."""
 
     figure: Figure

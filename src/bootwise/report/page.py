@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bootwise.report.arrangement import Arrangement
+from bootwise.report.arrangement import ArrangedPage
 from bootwise.report.numbering import KEY, Numbering
 from bootwise.report.sections import Section
 from bootwise.resampling.figures import Figure
@@ -19,7 +19,7 @@ class Part:
     """What would otherwise be a page of its own. `place` is where that lies in the run folder."""
 
     title: str
-    page: Arrangement
+    page: ArrangedPage
     place: str = ""
 
 
@@ -37,14 +37,14 @@ def page_files(title: str, sections: Sequence[Section], name: str, numbering: Nu
     drawn = {figure.name: as_svg(figure) for section in sections for figure in section.figures}
     images = {key: base64.b64encode(svg).decode() for key, svg in drawn.items()}
     template, key = _templates().get_template("page.html"), KEY if numbering.columns else ""
-    page = template.render(title=title, page=Arrangement.of(title, sections), images=images, key=key)
+    page = template.render(title=title, page=ArrangedPage.of(title, sections), images=images, key=key)
     return {**{f"figures/{key}.svg": svg for key, svg in drawn.items()}, name: page}
 
 
-def gathered_page(title: str, opening: Arrangement, chapters: Sequence[Chapter], numbered: bool) -> str:
+def gathered_page(title: str, opening: ArrangedPage, chapters: Sequence[Chapter], numbered: bool) -> str:
     """Give one page with contents. `numbered` says whether its sections have numbers in place of labels."""
 
-    def drawn(page: Arrangement) -> dict[str, str]:
+    def drawn(page: ArrangedPage) -> dict[str, str]:
         return {figure.name: _image(figure) for section in page.sections for figure in section.figures}
 
     template = _templates().get_template("gathered.html")

@@ -12,7 +12,7 @@ from matplotlib.ticker import FixedLocator
 
 from bootwise.report import ticks
 from bootwise.report.layers import COLOURS, coordinates, draw_layer, draw_to_the_edge, legend_entries, make_room
-from bootwise.report.layout import Box, Frame, Layout
+from bootwise.report.layout import Box, FigureLayout, Frame
 from bootwise.report.lettering import FONTS, SIZE, SMALL, TITLE, width
 from bootwise.report.off_scale import on_scale
 from bootwise.resampling.figures import Figure, Layer, Panel
@@ -37,11 +37,11 @@ def draw(figure: Figure) -> Any:
     """Draw a figure. Margins are set in inches, which is several times quicker than Matplotlib's own layout."""
     figure = replace(figure, panels=list(map(on_scale, figure.panels)))
     with mpl.rc_context(_STYLE):
-        canvas, rough = Canvas(), Layout(figure, width("0.000"), ())
+        canvas, rough = Canvas(), FigureLayout(figure, width("0.000"), ())
         stacks = [_stack(canvas, frame) for frame in rough.frames]
         numbers = [text for stack in stacks for axes, own in stack if own for text in ticks.shown(axes.yaxis).values()]
         entries = legend_entries(canvas.axes)
-        layout = Layout(figure, max(map(width, numbers), default=0), list(entries))
+        layout = FigureLayout(figure, max(map(width, numbers), default=0), list(entries))
         canvas.set_size_inches(layout.width, layout.height)
         for index, (stack, frame) in enumerate(zip(stacks, layout.frames)):
             for (axes, _), own, box in zip(stack, filter(None, (frame, frame.beneath)), layout.boxes(index)):
@@ -108,7 +108,7 @@ def _marked(canvas: Any, panel: Panel, inches: float) -> Any:
     return axes
 
 
-def _place(axes: Any, frame: Frame, box: Box, layout: Layout) -> None:
+def _place(axes: Any, frame: Frame, box: Box, layout: FigureLayout) -> None:
     """Move the axes into their box, and give them their text. A title that is put in its place needs no measuring."""
     panel, (_, _, across, up) = frame.panel, box
     axes.set_position(np.divide(box, [layout.width, layout.height] * 2))

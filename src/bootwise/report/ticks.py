@@ -18,7 +18,7 @@ _LENGTH = 3.5
 """In points, of a tick and of the gap after it."""
 
 
-class _Numbers(Formatter):
+class _PlainNumbers(Formatter):
     """Each stands for itself, with no offset or factor at the end of the axis."""
 
     def __init__(self, even: bool, zero_at: float | None = None) -> None:
@@ -88,7 +88,7 @@ def mark(axis: Any, inches: float, zero_at: float | None = None) -> None:
     axis.set_minor_locator(NullLocator())
     for locator, even in _choices(axis, inches):
         axis.set_major_locator(locator)
-        axis.set_major_formatter(_Numbers(even, zero_at))
+        axis.set_major_formatter(_PlainNumbers(even, zero_at))
         if zero_at:
             axis.set_major_locator(FixedLocator([zero_at, *(tick for tick in shown(axis) if tick > 5 * zero_at)]))
         if axis.axis_name == "y" or _are_apart(axis, inches):

@@ -10,7 +10,7 @@ from typing import Any
 
 from bootwise.core.errors import counted
 from bootwise.core.notes import Note
-from bootwise.report.arrangement import WARNING, Arrangement
+from bootwise.report.arrangement import WARNING, ArrangedPage
 from bootwise.report.methods import methods_paragraph
 from bootwise.report.notes import all_worded
 from bootwise.report.numbering import Numbering
@@ -119,9 +119,9 @@ class Account:
         history = [self.history.section(gathered)]
         if self.not_done and not opens_the_page:
             history.append(Section("What was not done with this run", paragraphs=[*self.not_done.values()]))
-        return Chapter(self.title, [*parts, Part("History", Arrangement(None, [], self._numbered(history), []))])
+        return Chapter(self.title, [*parts, Part("History", ArrangedPage(None, [], self._numbered(history), []))])
 
-    def opening(self, further: Sequence[Section]) -> Arrangement:
+    def opening(self, further: Sequence[Section]) -> ArrangedPage:
         """The run's answer, with the concerns of its last check, and then the verdict of all that followed from it."""
         own = self._own_page
         verdicts = {each.title: text for each in self.added if (text := self._verdict(each))}
@@ -134,7 +134,7 @@ class Account:
             *([f"{WARNING}the last check raised these concerns: {concerns}."] if concerns else []),
         ]
         followed = [Section("What followed from it", verdicts)] if verdicts else []
-        return Arrangement(own.answer, warnings, [*followed, *further], [])
+        return ArrangedPage(own.answer, warnings, [*followed, *further], [])
 
     def _verdict(self, added: Addition) -> str:
         """With its warnings. The checks of an earlier release have no summary, so each gives its own."""
@@ -144,11 +144,11 @@ class Account:
         return " ".join([page.answer.lead, *page.warnings]).strip() if page.answer else ""
 
     @cached_property
-    def _own_page(self) -> Arrangement:
-        return Arrangement.of("", self._numbered(self.report))
+    def _own_page(self) -> ArrangedPage:
+        return ArrangedPage.of("", self._numbered(self.report))
 
-    def _page(self, added: Addition) -> Arrangement:
-        page = Arrangement.of(self.numbering.text(added.heading), self._numbered(added.sections))
+    def _page(self, added: Addition) -> ArrangedPage:
+        page = ArrangedPage.of(self.numbering.text(added.heading), self._numbered(added.sections))
         gap = self._numbered([Section("Not shown", notes=[added.gap])] if added.gap else [])
         return replace(page, details=[*gap, *page.details])
 

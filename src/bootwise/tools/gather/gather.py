@@ -11,7 +11,7 @@ import pandas as pd
 from bootwise.core.errors import InputError
 from bootwise.core.notes import Note
 from bootwise.core.options import Place
-from bootwise.report.arrangement import Arrangement
+from bootwise.report.arrangement import ArrangedPage
 from bootwise.report.notes import all_worded
 from bootwise.report.page import Chapter, gathered_page
 from bootwise.report.sections import Section
@@ -30,7 +30,7 @@ _SEEN = (
 class Gathering(FollowUp):
     """Its `parts` say what the page holds and lacks. `save` writes the page itself."""
 
-    opening: Arrangement = field(default_factory=lambda: Arrangement(None, [], [], []))
+    opening: ArrangedPage = field(default_factory=lambda: ArrangedPage(None, [], [], []))
     chapters: Sequence[Chapter] = ()
     numbered: bool = False
 

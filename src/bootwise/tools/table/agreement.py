@@ -2,7 +2,7 @@
 
 from bootwise.agreement.fitted import AgreementFit
 from bootwise.agreement.metrics import DEMING, LOGARITHMS, PASSING_BABLOK, Metric
-from bootwise.tools.table.contents import Contents, Entry
+from bootwise.tools.table.contents import Contents, TableEntry
 from bootwise.tools.table.layout import RunTable
 
 _LABELS = {
@@ -52,7 +52,7 @@ def contents(fitted: AgreementFit, table: RunTable) -> Contents:
             if metric in repeated:
                 left_out.append(name)
             else:
-                entries.append(Entry(name, _LABELS[metric] + (", log scale" if logged else ""), group=feature))
+                entries.append(TableEntry(name, _LABELS[metric] + (", log scale" if logged else ""), group=feature))
     first, second = (f"occasion {side}" if features else side for side in sides[:2])
     notes = ["The analysis was of natural logarithms."] if fitted.log else []
     if any(Metric.bias <= metric <= Metric.upper_limit or metric.of_line for metric in set(metrics) - set(repeated)):

@@ -17,7 +17,7 @@ from bootwise.report.sections import Summary
 from bootwise.report.view import with_infinities
 from bootwise.resampling.intervals.distribution import Findings, Row
 from bootwise.resampling.ledger import Ledger
-from bootwise.tools.table.contents import ESTIMATE, INTERVAL, MEDIAN, NAIVE, RSE, SE, Entry
+from bootwise.tools.table.contents import ESTIMATE, INTERVAL, MEDIAN, NAIVE, RSE, SE, TableEntry
 
 NULL, P, PERMUTATION_P = "Null value", "P", "Permutation P"
 _SMALL_P = 0.001
@@ -50,12 +50,12 @@ class Results:
             {name: [given.get(worded(note), note) for note in row["notes"]] for name, row in findings.rows.items()},
         )
 
-    def estimate(self, entry: Entry) -> str:
+    def estimate(self, entry: TableEntry) -> str:
         """As it is in the table."""
         return self.cells(entry)[ESTIMATE].removesuffix(" (fixed)")
 
     @np.errstate(all="ignore")
-    def cells(self, entry: Entry, with_median: bool = False) -> dict[str, str]:
+    def cells(self, entry: TableEntry, with_median: bool = False) -> dict[str, str]:
         link, slope = _LINKS[entry.link]
 
         def shown(number: float | None) -> float | None:

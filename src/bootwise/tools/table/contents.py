@@ -11,7 +11,7 @@ NOT_REACHED = "NR"
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableEntry:
     """How one result is shown."""
 
     name: str
@@ -54,7 +54,7 @@ class Contents:
     title: str
     stub: str
     """The heading of the labels."""
-    entries: Sequence[Entry]
+    entries: Sequence[TableEntry]
     columns: Sequence[str] = (ESTIMATE, INTERVAL)
     """P-values follow them, if the run has any."""
     measure: str = ESTIMATE

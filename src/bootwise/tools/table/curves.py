@@ -9,7 +9,7 @@ from bootwise.curves.readings import result_names
 from bootwise.expressions.nodes import Node, name, substitute
 from bootwise.expressions.parser import parse
 from bootwise.report.numbering import RARE, UNKNOWNS
-from bootwise.tools.table.contents import ESTIMATE, INTERVAL, SE, Contents, Entry, group_title
+from bootwise.tools.table.contents import ESTIMATE, INTERVAL, SE, Contents, TableEntry, group_title
 from bootwise.tools.table.formulas import is_short, written
 from bootwise.tools.table.layout import RunTable
 
@@ -29,7 +29,7 @@ def contents(fitted: CurveFit, table: RunTable) -> Contents:
         level, _, own = key.rpartition(":") if layout.by else ("", "", key)
         label, unit = (_WORDS.get(own, symbols[own]), unit_of.get(own)) if own in named else (own, None)
         group = group_title(str(layout.by), level) if level else ""
-        entries.append(Entry(key, label, group=group, unit=unit, fixed=wording.fixed.get(key)))
+        entries.append(TableEntry(key, label, group=group, unit=unit, fixed=wording.fixed.get(key)))
     if fitted.unknowns is not None:
         samples, what = fitted.unknowns.samples, UNKNOWNS.removesuffix(RARE).capitalize()
         for key, level, sample in zip(
@@ -37,7 +37,7 @@ def contents(fitted: CurveFit, table: RunTable) -> Contents:
         ):
             group = group_title(layout.by, level) if layout.by else ""
             section, unit = f"{layout.lone} read from the curve", units.get(layout.lone or "")
-            entries.append(Entry(key, f"{what} {sample}", section, group, unit))
+            entries.append(TableEntry(key, f"{what} {sample}", section, group, unit))
     notes = [f"The curve was fitted by {wording.method(fitted.weighting)}."]
     if fit["converged"]:
         notes.append(f"The residual SD was {two_digits(fit['residual_sd'])}, on {fit['degrees_of_freedom']:,} df.")

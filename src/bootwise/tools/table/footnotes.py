@@ -16,7 +16,7 @@ from bootwise.resampling.subgroups.fits import GroupedFit
 from bootwise.runs.records.summary import rule_notes, run_notes
 from bootwise.runs.results.outcome import Outcome
 from bootwise.tools.table.cells import Results
-from bootwise.tools.table.contents import Entry, group_title
+from bootwise.tools.table.contents import TableEntry, group_title
 
 _RESAMPLES = {
     "case": "bootstrap resamples of the {units}",
@@ -98,9 +98,9 @@ def on_tests(summary: Summary, nulls: Sequence[str], tested: bool) -> str:
     return " ".join(filter(None, sentences))
 
 
-def on_results(summary: Summary, results: Results, entries: Sequence[Entry]) -> list[str]:
+def on_results(summary: Summary, results: Results, entries: Sequence[TableEntry]) -> list[str]:
     """Each caution once, after the results that it is about."""
-    about: dict[str, list[Entry]] = {}
+    about: dict[str, list[TableEntry]] = {}
     whole, estimated = summary["replicates"]["failed"], [entry for entry in entries if entry.fixed is None]
     for entry in estimated:
         own = _on_one(results.rows[entry.name], results.notes[entry.name])
@@ -123,7 +123,7 @@ def _on_one(row: Summary, notes: Sequence[Note]) -> list[str]:
     return given or [f"not estimated ({in_words(row['estimate_status'])})."]
 
 
-def _which(some: Sequence[Entry], every: Sequence[Entry]) -> str:
+def _which(some: Sequence[TableEntry], every: Sequence[TableEntry]) -> str:
     """Name a whole group, or a quantity in all the groups, where that is what these results are."""
     if len(some) == len(every) > 2:
         return "All estimates"
@@ -131,7 +131,7 @@ def _which(some: Sequence[Entry], every: Sequence[Entry]) -> str:
     if len(chosen["group"]) == 1 and (group := some[0].group) and 1 < len(some) < whole["group"][group]:
         return f"{group} ({_few([entry.label for entry in some])})"
 
-    def named(entry: Entry) -> str:
+    def named(entry: TableEntry) -> str:
         for key in ("group", "label") if entry.group else ():
             if chosen[key][own := getattr(entry, key)] == whole[key][own]:
                 return str(own)

@@ -29,7 +29,7 @@ from bootwise.tools.table.contents import (
     RSE,
     SE,
     Contents,
-    Entry,
+    TableEntry,
     group_title,
     plain,
 )
@@ -108,7 +108,7 @@ class RunTable:
         if not isinstance(fitted, GroupedFit):
             return of(fitted, self)
         column, own = fitted.split.column, {group.level: of(group.fitted, self) for group in fitted.groups}
-        first, entries, left_out = next(iter(own.values())), list[Entry](), list[str]()
+        first, entries, left_out = next(iter(own.values())), list[TableEntry](), list[str]()
         for level in fitted.split.levels:
             for entry in own.get(level, first).entries:
                 group = ", ".join(filter(None, [group_title(column, level), entry.group]))
@@ -124,7 +124,7 @@ class RunTable:
         return replace(first, title=title, entries=entries, notes=[*common, *apart], left_out=left_out, sample="")
 
     @cached_property
-    def _entries(self) -> list[Entry]:
+    def _entries(self) -> list[TableEntry]:
         """Those of the analysis, and then the rest of the run's results under their own names."""
         contents, rows = self._contents, self.results.rows
         entries = [entry for entry in contents.entries if entry.name in rows or entry.fixed is not None]
@@ -135,7 +135,7 @@ class RunTable:
         for name in (name for name in rows if name not in taken):
             cut = max((at for at, mark in enumerate(name) if mark == ":" and name[:at] in levels), default=-1)
             group = group_title(groups["column"], name[:cut]) if cut >= 0 else ""
-            entries.append(Entry(name, plain(name[cut + 1 :]), _DERIVED if apart else "", group))
+            entries.append(TableEntry(name, plain(name[cut + 1 :]), _DERIVED if apart else "", group))
         if contents.measure != ESTIMATE and any(entry.section for entry in entries):
             return [replace(entry, section=entry.section or contents.measure) for entry in entries]
         return entries
@@ -146,13 +146,13 @@ class RunTable:
         headings = {ESTIMATE: ESTIMATE if mixed else self._contents.measure, INTERVAL: interval}
         return (headings | {NAIVE: f"{interval}, model fixed"}).get(column, column)
 
-    def _label(self, entry: Entry, label: str = "") -> str:
+    def _label(self, entry: TableEntry, label: str = "") -> str:
         """A unit that was given for a result is of the scale on which it was estimated."""
         own = self.results.rows.get(entry.name, {}).get("unit") if entry.is_as_estimated else None
         return (label or entry.label) + (f" ({unit})" if (unit := own or entry.unit) else "")
 
     def _one_by_one(
-        self, entries: Sequence[Entry], cells: Sequence[Mapping[str, str]], columns: Sequence[str], by_name: bool
+        self, entries: Sequence[TableEntry], cells: Sequence[Mapping[str, str]], columns: Sequence[str], by_name: bool
     ) -> Iterator[Line]:
         headings, grouped = {key: self._heading(key) for key in columns}, any(entry.group for entry in entries)
         for entry, own in zip(entries, cells):
@@ -164,7 +164,7 @@ class RunTable:
             shown = {heading: own.get(key, "") for key, heading in headings.items()}
             yield Line(label, shown | dict(entry.more), section, [entry.name])
 
-    def _side_by_side(self, entries: Sequence[Entry], cells: Sequence[Mapping[str, str]]) -> list[Line] | None:
+    def _side_by_side(self, entries: Sequence[TableEntry], cells: Sequence[Mapping[str, str]]) -> list[Line] | None:
         """A column for each group, or else for each quantity, if there are groups and either are few."""
         groups = dict.fromkeys(entry.group or "All groups" for entry in entries)
         quantities = {(entry.section, entry.label): self._label(entry) for entry in reversed(entries)}

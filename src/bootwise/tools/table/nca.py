@@ -8,7 +8,7 @@ import numpy as np
 from bootwise.core.errors import counted
 from bootwise.pk.nca.fitted import NCAFit
 from bootwise.pk.nca.groups import DOSING
-from bootwise.tools.table.contents import Contents, Entry, group_title
+from bootwise.tools.table.contents import Contents, TableEntry, group_title
 from bootwise.tools.table.layout import RunTable
 
 _PARAMETERS = {
@@ -45,12 +45,12 @@ def contents(fitted: NCAFit, table: RunTable) -> Contents:
             symbol, meaning = f"{symbol}/F", f"apparent {meaning}"
         abbreviations[symbol], unit = meaning, units.get(each.parameter)
         if not each.comparison:
-            entries.append(Entry(each.name, symbol, group=titles[each.prefix], unit=unit))
+            entries.append(TableEntry(each.name, symbol, group=titles[each.prefix], unit=unit))
             continue
         limits = "{:.2f} to {:.2f}".format(*100 * each.regulators_limits)
         more = {} if np.isnan(each.regulators_limits).any() else {"90% CI, t" if study.sparse else _REGULATORS: limits}
         group = f"Ratio (%), {each.comparison}" if several else "Ratio (%)"
-        entries.append(Entry(each.name, symbol, "", group, "%", factor=100, decimals=1, more=more))
+        entries.append(TableEntry(each.name, symbol, "", group, "%", factor=100, decimals=1, more=more))
     notes = [fitted.procedure.replace("tmax", "Tmax")]
     if fitted.compared and not several:
         notes.append(f"Ratios are of {fitted.compared[0].comparison}.")

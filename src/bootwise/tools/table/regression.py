@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Iterator
 
 from bootwise.regression.fitted import RegressionFit
-from bootwise.regression.model_matrix import Part
+from bootwise.regression.model_matrix import TermPart
 from bootwise.regression.newton import COX
 from bootwise.report.view import validation_facts
 from bootwise.tables.table import fold
-from bootwise.tools.table.contents import ESTIMATE, INTERVAL, SE, Contents, Entry, group_title
+from bootwise.tools.table.contents import ESTIMATE, INTERVAL, SE, Contents, TableEntry, group_title
 from bootwise.tools.table.layout import RunTable
 
 _BASELINES = {"odds_ratio": "odds", "rate_ratio": "rate"}
@@ -21,13 +21,13 @@ def contents(fitted: RegressionFit, table: RunTable) -> Contents:
     for name, parts, baseline in zip(matrix.names, matrix.parts, matrix.baseline):
         label = " × ".join(_words(part, hidden) for part in parts) or "Intercept"
         if family.ratio is None:
-            entries.append(Entry(name, label))
+            entries.append(TableEntry(name, label))
         elif not parts:
-            entries.append(Entry(name, f"{label} (log {_BASELINES[family.ratio]})", aside=True))
+            entries.append(TableEntry(name, f"{label} (log {_BASELINES[family.ratio]})", aside=True))
         elif baseline:
-            entries.append(Entry(name, label, f"Baseline {_BASELINES[family.ratio]}", link="exp"))
+            entries.append(TableEntry(name, label, f"Baseline {_BASELINES[family.ratio]}", link="exp"))
         else:
-            entries.append(Entry(f"{family.ratio}({name})", label))
+            entries.append(TableEntry(f"{family.ratio}({name})", label))
             left_out.append(name)
     unseen = family.code == COX or matrix.offset.any()
     notes = [f"The model was {fitted.title}." if unseen else "", *_reading(fitted, measure)]
@@ -49,7 +49,7 @@ def contents(fitted: RegressionFit, table: RunTable) -> Contents:
     )
 
 
-def _words(part: Part, hidden: Collection[str]) -> str:
+def _words(part: TermPart, hidden: Collection[str]) -> str:
     """A level that pages may hide stands after its column's name, by which it is known."""
     part = part._replace(variable=part.variable.replace("`", ""))
     if part.level is None:

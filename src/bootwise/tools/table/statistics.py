@@ -3,7 +3,7 @@
 from bootwise.expressions.nodes import ONE, Node, walk
 from bootwise.statistics.estimator import StatisticsFit
 from bootwise.statistics.formulas import call_of, is_summary
-from bootwise.tools.table.contents import ESTIMATE, INTERVAL, NOT_REACHED, SE, Contents, Entry, plain
+from bootwise.tools.table.contents import ESTIMATE, INTERVAL, NOT_REACHED, SE, Contents, TableEntry, plain
 from bootwise.tools.table.formulas import TESTS, is_short, written
 from bootwise.tools.table.layout import RunTable
 
@@ -40,7 +40,7 @@ def contents(fitted: StatisticsFit, table: RunTable) -> Contents:
         if name not in texts:
             label = plain(name)
             equations += [f"{label} = {words}"] if words != name else []
-        entries.append(Entry(name, label, infinity=NOT_REACHED if formula.op == "median_survival" else "∞"))
+        entries.append(TableEntry(name, label, infinity=NOT_REACHED if formula.op == "median_survival" else "∞"))
     calls = [call_of(node) for node in walk(fitted.formulas.values()) if is_summary(node)]
     events = dict.fromkeys(written(call.columns[1]) for call in calls if call.op in _OF_SURVIVAL)
     return Contents(

@@ -23,7 +23,7 @@ _ANY_VALUE = 0.37
 
 
 @dataclass(frozen=True, eq=False)
-class Covariates:
+class CovariateColumns:
     records: Records
     units: Mapping[str, str]
 

@@ -21,7 +21,7 @@ from bootwise.pk.selection.fitted import SelectionFit
 from bootwise.pk.selection.structures.space import in_prose
 from bootwise.pk.summary import METHOD_NAMES
 from bootwise.report.view import has_failed
-from bootwise.tools.table.contents import ESTIMATE, INTERVAL, MEDIAN, NAIVE, RSE, Contents, Entry
+from bootwise.tools.table.contents import ESTIMATE, INTERVAL, MEDIAN, NAIVE, RSE, Contents, TableEntry
 from bootwise.tools.table.formulas import written
 from bootwise.tools.table.layout import RunTable
 from bootwise.tools.table.pk.correlations import correlate
@@ -149,7 +149,7 @@ class _Parameters:
         return "" if label is None or self.source.stream or "~" in label else label
 
     @cached_property
-    def _thetas(self) -> dict[int, Entry]:
+    def _thetas(self) -> dict[int, TableEntry]:
         found, used = {}, leaves(self._model.roots(), "theta")
         for k, parameter in enumerate(self._model.parameters):
             if parameter.fixed and k not in used:
@@ -159,12 +159,12 @@ class _Parameters:
                 label = _without_marks(parameter.label, k)
             else:
                 label = self.symbol(re.sub(r"^tv_?(?=.)", "", parameter.name)).replace("_", " ")
-            entry = Entry(self._name(parameter.name), given or label, _FIXED, unit=parameter.unit, fixed=fixed)
+            entry = TableEntry(self._name(parameter.name), given or label, _FIXED, unit=parameter.unit, fixed=fixed)
             is_error = k in self._residual.parameters
             found[k] = self._as_error(entry, theta(k), given) if is_error else self._role(entry, k, given)
         return found
 
-    def _role(self, entry: Entry, k: int, given: str) -> Entry:
+    def _role(self, entry: TableEntry, k: int, given: str) -> TableEntry:
         """`given` is its user's label. That is of the parameter as it is, which is then not back-transformed."""
         if theta(k) in self._model.mixture:
             return replace(entry, label=given or f"Share of subpopulation {self._model.mixture.index(theta(k)) + 1}")
@@ -186,7 +186,7 @@ class _Parameters:
         unit = entry.unit or (None if typical.per or link != typical.link else self._roles.units.get(typical.quantity))
         return replace(entry, label=label, link=link, unit=unit)
 
-    def _as_error(self, entry: Entry, leaf: Node, given: str = "") -> Entry:
+    def _as_error(self, entry: TableEntry, leaf: Node, given: str = "") -> TableEntry:
         """An error is shown as an SD, or a CV. A stream's SIGMA is a variance, though its leaf is the SD."""
         term, is_sigma = self._residual.term(leaf), leaf.op == "sigma"
         entry = replace(entry, section=_RESIDUAL, link="sqrt" if is_sigma else "identity")
@@ -202,18 +202,18 @@ class _Parameters:
             return replace(entry, factor=100 * entry.factor, unit="%")
         return replace(entry, unit=None if term.kind == "log" else entry.unit or term.unit)
 
-    def _errors(self, block: Block) -> Iterator[Entry]:
+    def _errors(self, block: Block) -> Iterator[TableEntry]:
         """An error whose variance is fixed at 1 only carries an SD that other parameters give."""
         labels = {}
         for i, k in enumerate(block.effects[0]):
             name, fixed = block.names[i, i], block.start[i, i] if block.fixed else None
             if fixed not in (0, 1):
-                entry = Entry(self._name(name), _without_marks(block.labels.get(name), k), fixed=fixed)
+                entry = TableEntry(self._name(name), _without_marks(block.labels.get(name), k), fixed=fixed)
                 yield (entry := self._as_error(entry, Node("sigma", value=(k, k))))
                 labels[i] = entry.label.rpartition(", ")[0].lower()
         yield from self._correlations(block, labels, _RESIDUAL)
 
-    def _random(self, block: Block) -> Iterator[Entry]:
+    def _random(self, block: Block) -> Iterator[TableEntry]:
         section, labels = _OCCASIONS if block.per or len(block.effects) > 1 else _SUBJECTS, {}
         shrinkage = self.table.summary["fit"]["shrinkage"]
         for i, k in enumerate(block.effects[0]):
@@ -223,7 +223,7 @@ class _Parameters:
             labels[i] = self._given(block.labels.get(name)) or self._varying(k, block.labels.get(name))
             shares = [shrinkage.get(self._model.effect_names[copy[i]]) for copy in block.effects]
             more = {_SHRINKAGE: ", ".join(f"{round(100 * share)}" for share in shares if share is not None)}
-            entry = Entry(self._name(name), "", section, link="sqrt", fixed=fixed, more=more)
+            entry = TableEntry(self._name(name), "", section, link="sqrt", fixed=fixed, more=more)
             entry = replace(entry, mention=f"{section.lower()} in {labels[i]}")
             if is_lognormal(self._model, k):
                 yield replace(entry, label=f"{labels[i]}, CV", unit="%", factor=100)
@@ -243,10 +243,10 @@ class _Parameters:
         whose = self._roles.whose(eta(k), holders[0]) if len(holders) == 1 and not occasional else ""
         return (_and(map(self.symbol, holders)) or self.symbol(own)) + (f" where {whose}" if whose else "")
 
-    def _correlations(self, block: Block, labels: dict[int, str], section: str) -> Iterator[Entry]:
+    def _correlations(self, block: Block, labels: dict[int, str], section: str) -> Iterator[TableEntry]:
         for (i, j), name in block.names.items():
             if i != j and {i, j} <= labels.keys() and (block.start[i, j] or not block.fixed):
-                entry = Entry(self._name(name), f"Correlation of {labels[j]} and {labels[i]}", section, decimals=2)
+                entry = TableEntry(self._name(name), f"Correlation of {labels[j]} and {labels[i]}", section, decimals=2)
                 if block.fixed:
                     given = block.start[i, j] / math.sqrt(block.start[i, i] * block.start[j, j])
                     entry = replace(entry, fixed=round(given, 2))
@@ -277,7 +277,7 @@ class _Parameters:
             reference = f". Reference: {'; '.join(references)}." if references else ""
             yield f"{self.symbol(quantity)} = {written(node, spelling)}{reference}"
 
-    def _notes(self, entries: Sequence[Entry], equations: Sequence[str]) -> Iterator[str]:
+    def _notes(self, entries: Sequence[TableEntry], equations: Sequence[str]) -> Iterator[str]:
         fit = self.table.summary["fit"]
         if equations:
             yield "The equations give typical values, at random effects of zero."
@@ -314,7 +314,7 @@ def _and(words: Iterable[str]) -> str:
     return in_words(dict.fromkeys(words))
 
 
-def _told_apart(entries: Sequence[Entry]) -> list[Entry]:
+def _told_apart(entries: Sequence[TableEntry]) -> list[TableEntry]:
     """Rows that would read alike are numbered."""
     counts, seen, found = Counter((e.section, e.label) for e in entries), Counter[tuple[str, str]](), []
     for entry in entries:

@@ -12,7 +12,7 @@ from bootwise.expressions.nodes import Node, leaves, walk
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.model.definition import NORMAL
 from bootwise.pk.endpoints import endpoints_of
-from bootwise.tools.table.pk.covariates import Covariates
+from bootwise.tools.table.pk.covariates import CovariateColumns
 from bootwise.tools.table.pk.factors import branches_of, is_covariate
 
 _TRIAL = 0.3
@@ -33,7 +33,7 @@ class ResidualError:
     problem: Problem
     values: Mapping[Node, float]
     """Of the parameters, and of the SD of each error that has one."""
-    covariates: Covariates
+    covariates: CovariateColumns
 
     @cached_property
     def parameters(self) -> list[int]:

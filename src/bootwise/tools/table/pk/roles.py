@@ -24,7 +24,7 @@ from bootwise.nlme.data.records import ITEMS, Records
 from bootwise.nlme.model.definition import DOSING_PROPERTIES, Model, eta, theta
 from bootwise.tools.table.contents import Link
 from bootwise.tools.table.formulas import is_short
-from bootwise.tools.table.pk.covariates import Covariates, Effect
+from bootwise.tools.table.pk.covariates import CovariateColumns, Effect
 from bootwise.tools.table.pk.factors import branches_of, factors, is_covariate, terms, tidied, within
 
 _LARGEST = 400
@@ -155,9 +155,9 @@ class Roles:
         return [column for column in own if len(self.study.table.levels(column)) > 1]
 
     @cached_property
-    def covariates(self) -> Covariates:
+    def covariates(self) -> CovariateColumns:
         computed = {key: evaluate_by_row(node, self.study) for key, node in self.composites.items()}
-        return Covariates(replace(self.study, derived=self.study.derived | computed), self.units)
+        return CovariateColumns(replace(self.study, derived=self.study.derived | computed), self.units)
 
     @cached_property
     def composites(self) -> dict[str, Node]:
@@ -176,7 +176,7 @@ class Roles:
     @cached_property
     def _used(self) -> dict[str, Node]:
         """The variables that bear on a prediction, and are fixed by the parameters, random effects and covariates."""
-        used, study, found = set(walk(self.model.roots())), Covariates(self.study, self.units), {}
+        used, study, found = set(walk(self.model.roots())), CovariateColumns(self.study, self.units), {}
         moving = depending(used, lambda node: node.op in ("amount", "clock"))
         for key, node in self.model.variables.items():
             small = node in used and node not in moving and node.op != "number" and len(walk([node])) <= _LARGEST
