@@ -96,6 +96,7 @@ def test_ordinary_rows_are_all_shown_and_doses_tenfold_apart_get_a_log_axis():
     for panel, logged in (
         (forest((1, 0.9, 1.1), (9, 8.9, 9.1)), False),
         (forest((1.01, 1, 1.02), (1.02, 1, 1.04), (0.99, 0.98, 1), (4, 2, 9), log_x=True), True),
+        (forest((1, 0.9, 1.1), (100, 90, 110)), True),
         (forest((1, 0.9, 1.1), (10, 9, 11), (100, 90, 110)), True),
     ):
         scaled = on_scale(panel)

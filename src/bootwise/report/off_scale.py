@@ -10,26 +10,35 @@ _WILD = 8
 """A value is wild if it lies so many times as far from the middle as three intervals in four reach."""
 _ORDINARY_RATIO = 20
 """On an axis of ratios, none is wild within this factor of the middle."""
+_DECADES = 50
+"""Estimates that differ by more than this factor are better on a logarithmic axis."""
 _MARKS = ("ranges", "spans", "estimates", "points")
 
 
 def on_scale(panel: Panel) -> Panel:
-    """Make the wild values infinite, unless rows of positive values would all show on a logarithmic axis."""
+    """Make the wild values infinite, unless they are positive and a logarithmic axis would show more."""
     if not any(layer.kind == "ranges" for layer in panel.layers):
         return panel
     marks = np.concatenate([_x(layer).ravel() for layer in panel.layers if layer.kind in _MARKS])
     marks = marks[np.isfinite(marks)]
     low, high = _limits(panel, panel.log_x, np.log(_ORDINARY_RATIO) if panel.log_x else 0)
     wild = np.count_nonzero((marks < low) | (marks > high))
-    if wild and not panel.log_x and _could_be_logarithmic(panel):
+    if not panel.log_x and _could_be_logarithmic(panel):
         least, most = _limits(panel, True, 0)
-        if np.count_nonzero((marks < least) | (marks > most)) < wild:
+        left = np.count_nonzero((marks < least) | (marks > most))
+        if left < wild or not left and _spans_decades(panel):
             panel, low, high = replace(panel, log_x=True), least, most
     return replace(panel, layers=[_cut(layer, low, high) if layer.kind in _MARKS else layer for layer in panel.layers])
 
 
 def _x(layer: Layer) -> np.ndarray:
     return np.asarray(layer.x, dtype=float)
+
+
+def _spans_decades(panel: Panel) -> bool:
+    estimates = np.concatenate([np.zeros(0), *(_x(layer) for layer in panel.layers if layer.kind == "estimates")])
+    estimates = estimates[np.isfinite(estimates)]
+    return bool(len(estimates) and estimates.max() > _DECADES * estimates.min())
 
 
 def _could_be_logarithmic(panel: Panel) -> bool:
