@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 
-class Words(NamedTuple):
+class ReferenceWords(NamedTuple):
     """The words for one reference."""
 
     brief: str
@@ -14,53 +14,53 @@ class Words(NamedTuple):
 
 
 REFERENCES = {
-    "jackknife": Words(
+    "jackknife": ReferenceWords(
         "Student's t",
         "Student's t interval from the jackknife, with Welch's degrees of freedom and an allowance for skew",
     ),
-    "t": Words("Student's t", "Student's t interval"),
-    "sandwich": Words(
+    "t": ReferenceWords("Student's t", "Student's t interval"),
+    "sandwich": ReferenceWords(
         "Student's t with robust standard errors",
         "Student's t interval from the leverage-corrected sandwich estimator, with the degrees of freedom of Bell and "
         "McCaffrey (2002)",
     ),
-    "profile": Words(
+    "profile": ReferenceWords(
         "the profile likelihood", "the profile-likelihood interval, scaled for any unequal or extra spread"
     ),
-    "chi2": Words("chi-square limits", "the chi-square interval for a spread"),
-    "events": Words("mid-P binomial limits", "the mid-P binomial interval"),
-    "order": Words(
+    "chi2": ReferenceWords("chi-square limits", "the chi-square interval for a spread"),
+    "events": ReferenceWords("mid-P binomial limits", "the mid-P binomial interval"),
+    "order": ReferenceWords(
         "binomial limits for a quantile", "the interval that the binomial distribution gives from the ordered values"
     ),
-    "combined": Words(
+    "combined": ReferenceWords(
         "the limits that follow from its parts",
         "the interval that follows from the small-sample limits of its parts (Newcombe 2011)",
     ),
-    "mover": Words(
+    "mover": ReferenceWords(
         "Student's t, allowing for the uncertainty of the variances",
         "Student's t interval, widened for the limits of the between-subject variances by the method of variance "
         "estimates recovery (MOVER)",
     ),
-    "included": Words(
+    "included": ReferenceWords(
         "Student's t in a model that has the effect",
         "Student's t interval from the final model with that relation in it",
     ),
-    "unseen": Words(
+    "unseen": ReferenceWords(
         "the limits that one unseen event would give", "the interval that one event would give in a group that had none"
     ),
     # Only runs of formats 1 and 2 have these.
-    "skew": Words(
+    "skew": ReferenceWords(
         "limits that allow for skew", "a limit that allows for a standard error that grows with the estimate"
     ),
-    "binomial": Words("binomial limits for a quantile", "the binomial limits from the order statistics"),
+    "binomial": ReferenceWords("binomial limits for a quantile", "the binomial limits from the order statistics"),
 }
 _RESAMPLED = {"auto": "default", "bca": "BCa", "bc": "bias-corrected"}
 _WIDENED = ", widened for the sample size"
 
 
-def referenced(estimates: Mapping[str, Any]) -> dict[Words, list[str]]:
+def referenced(estimates: Mapping[str, Any]) -> dict[ReferenceWords, list[str]]:
     """Each reference that an interval spans beside its resampling interval, with the names of its results."""
-    found: dict[Words, list[str]] = {}
+    found: dict[ReferenceWords, list[str]] = {}
     for name, row in estimates.items():
         parts = row["method_parts"]
         for reference in parts["references"] if parts and parts["resampled"] else ():
