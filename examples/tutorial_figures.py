@@ -1,6 +1,6 @@
-"""Draw the pictures of docs/tutorial.md, from the run that it makes.
+"""Draw the picture of docs/tutorial.md, from the run that it makes.
 
-python examples/tutorial_figures.py study/final docs
+python examples/tutorial_figures.py study/model docs
 """
 
 import io
@@ -13,13 +13,9 @@ from PIL import Image
 
 import bootwise as bw
 
-REGIMENS = [
-    "15 then 1.5 mg/kg: 15*WT; 1.5*WT every 12 x 13 at 12",
-    "20 then 2 mg/kg: 20*WT; 2*WT every 12 x 13 at 12",
-    "25 then 2.5 mg/kg: 25*WT; 2.5*WT every 12 x 13 at 12",
-]
-EXPOSURES = ["lowest = trough(conc, 0, 168)", "highest = peak(conc, 0, 168)"]
-TARGET = "in_range = lowest > 15 and highest < 40"
+EXAMPLES = Path(__file__).parent
+REGIMENS = ["same: 3.5 every 12 x 10", "best: ? every 12 x 10"]
+TARGET = "in_range = trough(conc, 108, 120) > 20 and peak(conc, 108, 120) < 30"
 
 
 def pixels(figure: Figure) -> np.ndarray:
@@ -36,17 +32,17 @@ def asking(question: str, figure: Figure) -> np.ndarray:
 
 def main(folder: str, out: str) -> None:
     run = bw.load(folder)
-    doses = run.simulate(REGIMENS, of=EXPOSURES, target=TARGET, subjects=500, seed=1)
-    vpc, forest = run.vpc(simulations=1000, seed=1).plot(), run.forest("cl", vary={"WT": [0.8, 1, 2, 3]}).plot()
+    forecast = run.forecast(EXAMPLES / "infant.csv", REGIMENS, start=120.5, target=TARGET, seed=1)
+    power = run.power(EXAMPLES / "four_samples.csv", test="cl_wt=0.75", subjects=[20, 40, 60], studies=100, seed=1)
     right = [
-        asking("How much does weight change clearance?", forest),
-        asking("Which dose keeps infants between 15 and 40 mg/L?", doses.plot("attainment-3")),
+        asking("Which dose keeps this infant between 20 and 30 mg/L?", forecast.plot("curve-1-1")),
+        asking("How many infants should the next study have?", power.plot("power")),
     ]
+    vpc = run.check(seeds=0, seed=1).plot("vpc")
     vpc.set_figheight(sum(map(len, right)) / 120 - 0.45)
     left = asking("Does the model describe the data?", vpc)
-    answers = np.hstack([left, np.vstack(right)[: len(left)]])
-    for name, image in {"answers": answers, "regimens": pixels(doses.plot())}.items():
-        Image.fromarray(image).quantize(128, Image.Quantize.MAXCOVERAGE).save(Path(out, f"{name}.png"), optimize=True)
+    image = Image.fromarray(np.hstack([left, np.vstack(right)[: len(left)]]))
+    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(Path(out, "answers.png"), optimize=True)
 
 
 if __name__ == "__main__":

@@ -59,7 +59,6 @@ def is_printed(excerpt, output):
 
 
 def test_the_tutorial_runs_and_prints_what_it_quotes(cli):
-    shutil.copytree(EXAMPLES, "examples")
     page, output = TUTORIAL.read_text(encoding="utf-8"), ""
     blocks = r"^```(\w+)\n(.*?)^```"
     for kind, text in re.findall(blocks, page, re.DOTALL | re.MULTILINE):
@@ -72,14 +71,13 @@ def test_the_tutorial_runs_and_prints_what_it_quotes(cli):
         elif kind == "python":
             exec(text, {})
         else:
-            source = EXAMPLES / {"csv": "phenobarbital.csv", "toml": "phenobarbital_base.toml"}[kind]
-            assert text in source.read_text(encoding="utf-8")
+            assert text in (EXAMPLES / "phenobarbital.csv").read_text(encoding="utf-8")
     quoted = " ".join(text for _, text in re.findall(blocks, page, re.DOTALL | re.MULTILINE))
     prose = re.sub(blocks, "", page, flags=re.DOTALL | re.MULTILINE)
     figures = r"\d+\.\d+|\d+%"
-    assert set(re.findall(figures, prose)) - set(re.findall(figures, quoted)) == {"0.01", "0.05"}  # the search's levels
-    gathered = Path("study/final/follow-ups/gather/report.html").read_text(encoding="utf-8")
-    assert "How often each relation was chosen" in gathered and "cannot be drawn" not in gathered
+    assert set(re.findall(figures, prose)) <= set(re.findall(figures, quoted))
+    gathered = Path("study/model/follow-ups/gather/report.html").read_text(encoding="utf-8")
+    assert "How often each feature was chosen" in gathered and "cannot be drawn" not in gathered
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
