@@ -49,6 +49,16 @@ def study_of(data, search):
     return search.study(Request(Source(memory_file(data.to_csv(index=False))), Grouping()))
 
 
+def test_it_reads_the_usual_names_and_asks_for_rows_of_doses():
+    data, search = bolus_study(1, exchange=4, count=3), bw.Search("iv")
+    named = data.set_axis(["Subject", "hours", "Dose", "conc (mg/L)"], axis=1)
+    ours, theirs = (study_of(each, search).table.frame()[list(data)] for each in (data, named))
+    pd.testing.assert_frame_equal(ours, theirs)
+    for samples in (named.dropna().assign(Dose=100), named.dropna().drop(columns="Dose")):
+        with pytest.raises(bw.InputError, match="no rows for the doses"):
+            study_of(samples, search)
+
+
 def test_an_edit_passes_variability_and_covariates_to_the_heir():
     model = Structure().edited(
         absorption="first-order", random=("ka", "v", "cl"), correlated=(("v", "cl"),), covariates=(("cl", "WT"),)

@@ -1,6 +1,7 @@
 """The columns of a raw study: which is which, and what the laboratory wrote in place of a concentration."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -26,12 +27,12 @@ _BELOW = re.compile(r"(below|blq|bql|bloq|lloq|not detect|undetect).*", re.IGNOR
 _NO_SAMPLE = re.compile(r"[-–]+|n\.?[srca]\.?|qns|m|miss(ing|ed)|no sample|not (done|taken|collected|reported)", re.I)
 
 
-def with_usual_names(table: Table) -> Table:
+def with_usual_names(table: Table, items: Iterable[str] = USUAL_NAMES) -> Table:
     """Where a standard column is absent, take the one with its usual name, as `Subject` or `conc (mg/L)`."""
     bare = {name: re.sub(r"[\s._-]", "", without_unit(name)) for name in table.names}
     found = {}
-    for item, spellings in USUAL_NAMES.items():
-        for spelling in () if table.find(item) else (item.casefold(), *spellings):
+    for item in items:
+        for spelling in () if table.find(item) else (item.casefold(), *USUAL_NAMES[item]):
             names = [name for name in table.names if bare[name] == spelling]
             if len(names) > 1:
                 raise InputError(

@@ -9,20 +9,30 @@ import numpy as np
 from bootwise.core.errors import InputError, suggestion
 from bootwise.core.keywords import listed
 from bootwise.core.notes import Note
-from bootwise.nlme.data.records import ITEMS, Dialect, Records, select_records
+from bootwise.nlme.data.records import ITEMS, Dialect, Records, require, select_records
 from bootwise.nlme.data.relations import References, Relation, reference_values, relation_in
 from bootwise.nlme.model.methods import Method, MethodName
 from bootwise.pk.estimator import subject_design
+from bootwise.pk.nca.columns import USUAL_NAMES, with_usual_names
 from bootwise.pk.selection.estimator import ModelSelection
 from bootwise.pk.selection.structures.fitted import SavedStructureSearch, StructureFit
 from bootwise.pk.selection.structures.original import original_search
 from bootwise.pk.selection.structures.space import FEATURES, QUANTITIES, ModelSpace, read_features
-from bootwise.pk.selection.structures.study import Route, given_doses, informative, route_of, with_one_route
+from bootwise.pk.selection.structures.study import (
+    Route,
+    given_doses,
+    informative,
+    refuse_without_dose_rows,
+    route_of,
+    with_one_route,
+)
 from bootwise.resampling.estimator import Request, Study
 from bootwise.resampling.saved_fits import EarlierFit, StoredFit
 from bootwise.tables.selection import Selection, names_in
 
 MAX_COVARIATES = 30
+_NEEDED = ("ID", "TIME", "DV", "AMT")
+"""The columns that are also known by the usual names that nca reads."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +85,12 @@ class Search(ModelSelection):
         return 200
 
     def study(self, request: Request) -> Study:
-        wanted = [*ITEMS, *self.covariates, *request.grouping.columns, *names_in(request.where)]
-        selection = select_records(Selection(request.source.table(wanted)), request.where, Dialect())
-        for needed in ("TIME", "AMT"):
-            selection.table.column(needed)
+        usual = [spelling for item in _NEEDED for spelling in USUAL_NAMES[item]]
+        wanted = [*ITEMS, *usual, *self.covariates, *request.grouping.columns, *names_in(request.where)]
+        table = with_usual_names(request.source.table(wanted), _NEEDED)
+        require(table, "ID", "TIME", "DV")
+        refuse_without_dose_rows(table)
+        selection = select_records(Selection(table), request.where, Dialect())
         if not given_doses(records := Records(selection.table)).any():
             raise InputError(f"{selection.table.source} has no dose. Give each dose a row with its AMT.")
         route = self.route or route_of(records)

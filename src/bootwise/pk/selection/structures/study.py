@@ -25,6 +25,16 @@ def given_doses(records: Records) -> np.ndarray:
     return np.asarray(records.dosed & ((records.item("AMT") > 0) | (records.item("SS") > 0)))
 
 
+def refuse_without_dose_rows(table: Table) -> None:
+    """A laboratory's table, which nca reads, has no amount, or repeats it on each sample's row."""
+    if not table.find("AMT") or not table.find("EVID") and (table.numbers("AMT") > 0).all():
+        raise InputError(
+            f"{table.source} has no rows for the doses, and a model needs them. Add a row for each dose, with its ID, "
+            "TIME and AMT and an empty DV, and leave AMT empty on the samples' rows. If the amounts are in another "
+            "column, give --column AMT=NAME."
+        )
+
+
 def infused(records: Records) -> np.ndarray:
     """The doses whose rate or duration the data give."""
     given = records.item("RATE") > 0
