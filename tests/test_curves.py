@@ -211,7 +211,7 @@ def test_curves_that_cannot_be_fitted_say_why(cli):
     with pytest.raises(bw.InputError, match="more points than parameters"):
         bw.bootstrap(GROWTH[:2], SQUARE)
     done = cli("curve", EXAMPLES / "growth.csv", "y ~ a * b * x + c")
-    assert done.status == 1 and "not_identified" in done.out and "least about a, b" in done.out
+    assert done.status == 1 and "not identified" in done.out and "least about a, b" in done.out
 
 
 def test_no_default_limit_passes_a_bound(tmp_path):
