@@ -5,11 +5,14 @@ register. Python and the kernels share its numbers and arrays. An array can be w
 """
 
 import hashlib
+import math
 import operator
 import threading
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import MISSING, Field, dataclass, fields
 from functools import cache
-from typing import Annotated, Any, NoReturn, dataclass_transform, get_args
+from struct import Struct as Packing
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NoReturn, dataclass_transform, get_args
 
 import numpy as np
 from llvmlite import ir
@@ -77,23 +80,40 @@ class Struct:
     Kernels hold the addresses of its arrays and structs, so those cannot be replaced, and it cannot be copied.
     """
 
-    def __init_subclass__(cls) -> None:
-        dataclass(kw_only=True, eq=False, repr=False)(cls)
-        for name, kind in cls.numba_type().members.items():
-            if not isinstance(kind, BufferType | StructType):
-                setattr(cls, name, _SharedNumber(name, cls.numba_type().offset(name), np.dtype(str(kind))))
+    if TYPE_CHECKING:
+        address: ClassVar[int]
+        _memory: ClassVar[np.ndarray]
+    _members: ClassVar[list["_Member"]]
+    _packing: ClassVar[Packing]
 
-    def __post_init__(self) -> None:
-        members = self.numba_type().members
-        words = [word for name, kind in members.items() for word in _words(vars(self)[name], kind)]
-        self._memory = np.array(words, dtype=np.int64)
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True, eq=False, repr=False, init=False)(cls)
+        cls._members = [_Member.of(field, cls.numba_type()) for field in fields(cls)]  # type: ignore[arg-type]
+        cls._packing = Packing("".join(member.code for member in cls._members))
+        for member in cls._members:
+            if member.is_number:
+                setattr(
+                    cls, member.name, _SharedNumber(member.offset, Packing(member.code), member.kind == types.boolean)
+                )
+
+    def __init__(self, **given: Any) -> None:
+        """A fit builds some hundreds, so this does what a dataclass's own would without a call for each field."""
+        own, words = vars(self), list[float]()
+        for member in self._members:
+            content = given.pop(member.name) if member.name in given else member.default()
+            words += member.words(content)
+            if not member.is_number:
+                own[member.name] = content
+        if given:
+            raise TypeError(f"{type(self).__name__} has no member {', '.join(given)}")
         # NumPy refuses to resize, and so to move, an array that has a second reference.
-        self._pinned = [vars(self)[name] for name in members]
-        self.address = self._memory.ctypes.data
+        own["_pinned"] = list(own.values())
+        own["_memory"] = np.frombuffer(bytearray(self._packing.pack(*words)), np.int64)
+        own["address"] = own["_memory"].ctypes.data
 
     def __setattr__(self, name: str, content: Any) -> None:
         """`struct.array += 1` assigns the same array again, which is allowed."""
-        fixed = "address" in vars(self) and not isinstance(vars(type(self)).get(name), _SharedNumber)
+        fixed = not isinstance(vars(type(self)).get(name), _SharedNumber)
         if fixed and not (name in vars(self) and vars(self)[name] is content):
             raise AttributeError(
                 f"{type(self).__name__}.{name} cannot be assigned, since kernels would not see the change. "
@@ -121,18 +141,62 @@ class Struct:
 class _SharedNumber:
     """A number that is kept in the struct's memory, where Python and the kernels both see it."""
 
-    name: str
     offset: int
-    dtype: np.dtype[Any]
+    packing: Packing
+    boolean: bool
 
     def __get__(self, struct: Struct, owner: type) -> Any:
-        return struct._memory[self.offset :].view(self.dtype)[0].item()
+        (number,) = self.packing.unpack_from(struct._memory.data, 8 * self.offset)
+        return bool(number & 1) if self.boolean else number
 
     def __set__(self, struct: Struct, number: float) -> None:
-        if hasattr(struct, "_memory"):
-            struct._memory[self.offset :].view(self.dtype)[0] = number
-        else:
-            vars(struct)[self.name] = number
+        self.packing.pack_into(struct._memory.data, 8 * self.offset, bool(number) if self.boolean else number)
+
+
+@dataclass(frozen=True)
+class _Member:
+    """One field of a struct, with all that can be known of it before there is any content."""
+
+    name: str
+    kind: types.Type
+    offset: int
+    field: Field[Any]
+    is_number: bool
+    code: str
+    """That of its words, for the `struct` module."""
+    dtype: np.dtype[Any] | None = None
+    lanes: tuple[int, ...] = ()
+    """These two are an array's: its items' type, and the shape of one item."""
+
+    @classmethod
+    def of(cls, field: Field[Any], owner: StructType) -> "_Member":
+        kind = owner.members[field.name]
+        known = field.name, kind, owner.offset(field.name), field
+        if isinstance(kind, BufferType):
+            dtype, lanes = np.dtype(np.int64 if kind.item == types.int64 else float), (LANES,) * (kind.item == jet_type)
+            return cls(*known, False, "q" * (1 + kind.dimensions), dtype, lanes)
+        return cls(*known, not isinstance(kind, StructType), "d" if kind == types.float64 else "q")
+
+    def default(self) -> Any:
+        if self.field.default_factory is not MISSING:
+            return self.field.default_factory()
+        if self.field.default is MISSING:
+            raise TypeError(f"the member {self.name} is missing")
+        return self.field.default
+
+    def words(self, content: Any) -> Sequence[float]:
+        """It as the kernels read it: an array's address and shape, a struct's address, or a number."""
+        if self.is_number:
+            return (content if self.code == "d" else int(content),)
+        if self.dtype is None:
+            if content.numba_type() is not self.kind:
+                raise TypeError(f"a {type(content).__name__} is not a {self.kind}")
+            return (content.address,)
+        shape, rest = content.shape[: self.kind.dimensions], content.shape[self.kind.dimensions :]
+        whole = len(shape) == self.kind.dimensions and rest == self.lanes
+        if not (whole and content.flags.c_contiguous and content.dtype == self.dtype):
+            raise TypeError(f"a {content.dtype} array of shape {content.shape} is not a {self.kind}")
+        return content.ctypes.data, *shape
 
 
 class PerThread(threading.local):
@@ -144,7 +208,7 @@ class PerThread(threading.local):
 
 def jets(*shape: int) -> np.ndarray:
     """An array of zero jets, each on a cache line of its own."""
-    size = int(np.prod(shape)) * LANES
+    size = math.prod(shape) * LANES
     room = np.zeros(size + LANES)
     start = -room.ctypes.data % (8 * LANES) // 8
     return room[start : start + size].reshape(*shape, LANES)
@@ -162,22 +226,6 @@ def _numba_type(annotation: Any) -> types.Type:
     if get_args(annotation):
         return get_args(annotation)[1]
     return {int: types.int64, float: types.float64, bool: types.boolean}.get(annotation) or annotation.numba_type()
-
-
-def _words(content: Any, kind: types.Type) -> list[int]:
-    """A member as the kernels read it: an array's address and shape, a struct's address, or a number's bits."""
-    if isinstance(kind, BufferType):
-        dtype = np.int64 if kind.item == types.int64 else np.float64
-        dimensions = kind.dimensions + (kind.item == jet_type)
-        whole = kind.item != jet_type or content.shape[-1:] == (LANES,)
-        if not (content.flags.c_contiguous and content.dtype == dtype and content.ndim == dimensions and whole):
-            raise TypeError(f"a {content.dtype} array of shape {content.shape} is not a {kind}")
-        return [content.ctypes.data, *content.shape[: kind.dimensions]]
-    if isinstance(kind, StructType):
-        if content.numba_type() != kind:
-            raise TypeError(f"a {type(content).__name__} is not a {kind}")
-        return [content.address]
-    return [int(np.float64(content).view(np.int64)) if kind == types.float64 else int(content)]
 
 
 @register_model(StructType)
