@@ -98,7 +98,7 @@ class RegressionFit(Fitted):
         fitters = [LeastSquares(self.columns, weights) for weights in draws.weights]
         return Ledger.of(np.array([[*each.search().final.values, *each.fit(self.state).values] for each in fitters]))
 
-    def refit_as_chosen(self, draws: Draws) -> Ledger:
+    def refit_left_out(self, draws: Draws) -> Ledger:
         return Ledger.of(np.tile([LeastSquares(self.columns, w).fit(self.state).values for w in draws.weights], 2))
 
     def references(self, run: Distribution) -> list[Reference | None]:

@@ -1,6 +1,7 @@
 import ctypes
 import math
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ from pytest import approx
 from bootwise import InputError
 from bootwise.compiled.kernels import call_address
 from bootwise.compiled.structs import jets
-from bootwise.expressions.algebra import derivative
+from bootwise.expressions.algebra import derivative, with_stable_hills
+from bootwise.expressions.branches import arms
 from bootwise.expressions.evaluation import OPERATIONS, evaluate
 from bootwise.expressions.machine import Function, compile_functions
 from bootwise.expressions.nodes import Node, name
@@ -129,3 +131,28 @@ def test_a_function_is_compiled_once_wherever_it_reads_the_same_slots():
     for address, expected in zip(code.addresses, (6, 10)):
         call_address(address, slots.ctypes.data, 0)
         assert slots[3, 0] == expected
+
+
+def test_only_the_chosen_side_of_a_choice_is_computed_and_both_sides_share_the_rest():
+    node = parse("(exp(a * b) + log(a) if b > 1 else sqrt(exp(a * b)) if a > 1 else a + b) + log(a)")
+    found = {len(arm): [part.op for part in own if part.args] for arm, own in arms([node], {A, B}).items()}
+    assert ("exp" in found[0], "log" in found[0], found[2]) == (True, True, ["sqrt"])
+    for a, b in [(2.0, 3.0), (2.0, 0.5), (0.5, 0.5)]:
+        assert compiled(node, a, b) == approx(
+            [at(each, a, b) for each in (node, *map(partial(derivative, node), (A, B)))]
+        )
+
+
+@pytest.mark.parametrize("a, b", [(2.5, 1.7), (1e-300, 0.5), (1e10, 40.0), (-2.0, 3.0), (0.0, 2.0), (0.0, 0.0)])
+def test_a_power_whose_exponent_has_derivatives_is_the_librarys(a, b):
+    with np.errstate(over="ignore"):
+        assert compiled(Node("^", A, B), a, b)[0] == approx(np.float64(a) ** b, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("text", ["3 * a^b / (4^b + a^b)", "a^b * 3 / (a^b + 4^b)", "3 - 3 * 4^b / (4^b + a^b)"])
+def test_a_sigmoid_keeps_its_value_and_slopes_and_has_them_when_it_is_a_step(text):
+    stable = with_stable_hills(parse(text), ())
+    for a in (0.0, 0.5, 4.0, 70.0):
+        assert compiled(stable, a, 2.5) == approx(compiled(parse(text), a, 2.5), abs=1e-12)
+    assert compiled(stable, 70.0, 1000.0).tolist() == [3, 0, 0]
+    assert compiled(stable, 0.5, 1000.0).tolist() == [0, 0, 0]

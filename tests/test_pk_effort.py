@@ -11,8 +11,9 @@ from pytest import approx
 import bootwise as bw
 from bootwise.core.progress import duration
 from bootwise.core.reasons import Reason
+from bootwise.nlme.engine import cost
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation import original, refits, strategy
+from bootwise.nlme.estimation import original, refits
 from bootwise.nlme.estimation.optimum import evaluate_at
 
 ORAL = """
@@ -108,7 +109,7 @@ def test_a_costly_problems_shortcuts_stay_within_a_small_share_of_a_standard_err
     )
     found = {}
     for limit in (np.inf, 0):
-        monkeypatch.setattr(strategy, "COSTLY", limit)
+        monkeypatch.setattr(cost, "COSTLY", limit)
         monkeypatch.setattr(refits, "JACKKNIFE_SECONDS", limit)
         fit = fitted(data, model)
         assert fit.problem.solver.coarse == (limit == 0 and power != 1)

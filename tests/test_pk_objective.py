@@ -141,22 +141,32 @@ def test_the_scale_of_the_data_does_not_matter():
 @pytest.mark.parametrize(
     "mean, tied",
     [
-        ("a * WT * exp(eta) + b", {0: True}),
-        ("exp(log(a) + b * WT / 70 + eta)", {0: True}),
-        ("exp(a + eta) * b", {0: False, 1: True}),
-        ("(a if WT > 70 else a * b) * exp(eta)", {0: True}),
+        ("a * WT * exp(eta) + b", {0: [0]}),
+        ("exp(log(a) + b * WT / 70 + eta)", {0: [0], 1: [0]}),
+        ("exp(a + eta) * b", {0: [0], 1: [0]}),
+        ("(a if WT > 70 else a * b) * exp(eta)", {0: [0], 1: [0]}),
+        ("a * exp(eta) * (WT / 70)^b", {0: [0], 1: [0]}),
+        ("a * exp(eta) * (TIME + 1)^(b / 9)", {0: [0]}),
+        ("a * exp(eta) + exp(other) * (WT > 70)^b", {0: [0], 1: [1]}),
+        ("9 * expit(log(b / (1 - b)) + eta) + a", {1: [0]}),
+        ("a * exp(eta) + TIME * sqrt(a * exp(other)) + b", {0: [0, 1]}),
+        ("a * exp(eta) * WT^(b / 9) + TIME * sqrt(exp(other) * (WT / 70)^b)", {0: [0], 1: [0, 1]}),
+        ("exp(eta + b) * a + TIME * sqrt(exp(other) * (b * (WT > 70))^0.5 + 1)", {0: [0]}),
         ("a * exp(eta) + a * b", {}),
         ("a * exp(2 * eta) + b * eta", {}),
-        ("(a if WT > 70 else b) * exp(eta)", {}),
+        ("(a if TIME > 3 else b) * exp(eta)", {}),
     ],
 )
 def test_a_parameter_shares_an_effects_derivatives_only_where_that_is_exact(mean, tied):
-    model = pk_model(f"DV ~ normal({mean}, 2)", positive(a=1.3, b=0.7), "eta = 0.1", evaluate=True)
-    fit = fitted(theophylline_data().query("ID <= 5 and EVID == 0")[["ID", "WT", "DV"]], model)
-    assert {k: tie.scaled for k, tie in fit.problem.ties.items()} == tied
+    effects = "eta = 0.1\nother = 0.2" if "other" in mean else "eta = 0.1"
+    model = pk_model(f"DV ~ normal({mean}, 2)", positive(a=1.3, b=0.7), effects, evaluate=True)
+    fit = fitted(theophylline_data().query("ID <= 5 and EVID == 0")[["ID", "TIME", "WT", "DV"]], model)
+    assert {k: [tie.effect for tie in own] for k, own in fit.problem.ties.items()} == tied
     space = fit.refitter.space
     point = evaluate_at(space, fit.optimum.point.x)
-    levels = [[evaluate_at(space, point.x + sign * e, point).ofv for sign in (-1, 1)] for e in 1e-5 * np.eye(3)]
+    levels = [
+        [evaluate_at(space, point.x + sign * e, point).ofv for sign in (-1, 1)] for e in 1e-5 * np.eye(len(point.x))
+    ]
     assert point.gradient == approx(np.diff(levels)[:, 0] / 2e-5, rel=1e-4)
 
 

@@ -1,4 +1,4 @@
-"""What makes a refit cheap: reused amounts, forecasts, a loosened solver, values alone, and following cliffs."""
+"""What makes a refit cheap: reused amounts, scoring, a loosened solver, values alone, and following cliffs."""
 
 import pickle
 
@@ -9,12 +9,14 @@ from helpers import fitted, pk_model, positive
 from pytest import approx
 
 from bootwise.core.reasons import Reason
-from bootwise.nlme.engine.optimiser.objective import VALUE, evaluate_objective
+from bootwise.nlme.engine import cost
+from bootwise.nlme.engine.optimiser.linearised import evaluate_linearised
+from bootwise.nlme.engine.optimiser.objective import COLD, VALUE, WARM, evaluate_objective
 from bootwise.nlme.engine.optimiser.sliding import slide
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.optimum import evaluate_at, remember_modes, subject_hessians
+from bootwise.nlme.estimation.optimum import evaluate_at, remember_modes
 from bootwise.nlme.estimation.refits import Refitter
-from bootwise.nlme.estimation.surrogates import learn
+from bootwise.nlme.estimation.saved import SavedPoint
 
 LAGGED = """
 d/dt(gut) = -ka * exp(eta_ka) * gut
@@ -130,35 +132,108 @@ def test_a_loosened_solver_changes_the_way_to_a_minimum_but_not_the_minimum(seco
     np.testing.assert_array_equal(loosened.refit(weights[::-1]).values[::-1], found.values)
 
 
-def test_a_forecast_shortens_the_way_to_the_minimum_that_a_refit_finds_without_one(second_order):
-    fit, weights = second_order
-    guided, plain = (Refitter(fit.problem, fit.optimum) for _ in range(2))
-    vars(plain)["_forecaster"] = None
-    found, expected = guided.refit(weights), plain.refit(weights)
-    assert found.values == approx(expected.values, rel=2e-3)
-    assert found.ofv == approx(expected.ofv, abs=1e-5)
-    assert guided.space.descent.evaluations < 0.9 * plain.space.descent.evaluations
-    alone = pickle.loads(pickle.dumps(guided)).refit(weights[[7]])
+LINES = "DV ~ normal(a + eta_a + (b + eta_b) * TIME + (c + eta_c) * TIME^2, {})"
+RANDOM, BLOCK = "eta_a = 0.5\neta_b = 0.3\neta_c = 0.01", 'correlated = [["eta_a", "eta_b"]]'
+
+
+@pytest.fixture
+def always_scoring(monkeypatch):
+    monkeypatch.setattr(cost, "_SCORING_RATIO", 0)
+    monkeypatch.setattr(cost, "_SCORING_SECONDS", 0)
+
+
+def lines(error="0.5", **parameters):
+    """Intercepts and slopes that are nearly one effect, and no variance in the bend, so fits end on boundaries."""
+    rng, time = np.random.default_rng(5), np.tile(np.arange(5.0), 14)
+    level = rng.normal(0, 1, 14).repeat(5)
+    values = 3 + level + (1 + 0.5 * level) * time + rng.normal(0, 0.5, 70)
+    data = pd.DataFrame({"ID": np.arange(14).repeat(5), "TIME": time, "DV": values})
+    return fitted(data, pk_model(LINES.format(error), {"a": 2, "b": 1, "c": 0.1} | parameters, RANDOM, BLOCK))
+
+
+def linearised(space, x, task=WARM):
+    space.objective.x[:] = x
+    evaluate_linearised(space.scoring.model, task)
+    return space.total.ofv, space.total.gradient.copy()
+
+
+def expanded_at(fit, x):
+    space = Workspace(fit.problem, fit.optimum.point.coordinates)
+    point, model = evaluate_at(space, x), space.scoring.model
+    remember_modes(space, point)
+    model.own_ofv, model.own_gradient[:] = linearised(space, x, COLD)
+    model.true_ofv, model.true_gradient[:] = point.ofv, point.gradient
+    return space
+
+
+def test_the_linearised_model_of_a_linear_model_is_its_objective_however_far_away(always_scoring):
+    fit = lines()
+    x, rng = fit.optimum.point.x + 0.3, np.random.default_rng(1)
+    space, other = expanded_at(fit, x), Workspace(fit.problem, fit.optimum.point.coordinates)
+    for far in (x + rng.normal(0, 1, len(x)), np.where(space.coordinates.through_zero, 0, x)):
+        ofv, gradient = linearised(space, far)
+        assert ofv == approx(evaluate_at(other, far).ofv, abs=1e-5)
+        assert gradient == approx(evaluate_at(other, far).gradient, rel=1e-5, abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [5.0, -5.0, -100.0, -1e6])
+def test_no_correction_takes_away_the_linearised_models_minimum_or_its_gradient(always_scoring, size):
+    fit = lines()
+    x = fit.optimum.point.x
+    space, far = expanded_at(fit, x), x + 0.2
+    plain = linearised(space, far)[0] - fit.optimum.point.ofv
+    space.scoring.model.correction[:] = size * np.eye(len(x))
+    ofv, gradient = linearised(space, far)
+    assert ofv - fit.optimum.point.ofv > 0.29 * plain > 0
+    rises = [linearised(space, far + e)[0] - linearised(space, far - e)[0] for e in 1e-6 * np.eye(len(x))]
+    assert gradient == approx(np.array(rises) / 2e-6, rel=1e-4, abs=1e-4)
+
+
+def test_scoring_reaches_the_minima_that_the_plain_descent_does_in_fewer_evaluations(always_scoring):
+    fit = lines("sd", **positive(sd=1))
+    weights = np.random.default_rng(2).multinomial(14, np.full(14, 1 / 14), 30).astype(float)
+    scored, plain = (Refitter(fit.problem, fit.optimum) for _ in range(2))
+    plain._prepared()[0].score = 0
+    found, expected = scored.refit(weights), plain.refit(weights)
+    assert found.flags["at_boundary"].sum() > 15
+    assert found.ofv == approx(expected.ofv, abs=1e-4)
+    assert found.values == approx(expected.values, abs=2e-3)
+    assert scored.space.descent.evaluations < 0.8 * plain.space.descent.evaluations
+    alone = pickle.loads(pickle.dumps(scored)).refit(weights[[7]])
     np.testing.assert_array_equal(alone.values[0], found.values[7])
 
 
-def test_a_forecast_has_nearly_the_hessian_that_differences_give_there(second_order):
-    fit, weights = second_order
-    space, misses = Workspace(fit.problem, fit.optimum.point.coordinates), []
-    for row, x, hessian in zip(weights, *learn(fit.optimum).forecast(weights)):
-        if not np.isnan(x).any():
-            measured = np.tensordot(row, subject_hessians(space, evaluate_at(space, x)), 1)
-            rivals = hessian, np.tensordot(row, fit.optimum.hessians, 1)
-            misses.append([np.abs(np.linalg.eigvals(np.linalg.solve(measured, h)) - 1).max() for h in rivals])
-    forecast, original = np.median(misses, axis=0)
-    assert len(misses) > 20
-    assert forecast < original / 3
+def test_a_fit_opens_whether_or_not_it_counted_as_costly_when_it_was_saved(request):
+    cheap = lines()
+    request.getfixturevalue("always_scoring")
+    costly = lines()
+    restored = SavedPoint.of(cheap.optimum.point).restored(cheap.problem)
+    assert not len(cheap.optimum.point.modes["pull"])
+    assert restored.modes["information"] == approx(costly.optimum.point.modes["information"])
+    request.getfixturevalue("monkeypatch").undo()
+    assert SavedPoint.of(costly.optimum.point).restored(costly.problem).ofv == costly.optimum.point.ofv
 
 
-def test_the_forecast_for_the_original_weights_is_the_original_fit_and_for_wild_ones_is_none(second_order):
-    fit, _ = second_order
-    wild = 1000 * np.eye(SUBJECTS)[np.abs(fit.optimum.point.scores).sum(axis=1).argmax()]
-    x, hessians = learn(fit.optimum).forecast(np.array([np.ones(SUBJECTS), wild]))
-    assert x[0] == approx(fit.optimum.point.x, abs=1e-3)
-    assert hessians[0] == approx(fit.optimum.hessian, rel=0.01, abs=0.1)
-    assert np.isnan(x[1]).all()
+def test_hessians_from_one_side_are_those_of_a_normal_sample(monkeypatch):
+    monkeypatch.setattr(cost, "COSTLY", 0)
+    values = np.random.default_rng(4).normal(3, 2, 40)
+    fit = fitted(
+        pd.DataFrame({"ID": range(40), "DV": values}), pk_model("DV ~ normal(m, sd)", {"m": 1} | positive(sd=1))
+    )
+    errors = np.sqrt(np.diag(fit.found.covariance("R")))
+    assert errors == approx(values.std() / np.sqrt([40, 80]), rel=2e-3)
+
+
+def test_a_resample_that_can_be_predicted_exactly_fails_without_a_long_search():
+    """Without the last subject, a curve passes through both values of the second assay, whose error then vanishes."""
+    rng = np.random.default_rng(6)
+    data = pd.DataFrame({"ID": np.arange(8).repeat(4), "X": np.tile([1.0, 2, 3, 4], 8), "B": 0})
+    second = pd.DataFrame({"ID": [6, 6, 7, 7], "X": [1.0, 3, 2, 4], "B": 1})
+    data = pd.concat([data, second]).sort_values("ID", kind="stable")
+    data["DV"] = 5 * np.exp(-0.3 * data.X) * rng.lognormal(0, 0.15, len(data))
+    equations = "f = a * exp(-k * X)\nDV ~ normal(f, f * (other if B else sd))"
+    fit = fitted(data, pk_model(equations, positive(a=5, k=0.3, sd=0.1, other=0.1)))
+    refitter = Refitter(fit.problem, fit.optimum)
+    found = refitter.refit(np.array([[0, 0, 1, 0, 0, 0, 7.0, 0]]))
+    assert found.reasons[0] == Reason.not_converged
+    assert not found.flags["restarted"][0]

@@ -1,7 +1,7 @@
 """Building expressions with the obvious simplifications, and differentiating them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import partial, reduce
 
 import numpy as np
@@ -57,6 +57,34 @@ def logarithm(root: Node) -> Node:
             split[node] = build(of_exponents, *test, *exponents), build(node.op, *test, *factors)
     exponent, factor = split.get(root, (ZERO, root))
     return build("+", exponent, build("log", factor))
+
+
+def with_stable_hills(root: Node, left_alone: Container[Node]) -> Node:
+    """Rewrite x^g / (k^g + x^g) so that it has a value however steep it is. Its two powers would overflow."""
+    new: dict[Node, Node] = {}
+    for node in walk([root]):
+        new[node] = plain = Node(node.op, *(new[arg] for arg in node.args)) if node.args else node
+        if node.op == "/" and node.args[1].op == "+" and node.args[1] not in left_alone:
+            factors, (one, other) = _factors(plain.args[0]), plain.args[1].args
+            own, rival = (one, other) if one in factors else (other, one)
+            if own in factors and own.op == rival.op == "^" and own.args[1] is rival.args[1]:
+                (x, steepness), k = own.args, rival.args[0]
+                share = build("expit", _times(steepness, build("-", build("log", x), build("log", k))))
+                positive = build("and", build(">", x, ZERO), build(">", k, ZERO))
+                factors[factors.index(own)] = build("if", positive, share, _over(own, plain.args[1]))
+                new[node] = reduce(_times, factors)
+    return new[root]
+
+
+def _factors(node: Node) -> list[Node]:
+    found, waiting = list[Node](), [node]
+    while waiting and len(found) + len(waiting) < 20:
+        part = waiting.pop()
+        if part.op == "*":
+            waiting += part.args
+        else:
+            found.append(part)
+    return found + waiting
 
 
 def derivative(root: Node, variable: Node) -> Node:
@@ -120,7 +148,8 @@ def _slope(node: Node, slopes: list[Node]) -> Node:
         return _over(build("-", slopes[0], _times(node, slopes[1])), b)
     if op == "^":
         by_base = _times(_times(b, build("^", a, build("-", b, ONE))), slopes[0])
-        return build("+", by_base, _times(_times(node, build("log", a)), slopes[1]))
+        by_exponent = build("if", build("==", a, ZERO), ZERO, _times(node, build("log", a)))
+        return build("+", by_base, _times(by_exponent, slopes[1]))
     if op == "if":
         return build("if", a, slopes[1], slopes[2])
     if op in ("min", "max"):

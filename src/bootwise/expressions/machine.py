@@ -17,6 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from bootwise.compiled.vectors import DOUBLE, JET, JetBuilder, is_jet
 from bootwise.expressions.algebra import as_choices, build, outer_slope
+from bootwise.expressions.branches import Arm, arms
 from bootwise.expressions.nodes import COMPARISONS, ONE, Node, walk
 
 _INDEX = ir.IntType(64)
@@ -114,13 +115,15 @@ class _Emitter:
         self.function = function
         self.inputs = {*function.slots, *function.columns}
         self.values: dict[Node, ir.Value] = {}
+        self.arms = arms(function.results.values(), self.inputs)
 
     def emit(self) -> None:
         if self.function.hook is not None:
             words = self.ir.bitcast(self.ir.gep(self.code.args[0], [_INDEX(self.function.hook)]), _INDEX.as_pointer())
             routine, argument = (self.ir.load(self.ir.gep(words, [_INDEX(k)])) for k in range(2))
             self.ir.call(self.ir.inttoptr(routine, ir.FunctionType(ir.VoidType(), [_INDEX]).as_pointer()), [argument])
-        results = {slot: self.jets.jet(self.compute(node)) for slot, node in self.function.results.items()}
+        self._emit_arm(())
+        results = {slot: self.jets.jet(self.values[node]) for slot, node in self.function.results.items()}
         for slot, result in results.items():
             self.ir.store(result, self.ir.gep(self.code.args[0], [_INDEX(slot)]), align=8)
         self.ir.ret_void()
@@ -131,6 +134,34 @@ class _Emitter:
                 self.values[node] = self._operation(node)
                 self.inputs.add(node)
         return self.values[root]
+
+    def _emit_arm(self, arm: Arm) -> None:
+        for node in self.arms.get(arm, ()):
+            if node in self.values:
+                continue
+            if any((*arm, (node, side)) in self.arms for side in (1, 2)):
+                self.values[node] = self._branch(arm, node)
+            else:
+                self.values[node] = self._operation(node)
+            self.inputs.add(node)
+
+    def _branch(self, arm: Arm, node: Node) -> ir.Value:
+        """A choice that computes only the side that is chosen. What a side computes is unknown outside it."""
+        values, inputs, ends = self.values, self.inputs, []
+        blocks, joined = [self.code.append_basic_block() for _ in range(2)], self.code.append_basic_block()
+        self.ir.cbranch(self._true(values[node.args[0]]), *blocks)
+        for side, block in enumerate(blocks, 1):
+            self.values, self.inputs = dict(values), set(inputs)
+            self.ir.position_at_end(block)
+            self._emit_arm((*arm, (node, side)))
+            ends.append((self.values[node.args[side]], self.ir.block))
+        self.values, self.inputs, incoming = values, inputs, []
+        for value, block in ends:
+            self.ir.position_at_end(block)
+            incoming.append((self.jets.jet(value) if any(is_jet(end) for end, _ in ends) else value, block))
+            self.ir.branch(joined)
+        self.ir.position_at_end(joined)
+        return self._joined(incoming)
 
     def _operation(self, node: Node) -> ir.Value:
         for places, base in zip((self.function.slots, self.function.columns), self.code.args):
@@ -176,7 +207,8 @@ class _Emitter:
             lower = build("^", node.args[0], build("-", node.args[1], ONE))
             return self.jets.mul(self.compute(lower), base)
         a, b = self.jets.value(base), self.jets.value(exponent)
-        result = self._library("pow", a, b)
+        logarithm = self.compute(Node("log", self._plain(node.args[0]))) if is_jet(exponent) else None
+        result = self._library("pow", a, b) if logarithm is None else self._by_logarithm(a, b, logarithm)
         at_zero = self.ir.fcmp_ordered("==", a, DOUBLE(0))
         power = result
         if is_jet(base):
@@ -185,10 +217,26 @@ class _Emitter:
             slope = self.ir.select(at_zero, limit, self.ir.fdiv(self.ir.fmul(b, result), a))
             power = self.jets.steep_chain(base, result, slope)
         if is_jet(exponent):
-            logarithm = self.compute(Node("log", self._plain(node.args[0])))
             slope = self.ir.select(at_zero, DOUBLE(0), self.ir.fmul(result, logarithm))
             power = self.jets.add(power, self.jets.steep_chain(exponent, DOUBLE(0), slope))
         return power
+
+    def _by_logarithm(self, a: ir.Value, b: ir.Value, logarithm: ir.Value) -> ir.Value:
+        """Where log(a) is needed anyway, exp(b log(a)) costs far less than `pow`, which is kept for the extremes."""
+        product, sides = self.ir.fmul(b, logarithm), []
+        ordinary = self.ir.fcmp_ordered("<", self._library(_C_NAMES["abs"], product), DOUBLE(700))
+        with self.ir.if_else(ordinary) as (quickly, otherwise):
+            with quickly:
+                sides.append((self._library("exp", product), self.ir.block))
+            with otherwise:
+                sides.append((self._library("pow", a, b), self.ir.block))
+        return self._joined(sides)
+
+    def _joined(self, sides: list[tuple[ir.Value, ir.Block]]) -> ir.Value:
+        chosen = self.ir.phi(sides[0][0].type)
+        for value, block in sides:
+            chosen.add_incoming(value, block)
+        return chosen
 
     def _plain(self, node: Node) -> Node:
         """A node that stands for the value of `node`, without its derivatives."""

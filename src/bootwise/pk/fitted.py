@@ -135,7 +135,7 @@ class PKFit(Fitted):
         refits = self.refitter.refit(weights, draws.responses, priors=priors.of_replicates(self.found, draws))
         return self._ledger(refits, weights)
 
-    def refit_as_chosen(self, draws: Draws) -> Ledger:
+    def refit_left_out(self, draws: Draws) -> Ledger:
         weights = draws.weights.take(self.subject_unit, axis=1)
         return self._ledger(self.refitter.left_out(weights), weights)
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from bootwise.core.notes import Note
 from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.cost import visits_in_a_second
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.accuracy import AGREEMENT, allowed_error
 from bootwise.nlme.estimation.fit import Fit
 from bootwise.nlme.estimation.optimum import Optimum, with_best_modes
-from bootwise.nlme.estimation.strategy import FULL, MATERIAL, visits_in_a_second
+from bootwise.nlme.estimation.strategy import FULL, MATERIAL
 
 _SECONDS_FOR_MODES = 5
 

@@ -149,7 +149,7 @@ class SpreadProfile:
         start = evaluate_at(self.space, point.coordinates.x(natural), point)
         if start.failed_subject is not None:
             return np.inf
-        end = descend(self.space, start, PROFILE, positive_definite(self.start.hessian), held)
+        end = descend(self.space, start, PROFILE, positive_definite(self.start.hessian), held, self.start)
         left = self.space.descent.fall if end.reason == Reason.ok and not end.stalled else 0.0
         return end.point.ofv - left - self.optimum.point.ofv
 

@@ -10,11 +10,10 @@ import pandas as pd
 
 from bootwise.core.errors import InputError
 from bootwise.core.notes import Note
-from bootwise.expressions.nodes import Node
 from bootwise.nlme.data.records import Records
 from bootwise.nlme.engine.predictions import Linearisation
 from bootwise.nlme.engine.residual_groups import residual_correlation, whitened
-from bootwise.nlme.engine.variables import Tabulation
+from bootwise.nlme.engine.variables import States, Tabulation
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.diagnostics import Diagnostics, decorrelated
 from bootwise.nlme.formats.nonmem.items import supply
@@ -28,7 +27,7 @@ _RESERVED = re.compile(r"(?P<about>N?I?|CI?)(?P<kind>PRED|RES|WRES)(?P<interacti
 """At the mode (C), or else at η = 0. With a leading I, a residual is weighted by the residual error alone."""
 _ALIASES = {"IPRD": "NIPRED", "IRS": "NIRES", "IWRS": "NIWRES", "IPRED": "CIPRED", "IRES": "CIRES", "IWRES": "CIWRES"}
 _SLOPE = re.compile(r"G([0-9]{1,3})1")
-_STEP = 1e-3
+_STEP = 1e-5
 _SEED, _SIMULATIONS, _FEWEST = 11456, 300, 100
 """For NPDE: NONMEM's default seed and number, and how many of them must be solved."""
 
@@ -141,7 +140,7 @@ class _Columns:
 
     def _difference(self, direction: np.ndarray) -> np.ndarray:
         """The slope of Y along a direction of η, for the records on which the fit has none."""
-        above, below = (self._y(self._effects + step * direction) for step in (_STEP, -_STEP))
+        above, below = (self._tabulation.value("Y", self._stepped(step * direction)) for step in (_STEP, -_STEP))
         return np.asarray((above - below) / (2 * _STEP))
 
     def _weighted(self, errors: np.ndarray, own: Linearisation, about: str, interaction: bool) -> np.ndarray:
@@ -177,15 +176,16 @@ class _Columns:
     def _crossed_variance(self, effects: np.ndarray) -> np.ndarray:
         """Each observation's residual variance over all η, with each error term taken as linear about these."""
         names = list(self.tabled.error_terms)
+        stepped = self._tabulation.around(effects, names)
 
-        def terms(at: np.ndarray) -> np.ndarray:
-            states = self._tabulation.states(at, names)
+        def terms(step: np.ndarray) -> np.ndarray:
+            states = stepped(step)
             return np.array([self._tabulation.value(name, states)[self._observed] for name in names])
 
         def slopes(direction: np.ndarray) -> np.ndarray:
-            return np.asarray(terms(effects + _STEP * direction) - terms(effects - _STEP * direction)) / (2 * _STEP)
+            return np.asarray(terms(_STEP * direction) - terms(-_STEP * direction)) / (2 * _STEP)
 
-        at_zero = terms(effects) - (slopes(effects) if effects.any() else 0)
+        at_zero = terms(0 * effects) - slopes(effects)
         return np.asarray(np.square([at_zero, *map(slopes, self.diagnostics.factor.T)]).sum(axis=(0, 1)))
 
     @property
@@ -241,7 +241,11 @@ class _Columns:
         return Tabulation(model, self.records, self.diagnostics.point.natural, members)
 
     @cached_property
-    def _states(self) -> dict[Node, np.ndarray | float]:
+    def _stepped(self) -> Callable[[np.ndarray], States]:
+        return self._tabulation.around(self._effects, ["Y"])
+
+    @cached_property
+    def _states(self) -> States:
         return self._tabulation.states(self._effects, list(self.tabled.model.variables))
 
 

@@ -222,7 +222,7 @@ class Bootstrap:
 
     def _leave_out(self, deletions: range) -> Ledger:
         draws = Draws(self.design, given_counts=self.deletions.applied(self._whole, deletions))
-        return self._completed(self.fitted.refit_as_chosen(draws))
+        return self._completed(self.fitted.refit_left_out(draws))
 
     def _refit(self, draws: Draws) -> Ledger:
         return self._completed(self.fitted.refit(draws))

@@ -156,7 +156,7 @@ class Fitted(ABC):
         A row must depend on its own draw alone, since batches are sized by the clock.
         """
 
-    def refit_as_chosen(self, draws: Draws) -> Ledger:
+    def refit_left_out(self, draws: Draws) -> Ledger:
         """Refit for the jackknife. A model that is chosen from the data is kept, since a flip has no influence."""
         return self.refit(draws)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from bootwise.compiled.structs import jets
 from bootwise.compiled.vectors import DIRECTIONS
-from bootwise.nlme.engine.subject.likelihood import SCALED
 from bootwise.nlme.engine.subject.prediction import Predictions, predict_all
 from bootwise.nlme.engine.watch import run
 from bootwise.nlme.engine.workspace import Workspace
@@ -39,36 +38,45 @@ def predict(
 
     In a mixture, the subjects' `subpopulations` are the problem's own unless they are given, by set and subject.
     """
-    return _run(
-        space, natural, effects, space.problem.subpopulations if subpopulations is None else subpopulations, False
-    )
+    return _run(space, natural, effects, subpopulations, False)
 
 
-def linearise(space: Workspace, natural: np.ndarray, effects: np.ndarray) -> Linearisation:
+def linearise(
+    space: Workspace, natural: np.ndarray, effects: np.ndarray, subpopulations: np.ndarray | None = None
+) -> Linearisation:
     """Predict with derivatives, at one natural vector and an η for each subject."""
-    out = _run(space, natural[None], effects[None], space.problem.subpopulations, True)
-    lik = space.likelihood
-    divisors = np.where(lik.tie == SCALED, lik.point, 1)
-    turn, lane = np.divmod(lik.direction, DIRECTIONS)
-    of_mean, of_variance, of_arguments = (
-        part[..., turn, lane + 1] / divisors for part in (out.mean_jets, out.variance_jets, out.argument_jets)
-    )
+    out = _run(space, natural[None], effects[None], subpopulations, True)
+    problem, (turn, lane) = space.problem, np.divmod(space.likelihood.direction, DIRECTIONS)
+    ties = [(problem.effects + k, tie.effect) for k, own in problem.ties.items() for tie in own]
+
+    def slopes(part: np.ndarray) -> np.ndarray:
+        found = np.where(turn >= 0, part[..., turn, lane + 1], 0.0)
+        for (k, effect), ratios in zip(ties, out.ratios[..., 0].T):
+            found[..., k] += (found[..., effect].T * ratios[problem.observation_subject]).T
+        return found
+
+    of_mean, of_variance, of_arguments = map(slopes, (out.mean_jets, out.variance_jets, out.argument_jets))
     return Linearisation(
         out.mean[0], out.variance[0], out.family[0], of_mean, of_variance, out.arguments[0], of_arguments
     )
 
 
-def _run(space: Workspace, natural: np.ndarray, effects: np.ndarray, members: np.ndarray, slopes: bool) -> Predictions:
+def _run(
+    space: Workspace, natural: np.ndarray, effects: np.ndarray, members: np.ndarray | None, slopes: bool
+) -> Predictions:
     problem, likelihood = space.problem, space.likelihood
     thetas = np.repeat(natural[:, None, : problem.layout.thetas], problem.subjects, axis=1)
     shape, arguments = (len(effects), len(problem.responses)), len(problem.model.observation.further)
     out = Predictions(
         points=np.ascontiguousarray(np.concatenate([effects, thetas], axis=2)),
-        subpopulations=np.broadcast_to(members, effects.shape[:2]).astype(np.int64, order="C"),
+        subpopulations=np.broadcast_to(
+            problem.subpopulations if members is None else members, effects.shape[:2]
+        ).astype(np.int64, order="C"),
         mean=np.zeros(shape),
         variance=np.zeros(shape),
         family=np.zeros(shape, np.int64),
         arguments=np.zeros((*shape, arguments)),
+        ratios=jets(problem.subjects * slopes, len(space.system.tie_ratios)),
         argument_jets=jets(shape[1] * slopes, arguments, len(likelihood.term)),
         **{name: jets(shape[1] * slopes, len(likelihood.term)) for name in ("mean_jets", "variance_jets")},
     )

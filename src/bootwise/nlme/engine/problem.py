@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bootwise.core.errors import InputError
-from bootwise.expressions.evaluation import evaluate_by_row
+from bootwise.expressions.evaluation import OPERATIONS, evaluate_by_row
 from bootwise.expressions.nodes import COMPARISONS, Node, depending, leaves, walk
 from bootwise.nlme.data.conventions import ENDPOINT_COLUMNS, infusions, response_limits
 from bootwise.nlme.data.outcomes import families_of, hazard_compartments
 from bootwise.nlme.data.records import Records, earlier_in_group
 from bootwise.nlme.engine.equations.directions import Directions
 from bootwise.nlme.engine.equations.program import Program, compile_program
-from bootwise.nlme.engine.equations.ties import Tie, find_ties
+from bootwise.nlme.engine.equations.ties import Tie
 from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.subject.points import Sampling
 from bootwise.nlme.model.coordinates import Layout
@@ -79,11 +79,20 @@ class Problem:
         """Roughly how long a record takes to solve, against one of a linear model."""
         return 1 if self.program.linear else 25
 
+    @property
+    def interaction(self) -> bool:
+        """Whether R is taken at each subject's own η. A conditional method might as well, if no η can move it."""
+        return self.method.interaction or self.method.conditional and self._has_fixed_errors
+
     @cached_property
-    def ties(self) -> dict[int, Tie]:
+    def _has_fixed_errors(self) -> bool:
+        errors = walk([self.model.observation.variance, *self.model.observation.error_terms])
+        return all(node.op in (*OPERATIONS, "number", "text", "name", "theta", "sigma") for node in errors)
+
+    @cached_property
+    def ties(self) -> dict[int, list[Tie]]:
         """The parameters that are mu-referenced. There are none without interaction, where θ acts also at η = 0."""
-        roots = self.model.replacing(self.layout.inputs()).roots()
-        return find_ties(roots, self.layout.thetas, self.effects) if self.method.interaction else {}
+        return self.program.ties if self.interaction else {}
 
     @cached_property
     def directions(self) -> Directions:

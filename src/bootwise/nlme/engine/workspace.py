@@ -7,11 +7,14 @@ import numpy as np
 
 from bootwise.compiled.structs import jets, named_jets, named_zeros
 from bootwise.expressions.nodes import ZERO
+from bootwise.nlme.engine.cost import pays_to_score
 from bootwise.nlme.engine.dynamics import Dynamics
 from bootwise.nlme.engine.optimiser.cliffs import Cliffs
 from bootwise.nlme.engine.optimiser.descent import Descent
+from bootwise.nlme.engine.optimiser.linearised import LinearisedModel, evaluate_linearised
 from bootwise.nlme.engine.optimiser.objective import SLOTS, ModeMemory, Objective, evaluate_objective
-from bootwise.nlme.engine.optimiser.search import Search, minimise
+from bootwise.nlme.engine.optimiser.scoring import Scoring, score
+from bootwise.nlme.engine.optimiser.search import Minimiser, minimise
 from bootwise.nlme.engine.optimiser.shortcuts import Shortcuts
 from bootwise.nlme.engine.optimiser.sliding import Slide, slide
 from bootwise.nlme.engine.optimiser.total import Total, penalty_arrays
@@ -19,12 +22,13 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.subject.corners import Corners, round_corners
 from bootwise.nlme.engine.subject.correlation import new_groups
 from bootwise.nlme.engine.subject.course import Course, predict
-from bootwise.nlme.engine.subject.likelihood import ADDED, OWN, SCALED, Likelihood
+from bootwise.nlme.engine.subject.likelihood import Deviance
 from bootwise.nlme.engine.subject.modes import Mode
 from bootwise.nlme.engine.subject.points import Sampling, sampling_points
 from bootwise.nlme.engine.subject.sampling import Sampler, sample_subject
 from bootwise.nlme.engine.subject.subject_ofv import SubjectOfv
 from bootwise.nlme.model.coordinates import Coordinates
+from bootwise.nlme.model.methods import INTERACTION
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +51,17 @@ class Workspace(Dynamics):
         return course
 
     @cached_property
-    def likelihood(self) -> Likelihood:
+    def likelihood(self) -> Deviance:
         problem, q, most = self.problem, self.problem.effects, len(self.course.kind)
         variables = q + problem.layout.thetas
-        ties = {q + k: tie for k, tie in problem.ties.items()}
+        ties = [problem.ties.get(k - q, []) for k in range(variables)]
+        partners = np.array([tie.effect for own in ties for tie in own], np.int64)
         directions, turns = problem.directions, int(problem.directions.turns[-1])
-        return Likelihood(
+        return Deviance(
             course=self.course,
             predict=predict.address,
             system=self.system,
-            method=problem.method.value,
+            method=problem.method.value | INTERACTION * problem.interaction,
             kind_varies=problem.model.observation.kind is not ZERO,
             numerical=not problem.program.linear or bool(self.course.steady),
             starts=problem.observation_starts,
@@ -66,9 +71,9 @@ class Workspace(Dynamics):
             counts=np.column_stack([directions.effects, directions.solving_turns, directions.turns]),
             direction=np.zeros(variables, np.int64),
             effect=np.zeros(q, np.int64),
-            tie=np.array(
-                [(SCALED if ties[k].scaled else ADDED) if k in ties else OWN for k in range(variables)], np.int64
-            ),
+            first_ties=np.cumsum([0, *map(len, ties)]),
+            partners=partners,
+            tied_size=(np.bincount(partners, minlength=q) > 0) * 1.0,
             eta_step=np.zeros(q),
             solved_at=np.full(variables, np.nan),
             **named_jets(("term", "membership"), turns),
@@ -160,18 +165,22 @@ class Workspace(Dynamics):
 
     @cached_property
     def descent(self) -> Descent:
+        return self._descent(self.objective, evaluate_objective.address, self.objective.address)
+
+    def _descent(self, objective: Objective, evaluate: int, evaluated: int) -> Descent:
         coordinates, size = self.coordinates, len(self.coordinates.scale)
         return Descent(
-            **named_zeros(("subject_ofv", "flatness"), self.problem.subjects),
-            scores=np.zeros_like(self.objective.scores),
-            objective=self.objective,
-            evaluate=evaluate_objective.address,
+            **named_zeros(("subject_ofv", "flatness"), len(objective.scores)),
+            scores=np.zeros_like(objective.scores),
+            objective=objective,
+            evaluate=evaluate,
+            evaluated=evaluated,
             lower=coordinates.x(coordinates.lower),
             upper=coordinates.x(coordinates.upper),
             curved=self.total.curved,
             through_zero=coordinates.through_zero.astype(np.int64),
             held=np.zeros(size, np.int64),
-            **named_zeros(("x", "gradient", "step", "origin", "change", "hessian_step"), size),
+            **named_zeros(("x", "gradient", "step", "origin", "change", "hessian_step", "inward"), size),
             **named_zeros(("initial_hessian", "hessian", "matrix", "cholesky"), size, size),
         )
 
@@ -181,15 +190,49 @@ class Workspace(Dynamics):
         cliffs = Cliffs(objective=self.objective, descent=self.descent, jumps=jumps, **vectors)
         return Shortcuts(descent=self.descent, cliffs=cliffs)
 
+    @cached_property
+    def scoring(self) -> Scoring:
+        objective, layout, q = self.objective, self.problem.layout, self.problem.effects
+        (factor, elements), size = layout.omega_factor(), len(objective.x)
+        model = LinearisedModel(
+            objective=objective,
+            elements=elements,
+            factor=factor,
+            weights=np.zeros(len(objective.memory.part) // SLOTS),
+            by_thetas=np.zeros((layout.thetas, layout.thetas)),
+            correction=np.zeros((size, size)),
+            **named_zeros(("own_gradient", "true_gradient", "offset"), size),
+            **named_zeros(("shift", "by_shift"), layout.thetas),
+            **named_zeros(("pull", "u", "eta"), q),
+            **named_zeros(("by_factor", "product", "cholesky"), q, q),
+        )
+        no_parts = replace(objective, **named_zeros(("subject_ofv", "flatness"), 0), scores=np.zeros((0, size)))
+        inner = self._descent(no_parts, evaluate_linearised.address, model.address)
+        return Scoring(
+            descent=self.descent,
+            shortcuts=self.shortcuts,
+            model=model,
+            first_correction=np.zeros((size, size)),
+            inner=replace(inner, initial_hessian=self.descent.initial_hessian),
+            **named_zeros(("step", "missed"), size),
+        )
+
+    @property
+    def scores(self) -> bool:
+        """Whether a descent begins by scoring."""
+        return len(self.objective.memory.pull) > 0
+
     @property
     def visits(self) -> int:
         """How often a subject has been solved here."""
         return self.subject.mode.visits
 
-    def search(self, mode_starts: np.ndarray, sliding: bool = False) -> Search:
+    def search(self, mode_starts: np.ndarray, sliding: bool = False) -> Minimiser:
         """With `sliding` it follows cliffs, for which its Hessian must be measured away from any."""
         vectors = named_zeros(("across", "inside", "normal", "start", "axis"), len(self.descent.x))
-        return Search(
+        return Minimiser(
+            score=score.address if self.scores else 0,
+            scoring=self.scoring.address if self.scores else 0,
             sliding=Slide(descent=self.descent, cliffs=self.shortcuts.cliffs, **vectors),
             shortcuts=self.shortcuts,
             cliffs=self.shortcuts.cliffs,
@@ -198,17 +241,21 @@ class Workspace(Dynamics):
             objective=self.objective,
             method=self.problem.method.value,
             mode_starts=mode_starts,
+            origin=np.zeros(len(self.descent.x)),
             minimise=minimise.address,
         )
 
 
 def new_memory(problem: Problem, slots: int) -> ModeMemory:
     q, rows = problem.effects, slots * problem.subjects * (len(problem.model.mixture) or 1)
+    linearised, variables = rows * pays_to_score(problem), q + problem.layout.thetas
     return ModeMemory(
+        information=np.zeros((linearised, variables, variables)),
+        pull=np.zeros((linearised, q)),
         **named_zeros(("x", "slope"), slots, len(problem.layout.names)),
         **named_zeros(("u", "offset"), rows, q),
         **named_zeros(("inner_ofv", "part", "mode_ofv"), rows),
         usable=np.zeros(rows, np.int64),
-        curvature=np.zeros((rows, q, q + problem.layout.thetas)),
+        curvature=np.zeros((rows, q, variables)),
         excess=np.zeros((rows, q, q)),
     )

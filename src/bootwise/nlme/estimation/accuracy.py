@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.cost import is_costly
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.solvers.system import OUT_OF_STEPS, SolverSettings
 from bootwise.nlme.engine.subject.points import SETS, Sampling, is_quadrature, levels
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.optimum import Optimum, Point, converge, evaluate_at
-from bootwise.nlme.estimation.strategy import is_costly
 from bootwise.nlme.model.coordinates import Coordinates
 
 AGREEMENT = 0.01

@@ -20,7 +20,7 @@ _AFTER_DOSE = np.array([0, 1e-6, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.1
 """Where else a curve is read, as shares of the time from each dose to the next."""
 
 
-class Curve(NamedTuple):
+class IndividualCurve(NamedTuple):
     """Predictions on the scale of DV, from one reset to the next."""
 
     times: np.ndarray
@@ -37,7 +37,7 @@ class Curves:
     diagnostics: Diagnostics
     rows: np.ndarray
 
-    def of(self, subject: int) -> list[Curve]:
+    def of(self, subject: int) -> list[IndividualCurve]:
         """A curve for each of the subject's periods in which the endpoint was observed."""
         records = self.diagnostics.problem.records
         first, end = records.starts[subject : subject + 2]
@@ -46,11 +46,11 @@ class Curves:
         periods = ((begin, self.rows[(at >= begin) & (at < stop)]) for begin, stop in zip(begins, [*begins[1:], end]))
         return [self._curve(subject, begin, rows) for begin, rows in periods if len(rows)]
 
-    def _curve(self, subject: int, begin: int, rows: np.ndarray) -> Curve:
+    def _curve(self, subject: int, begin: int, rows: np.ndarray) -> IndividualCurve:
         """The traced curve is kept only if it passes through the observations' own predictions."""
         found, problem = self.diagnostics, self._problem
         records, table = problem.records, found.predictions.iloc[rows]
-        known = Curve(table.TIME.to_numpy(), table.PRED.to_numpy(), table.IPRED.to_numpy(), False)
+        known = IndividualCurve(table.TIME.to_numpy(), table.PRED.to_numpy(), table.IPRED.to_numpy(), False)
         end, start = records.observed[rows[-1]] + 1, max(records.time[begin], 0)
         if not known.times[-1] > start or self._has_steps(begin, end):
             return known
@@ -71,7 +71,7 @@ class Curves:
         typical[unlisted] = individual[unlisted] = np.nan
         early = known.times < start
         parts = (np.append(given[early], traced) for given, traced in zip(known[:3], (times, typical, individual)))
-        return Curve(next(parts), next(parts), next(parts), True)
+        return IndividualCurve(next(parts), next(parts), next(parts), True)
 
     @cached_property
     def _problem(self) -> Problem:

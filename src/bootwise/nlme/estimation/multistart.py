@@ -15,6 +15,7 @@ import numpy as np
 from bootwise.core.reasons import Reason
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
+from bootwise.nlme.engine.cost import VISITS_FOR_A_MODE, is_costly, visits_in_a_second
 from bootwise.nlme.engine.predictions import predict
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.subject.subject_ofv import FLAT
@@ -44,10 +45,7 @@ from bootwise.nlme.estimation.strategy import (
     MATERIAL,
     QUICK,
     SECONDS_FOR_GIVEN_STARTS,
-    VISITS_FOR_A_MODE,
     Strategy,
-    is_costly,
-    visits_in_a_second,
 )
 
 _NEAR_RATIO, _NEAR_DISTANCE = np.log(2.5), 1.2
@@ -115,7 +113,7 @@ class Multistart:
         if self.held_at_first is None:
             left = max(self._visits_left / (VISITS_FOR_A_MODE * space.problem.subjects), LEAST_GLANCE)
             glance = replace(GLANCE, evaluations=(int(left), 0)) if is_costly(space.problem) else GLANCE
-            seen = descend(space, start, glance, self.hessian)
+            seen = descend(space, start, glance, self.hessian, near=self.first)
             if seen.reason != Reason.ok and seen.point.ofv > self.best.ofv:
                 return None
         else:

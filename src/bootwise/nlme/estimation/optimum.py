@@ -1,12 +1,15 @@
 """The objective at a point, and the descent from there to an optimum with its curvature."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.cost import is_costly
 from bootwise.nlme.engine.optimiser.descent import LEAST_JUMP
+from bootwise.nlme.engine.optimiser.linearised import evaluate_linearised
 from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, SLOTS, WARM, ModeMemory, evaluate_objective
 from bootwise.nlme.engine.optimiser.search import minimise
 from bootwise.nlme.engine.problem import Problem
@@ -16,6 +19,8 @@ from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.strategy import APPROACH, APPROACHES, FULL, GLANCE, MATERIAL, ROUNDS, Strategy
 from bootwise.nlme.model.coordinates import Coordinates
 
+_DIFFERENCE = 1e-6
+_NEARLY_FLAT = 0.05
 _MEMORY = tuple(field.name for field in fields(ModeMemory))
 
 
@@ -104,6 +109,19 @@ class Optimum:
         weighted = self.point.problem.weights[:, None, None] * self.hessians
         return np.asarray(weighted.sum(axis=0) + self.point.penalty_hessian)
 
+    @cached_property
+    def misfit(self) -> np.ndarray:
+        """What the Hessian of the linearised model lacks of that. It is for problems whose descents score."""
+        point, gradients = self.point, []
+        space = Workspace(point.problem, point.coordinates)
+        remember_modes(space, point)
+        for step in np.vstack([np.zeros(len(point.x)), _DIFFERENCE * np.eye(len(point.x))]):
+            space.objective.x[:] = point.x + step
+            evaluate_linearised(space.scoring.model, COLD)
+            gradients.append(space.total.gradient.copy())
+        own = (np.array(gradients[1:]) - gradients[0]) / _DIFFERENCE
+        return np.asarray(np.nan_to_num(self.hessian - (own + own.T) / 2, posinf=0, neginf=0))
+
 
 def evaluate_at(space: Workspace, x: np.ndarray, near: Point | None = None, whole: bool = True) -> Point:
     """The objective at x. The modes are sought from those of a point `near` by, or else from zero.
@@ -145,7 +163,14 @@ def with_best_modes(space: Workspace, point: Point, other: Point | None = None, 
 def remember_modes(space: Workspace, point: Point) -> None:
     """Put a point's modes in slot 0, from which the next evaluation starts."""
     for name, kept in point.modes.items():
-        getattr(space.objective.memory, name)[: len(kept)] = kept
+        if len(own := getattr(space.objective.memory, name)):
+            own[: len(kept)] = kept
+
+
+def expect_misfit(space: Workspace, near: Optimum | None) -> None:
+    """Only half of it is expected, since a direction that is flat at the optimum is seldom as flat elsewhere."""
+    if space.scores:
+        space.scoring.first_correction[:] = 0.5 * near.misfit if near else 0.0
 
 
 def converge(problem: Problem, point: Point) -> Optimum:
@@ -156,7 +181,9 @@ def converge(problem: Problem, point: Point) -> Optimum:
     found, failures, visits = None, 0, 0
     for _ in range(ROUNDS):
         before = point
-        point, reason, stalled = descend(space, point, FULL, positive_definite(found.hessian) if found else None)
+        point, reason, stalled = descend(
+            space, point, FULL, positive_definite(found.hessian) if found else None, near=found
+        )
         failures += reason != Reason.ok
         settled = abs(before.ofv - point.ofv) < max(100 * tolerance, MATERIAL * stalled)
         if found and settled and (before.on_boundary == point.on_boundary).all():
@@ -184,9 +211,11 @@ def descend(
     strategy: Strategy,
     hessian: np.ndarray | None = None,
     held: np.ndarray | None = None,
+    near: Optimum | None = None,
 ) -> Ending:
     """One descent, in which the coordinates `held` stay. With no `hessian`, it starts with one from the scores.
 
+    An optimum `near` by, in the same coordinates, tells what the linearised model lacks of the true curvature.
     The modes at its end are only as exact as it needed, and the `penalty_hessian` there is that of its start.
     """
     descent, search = space.descent, space.search(strategy.mode_starts(space.problem.effects))
@@ -196,6 +225,7 @@ def descend(
     descent.tolerance, search.testing = strategy.tolerance(space.problem), strategy.testing
     descent.initial_hessian[:] = _outer_product_hessian(point) if hessian is None else hessian
     descent.ofv, descent.budget, space.objective.reading = point.ofv, strategy.budget(len(point.x)), 0
+    expect_misfit(space, near)
     bounds = descent.lower.copy(), descent.upper.copy()
     if held is not None:
         descent.lower[held] = descent.upper[held] = point.x[held]
@@ -250,25 +280,46 @@ def _outer_product_hessian(point: Point, centred: bool = False) -> np.ndarray:
 def subject_hessians(space: Workspace, point: Point) -> np.ndarray:
     """Each subject's Hessian, by differences of its gradients over about a hundredth of a standard error.
 
-    A side on which a subject's part jumps is left out. One with no smooth side has the mean of the others' Hessians.
+    For a costly problem one side serves, unless a subject's part jumps on it, or the objective is so nearly flat that
+    its error would show. A subject with no smooth side has the mean of the others' Hessians.
     """
-    descent, size = space.descent, len(point.x)
-    hessians, weights = np.zeros((len(point.subject_ofv), size, size)), space.problem.weights
-    for k, unit in enumerate(np.eye(size)):
-        change, span = np.zeros_like(point.scores), np.zeros(len(weights))
-        for sign in (-1, 1):
-            end = evaluate_at(
-                space, np.clip(point.x + sign * point.difference_step(k) * unit, descent.lower, descent.upper), point
-            )
-            step = end.x[k] - point.x[k]
-            jump = end.subject_ofv - point.subject_ofv - step * (end.scores[:, k] + point.scores[:, k]) / 2
-            smooth = (np.abs(jump) < LEAST_JUMP) & ~(end.at_corner | point.at_corner) & (end.ofv < np.inf)
-            change[smooth] += sign * (end.scores - point.scores)[smooth]
-            span[smooth] += abs(step)
-        hessians[span > 0, k] = change[span > 0] / span[span > 0, None]
-        if (measured := weights * (span > 0)).any():
-            hessians[span == 0, k] = np.average(hessians[:, k], axis=0, weights=measured)
-    return (hessians + hessians.transpose(0, 2, 1)) / 2
+    counted, size = space.problem.weights > 0, len(point.x)
+    changes, spans = np.zeros((len(counted), size, size)), np.zeros((len(counted), size))
+
+    def add_side(k: int, sign: int) -> None:
+        x = point.x + sign * point.difference_step(k) * np.eye(size)[k]
+        end = evaluate_at(space, np.clip(x, space.descent.lower, space.descent.upper), point)
+        step = end.x[k] - point.x[k]
+        jump = end.subject_ofv - point.subject_ofv - step * (end.scores[:, k] + point.scores[:, k]) / 2
+        smooth = (np.abs(jump) < LEAST_JUMP) & ~(end.at_corner | point.at_corner) & (end.ofv < np.inf)
+        changes[smooth, k] += sign * (end.scores - point.scores)[smooth]
+        spans[smooth, k] += abs(step)
+
+    for k in range(size):
+        add_side(k, 1)
+    lacking = (spans[counted & ~point.at_corner] == 0).any(axis=0) | (not is_costly(space.problem))
+    for k in np.flatnonzero(lacking).tolist():
+        add_side(k, -1)
+    whole = np.tensordot(space.problem.weights, _hessians(changes, spans, space.problem.weights), 1)
+    for k in np.flatnonzero(~lacking & _in_flat_directions(whole + point.penalty_hessian, ~point.on_boundary)).tolist():
+        add_side(k, -1)
+    return _hessians(changes, spans, space.problem.weights)
+
+
+def _hessians(changes: np.ndarray, spans: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    hessians, measured = changes / np.where(spans > 0, spans, 1)[..., None], weights[:, None] * (spans > 0)
+    means = np.einsum("nk,nkj->kj", measured, hessians) / np.maximum(measured.sum(axis=0), 1e-300)[:, None]
+    hessians = np.where(spans[..., None] > 0, hessians, means)
+    return np.asarray((hessians + hessians.transpose(0, 2, 1)) / 2)
+
+
+def _in_flat_directions(hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """The coordinates that have a part in a direction of little curvature, beside their own."""
+    own, found = np.clip(np.nan_to_num(hessian[np.ix_(free, free)]), -1e150, 1e150), np.zeros(len(free), bool)
+    scale = np.sqrt(np.maximum(np.abs(np.diag(own)), 1.0))
+    curvatures, directions = np.linalg.eigh(own / np.outer(scale, scale))
+    found[free] = (np.abs(directions[:, curvatures < _NEARLY_FLAT]) > 0.05).any(axis=1)
+    return found
 
 
 def positive_definite(hessian: np.ndarray) -> np.ndarray:

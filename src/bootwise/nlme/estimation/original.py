@@ -10,6 +10,7 @@ import numpy as np
 from bootwise.compiled.halting import OutOfTime
 from bootwise.core.progress import duration, showing
 from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.cost import evaluation_seconds, visits_in_a_second
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watch import Watch, sharing_cores, watching
 from bootwise.nlme.engine.workspace import Workspace
@@ -19,13 +20,7 @@ from bootwise.nlme.estimation.mixtures import refuse_impossible_shares
 from bootwise.nlme.estimation.multistart import best_fit, displaces
 from bootwise.nlme.estimation.optimum import Optimum, Point, evaluate_at
 from bootwise.nlme.estimation.starts import starting_point
-from bootwise.nlme.estimation.strategy import (
-    QUICK_SECONDS,
-    USUAL_EVALUATIONS,
-    USUAL_REFIT,
-    evaluation_seconds,
-    visits_in_a_second,
-)
+from bootwise.nlme.estimation.strategy import QUICK_SECONDS, USUAL_EVALUATIONS, USUAL_REFIT
 from bootwise.nlme.model.coordinates import Coordinates
 
 _LONG = 30

@@ -4,18 +4,13 @@ import numpy as np
 
 from bootwise.core.streams import Streams
 from bootwise.expressions.nodes import leaves
+from bootwise.nlme.engine.cost import visits_in_a_second
 from bootwise.nlme.engine.predictions import linearise
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watch import on_cores
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.optimum import Point
-from bootwise.nlme.estimation.strategy import (
-    POOLED_EVALUATIONS,
-    POOLED_SECONDS,
-    POOLED_SOLUTIONS,
-    POOLED_STARTS,
-    visits_in_a_second,
-)
+from bootwise.nlme.estimation.strategy import POOLED_EVALUATIONS, POOLED_SECONDS, POOLED_SOLUTIONS, POOLED_STARTS
 
 
 def pooled_solutions(problem: Problem, start: Point) -> list[np.ndarray]:

@@ -2,38 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bootwise.compiled.structs import PerThread
 from bootwise.core.reasons import Reason
+from bootwise.nlme.engine.cost import evaluation_seconds, is_costly
 from bootwise.nlme.engine.optimiser.objective import ROUGH, SLOTS
-from bootwise.nlme.engine.optimiser.search import Batch, Original, Search, refit
+from bootwise.nlme.engine.optimiser.search import Batch, Minimiser, Original, refit
 from bootwise.nlme.engine.optimiser.shortcuts import screen
 from bootwise.nlme.engine.optimiser.total import centres
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watch import run
 from bootwise.nlme.engine.workspace import Workspace
 from bootwise.nlme.estimation.mixtures import are_swapped, probabilities
-from bootwise.nlme.estimation.optimum import Optimum, evaluate_at, positive_definite, remember_modes
-from bootwise.nlme.estimation.strategy import (
-    JACKKNIFE_SECONDS,
-    JACKKNIFE_SUBJECTS,
-    REFIT,
-    SMALL_FALL,
-    evaluation_seconds,
-    is_costly,
-)
-from bootwise.nlme.estimation.surrogates import Forecaster, learn
+from bootwise.nlme.estimation.optimum import Optimum, evaluate_at, expect_misfit, positive_definite, remember_modes
+from bootwise.nlme.estimation.strategy import JACKKNIFE_SECONDS, JACKKNIFE_SUBJECTS, REFIT, SMALL_FALL
 from bootwise.nlme.model.priors import Prior
 
 _FLAGS = ("at_boundary", "restarted", "stalled")
 _MOST_ROUGH_ERROR = 0.02
 """In the objective. With more, too few steps can use a loosened solver to pay for those that it spoils."""
-_MOST_FORECAST = 50
-"""The most coordinates for which minima are forecast. The regression's memory grows as their square."""
 
 DrawnPriors = Sequence[Sequence[Prior]]
 """The priors of each refit, or none at all if each has the problem's own."""
@@ -131,17 +121,12 @@ class Refitter:
         self, weights: np.ndarray, responses: np.ndarray | None, starts: np.ndarray | None, priors: DrawnPriors
     ) -> Refits:
         problem, coordinates, count = self.problem, self.optimum.point.coordinates, len(weights)
-        weights, forecasts, hessians = np.ascontiguousarray(weights, float), np.zeros((0, 0)), np.zeros((0, 0, 0))
-        if responses is None and self._forecaster:
-            forecasts, hessians = self._forecaster.forecast(weights)
         drawn = [np.array(part) for part in zip(*map(centres, priors))] or [np.zeros((0, 0)), np.zeros((0, 0, 0))]
         batch = Batch(
-            weights=weights,
+            weights=np.ascontiguousarray(weights, float),
             responses=np.zeros((0, 0, 0)) if responses is None else np.ascontiguousarray(responses),
             centres=drawn[0],
             modes=drawn[1],
-            forecasts=forecasts,
-            hessians=hessians,
             x=np.zeros((count, len(coordinates.scale))),
             ofvs=np.zeros(count),
             reasons=np.zeros(count, np.int64),
@@ -187,16 +172,7 @@ class Refitter:
                 found.put(own, one)
         return found
 
-    @cached_property
-    def _forecaster(self) -> Forecaster | None:
-        """It pays only where an evaluation is dear, and a polynomial cannot follow a cliff."""
-        problem, optimum = self.problem, self.optimum
-        pays = is_costly(problem) or not (problem.program.linear or problem.corner_parameters)
-        wanted = pays and optimum.reason == Reason.ok and not optimum.stalled
-        wanted &= 0 < len(optimum.point.x) <= _MOST_FORECAST
-        return learn(optimum) if wanted else None
-
-    def _prepared(self) -> tuple[Search, Original]:
+    def _prepared(self) -> tuple[Minimiser, Original]:
         point, own = self.optimum.point, self._own
         if not hasattr(own, "search"):
             start = point.coordinates.x(self.problem.layout.start())
@@ -215,7 +191,8 @@ class Refitter:
             # Looking for cliffs costs more than it saves if the equations are solved exactly, or nothing has a corner.
             sliding = not (self.optimum.stalled or self.problem.program.linear) and bool(self.problem.corner_parameters)
             own.search = self.space.search(REFIT.mode_starts(self.problem.effects), sliding)
-            own.search.refuses_flat = not point.flat.any()
+            expect_misfit(self.space, self.optimum)
+            own.search.refuses_flat, own.search.origin[:] = not point.flat.any(), point.x
             self.space.descent.screen, self.space.descent.shortcuts = screen.address, self.space.shortcuts.address
             self.space.shortcuts.rough_fall = self._rough_fall()
         remember_modes(self.space, point)

@@ -10,12 +10,15 @@ from bootwise.nlme.engine.optimiser.objective import ModeMemory
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.solvers.system import SolverSettings
 from bootwise.nlme.engine.subject.points import Sampling, levels
-from bootwise.nlme.engine.workspace import new_memory
+from bootwise.nlme.engine.workspace import Workspace, new_memory
 from bootwise.nlme.estimation.accuracy import is_reachable
 from bootwise.nlme.estimation.fit import Fit
-from bootwise.nlme.estimation.optimum import Optimum, Point
+from bootwise.nlme.estimation.optimum import Optimum, Point, evaluate_at
 from bootwise.nlme.model.coordinates import Coordinates, Entry, Layout
 from bootwise.nlme.model.methods import Method
+
+_FOR_SCORING = {"information", "pull"}
+"""Only a costly fit keeps these. If it did not count as one when it was saved, they take one evaluation."""
 
 
 class SavedMethod(Saved):
@@ -54,6 +57,7 @@ class SavedPoint(Saved):
     @classmethod
     def of(cls, point: Point) -> Self:
         own = {name: getattr(point, name) for name in cls.model_fields if name != "scale"}
+        own["modes"] = {name: part for name, part in point.modes.items() if len(part) or name not in _FOR_SCORING}
         return cls(scale=point.coordinates.scale, **own)
 
     def restored(self, problem: Problem) -> Point:
@@ -62,8 +66,9 @@ class SavedPoint(Saved):
         memory, modes = new_memory(problem, slots=1), {}
         for part in fields(ModeMemory):
             slot = getattr(memory, part.name)
-            modes[part.name] = shaped(self.modes[part.name], *slot.shape).astype(slot.dtype)
-        return Point(
+            if part.name not in _FOR_SCORING or len(slot) and part.name in self.modes:
+                modes[part.name] = shaped(self.modes[part.name], *slot.shape).astype(slot.dtype)
+        point = Point(
             problem=problem,
             coordinates=coordinates,
             x=shaped(self.x, size),
@@ -75,6 +80,9 @@ class SavedPoint(Saved):
             modes=modes,
             flatness=shaped(self.flatness, subjects),
         )
+        if len(memory.pull) and not modes.keys() >= _FOR_SCORING:
+            return replace(point, modes=evaluate_at(Workspace(problem, coordinates), point.x, point).modes | modes)
+        return point
 
 
 class SavedOptimum(Saved):

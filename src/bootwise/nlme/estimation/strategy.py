@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bootwise.nlme.engine.cost import is_costly
 from bootwise.nlme.engine.problem import Problem
-from bootwise.nlme.engine.subject.points import is_quadrature, sampling_points
+from bootwise.nlme.engine.subject.points import is_quadrature
 
 MATERIAL = 0.01
 """A fall in the objective that is smaller than this is not worth a change of answer."""
@@ -28,14 +29,10 @@ JACKKNIFE_SECONDS, JACKKNIFE_SUBJECTS, SMALL_FALL = 0.5, 100, 0.5
 nominal seconds than the first. Such steps are too long by about two parts in the subjects, so there must be so many."""
 USUAL_EVALUATIONS, USUAL_REFIT = (100, 8), 4
 """What a costly fit takes, so many and so many more for each coordinate, and what a refit takes, for telling users."""
-VISITS_FOR_A_MODE, LEAST_GLANCE = 4, 8
-"""What a mode usually takes, and the evaluations that a costly problem's hop has, however little work is left."""
-COSTLY = 0.02
-"""A problem is costly if one evaluation takes more than these nominal seconds. Its descents end sooner."""
+LEAST_GLANCE = 8
+"""The evaluations that a costly problem's hop has, however little work is left."""
 _SOBOL_TOLERANCE = 1e-3
 """The least tolerance with Sobol's points, whose own error in the objective is a hundred times this."""
-_RECORDS_IN_A_SECOND = 3e6
-"""The engine's rough speed, for a linear model with one turn of the jets."""
 
 
 @dataclass(frozen=True)
@@ -84,22 +81,3 @@ CORNERED_HOPS = replace(HOPS, mode_checks=None, patience=40, seconds=3.0, fits=0
 """A lag or a switch makes a corner wherever it passes a sampling time, and often a minimum between each two."""
 SECONDS_FOR_GIVEN_STARTS = 4.0
 """In place of the hops' limits, for starts such as the ends of the farthest replicates."""
-
-
-def visits_in_a_second(problem: Problem) -> float:
-    """How many subjects are solved in a nominal second: a guess from the model and data, the same on every machine."""
-    events = (len(problem.records.table) + problem.doses["additional"].sum()) / problem.subjects
-    width = problem.directions.turns[:-1].mean() * max(1, len(problem.model.compartments) / 2)
-    return float(_RECORDS_IN_A_SECOND / (events * width * problem.record_cost))
-
-
-def evaluation_seconds(problem: Problem) -> float:
-    """The nominal time for the objective and its gradient. The mode takes a few visits, and each effect one or four."""
-    visits = VISITS_FOR_A_MODE + problem.directions.effects[:-1].mean() * (4 if problem.method.laplacian else 1)
-    if problem.method.sampled:
-        visits += sampling_points(problem.effects, problem.sampling)[1].shape[1]
-    return float(visits * problem.subjects * (len(problem.model.mixture) or 1) / visits_in_a_second(problem))
-
-
-def is_costly(problem: Problem) -> bool:
-    return evaluation_seconds(problem) > COSTLY

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bootwise.nlme.estimation.curves import Curve, Curves
+from bootwise.nlme.estimation.curves import Curves, IndividualCurve
 from bootwise.pk.endpoints import Endpoint
 from bootwise.pk.plots.sheet import Sheet
 from bootwise.resampling.figures import Figure, Layer, Panel
@@ -51,7 +51,7 @@ def _figure(sheet: Sheet, endpoint: Endpoint) -> Figure:
     return sheet.figure("individual-fits", "Individual fits", caption, panels, endpoint)
 
 
-def _panel(sheet: Sheet, endpoint: Endpoint, subject: int, curves: list[Curve], title: str) -> Panel:
+def _panel(sheet: Sheet, endpoint: Endpoint, subject: int, curves: list[IndividualCurve], title: str) -> Panel:
     own, observed = sheet.problem.observation_subject[endpoint.rows] == subject, sheet.measured("DV", endpoint)
     own &= np.isfinite(sheet.column("IPRED", endpoint))
     times, values, censored = sheet.column("TIME", endpoint)[own], observed.values[own], sheet.censored(endpoint)[own]

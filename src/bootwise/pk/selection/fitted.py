@@ -85,7 +85,7 @@ class SelectionFit(Fitted):
         reasons = np.hstack([searched.reasons, np.where(statuses == Reason.ok, naive.reasons, statuses)])
         return Ledger(np.hstack([searched.values, naive.values]), reasons, searched.flags, searched.extras)
 
-    def refit_as_chosen(self, draws: Draws) -> Ledger:
+    def refit_left_out(self, draws: Draws) -> Ledger:
         naive, columns = self.chosen.refit(draws), [self.searched.index(name) for name in self.chosen_names]
         values, reasons = np.zeros((2, len(naive), len(self.searched)))
         values[:, columns], reasons[:, columns] = naive.values, naive.reasons

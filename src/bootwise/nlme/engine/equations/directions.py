@@ -45,7 +45,7 @@ class Directions:
     """
 
     of_variable: np.ndarray
-    """For each element of z = (η, θ), its direction, or -1."""
+    """For each element of z = (η, θ), its direction, or -1 if it is tied or not read."""
     effects: np.ndarray
     """How many effects have one."""
     solving_turns: np.ndarray
@@ -53,15 +53,13 @@ class Directions:
     turns: np.ndarray
 
     @classmethod
-    def of(cls, read: np.ndarray, effects: int, ties: Mapping[int, Tie], only_observed: set[int]) -> "Directions":
+    def of(cls, read: np.ndarray, effects: int, ties: Mapping[int, list[Tie]], only_observed: set[int]) -> "Directions":
         own = np.vstack([read, np.ones(read.shape[1], bool)])
-        for k, tie in ties.items():
-            own[:, tie.effect] |= own[:, effects + k]
+        for k, partners in ties.items():
+            own[:, [tie.effect for tie in partners]] |= own[:, [effects + k]]
             own[:, effects + k] = False
         late = np.isin(np.arange(own.shape[1]) - effects, list(only_observed))
         order, found = np.argsort(late, kind="stable"), np.empty(own.shape, np.int64)
         found[:, order] = np.where(own[:, order], own[:, order].cumsum(axis=1) - 1, -1)
-        for k, tie in ties.items():
-            found[:, effects + k] = found[:, tie.effect]
         solving, turns = (np.maximum(-(-part.sum(axis=1) // DIRECTIONS), 1) for part in (own & ~late, own))
         return cls(found, own[:, :effects].sum(axis=1), solving, turns)

@@ -6,10 +6,11 @@ What depends on the data alone is computed once, into columns. What depends on p
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from bootwise.expressions.algebra import derivative
+from bootwise.expressions.algebra import derivative, with_stable_hills
 from bootwise.expressions.evaluation import evaluate_by_row
 from bootwise.expressions.machine import Function
 from bootwise.expressions.nodes import Node, depending, frontier, leaves, walk
@@ -19,6 +20,7 @@ from bootwise.nlme.engine.equations.dose_inputs import HISTORY, DoseInputs
 from bootwise.nlme.engine.equations.features import HORIZON, features, without_overflow
 from bootwise.nlme.engine.equations.linear import DRIVING, LinearBlock, Split
 from bootwise.nlme.engine.equations.own_dose import OWN_DOSE, OwnDose
+from bootwise.nlme.engine.equations.ties import Tie, find_ties
 from bootwise.nlme.model.coordinates import Layout
 from bootwise.nlme.model.definition import CLOCK, DOSING_PROPERTIES, SUBPOPULATION, Model, amount, eta
 
@@ -70,12 +72,20 @@ class Program:
     """By record, the values of the slots of that name while its doses enter."""
     read: np.ndarray
     """For each subject and element of z = (η, θ), whether its records can reach it."""
+    ties: dict[int, list[Tie]]
+    """The parameters that are mu-referenced. `measure_ties` gives their ratios, in this order."""
     origin: "Program | None" = None
     """The program whose machine code it shares, if it differs from that in its `columns` alone."""
 
 
 def compile_program(layout: Layout, records: Records) -> Program:
-    own = OwnDose.of(DoseInputs.of(layout.model.replacing(layout.inputs())), records)
+    given = _stabilised(layout.model.replacing(layout.inputs()))
+    own = OwnDose.of(DoseInputs.of(given), records)
+    by_row = cache(lambda node: evaluate_by_row(node, records))
+    ties = find_ties(
+        given.roots(), layout.thetas, len(given.effect_names), lambda node: bool(_changes(by_row(node), records).any())
+    )
+    tied = {"tie_ratios": [tie.ratio for own in ties.values() for tie in own]}
     doses, model = own.doses, own.doses.model
     slopes = [part.slope for part in model.compartments]
     block, nothing = LinearBlock.of(slopes), LinearBlock([], [], [])
@@ -98,8 +108,8 @@ def compile_program(layout: Layout, records: Records) -> Program:
     repeated = {"outputs": model.outputs(), "memory": list(model.carried), **solving}
     settled, moving = ([node for nodes in group.values() for node in nodes] for group in (prepared, repeated))
 
-    live = depending(settled + moving, lambda node: node.op in (*_SETTLED, *_MOVING))
-    data = {node: evaluate_by_row(node, records) for node in frontier(settled + moving, live)}
+    live = depending(settled + moving + tied["tie_ratios"], lambda node: node.op in (*_SETTLED, *_MOVING))
+    data = {node: by_row(node) for node in frontier(settled + moving + tied["tie_ratios"], live)}
     steering = set(walk(settled + [node for nodes in solving.values() for node in nodes], stop=data))
     changing = {node for node, values in data.items() if _changes(values, records).any()}
     restless = changing - steering
@@ -112,13 +122,15 @@ def compile_program(layout: Layout, records: Records) -> Program:
     ]
 
     inputs = _inputs(model, layout.thetas) | split.inputs | doses.inputs | {"own_dose": own.inputs, "lasting": lasting}
-    regions = _regions({name: len(nodes) for name, nodes in (inputs | repeated | prepared).items()})
+    regions = _regions({name: len(nodes) for name, nodes in (inputs | repeated | prepared | tied).items()})
     reading, memo = _slots(inputs, regions), _slots({"memo": prepared["memo"]}, regions)
     columns = {node: position for position, node in enumerate(data)}
     written = {slot: node for name in prepared for slot, node in enumerate(prepared[name], regions[name].start)}
     functions = {"prepare": Function(reading, columns, {s: n for s, n in written.items() if n.op != "number"})}
     sources = {node: slot for node, slot in reading.items() if node not in lasting}
     functions["begin"] = Function(sources, columns, dict(enumerate(lasting, regions["lasting"].start)))
+    ratios = dict(enumerate(tied["tie_ratios"], regions["tie_ratios"].start))
+    functions["measure_ties"] = Function(sources, columns, ratios, derivatives=False)
     for function, name in (_FUNCTIONS | _PLAIN_FUNCTIONS).items():
         results = dict(enumerate(repeated[name], regions[name].start))
         arrives = doses.routes and any(kind.startswith("arrival") for kind, _ in leaves(repeated[name], HISTORY))
@@ -140,7 +152,15 @@ def compile_program(layout: Layout, records: Records) -> Program:
         routes=doses.routes,
         own_dose=own.values,
         read=variables_read(settled + moving, inputs["variables"], data, records.starts),
+        ties=ties,
     )
+
+
+def _stabilised(model: Model) -> Model:
+    """A sigmoid of a covariate can turn into a step. One of an amount or of time is left as the solvers know it."""
+    moving = depending(model.roots(), lambda node: node.op in ("amount", "clock"))
+    steep = [node for node in walk(model.roots()) if node.op == "^" and node not in moving]
+    return model.mapped(lambda node: with_stable_hills(node, moving)) if len(steep) > 1 else model
 
 
 def _jacobian(slopes: list[Node], amounts: list[Node]) -> list[Node]:

@@ -25,7 +25,8 @@ class Descent(Struct):
 
     objective: Objective
     evaluate: int
-    """The address of `evaluate_objective`."""
+    evaluated: int = 0
+    """The addresses of `evaluate_objective` and of the objective, or of what stands in for them."""
     screen: int = 0
     shortcuts: int = 0
     """In a refit, the addresses of a routine that tries each step in place of `try_point`, and of its struct."""
@@ -67,6 +68,8 @@ class Descent(Struct):
     change: Floats
     """The gradient there, and afterwards its change over the step."""
     hessian_step: Floats
+    inward: Floats
+    """For each coordinate that is on a boundary, a short step from it."""
     held: Ints
     """Which coordinates press on a bound."""
     matrix: Floats2
@@ -79,7 +82,7 @@ def try_point(d: Descent, task: int, expected_fall: float) -> float:
     o = d.objective
     o.mode_tolerance = min(max(1e-3 * min(expected_fall, expected_fall**2) / len(o.weights), EXACT_MODES), 1e-4)
     o.writing = 2 if o.reading == 1 else 1
-    call(d.evaluate, o, task)
+    call(d.evaluate, d.evaluated, task)
     # Only full evaluations are charged. Every move needs one, so a search still ends.
     d.budget, d.evaluations = d.budget - (task != VALUE), d.evaluations + 1
     return o.total.ofv

@@ -6,13 +6,14 @@ rejected point leaves no trace. Slot 0 holds the modes that Python gave, such as
 
 import math
 
+from bootwise.compiled.jets import value
 from bootwise.compiled.kernels import Routine, inlined, kernel
 from bootwise.compiled.matrices import copy, dot, factorise, fill, solve
 from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints, Struct
 from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.total import Total, add_subject, begin_total
 from bootwise.nlme.engine.solvers.system import System
-from bootwise.nlme.engine.subject.likelihood import Likelihood, begin_subject, slope_by
+from bootwise.nlme.engine.subject.likelihood import Deviance, begin_subject, slope_by, sum_row
 from bootwise.nlme.engine.subject.modes import (
     CORNER,
     FAILED,
@@ -70,6 +71,12 @@ class ModeMemory(Struct):
     """The second derivatives D of the deviance."""
     excess: Floats3
     """What the information lacks of half the Hessian, D / 2 - M."""
+    information: Floats3
+    pull: Floats2
+    """These two define the linearised model of `scoring`, and have no rows where that is not used.
+
+    They are the information about all of z, and half the gradient by η of the linearised deviance at η = 0.
+    """
 
 
 class Objective(Struct):
@@ -77,7 +84,7 @@ class Objective(Struct):
 
     subject: SubjectOfv
     mode: Mode
-    likelihood: Likelihood
+    likelihood: Deviance
     system: System
     memory: ModeMemory
     subpopulations: int
@@ -318,6 +325,8 @@ def _finish(o: Objective, row: int, ending: int) -> float:
     ofv = o.memory.part[row] = compute_subject_ofv(o.subject, ending == CORNER)
     o.memory.mode_ofv[row] = ofv + o.subject.lowering if ending == FOUND else math.nan
     _remember(o, row, ending == FOUND)
+    if len(o.memory.pull) and o.likelihood.differentiating:
+        _linearise(o, row)
     return ofv
 
 
@@ -333,3 +342,24 @@ def _remember(o: Objective, row: int, usable: bool) -> None:
         for b in range(len(mode.u)):
             memory.offset[row, a] -= curvature[a, b] * lik.point[b]
             memory.excess[row, a, b] = 0.5 * curvature[a, b] - lik.information[a, b]
+
+
+@kernel
+def _linearise(o: Objective, row: int) -> None:
+    """The pull takes in the gradient of log|H|, which makes the part move with the mode much as it really does."""
+    lik, information = o.likelihood, o.memory.information[row]
+    for k in range(len(lik.point)):
+        fill(information[k], 0.0)
+        if lik.direction[k] >= 0:
+            sum_row(lik, lik.direction[k], lik.turns)
+            of_share = 0.25 * slope_by(lik, lik.membership, k)
+            for m in range(len(lik.point)):
+                information[k, m] = slope_by(lik, lik.rows, m) + of_share * slope_by(lik, lik.membership, m)
+        for tie in range(lik.first_ties[k], lik.first_ties[k + 1]):
+            for m in range(len(lik.point)):
+                information[k, m] += value(lik.system.tie_ratios[tie]) * information[lik.partners[tie], m]
+    for a in range(len(o.mode_start)):
+        pull = 0.5 * (slope_by(lik, lik.term, a) + slope_by(lik, o.subject.log_det_gradient, a))
+        for b in range(len(o.mode_start)):
+            pull -= information[a, b] * lik.point[b]
+        o.memory.pull[row, a] = pull

@@ -9,17 +9,15 @@ from bootwise.core.reasons import Reason
 from bootwise.nlme.engine.optimiser.cliffs import Cliffs
 from bootwise.nlme.engine.optimiser.descent import (
     Descent,
-    accept,
     descend,
     evaluate_here,
     keep_parts,
     newton_step,
-    standard_error,
     try_point,
-    try_step,
 )
-from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, ROUGH, WARM, Objective
-from bootwise.nlme.engine.optimiser.shortcuts import Shortcuts, approach
+from bootwise.nlme.engine.optimiser.objective import CHECK, COLD, WARM, Objective
+from bootwise.nlme.engine.optimiser.polls import leave_boundaries, poll
+from bootwise.nlme.engine.optimiser.shortcuts import Shortcuts
 from bootwise.nlme.engine.optimiser.sliding import Slide
 from bootwise.nlme.engine.optimiser.total import add_subject, begin_total
 from bootwise.nlme.engine.subject.subject_ofv import FLAT
@@ -27,12 +25,13 @@ from bootwise.nlme.model.methods import CONDITIONAL
 
 _OK, _NOT_CONVERGED = int(Reason.ok), int(Reason.not_converged)
 _ROUNDS = 12
-_NEGLIGIBLE = 1e-5
+_VANISHED = 0.02
+"""A share of its value in the original fit."""
 _WELL_ABOVE = 1.0
 """The rise in the objective over one standard error."""
 
 
-class Search(Struct):
+class Minimiser(Struct):
     """The state of a minimisation, and how it ended."""
 
     descent: Descent
@@ -45,12 +44,17 @@ class Search(Struct):
     """Whether the end of a descent is tested, by polls, at boundaries and for better modes."""
     refuses_flat: bool = False
     """Whether it fails at a flat mode, as a refit does if the original fit has none."""
+    origin: Floats
+    """The x of the original fit in a refit, and otherwise zeros."""
     reason: int = 0
     stalled: bool = False
     """Whether it ended because no step helped, though a fall was still predicted."""
     shortcuts: Shortcuts
     cliffs: Cliffs
     sliding: Slide
+    score: int
+    scoring: int
+    """The addresses of that routine and of its struct, or 0 where an evaluation is too cheap for it to pay."""
     minimise: int
     slide: int
     """These two are the addresses of those routines. The second is 0 unless cliffs are sought."""
@@ -85,9 +89,6 @@ class Batch(Struct):
     centres: Floats2
     modes: Floats3
     """These two are the `centre` and `mode` of each refit's priors. They have no rows where those are the model's."""
-    forecasts: Floats2
-    hessians: Floats3
-    """These two are where each minimum is expected, and the Hessian there. NaN, or no rows, means no forecast."""
     x: Floats2
     ofvs: Floats
     reasons: Ints
@@ -96,7 +97,7 @@ class Batch(Struct):
 
 
 @Routine
-def minimise(search: Search, cold: int) -> None:
+def minimise(search: Minimiser, cold: int) -> None:
     """Minimise from `descent.x`. Unless `cold`, the objective, gradient and modes there are already in place."""
     d = search.descent
     search.reason = _NOT_CONVERGED
@@ -108,7 +109,9 @@ def minimise(search: Search, cold: int) -> None:
         search.sliding.settled = False
         for k in range(len(d.x)):
             copy(d.initial_hessian[k], d.hessian[k])
-        descend(d, approach(search.shortcuts) if search.shortcuts.rough else 0)
+        if search.score:
+            call(search.score, search.scoring)
+        descend(d, int(d.jumps > jumps))
         if search.refuses_flat and _has_flat_mode(d):
             search.reason = Reason.flat_mode.value
             return
@@ -117,18 +120,21 @@ def minimise(search: Search, cold: int) -> None:
             return
         predicted_fall = newton_step(d, d.initial_hessian)
         search.stalled = not (d.fall <= d.tolerance and predicted_fall < max(1e-3, 30 * d.tolerance))
+        if search.stalled and _has_no_minimum(search):
+            d.budget = 0
+            return
         if search.stalled:
-            if not predicted_fall < 10 * d.tolerance and (_goes_on(search, before, d.jumps > jumps) or _poll(d)):
+            if not predicted_fall < 10 * d.tolerance and (_goes_on(search, before, d.jumps > jumps) or poll(d)):
                 continue
             if not (predicted_fall < 1e3 or search.cliffs.subject >= 0 and _fall_of_smooth_parts(search.cliffs) < 1e3):
                 return
-        if not _leave_boundaries(d) and not _find_better_modes(search):
+        if not leave_boundaries(d) and not _find_better_modes(search):
             search.reason = _OK if d.ofv < math.inf else _NOT_CONVERGED
             return
 
 
 @Routine
-def refit(search: Search, original: Original, batch: Batch) -> None:
+def refit(search: Minimiser, original: Original, batch: Batch) -> None:
     """Fit each row of the batch from the original fit, and then from each of its `restarts` until one succeeds.
 
     A minimum well above where the first attempt stopped is no success. The last attempt then goes on from there.
@@ -145,9 +151,7 @@ def refit(search: Search, original: Original, batch: Batch) -> None:
                 copy(batch.modes[row, i], o.total.mode[i])
         _start_warm(d, original, len(batch.responses) == 0)
         fall = math.inf if len(batch.responses) else newton_step(d, d.initial_hessian)
-        d.tolerance = min(original.tolerance, max(3e-3 * fall, 1e-6))
-        if len(batch.forecasts):
-            _try_forecast(search.shortcuts, batch.forecasts[row], batch.hessians[row])
+        d.tolerance = min(original.tolerance, max((0.02 if original.trusts_last_step else 3e-3) * fall, 1e-6))
         ceiling, too_high, restarts = math.inf, False, len(original.restarts)
         for attempt in range(restarts + 2):
             if attempt > restarts and not too_high:
@@ -166,7 +170,7 @@ def refit(search: Search, original: Original, batch: Batch) -> None:
                 copy(d.x, batch.x[row])
                 batch.ofvs[row], batch.reasons[row] = d.ofv, search.reason
                 batch.stalled[row] = int(search.stalled and search.reason == _OK)
-            if search.reason == _OK:
+            if search.reason == _OK or attempt == 0 and _has_no_minimum(search):
                 break
 
 
@@ -182,7 +186,7 @@ def _take_last_step(d: Descent) -> None:
 
 
 @kernel
-def _minimise_refit(search: Search, cold: int, following: bool) -> None:
+def _minimise_refit(search: Minimiser, cold: int, following: bool) -> None:
     """Minimise, at first `following` any cliff.
 
     Its shortcuts can stop short where cliffs lie close together. So unless a slide settled, or no fall is predicted,
@@ -198,12 +202,12 @@ def _minimise_refit(search: Search, cold: int, following: bool) -> None:
         sure = newton_step(d, d.initial_hessian) < max(1e-3, 10 * d.tolerance)
         sure |= not search.stalled or search.sliding.settled
         before = d.ofv
-        if search.reason != _OK or not sure and _poll(d) and d.ofv < before - max(1e-3, d.tolerance):
+        if search.reason != _OK or not sure and poll(d) and d.ofv < before - max(1e-3, d.tolerance):
             call(search.minimise, search, 0)
 
 
 @kernel
-def _goes_on(search: Search, before: float, at_cliff: bool) -> bool:
+def _goes_on(search: Minimiser, before: float, at_cliff: bool) -> bool:
     """Slide along any cliff that stalled the descent, and give whether to descend again.
 
     After a slide that gains little, the next descent is not cut short for another.
@@ -258,18 +262,16 @@ def _start_warm(d: Descent, original: Original, same_responses: bool) -> None:
 
 
 @kernel
-def _try_forecast(shortcuts: Shortcuts, x: Floats, hessian: Floats2) -> None:
-    """Start from x in place of the original fit, if the objective is lower there."""
-    d, o = shortcuts.descent, shortcuts.descent.objective
-    if math.isnan(x[0]):
-        return
-    copy(x, o.x)
-    o.looseness = ROUGH if shortcuts.rough_fall < math.inf else 1.0
-    if try_point(d, WARM, 1.0) < d.ofv:
-        accept(d)
-        for k in range(len(x)):
-            copy(hessian[k], d.initial_hessian[k])
-    o.looseness = 1.0
+def _has_no_minimum(search: Minimiser) -> bool:
+    """Whether a positive value has all but vanished, and the objective still moves with its logarithm.
+
+    That is a residual error whose observations can be predicted exactly. No other start would end lower.
+    """
+    d, found = search.descent, False
+    for k in range(len(d.x)):
+        vanished = abs(math.sinh(d.x[k])) < _VANISHED * abs(math.sinh(search.origin[k]))
+        found |= d.curved[k] != 0 and vanished and abs(math.tanh(d.x[k]) * d.gradient[k]) > 0.5
+    return found
 
 
 @kernel
@@ -281,56 +283,7 @@ def _has_flat_mode(d: Descent) -> bool:
 
 
 @kernel
-def _try_along(d: Descent, k: int, position: float, polling: bool) -> float:
-    """The objective with coordinate k moved to a position, or as near it as the bounds allow."""
-    copy(d.x, d.objective.x)
-    d.objective.x[k] = min(max(position, d.lower[k]), d.upper[k])
-    return try_step(d, 0.0, True) if polling else try_point(d, WARM, 0.0)
-
-
-@kernel
-def _poll(d: Descent) -> bool:
-    """At a corner the gradient does not vanish, so try each coordinate alone."""
-    before = d.ofv
-    for k in range(len(d.x)):
-        for distance in (0.2, -0.2, 0.02, -0.02):
-            if (
-                d.lower[k] < d.upper[k]
-                and _try_along(d, k, d.x[k] + distance * standard_error(d, k), True) < d.ofv - _NEGLIGIBLE
-            ):
-                accept(d)
-                break
-    return d.ofv < before - 100 * d.tolerance
-
-
-@kernel
-def _leave_boundaries(d: Descent) -> bool:
-    """Put on its boundary each coordinate that is as good there. Gives whether going inward is better after all.
-
-    A variance of zero is a stationary point whether or not it is a minimum, so the slope just inside decides.
-    """
-    before, total = d.ofv, d.objective.total
-    for k in range(len(d.x)):
-        edge = d.lower[k] if d.x[k] - d.lower[k] < d.upper[k] - d.x[k] else d.upper[k]
-        edge = 0.0 if d.through_zero[k] else edge
-        if d.lower[k] == d.upper[k] or abs(d.x[k] - edge) > 0.3 * standard_error(d, k):
-            continue
-        if d.x[k] != edge:
-            if not _try_along(d, k, edge, False) <= d.ofv + _NEGLIGIBLE:
-                continue
-            accept(d)
-        distance = (-0.02 if edge == d.upper[k] else 0.02) * standard_error(d, k)
-        for _ in range(8):
-            if _try_along(d, k, edge + distance, False) < d.ofv - 2 * _NEGLIGIBLE:
-                accept(d)
-            if not total.ofv < math.inf or not total.gradient[k] * distance < 0:
-                break
-            distance *= 3
-    return d.ofv < before - 10 * d.tolerance
-
-
-@kernel
-def _find_better_modes(search: Search) -> bool:
+def _find_better_modes(search: Minimiser) -> bool:
     """Seek every mode again, and give whether any improved. One carried from step to step can be the worse of two."""
     d, o, improved = search.descent, search.objective, 0
     if not search.method & CONDITIONAL or not len(o.mode_start) or not len(search.mode_starts):

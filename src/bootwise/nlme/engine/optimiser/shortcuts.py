@@ -10,13 +10,9 @@ from bootwise.nlme.engine.optimiser.descent import (
     EXACT_MODES,
     VALUE_ERROR,
     Descent,
-    evaluate_here,
-    line_search,
-    newton_step,
     try_point,
-    update_hessian,
 )
-from bootwise.nlme.engine.optimiser.objective import ROUGH, VALUE, WARM
+from bootwise.nlme.engine.optimiser.objective import VALUE, WARM
 
 
 class Shortcuts(Struct):
@@ -58,21 +54,3 @@ def _try_value(s: Shortcuts) -> float:
     if math.isnan(ofv):
         ofv = d.ofv + rise + o.weights[o.probed] * (o.subject_ofv[o.probed] - o.ceiling)
     return ofv
-
-
-@kernel
-def approach(s: Shortcuts) -> int:
-    """Take the first, long steps with a loosened solver. Gives how many of them ran into a cliff."""
-    d, o, jumps = s.descent, s.descent.objective, s.descent.jumps
-    while s.rough:
-        d.fall = newton_step(d, d.hessian)
-        looseness = ROUGH * min(d.fall / s.rough_fall, 1.0) ** 2
-        o.looseness = looseness if looseness > 3 else 1.0
-        moved = d.fall > d.tolerance and max(d.looseness, o.looseness) > 1 and line_search(d, d.fall, s.rough_fall)
-        if moved:
-            update_hessian(d)
-        s.rough = moved and d.looseness > 1 and d.jumps == jumps and d.budget > 0
-    o.looseness = 1.0
-    if d.looseness > 1:
-        evaluate_here(d, WARM)
-    return int(d.jumps > jumps)

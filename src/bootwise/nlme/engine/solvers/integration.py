@@ -83,7 +83,10 @@ def new_integrator(scanner: Scanner, timed: bool, max_steps: int, least_steps: i
         **named_jets(("x", "error", "increment", "drift"), n),
         slopes=jets(STAGES, n),
         peak=np.zeros(n),
-        inverse=jets(n, n),
+        factors=jets(n, n),
+        filled=np.zeros((n, n), np.int64),
+        counts=np.zeros(n, np.int64),
+        before=np.zeros(n, np.int64),
         changes=jets(STIFF_STAGES, n),
     )
     return Integrator(

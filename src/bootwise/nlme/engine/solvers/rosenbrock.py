@@ -41,7 +41,7 @@ def fastest_rate(s: Stepper) -> float:
 def stiff_step(s: Stepper, time: Jet, h: Jet) -> None:
     """Take a step, after `take_jacobian`. It leaves f where the step ends as the last of the slopes."""
     x, k, y, rest, size, per_h = s.x, s.changes, s.system.amounts, s.increment, len(s.x), 1.0 / h
-    _invert(s, per_h * (1 / _GAMMA))
+    _decompose(s, per_h * (1 / _GAMMA))
     for i in range(size):
         s.drift[i] = h * s.system.jacobian[i * (size + 1) + size]
         rest[i] = s.slopes[0, i] + _GAMMA * s.drift[i]
@@ -105,26 +105,28 @@ def stiff_error(s: Stepper, h: Jet) -> None:
 
 
 @inlined
-def _invert(s: Stepper, diagonal: Jet) -> None:
-    """Invert W by Gauss and Jordan's method.
+def _decompose(s: Stepper, diagonal: Jet) -> None:
+    """Decompose W into L U, with reciprocals on the diagonal, and list the other entries that are not zero.
 
     No rows are exchanged, so units do not matter and an empty compartment stays exactly empty. A pivot can vanish only
     in a step that is too long for something that grows, and that step fails its test of error.
     """
-    w, size = s.inverse, len(s.x)
+    w, size = s.factors, len(s.x)
     for i in range(size):
         for j in range(size):
             w[i, j] = s.system.jacobian[i * (size + 1) + j] * -1.0
         w[i, i] += diagonal
-    for k in range(size):
-        reciprocal, w[k, k] = 1.0 / w[k, k], constant(1.0)
+        count = 0
         for j in range(size):
-            w[k, j] *= reciprocal
-        for i in range(size):
-            if i != k and not is_zero(w[i, k]):
-                factor, w[i, k] = w[i, k], constant(0.0)
-                for j in range(size):
-                    w[i, j] -= factor * w[k, j]
+            if j == i:
+                w[i, i], s.before[i] = 1.0 / w[i, i], count
+            elif not is_zero(w[i, j]):
+                s.filled[i, count], count = j, count + 1
+                if j < i:
+                    w[i, j] *= w[j, j]
+                    for place in range(s.before[j], s.counts[j]):
+                        w[i, s.filled[j, place]] -= w[i, j] * w[j, s.filled[j, place]]
+        s.counts[i] = count
 
 
 @inlined
@@ -143,7 +145,12 @@ def _stage(s: Stepper, stage: int, time: Jet, per_h: Jet, d: float) -> None:
 def _solve(s: Stepper, result: Jets) -> None:
     """Multiply `increment` by W⁻¹."""
     for i in range(len(s.x)):
-        total = s.inverse[i, 0] * s.increment[0]
-        for j in range(1, len(s.x)):
-            total += s.inverse[i, j] * s.increment[j]
-        result[i] = total
+        rest = s.increment[i]
+        for place in range(s.before[i]):
+            rest -= s.factors[i, s.filled[i, place]] * result[s.filled[i, place]]
+        result[i] = rest
+    for i in range(len(s.x) - 1, -1, -1):
+        rest = result[i]
+        for place in range(s.before[i], s.counts[i]):
+            rest -= s.factors[i, s.filled[i, place]] * result[s.filled[i, place]]
+        result[i] = rest * s.factors[i, i]

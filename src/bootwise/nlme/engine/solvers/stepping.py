@@ -2,7 +2,7 @@
 
 from bootwise.compiled.jets import Jet, largest, revalued, value
 from bootwise.compiled.kernels import call, inlined, kernel
-from bootwise.compiled.structs import Floats, Jets, Jets2, Struct
+from bootwise.compiled.structs import Floats, Ints, Ints2, Jets, Jets2, Struct
 from bootwise.nlme.engine.solvers.system import System
 
 STAGES, STIFF_STAGES = 7, 8
@@ -31,10 +31,14 @@ class Stepper(Struct):
     stiffness: float = 0.0
     """The last explicit step's length, times the fastest rate in the system."""
     increment: Jets
-    inverse: Jets2
+    factors: Jets2
     drift: Jets
     changes: Jets2
-    """These three are the stiff method's W⁻¹, its h ∂f/∂t, and its k by stage."""
+    """These three are the stiff method's factors of W, its h ∂f/∂t, and its k by stage."""
+    filled: Ints2
+    counts: Ints
+    before: Ints
+    """By row of the factors: the columns off the diagonal that are not zero, their count, and that before it."""
 
 
 @inlined

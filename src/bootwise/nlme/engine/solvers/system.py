@@ -22,6 +22,7 @@ class System(Struct):
     clock: Jets
     memory: Jets
     lasting: Jets
+    tie_ratios: Jets
     subpopulation: Jets
     membership: Jets
     """One jet each: the number of the subpopulation that is assumed, and minus twice the log of its share."""
@@ -60,6 +61,7 @@ class System(Struct):
     changed: bool = True
     """Whether the general solver must begin afresh: the matrix has changed or, if there is none, the subject."""
     begin: int
+    measure_ties: int
     prepare: int
     observe: int
     derive: int

@@ -24,7 +24,7 @@ from bootwise.nlme.engine.subject.likelihood import (
     ADD_WEIGHTS,
     KEEP,
     KEEP_TYPICAL,
-    Likelihood,
+    Deviance,
     observations,
     slope_by,
 )
@@ -39,7 +39,7 @@ _SINGULAR = 1e-12
 class ResidualGroups(Struct):
     """The selected subject's covariances. Their first axes are an observation, and how far before it the other is."""
 
-    likelihood: Likelihood
+    likelihood: Deviance
     subject: SubjectOfv
     earlier: Ints
     """For every observation in the data, how many come before it in its group."""

@@ -21,15 +21,13 @@ from bootwise.nlme.engine.subject.families import family_of, normal_term, term_o
 from bootwise.nlme.model.definition import BINOMIAL, NORMAL
 from bootwise.nlme.model.methods import CONDITIONAL, INTERACTION
 
-OWN, ADDED, SCALED = range(3)
-"""Whether a θ has a direction of its own, or shares that of an η with which it acts as θ + η or θ exp(η)."""
 KEEP_TYPICAL, ADD_TERM, KEEP, ADD_INFORMATION, ADD_WEIGHTS, ADD_SLOPES = range(6)
 """The tasks in which groups of correlated residuals have a part."""
 _NEAR_ZERO = 1e-30
-"""Stands for a scaled θ of zero, by which its derivatives would be divided."""
+"""Stands for a tied θ of zero, by which its derivatives would be divided."""
 
 
-class Likelihood(Struct):
+class Deviance(Struct):
     """The observations of every subject, and the deviance of the one that is selected."""
 
     course: Course
@@ -64,8 +62,11 @@ class Likelihood(Struct):
     """Its turns, and how many of them move the amounts. The later ones reuse those amounts."""
     differentiating: bool = True
     """Whether its part's gradient is wanted. If not, it has only the turns that hold its effects."""
-    tie: Ints
-    """For each element of z, one of OWN, ADDED and SCALED."""
+    first_ties: Ints
+    partners: Ints
+    """Where the ties of each element of z begin, and then their number; and the η of each tie."""
+    tied_size: Floats
+    """For each η, 1 if it has a tie, by which its derivatives then count in the solver's errors."""
     eta_step: Floats
     """For each η, the step by which exact first derivatives are differenced."""
     solved_at: Floats
@@ -106,34 +107,38 @@ class Likelihood(Struct):
 
 
 @inlined
-def correlate(lik: Likelihood, task: int, turn: int, effect: int) -> None:
+def correlate(lik: Deviance, task: int, turn: int, effect: int) -> None:
     """Let any groups of correlated residuals do their part of a task."""
     if lik.correlate:
         call(lik.correlate, lik.groups, task, turn, effect)
 
 
 @kernel
-def observations(lik: Likelihood) -> int:
+def observations(lik: Deviance) -> int:
     """How many observations the selected subject has."""
     return lik.starts[lik.subject + 1] - lik.starts[lik.subject]
 
 
 @kernel
-def effect_turns(lik: Likelihood) -> int:
+def effect_turns(lik: Deviance) -> int:
     """How many turns hold every derivative by η."""
     return max(1, (lik.effects + DIRECTIONS - 1) // DIRECTIONS)
 
 
 @inlined
-def slope_by(lik: Likelihood, row: Jets, k: int) -> float:
+def slope_by(lik: Deviance, row: Jets, k: int) -> float:
     """The derivative by element k of z, from a jet for each turn."""
-    if not 0 <= lik.direction[k] < lik.turns * DIRECTIONS:
-        return 0.0
-    return partial(row, lik.direction[k]) / (lik.point[k] if lik.tie[k] == SCALED else 1.0)
+    if lik.direction[k] >= 0:
+        return partial(row, lik.direction[k]) if lik.direction[k] < lik.turns * DIRECTIONS else 0.0
+    total = 0.0
+    for tie in range(lik.first_ties[k], lik.first_ties[k + 1]):
+        if lik.direction[lik.partners[tie]] >= 0:
+            total += partial(row, lik.direction[lik.partners[tie]]) * value(lik.system.tie_ratios[tie])
+    return total
 
 
 @kernel
-def select_subject(lik: Likelihood, subject: int, row: int) -> None:
+def select_subject(lik: Deviance, subject: int, row: int) -> None:
     """Make this the subject that the model is run for, with a row of the `directions`."""
     lik.subject, lik.course.rounding = subject, False
     lik.effects, lik.solving_turns, lik.turns = lik.counts[row, 0], lik.counts[row, 1], lik.counts[row, 2]
@@ -145,9 +150,21 @@ def select_subject(lik: Likelihood, subject: int, row: int) -> None:
 
 
 @kernel
-def begin_subject(lik: Likelihood, subject: int, differentiating: bool) -> None:
+def take_ratios(lik: Deviance) -> None:
+    """Set the system's `tie_ratios`, for the selected subject and the θ in `point`."""
+    system, effects = lik.system, len(lik.effect)
+    for k in range(effects, len(lik.point)):
+        if lik.first_ties[k] < lik.first_ties[k + 1] and lik.point[k] == 0:
+            lik.point[k] = _NEAR_ZERO
+        system.variables[k] = constant(lik.point[k])
+    call(system.measure_ties, system.slots, system.columns[lik.course.starts[lik.subject]])
+
+
+@kernel
+def begin_subject(lik: Deviance, subject: int, differentiating: bool) -> None:
     """Select a subject, and compute what FO and FOCE take at η = 0."""
     select_subject(lik, subject, subject)
+    take_ratios(lik)
     lik.course.rounding = lik.course.round_corners != 0
     lik.differentiating, lik.turns = differentiating, lik.turns if differentiating else effect_turns(lik)
     if lik.method & INTERACTION:
@@ -180,7 +197,7 @@ def begin_subject(lik: Likelihood, subject: int, differentiating: bool) -> None:
 
 
 @kernel
-def run_model(lik: Likelihood, turn: int, replay: bool) -> None:
+def run_model(lik: Deviance, turn: int, replay: bool) -> None:
     """Predict the subject's observations at `point`, with one turn's derivatives.
 
     With `replay`, a numerical solver takes the same steps as in the last run that was not a replay.
@@ -190,16 +207,10 @@ def run_model(lik: Likelihood, turn: int, replay: bool) -> None:
     if lik.numerical:
         system.scales[0] = constant(1.0)
         for k in range(len(lik.point)):
-            size = 1.0 if lik.tie[k] == SCALED else abs(lik.point[k])
-            if k < len(lik.eta_step):
-                size = 1e6 * lik.eta_step[k]
+            size = 1e6 * lik.eta_step[k] + lik.tied_size[k] if k < len(lik.eta_step) else abs(lik.point[k])
             system.scales[0] += seeded(0.0, lik.direction[k] - turn * DIRECTIONS) * size
     for k in range(len(lik.point)):
-        if lik.tie[k] == SCALED and lik.point[k] == 0:
-            lik.point[k] = _NEAR_ZERO
-        system.variables[k] = seeded(
-            lik.point[k], lik.direction[k] - turn * DIRECTIONS if lik.tie[k] == OWN else -DIRECTIONS
-        )
+        system.variables[k] = seeded(lik.point[k], lik.direction[k] - turn * DIRECTIONS)
     if lik.halted:
         system.failure = Reason.not_run.value
     elif turn >= lik.solving_turns and replay and _is_solved(lik):
@@ -218,7 +229,7 @@ def run_model(lik: Likelihood, turn: int, replay: bool) -> None:
 
 
 @kernel
-def data_term(lik: Likelihood, turn: int, replay: bool) -> Jet:
+def data_term(lik: Deviance, turn: int, replay: bool) -> Jet:
     """The deviance at `point`. The course's `mean` and `variance` are left as this turn's locations and variances."""
     course, start = lik.course, lik.starts[lik.subject]
     _predict_for_method(lik, turn, replay)
@@ -238,7 +249,7 @@ def data_term(lik: Likelihood, turn: int, replay: bool) -> Jet:
 
 
 @kernel
-def evaluate(lik: Likelihood, first_turn: int, end_turn: int) -> None:
+def evaluate(lik: Deviance, first_turn: int, end_turn: int) -> None:
     """Compute and keep the deviance, the locations and the variances, for a range of turns."""
     for turn in range(first_turn, end_turn):
         lik.term[turn] = data_term(lik, turn, turn > 0)
@@ -248,7 +259,7 @@ def evaluate(lik: Likelihood, first_turn: int, end_turn: int) -> None:
 
 
 @kernel
-def sum_information(lik: Likelihood) -> None:
+def sum_information(lik: Deviance) -> None:
     """Add up M over the observations, from the turns that hold the derivatives by η."""
     for a in range(len(lik.effect) if lik.effects < len(lik.effect) else 0):
         fill(lik.information[a], 0.0)
@@ -257,20 +268,26 @@ def sum_information(lik: Likelihood) -> None:
     if not lik.all_normal:
         _weigh_others(lik)
     for a in range(lik.effects):
-        for turn in range(effect_turns(lik)):
-            row = constant(0.0)
-            for j in range(observations(lik)):
-                weight = lik.weight[j]
-                row += lik.location[j, turn] * (weight * partial(lik.location[j], a))
-                row += lik.variance[j, turn] * (0.5 * weight * (weight * partial(lik.variance[j], a)))
-            lik.rows[turn] = row
+        sum_row(lik, a, effect_turns(lik))
         for b in range(lik.effects):
             lik.information[lik.effect[a], lik.effect[b]] = partial(lik.rows, b)
     correlate(lik, ADD_INFORMATION, 0, 0)
 
 
+@inlined
+def sum_row(lik: Deviance, direction: int, turns: int) -> None:
+    """Put in `rows` the information between one direction and those of the first turns, with no correlations."""
+    for turn in range(turns):
+        row = constant(0.0)
+        for j in range(observations(lik)):
+            weight = lik.weight[j]
+            row += lik.location[j, turn] * (weight * partial(lik.location[j], direction))
+            row += lik.variance[j, turn] * (0.5 * weight * (weight * partial(lik.variance[j], direction)))
+        lik.rows[turn] = row
+
+
 @kernel
-def _predict_for_method(lik: Likelihood, turn: int, replay: bool) -> None:
+def _predict_for_method(lik: Deviance, turn: int, replay: bool) -> None:
     """Put in the course the means and variances as the method approximates them."""
     course = lik.course
     if not lik.method & CONDITIONAL:
@@ -286,7 +303,7 @@ def _predict_for_method(lik: Likelihood, turn: int, replay: bool) -> None:
 
 
 @inlined
-def _is_solved(lik: Likelihood) -> bool:
+def _is_solved(lik: Deviance) -> bool:
     """Whether the last solution was at this point. In a replay it was for this subject."""
     same = True
     for k in range(len(lik.point)):
@@ -295,7 +312,7 @@ def _is_solved(lik: Likelihood) -> bool:
 
 
 @inlined
-def _classify(lik: Likelihood) -> None:
+def _classify(lik: Deviance) -> None:
     """Find the family of each of the subject's observations, from the model's last word on its kind."""
     start, lik.all_normal = lik.starts[lik.subject], True
     for j in range(observations(lik)):
@@ -304,7 +321,7 @@ def _classify(lik: Likelihood) -> None:
 
 
 @kernel
-def _other_terms(lik: Likelihood) -> Jet:
+def _other_terms(lik: Deviance) -> Jet:
     """The sum of the terms of the observations that are not normal."""
     course, responses, total = lik.course, lik.responses, constant(0.0)
     for j in range(observations(lik)):
@@ -323,7 +340,7 @@ def _other_terms(lik: Likelihood) -> Jet:
 
 
 @kernel
-def _weigh_others(lik: Likelihood) -> None:
+def _weigh_others(lik: Deviance) -> None:
     """Set the weights of the observations that are not normal, and the derivatives of those weights."""
     for j in range(observations(lik)):
         if lik.family[j] != NORMAL:
@@ -334,7 +351,7 @@ def _weigh_others(lik: Likelihood) -> None:
 
 
 @inlined
-def weight_change(lik: Likelihood, j: int, turn: int, factor: float) -> Jet:
+def weight_change(lik: Deviance, j: int, turn: int, factor: float) -> Jet:
     """The derivatives of an observation's weight, times a factor. That comes first, lest a squared weight overflow."""
     if lik.family[j] == NORMAL:
         return lik.variance[j, turn] * -(lik.weight[j] * factor * lik.weight[j])

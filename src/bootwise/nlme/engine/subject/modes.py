@@ -10,7 +10,7 @@ from bootwise.compiled.jets import partial, value
 from bootwise.compiled.kernels import kernel
 from bootwise.compiled.matrices import copy, dot, factorise, fill, solve
 from bootwise.compiled.structs import Floats, Floats2, Struct
-from bootwise.nlme.engine.subject.likelihood import Likelihood, effect_turns, evaluate, sum_information
+from bootwise.nlme.engine.subject.likelihood import Deviance, effect_turns, evaluate, sum_information
 
 FOUND, CORNER, FAILED, KNOWN = range(4)
 """How a search ends. At a corner no step goes down, though the gradient is not zero."""
@@ -25,7 +25,7 @@ _HASTY_STEPS, _HASTY_RETREATS = 30, 6
 class Mode(Struct):
     """The state of the search for one subject's mode."""
 
-    likelihood: Likelihood
+    likelihood: Deviance
     factor: Floats2
     """The Cholesky factor L of Ω."""
     diagonal: bool

@@ -4,7 +4,7 @@ from bootwise.compiled.jets import value
 from bootwise.compiled.kernels import Routine
 from bootwise.compiled.matrices import copy
 from bootwise.compiled.structs import Floats2, Floats3, Ints2, Jets2, Jets3, Struct
-from bootwise.nlme.engine.subject.likelihood import Likelihood, observations, run_model, select_subject
+from bootwise.nlme.engine.subject.likelihood import Deviance, observations, run_model, select_subject, take_ratios
 
 
 class Predictions(Struct):
@@ -23,10 +23,12 @@ class Predictions(Struct):
     variance_jets: Jets2
     argument_jets: Jets3
     """By observation, argument and turn."""
+    ratios: Jets2
+    """Each subject's `tie_ratios`, if derivatives are wanted."""
 
 
 @Routine
-def predict_all(lik: Likelihood, out: Predictions) -> None:
+def predict_all(lik: Deviance, out: Predictions) -> None:
     """Run the model for each set of values and each subject."""
     course = lik.course
     for row in range(len(out.points)):
@@ -35,6 +37,9 @@ def predict_all(lik: Likelihood, out: Predictions) -> None:
             course.subpopulations[subject] = out.subpopulations[row, subject]
             start = lik.starts[subject]
             copy(out.points[row, subject], lik.point)
+            if len(out.mean_jets):
+                take_ratios(lik)
+                copy(lik.system.tie_ratios, out.ratios[subject])
             for turn in range(len(lik.term) if len(out.mean_jets) else 1):
                 run_model(lik, turn, turn > 0)
                 for j in range(observations(lik)):

@@ -14,7 +14,7 @@ from bootwise.compiled.jets import constant, value
 from bootwise.compiled.kernels import Routine, inlined, kernel
 from bootwise.compiled.matrices import dot, factorise, fill, solve_lower
 from bootwise.compiled.structs import Floats, Floats2, Floats3, Ints2, Jets, Struct
-from bootwise.nlme.engine.subject.likelihood import Likelihood, data_term, evaluate, slope_by
+from bootwise.nlme.engine.subject.likelihood import Deviance, data_term, evaluate, slope_by
 from bootwise.nlme.engine.subject.modes import Mode
 
 _NEGLIGIBLE = 1e-14
@@ -25,7 +25,7 @@ class Sampler(Struct):
     """The points, and from `correction` on what they give for the subject whose mode was just found."""
 
     mode: Mode
-    likelihood: Likelihood
+    likelihood: Deviance
     elements: Ints2
     """For each entry of L, its element of the natural vector, or -1."""
     points: Floats3

@@ -16,7 +16,7 @@ from bootwise.compiled.structs import Floats, Floats2, Ints2, Jets, Jets2, Struc
 from bootwise.nlme.engine.subject.likelihood import (
     ADD_SLOPES,
     ADD_WEIGHTS,
-    Likelihood,
+    Deviance,
     correlate,
     data_term,
     effect_turns,
@@ -39,7 +39,7 @@ class SubjectOfv(Struct):
     """What is computed at a subject's mode."""
 
     mode: Mode
-    likelihood: Likelihood
+    likelihood: Deviance
     elements: Ints2
     """For each entry of L, its element of the natural vector, or -1."""
     sampler: Sampler
