@@ -3,7 +3,8 @@
     python benchmarks/commands.py [COMMAND ...] [--size small|large]
 
 A command's time is all that a user waits for: the start, the work, the page and the folder. A twin is called and its
-result printed, in a new process that has imported bootwise. It draws nothing, and writes only what it is for.
+result printed, in a new process that has imported bootwise. It draws nothing, and writes only what it is for. The
+follow-up commands work on a run of 999 replicates.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import multiprocessing
 import os
 import resource
 import shlex
+import shutil
 import sys
 import tempfile
 import time
@@ -23,6 +25,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from measuring import Cost, bootwise, markdown
+
+from bootwise.compiled.folder import cache_folder
 
 SIZES = {"small": 1, "large": 10}
 SUBJECTS, ROWS, FEATURES, SIMULATED = 20, 500, 50, 100
@@ -70,7 +74,7 @@ CASES = {
         'bw.bootstrap("study.csv", bw.Search("oral", ["elimination=linear", "compartments=1,2", '
         '"absorption=first-order"]), replicates=4, seed=1)',
     ),
-    "pk": Case(_PK, "model.toml --out run", f"bw.bootstrap(None, {_MODEL}, seed=1)"),
+    "pk": Case(_PK, "model.toml -B 999 --out run", f"bw.bootstrap(None, {_MODEL}, replicates=999, seed=1)"),
     "profile": Case(_PK, "run --of tvcl", 'bw.load("run").profile("tvcl")'),
     "covariates": Case(
         _PK,
@@ -124,7 +128,7 @@ CASES = {
     "gather": Case(_PK, "run", 'bw.load("run").gather()'),
     "report": Case(_PK, "run --level 0.9", 'bw.load("run").report(level=0.9)'),
     "replay": Case(_PK, "run", 'bw.replay("run")'),
-    "resume": Case(_PK, "run -B 2199", 'bw.resume("run", replicates=2199)'),
+    "resume": Case(_PK, "run -B 1199", 'bw.resume("run", replicates=1199)'),
     "run": Case(_PK, "run/plan.toml", 'bw.run("run/plan.toml")'),
 }
 UNSEEDED = ("report", "replay", "resume", "run")
@@ -181,6 +185,17 @@ def called(twin: str, home: Path) -> Cost:
     return Cost(time.process_time() - cpu, time.perf_counter() - wall, kilobytes / 1024)
 
 
+def once_compiled(words: list[object], home: Path) -> Cost:
+    """A command that had to compile something is measured again."""
+    before = set(cache_folder().glob("*"))
+    cost = bootwise(*words, cwd=home)
+    if set(cache_folder().glob("*")) == before:
+        return cost
+    if words[0] == "pk":
+        shutil.rmtree(home / "run")
+    return bootwise(*words, cwd=home)
+
+
 def costs(names: Collection[str], size: dict[str, int]) -> dict[str, list[Cost]]:
     """Give each command's cost and its twin's."""
     processes, found = multiprocessing.get_context("forkserver"), {}
@@ -191,7 +206,7 @@ def costs(names: Collection[str], size: dict[str, int]) -> dict[str, list[Cost]]
             if name in names or name == "pk" and any(CASES[each].words.startswith("run") for each in names):
                 seed = [] if name in UNSEEDED else ["--seed", 1]
                 words = [name.split()[0], *shlex.split(case.words.format(**size))]
-                found[name] = [bootwise(*words, *seed, cwd=home)]
+                found[name] = [once_compiled([*words, *seed], home)]
             if name in names:
                 with processes.Pool(1) as pool:
                     found[name].append(pool.apply(called, (case.twin.format(**size), home)))

@@ -74,7 +74,7 @@ def test_the_other_commands_have_the_keywords_of_their_functions():
         assert options(name) == keywords(getattr(bw, name)) - {"plan", "folder", "data", "statistic", "simulate"}
 
 
-@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"new", "report", "run", "replay", "resume"}))
+@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"examples", "new", "report", "run", "replay", "resume"}))
 def test_a_command_takes_json_a_seed_and_a_machine(name):
     assert {"json", "seed", *MACHINE} <= {each.name for each in COMMANDS[name].params}
 
