@@ -13,11 +13,13 @@ from scipy import stats
 from scipy.integrate import solve_ivp
 
 import bootwise as bw
+from bootwise.core.reasons import Reason
 from bootwise.nlme.estimation.fit import evaluate
 from bootwise.nlme.formats.text import ModelText
 from bootwise.nlme.model.definition import eta
 from bootwise.nlme.model.structure import Structure
 from bootwise.pk.fitted import PKFit
+from bootwise.pk.selection.fits import CandidateFit
 from bootwise.pk.selection.structures.exports import final_files
 from bootwise.pk.selection.structures.search import StructureSearch
 from bootwise.pk.selection.structures.starts import renamed
@@ -150,6 +152,21 @@ def run(data, tmp_path_factory):
     return searched(
         data, *LINEAR, "random=cl,v", replicates=20, seed=1, out=tmp_path_factory.mktemp("s") / "run", report=False
     )
+
+
+def test_a_final_model_that_does_not_converge_gives_way_to_the_next(monkeypatch):
+    measured = CandidateFit.measured
+
+    def failing_with_two_compartments(self, problem):
+        found = measured(self, problem)
+        if self.candidate.state.compartments == 1:
+            return found
+        return replace(found, optimum=replace(found.optimum, reason=Reason.not_converged))
+
+    monkeypatch.setattr(CandidateFit, "measured", failing_with_two_compartments)
+    summary = searched(bolus_study(2, exchange=8, count=6), *LINEAR, "random=cl").summary()
+    assert summary["fit"]["converged"] and summary["search"]["final"]["compartments"] == 1
+    assert [each["status"] for each in summary["search"]["models"] if each["model"].startswith("2")] == ["failed"]
 
 
 def test_it_finds_the_truth_in_any_units():

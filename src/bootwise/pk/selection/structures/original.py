@@ -21,6 +21,7 @@ from bootwise.pk.selection.structures.search import Experience, ModelFitted, Str
 from bootwise.pk.selection.structures.space import ModelSpace, described
 
 Status = Literal["ok", "at a boundary", "not identified", "failed"]
+_MOST_SEARCHES = 3
 
 
 @dataclass(frozen=True)
@@ -107,11 +108,7 @@ def original_search(space: ModelSpace) -> tuple[SearchRecord, Fit]:
             f"The first model ({described(space.first)}) did not converge, so nothing can be compared with it. Check "
             'the doses and DV with bootwise nca, or begin elsewhere, as with --try "error=additive".'
         )
-    search = StructureSearch(space, candidate.problem.weights)
-    with showing("Searching", search.progress), sharing_cores():
-        last = search.run(first).in_order()
-        last = fit_from(last.candidate, last.candidate.problem, last.point.natural, None, last) or last
-        final = last.measured(last.candidate.problem)
+    search, last, final = _to_a_minimum(space, first)
     fits = search.walk.fits | {last.candidate.state: CandidateFit.at(last.candidate, final.optimum)}
     tried = [space.first, *(model for _, verdict in search.steps for model in verdict.tried), last.candidate.state]
     places = {model: k for k, model in enumerate(dict.fromkeys(tried))}
@@ -121,6 +118,20 @@ def original_search(space: ModelSpace) -> tuple[SearchRecord, Fit]:
     ]
     models = [_tried(search, model, fits) for model in places]
     return SearchRecord(models=models, steps=steps, final=places[last.candidate.state], method=space.method), final
+
+
+def _to_a_minimum(space: ModelSpace, first: ModelFitted) -> tuple[StructureSearch, ModelFitted, Fit]:
+    """If the chosen model's last, whole fit does not converge, that model has failed, and the search is made again."""
+    failed = set[Structure]()
+    while True:
+        search = StructureSearch(space, first.candidate.problem.weights, unconverged=set(failed))
+        with showing("Searching", search.progress), sharing_cores():
+            last = search.run(first).in_order()
+            last = fit_from(last.candidate, last.candidate.problem, last.point.natural, None, last) or last
+            final = last.measured(last.candidate.problem)
+        failed.add(search.walk.state)
+        if final.converged or space.first in failed or len(failed) == _MOST_SEARCHES:
+            return search, last, final
 
 
 def _tried(search: StructureSearch, model: Structure, fits: Mapping[Structure, ModelFitted]) -> TriedModel:
