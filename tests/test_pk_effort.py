@@ -145,3 +145,26 @@ def test_a_long_fit_says_how_long_before_it_begins(monkeypatch, caplog):
     bw.fit(oral_study(1, 12), oral())
     assert "for the fit, and" in caplog.text
     assert [duration(seconds) for seconds in (47.3, 1234, 9000)] == ["47 s", "21 min", "2.5 h"]
+
+
+DEEP = """
+out = 4 * exp(eta_out) * body - 4 * exp(eta_back) * tissue
+d/dt(body) = -k * exp(eta_k) * body - out - 4 * exp(eta_m) * body / (20 + body)
+d/dt(tissue) = out
+DV ~ normal(body / exp(eta_v), cv * body / exp(eta_v))
+"""
+
+
+@pytest.mark.parametrize("seed", [1, 4, 8])
+def test_modes_are_found_from_starts_whose_predictions_are_too_small_to_solve(seed, monkeypatch):
+    """They predict 1e-36 of the dose. Twenty levels that are fitted at all give an objective of a hundred or two."""
+    times, rng = np.array([0, 1.0, 7, 14, 28, 56]), np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {"ID": np.arange(4).repeat(6), "TIME": np.tile(times, 4), "AMT": np.tile(100 * (times == 0), 4)}
+    )
+    data.loc[data.TIME > 0, "DV"] = 100 * np.exp(-0.1 * data.TIME[data.TIME > 0]) * rng.lognormal(0, 0.5, 20)
+    effects = "\n".join(f"eta_{name} = 2" for name in ("k", "out", "back", "m", "v"))
+    model = pk_model(DEEP, positive(k=4, cv=0.3), effects, evaluate=True)
+    for limit in (np.inf, 0):
+        monkeypatch.setattr(cost, "COSTLY", limit)
+        assert 100 < bw.fit(data, model).ofv < 200

@@ -11,11 +11,14 @@ from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.solvers.system import OUT_OF_STEPS, SolverSettings
 from bootwise.nlme.engine.subject.points import SETS, Sampling, is_quadrature, levels
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.optimum import Optimum, Point, converge, evaluate_at
+from bootwise.nlme.estimation.optimum import Optimum, Point, converge, descend, evaluate_at
+from bootwise.nlme.estimation.strategy import GLANCE
 from bootwise.nlme.model.coordinates import Coordinates
 
 AGREEMENT = 0.01
 """How far the finer solution may differ, in the objective and in each subject's part of it."""
+_ASTRAY = 0.1
+"""A coarse solver that is out by more for any subject may have led its search astray, as in a tail that it ignores."""
 MOST_STEPS = 500_000
 _ACCURACIES = ((1e-6, 1), (1e-8, 4), (1e-9, 16), (1e-10, 64), (1e-11, 256))
 """Each tolerance, with its least number of steps. A fit is checked against the one two further on.
@@ -59,10 +62,25 @@ def with_coarse_solver(problem: Problem, fitting: bool) -> tuple[Problem, Point 
     rough = evaluate_at(Workspace(coarse, coordinates), coordinates.x(problem.layout.start()), whole=False)
     if rough.failed_subject is not None or (usual := _solved_again(problem, rough, whole=False)) is None:
         return with_enough_steps(problem, fitting)
+    gaps = np.abs(rough.subject_ofv - usual.subject_ofv)
+    if gaps.max() > _ASTRAY:
+        return with_enough_steps(problem, fitting)
     if not fitting:
         return problem, usual
-    chosen = coarse if problem.weights @ np.abs(rough.subject_ofv - usual.subject_ofv) < AGREEMENT else problem
+    chosen = coarse if problem.weights @ gaps < AGREEMENT else problem
     return chosen, _solved_again(chosen, usual)
+
+
+def coarsened(problem: Problem, optimum: Optimum) -> tuple[Problem, Optimum]:
+    """Go on with a coarse solver if it agrees at the optimum, though it did not at a start that was far away."""
+    settled = optimum.reason == Reason.ok and not optimum.stalled and problem.solver == SolverSettings()
+    if problem.program.linear or not (settled and is_costly(problem)):
+        return problem, optimum
+    coarse = problem.solved_with(replace(problem.solver, coarse=True))
+    point = _solved_again(coarse, optimum.point)
+    if point is None or not problem.weights @ np.abs(point.subject_ofv - optimum.point.subject_ofv) < AGREEMENT:
+        return problem, optimum
+    return coarse, replace(optimum, point=point)
 
 
 def verified(problem: Problem, optimum: Optimum, fitting: bool) -> Verified:
@@ -151,7 +169,12 @@ def with_enough_points(point: Point) -> Point:
 
 
 def marginal_fit(start: Point) -> Optimum:
-    """Descend from a start, and again with more points if the optimum needs them."""
+    """Descend from a start, and again with more points if the optimum needs them.
+
+    A costly fit first goes only near the optimum to learn that, since each whole fit measures a Hessian.
+    """
+    if is_costly(start.problem):
+        start = with_enough_points(descend(Workspace(start.problem, start.coordinates), start, GLANCE).point)
     optimum = converge(start.problem, start)
     while (finer := with_enough_points(optimum.point)) is not optimum.point:
         optimum = converge(finer.problem, finer)

@@ -45,7 +45,7 @@ def on_the_datas_scale(problem: Problem) -> Problem:
         if np.isfinite(results).all():
             candidates.append(problem.model.starting_at(dict(zip(problem.layout.names, results))))
     problems = [problem, *(replace(problem, model=model) for model in candidates)]
-    return min(problems, key=_objective_at_start)
+    return min(problems, key=objective_at_start)
 
 
 def _logarithmic(problem: Problem) -> np.ndarray:
@@ -65,7 +65,7 @@ def _logarithmic(problem: Problem) -> np.ndarray:
     return np.asarray(problem.logged | (by_record[records.observed] > 0))
 
 
-def _objective_at_start(problem: Problem) -> float:
+def objective_at_start(problem: Problem) -> float:
     coordinates = Coordinates.of(problem.layout)
     return evaluate_at(Workspace(problem, coordinates), coordinates.x(problem.layout.start()), whole=False).ofv
 

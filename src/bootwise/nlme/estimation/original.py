@@ -14,8 +14,15 @@ from bootwise.nlme.engine.cost import evaluation_seconds, visits_in_a_second
 from bootwise.nlme.engine.problem import Problem
 from bootwise.nlme.engine.watch import Watch, sharing_cores, watching
 from bootwise.nlme.engine.workspace import Workspace
-from bootwise.nlme.estimation.accuracy import Verified, marginal_fit, verified, with_coarse_solver, with_enough_points
-from bootwise.nlme.estimation.data_scale import on_the_datas_scale
+from bootwise.nlme.estimation.accuracy import (
+    Verified,
+    coarsened,
+    marginal_fit,
+    verified,
+    with_coarse_solver,
+    with_enough_points,
+)
+from bootwise.nlme.estimation.data_scale import objective_at_start, on_the_datas_scale
 from bootwise.nlme.estimation.mixtures import refuse_impossible_shares
 from bootwise.nlme.estimation.multistart import best_fit, displaces
 from bootwise.nlme.estimation.optimum import Optimum, Point, evaluate_at
@@ -78,15 +85,17 @@ def _by_its_method(given: Problem, start: Point | None, watch: Watch) -> tuple[P
     ends at a flat mode.
     """
     if not given.method.sampled:
-        problem, optimum = _from_either_scale(given, start)
+        problem, optimum = coarsened(*_from_either_scale(given, start))
         if given.method_asked or not optimum.point.flat.any():
             return problem, optimum
     watch.turn_to(given.with_first_derivatives())
-    problem, rough = _from_either_scale(watch.problem, start if given.method.sampled else None)
+    problem, rough = coarsened(*_from_either_scale(watch.problem, start if given.method.sampled else None))
     watch.turn_to(problem.sampled_with(given.sampling), rough.point.natural)
     # First derivatives can flatter a likelihood that is not normal, so the given start may be the better.
     reached = evaluate_at(Workspace(watch.problem, rough.point.coordinates), rough.point.x, rough.point)
-    optimum = marginal_fit(min(reached, starting_point(watch.problem), key=lambda point: point.ofv))
+    if reached.failed_subject is not None or objective_at_start(watch.problem) < reached.ofv:
+        reached = starting_point(watch.problem)
+    optimum = marginal_fit(reached)
     return optimum.point.problem, replace(optimum, flip_flop_lead=rough.flip_flop_lead)
 
 

@@ -22,6 +22,7 @@ from bootwise.nlme.engine.subject.modes import (
     Mode,
     clear_correction,
     find_mode,
+    find_mode_from_zero,
     log_determinant,
     nears_known_mode,
     to_standard_scale,
@@ -214,7 +215,7 @@ def _seek_mode(o: Objective, remembered: int, task: int) -> int:
     ending = FAILED
     for attempt in range(2 if task == WARM or task == VALUE else 1):
         _choose_start(o, remembered, COLD if attempt else task)
-        ending = find_mode(o.mode)
+        ending = find_mode_from_zero(o.mode) if attempt or task == COLD else find_mode(o.mode)
         if ending != FAILED:
             break
     return ending

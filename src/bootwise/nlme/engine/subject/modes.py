@@ -20,6 +20,8 @@ _SLOW = 3
 _CREEPING = 15
 """After so many steps, each that succeeds doubles the next."""
 _HASTY_STEPS, _HASTY_RETREATS = 30, 6
+_LOST, _STRIDES, _STRIDE = 1e10, 4, 2.0
+"""No corner of a model has so great an l. The strides are in standard deviations of an effect."""
 
 
 class Mode(Struct):
@@ -81,6 +83,31 @@ def find_mode(mode: Mode) -> int:
         else:
             _update_correction(mode, fall < 1)
     return CORNER
+
+
+@kernel
+def find_mode_from_zero(mode: Mode) -> int:
+    """As `find_mode`, where `u` is zero. A search is lost if predictions are too small to be solved for a slope.
+
+    It then begins again, with long strides along whichever effect lowers l most.
+    """
+    ending = find_mode(mode)
+    if ending != CORNER or mode.inner_ofv < _LOST:
+        return ending
+    fill(mode.u, 0.0)
+    for _ in range(_STRIDES):
+        lowest, best = math.inf, 0
+        for side in range(2 * len(mode.u)):
+            mode.u[side // 2] += _STRIDE if side % 2 else -_STRIDE
+            _evaluate_inner(mode)
+            mode.u[side // 2] -= _STRIDE if side % 2 else -_STRIDE
+            if mode.inner_ofv < lowest:
+                lowest, best = mode.inner_ofv, side
+        mode.u[best // 2] += _STRIDE if best % 2 else -_STRIDE
+        if lowest < _LOST:
+            break
+    clear_correction(mode)
+    return find_mode(mode)
 
 
 @kernel
