@@ -13,6 +13,7 @@ from helpers import THEOPHYLLINE, pk_model, theophylline_data
 
 import bootwise as bw
 from bootwise.report.numbering import RARE, Numbering
+from bootwise.resampling.figures import Panel
 
 KINDS = [lambda i: f"MRN-77{i}", lambda i: str(7700400 + 13 * i), lambda i: "Zyx" + "abcdefghijklmnop"[i]]
 
@@ -169,6 +170,12 @@ def test_a_rare_level_is_hidden_in_a_parameters_name_and_a_common_word_is_kept()
     numbering = Numbering({"SITE" + RARE: ["St Mary", "none", "late"]})
     assert numbering.text("cl_site_st_mary, cl_site_north, SITE none") == "cl_site_#A, cl_site_north, SITE #B"
     assert numbering.text("left out: none, as a late dose was") == "left out: none, as a late dose was"
+
+
+def test_the_numbers_at_risk_beneath_a_figure_name_no_label():
+    panel = Panel("Time", "Survival", [], beneath=Panel("", "SITE", [], row_labels=["St Mary"]))
+    shown = Numbering({"SITE" + RARE: ["St Mary"]})._panel(panel)
+    assert shown.beneath.row_labels == ["#A"]
 
 
 def test_a_result_is_pickled_whole(theophylline, tmp_path):

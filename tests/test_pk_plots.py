@@ -88,6 +88,12 @@ def test_each_endpoint_has_its_own_shrinkage_figure_and_unit(run):
     assert second.panels[0].layers[1].y == approx(rows.query("DVID == 2").DV.tolist())
 
 
+def test_a_follow_up_has_the_runs_units_unless_it_is_given_others(run):
+    for given, unit in (({}, "h"), ({"unit_of": "TIME=days"}, "days")):
+        vpc = bw.load(run.folder).vpc(simulations=40, x="TIME", seed=1, **given)
+        assert any(axes.get_xlabel().endswith(f"({unit})") for axes in vpc.plot().axes)
+
+
 def test_a_unit_for_nothing_is_refused():
     with pytest.raises(bw.InputError, match="'TIEM', which is not a result, a column or a variable.*TIME"):
         fitted(study(), pk_model(TWO_ENDPOINTS, {"k": 0.1}, "eta = 0.09", evaluate=True), unit_of={"TIEM": "h"})
