@@ -77,7 +77,8 @@ def test_the_command_runs_its_plan_and_explains_its_reason(registered, cli, tmp_
     DATA.to_csv(tmp_path / "data.csv", index=False)
     (tmp_path / "plan.toml").write_text('data = "data.csv"\n[toy]\ncolumn = "y"\nceiling = 1\n')
     ran = cli("run", "plan.toml", "--no-report")
-    assert ran.status == 1 and "(too large), and so no interval. The mean passed its ceiling." in " ".join(ran.out.split())
+    assert ran.status == 1
+    assert "(too large), and so no interval. The mean passed its ceiling." in " ".join(ran.out.split())
 
 
 def test_what_it_cannot_do_is_refused_in_words():
