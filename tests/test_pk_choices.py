@@ -60,7 +60,8 @@ def test_checks_have_the_final_model(run):
 
 def test_what_a_replicates_model_lacks_is_absent_and_no_failure():
     rng, times = np.random.default_rng(2), np.array([0, 0.5, 1, 2, 4, 8])
-    curve = np.exp(-0.2 * times + rng.normal(0, 0.2, (10, 1))) + 0.2 * np.exp(-1.5 * times)
+    cl, v = rng.lognormal(0, 0.2, (2, 10, 1))
+    curve = (np.exp(-0.2 * cl / v * times) + 0.21 * np.exp(-1.5 * times)) / v
     data = pd.DataFrame({"ID": np.arange(60) // 6, "TIME": np.tile(times, 10), "AMT": np.tile(10 * (times == 0), 10)})
     data["DV"] = np.where(data.AMT, np.nan, curve.ravel() * rng.normal(1, 0.06, 60))
     tried = ["compartments=1,2", "elimination=linear", "error=proportional", "correlated=false"]

@@ -25,6 +25,9 @@ def by_jackknife(
     if not linked.values.size or not np.isfinite(linked.values).all():
         return None if link == "identity" else by_jackknife(estimate, left_out, sizes, bounds=bounds)
     centre, se = float(LINKS[link][0](estimate)), float(linked.standard_errors()[0])
+    if link == "atanh":
+        # The two agree unless one unit moves the result far. Then the scale that stretches that step overstates it.
+        se = float(np.fmin(se, left_out.standard_errors()[0] / (1 - np.square(estimate))))
     found = student(centre, se, welch_freedom(linked, sizes), bounds, "jackknife")
     skew, units = float(np.nan_to_num(linked.acceleration(0))), sum(sizes)
     if link == "atanh":
