@@ -28,9 +28,9 @@ IMPORTS = """
 import enum, math, types
 from typing import NamedTuple
 import numba, numpy as np
-from numba.extending import intrinsic
-from bootwise.compiled.jets import partial
+from bootwise.compiled.jets import partial, value
 from bootwise.compiled.kernels import Routine, entry, inlined, kernel
+from bootwise.compiled.struct_type import numba_type
 from bootwise.compiled.structs import Floats, Floats2, Ints, Jets, Struct, jets
 """
 USE = "\ndef f(x): return used(x)"
@@ -60,8 +60,8 @@ EDITS = {
     "a kernel in a tuple": ("@kernel\ndef a(x): return {}\nused = (a,)" + USE, "1", "2"),
     "a kernel that is met twice": (TWO + "used = {}\ndef f(x): return a(x) + b(x) + used(x)", "a", "b"),
     "a recursive kernel": ("@kernel\ndef used(x): return used(x - 1) if x else {}" + USE, "1", "2"),
-    "an intrinsic": ("@intrinsic\ndef used(typing, x): return {}" + USE, "1", "2"),
-    "an intrinsic's helper": ("class A:\n def g(s): return {}\n@intrinsic\ndef used(t, x): A().g()" + USE, "1", "2"),
+    "another name for an intrinsic": ("used = {}" + USE, "partial", "value"),
+    "a class's method": ("class used:\n def g(s): return {}" + USE, "1", "2"),
     "a closure": ("f = (lambda k: lambda x: k * x)({})", "1", "2"),
     "a kernel's closure": ("used = kernel((lambda k: lambda x: k * x)({}))" + USE, "1", "2"),
     "an inner function's constant": ("K = {}\ndef f(x): return (lambda: K)()", "1", "2"),
@@ -76,8 +76,8 @@ EDITS = {
 ARGUMENT_EDITS = {
     "a named tuple": ("class T(NamedTuple): {}\nkind = numba.typeof((T(1, 2),))", "a: int; b: int", "b: int; a: int"),
     "an enum": ("class E(enum.IntEnum): a = {}\nkind = numba.typeof(E.a)", "1", "2"),
-    "a struct's order": ("class S(Struct): {}\nkind = S.numba_type()", "a: int; b: int", "b: int; a: int"),
-    "a struct's struct": ("class A(Struct): a: {}\nclass S(Struct): a: A\nkind = S.numba_type()", "Ints", "Floats"),
+    "a struct's order": ("class S(Struct): {}\nkind = numba_type(S)", "a: int; b: int", "b: int; a: int"),
+    "a struct's struct": ("class A(Struct): a: {}\nclass S(Struct): a: A\nkind = numba_type(S)", "Ints", "Floats"),
 }
 
 
@@ -121,7 +121,7 @@ def test_fingerprints_are_the_same_in_every_process():
         from bootwise import PKModel, Curve, Agreement
         from bootwise.compiled.fingerprints import fingerprint
         functions = [each._function for each in gc.get_objects() if type(each) is Routine]
-        kinds = lambda f: [kind.numba_type() for kind in f.__annotations__.values() if hasattr(kind, "numba_type")]
+        kinds = lambda f: [numba_type(kind) for kind in f.__annotations__.values() if kind]
         print(*sorted(fingerprint(f, kinds(f)) for f in functions))
         used = (kernel(lambda x: x), object())
         print(fingerprint(lambda x: x in {"a", "b", "c", "d"} or used))
@@ -147,7 +147,8 @@ def answers(constant, members="a: int; b: int"):
     module = defined(CACHED.format(constant, members))
     struct = module.S(a=0, b=5)
     module.routine(struct)
-    return struct.a, module.plain(5), module.routine._compiled.cache_hits + sum(module.plain.stats.cache_hits.values())
+    plain = module.plain.dispatcher
+    return struct.a, plain(5), module.routine._compiled.cache_hits + sum(plain.stats.cache_hits.values())
 
 
 def test_code_is_loaded_until_it_is_edited_damaged_or_checked(tmp_path, monkeypatch):
@@ -248,6 +249,17 @@ def test_a_checked_index_that_is_out_of_range_ends_the_process(access, last, wro
     assert f"index {wrong} is out of range for a length of {length}, in the kernel __main__.reach" in ended.stderr
 
 
+def test_numba_is_imported_only_when_a_kernel_is_run():
+    source = """
+        import sys
+        from bootwise import Agreement, Curve, PKModel, Regression, bootstrap
+        from bootwise.compiled.kernels import entry
+        double = entry(lambda x: 2 * x)
+        print("numba" in sys.modules, double(2), "numba" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(source)]).split() == [b"False", b"4", b"True"]
+
+
 def test_a_checked_index_of_a_plain_array_raises():
     source = """
         inner = kernel(lambda x: x[2])
@@ -303,9 +315,8 @@ def test_numba_has_each_attribute_that_is_set_or_read():
     plain()
     library = plain.overloads[()].library
     needed = [
-        (plain, "_cache compile py_func targetoptions locals"),
+        (plain, "_cache compile py_func targetoptions _numba_type_"),
         (CFunc(lambda: None, ((), numba.void), {}, {}), "_cache compile"),
-        (value, "_defn"),
         (library, "_final_module _finalized _codegen has_dynamic_globals enable_object_caching"),
         (library.codegen, "_add_module _tm magic_tuple"),
         (CompileResult, "_reduce _rebuild codegen"),
@@ -317,6 +328,6 @@ def test_numba_has_each_attribute_that_is_set_or_read():
 
 def test_compiling_is_announced_once(monkeypatch, caplog):
     """It rests on the name of one of Numba's events."""
-    monkeypatch.setattr("bootwise.compiled.kernels._Announcer.announced", False)
+    monkeypatch.setattr("bootwise.compiled.compiler._Announcer.announced", False)
     assert entry(lambda x: x + 1)(1) + entry(lambda x: x + 2)(1) == 5
     assert caplog.text.count("Compiling the engine") == 1

@@ -48,6 +48,15 @@ def test_skew_moves_only_the_limit_on_the_long_side():
     assert reference(run(x, "mean"), "mean") == approx([lower, upper + 1.5 * johnson])
 
 
+def test_one_misplaced_value_does_not_put_a_clear_correlation_in_doubt():
+    x = stats.norm.ppf((np.arange(180) + 0.5) / 180)
+    y = x + 0.15 * np.random.default_rng(1).normal(size=180)
+    y[60] += 8
+    r, left_out = np.corrcoef(x, y)[0, 1], [np.corrcoef(np.delete([x, y], k, 1))[0, 1] for k in range(180)]
+    expected = np.tanh(np.arctanh(r) - stats.t.ppf(0.975, 179) * np.sqrt(179 * np.var(left_out)) / (1 - r**2))
+    assert 0 < expected == approx(limits(run({"x": x, "y": y}, "r = cor(x, y)"), "r")[0])
+
+
 def test_a_small_subset_has_its_own_degrees_of_freedom():
     result = run(arms(evenly(4), evenly(96)), "m = mean(y[g == 0])")
     assert result.distribution.reference(0).freedom == 3

@@ -116,7 +116,7 @@ def _freedom(metric: Metric, m: Moments) -> float:
 
 
 def _interval(metric: Metric, value: float, m: Moments) -> Asymptotic | None:
-    n, (_, _, residual, within) = m.n, mean_squares.py_func(m)  # type: ignore[attr-defined]
+    n, (_, _, residual, within) = m.n, mean_squares(m)
     if metric in (Metric.ccc, Metric.pearson):
         spread = _lins_error(value, m) if metric == Metric.ccc else 1 / math.sqrt(n - 3)
         return Asymptotic(spread * (1 - value**2), (math.atanh(value), spread, 1, 0), link="tanh")
@@ -154,7 +154,7 @@ def _lins_error(c: float, m: Moments) -> float:
 
 def _icc_interval(metric: Metric, value: float, m: Moments) -> Asymptotic:
     """McGraw and Wong 1996, table 7. q is a quantile of F with the residual's degrees of freedom on top."""
-    n, k, (r, c, e, w) = m.n, m.k, mean_squares.py_func(m)  # type: ignore[attr-defined]
+    n, k, (r, c, e, w) = m.n, m.k, mean_squares(m)
     if metric == Metric.icc_oneway:
         return Asymptotic(None, (-w, r, (k - 1) * w, r), (n * (k - 1), n - 1))
     if metric == Metric.icc_consistency:

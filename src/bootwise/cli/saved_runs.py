@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
+from bootwise.cli.command import load_libraries
 from bootwise.cli.options import MACHINE, RULE, Json, NoReport, Run, sharing
 from bootwise.cli.output import present, present_run
 
@@ -12,6 +13,7 @@ from bootwise.cli.output import present, present_run
 @sharing(RULE)
 def report(run: Run, json: Json = False, **rule: Any) -> None:
     """Summarise again, with no refit. The first summary stays as it is."""
+    load_libraries()
     from bootwise.api.analyses import load
 
     present_run(load(run).report(**rule), json)
@@ -20,6 +22,7 @@ def report(run: Run, json: Json = False, **rule: Any) -> None:
 @sharing(MACHINE)
 def replay(run: Run, json: Json = False, **machine: Any) -> None:
     """Run again from the folder alone, and compare. The status is 1 if the result is different."""
+    load_libraries()
     from bootwise.api.analyses import replay
 
     replayed = replay(run, **machine)
@@ -40,6 +43,7 @@ def resume(
     **machine: Any,
 ) -> None:
     """Finish an interrupted run, or extend a finished one."""
+    load_libraries()
     from bootwise.api.analyses import resume
 
     present_run(resume(run, replicates=replicates, out=out, report=False if no_report else None, **machine), json)

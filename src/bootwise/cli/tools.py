@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from bootwise.cli.command import load_libraries
 from bootwise.cli.options import Command, Json, Run, options_of, sharing
 from bootwise.cli.output import present_saved
 from bootwise.core.options import declared
@@ -38,6 +39,7 @@ def command_of(tool: type[Tool[Any]]) -> Command:
 def _carry_out(tool: type[Tool[Any]], runs: list[Path], given: dict[str, Any]) -> None:
     as_json = bool(given.pop("json"))
     options = tool.read(given)
+    load_libraries()
     if hasattr(tool.work(), "command"):
         tool.work().command(outcome_of(runs[0]), options, as_json)
     else:

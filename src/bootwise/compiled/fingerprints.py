@@ -15,6 +15,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from bootwise.compiled.struct_type import numba_type
+from bootwise.compiled.structs import Struct
+
 _PLAIN = (str, int, type(None), float, bool, bytes, complex, slice, range)
 _LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}
 """What these define is known by its name, since the cache's key holds their versions."""
@@ -44,7 +47,7 @@ class _Describer:
         if type(thing) is dict:
             return [(self.describe(key), self.describe(item, attributes)) for key, item in thing.items()]
         if not isinstance(thing, ModuleType) and hasattr(thing, "py_func"):
-            return self._once(thing, lambda: self.describe([thing.py_func, thing.targetoptions, thing.locals]))
+            return self._once(thing, lambda: self.describe([thing.py_func, thing.targetoptions]))
         if isinstance(thing, Enum):
             return [self.describe(type(thing)), thing.name]
         if isinstance(thing, np.ndarray | np.generic):
@@ -61,8 +64,6 @@ class _Describer:
             return self._once(thing, lambda: self._numba_type(thing))
         if isinstance(thing, type | FunctionType) and not _is_library(thing.__module__):
             return self._once(thing, lambda: self._class(thing) if isinstance(thing, type) else self._function(thing))
-        if hasattr(thing, "_defn"):
-            return self.describe(thing._defn)
         named = thing if hasattr(thing, "__name__") else type(thing)
         return [getattr(named, "__module__", None), named.__name__]
 
@@ -96,8 +97,8 @@ class _Describer:
             contents = [(name, member.value) for name, member in kind.__members__.items()]
         elif hasattr(kind, "_fields"):
             contents = [kind._fields, kind._field_defaults]
-        elif hasattr(kind, "numba_type"):
-            contents = [kind.numba_type()]
+        elif issubclass(kind, Struct):
+            contents = [numba_type(kind)]
         else:
             contents = [item for item in vars(kind).items() if not item[0].startswith("__") or callable(item[1])]
         return [kind.__module__, kind.__qualname__, self.describe([kind.__bases__, contents])]

@@ -13,7 +13,6 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from llvmlite import binding, ir
-from numba.core.compiler_lock import global_compiler_lock
 
 from bootwise.compiled.vectors import DOUBLE, JET, JetBuilder, is_jet
 from bootwise.expressions.algebra import as_choices, build, outer_slope
@@ -84,6 +83,8 @@ def compile_functions(functions: Sequence[Function]) -> MachineCode:
 
 
 def _assemble(functions: Sequence[Function]) -> list[_Compiled]:
+    from numba.core.compiler_lock import global_compiler_lock
+
     module, names = ir.Module(), [f"function{index}" for index in range(len(functions))]
     for name, function in zip(names, functions):
         _Emitter(module, name, function).emit()

@@ -177,7 +177,7 @@ class Dynamics:
         )
 
     def _compiled_for(self, struct: type[Struct]) -> dict[str, Any]:
-        return {name: part for name, part in self.compiled.items() if name in struct.numba_type().members}
+        return {name: part for name, part in self.compiled.items() if name in struct.__annotations__}
 
 
 def _eigensystem(size: int) -> Eigensystem:
