@@ -39,7 +39,7 @@ from bootwise.tools.fits import Fits
 from bootwise.tools.follow_up import FollowUp
 from bootwise.tools.forecast import Forecast
 from bootwise.tools.forecast.findings import AS_RECORDED, MOST_PAGES, Patient, patients_of
-from bootwise.tools.forecast.page import follow_up
+from bootwise.tools.forecast.record import follow_up
 from bootwise.tools.forecast.ward import (
     CARRIED,
     PatientAmounts,
