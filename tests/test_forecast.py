@@ -17,7 +17,8 @@ from scipy.special import ndtr, ndtri
 
 import bootwise as bw
 from bootwise.core.pool import Threads
-from bootwise.tools.forecast import Forecast, page
+from bootwise.tools.forecast import Forecast
+from bootwise.tools.forecast.curves import Curves
 
 BOLUS = "d/dt(central) = -cl / v * central\nconc = central / v"
 VALUES = positive(tvcl=3, tvv=30, sd=0.1)
@@ -50,7 +51,7 @@ A, B = np.meshgrid(np.linspace(-3, 3, 601), np.linspace(-2, 2, 401))
 def no_curves(monkeypatch, request):
     """The figures take longer than the forecasts."""
     if "page" not in request.node.name:
-        monkeypatch.setattr(page._Page, "_figures", lambda self: [])
+        monkeypatch.setattr(Curves, "figures", lambda self: [])
 
 
 def records(*rows, columns="TIME AMT DV"):
